@@ -1,0 +1,148 @@
+"""Exact, fast geometry for object detections: overlap, suppress, merge, match, score, simplify."""
+
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from geomkit import config
+from geomkit.angles import cxcywhr_to_xyxyxyxy, xyxyxyxy_to_cxcywhr
+from geomkit.boxes import (
+    clip_boxes,
+    denormalize_boxes,
+    move_boxes,
+    move_oriented_boxes,
+    pad_boxes,
+    scale_boxes,
+    xcycwh_to_xyxy,
+    xywh_to_xyxy,
+    xyxy_to_polygons,
+    xyxy_to_xcycarh,
+    xyxy_to_xywh,
+    xyxyxyxy_to_xyxy,
+)
+from geomkit.detections import Detections
+from geomkit.iou import (
+    box_iou,
+    box_iou_batch,
+    box_iou_batch_with_jaccard,
+    box_iou_pairs,
+    mask_iou_batch,
+    oriented_box_iou_aligned,
+    oriented_box_iou_batch,
+    oriented_box_iou_pairs,
+)
+from geomkit.masks import (
+    calculate_masks_centroids,
+    contains_holes,
+    contains_multiple_segments,
+    filter_segments_by_distance,
+    mask_to_roi,
+    mask_to_xyxy,
+    move_masks,
+)
+from geomkit.matching import match_detections
+from geomkit.nmm import box_non_max_merge, mask_non_max_merge, oriented_box_non_max_merge
+from geomkit.nms import (
+    box_non_max_suppression,
+    box_soft_non_max_suppression,
+    mask_non_max_suppression,
+    mask_soft_non_max_suppression,
+    oriented_box_non_max_suppression,
+    oriented_box_soft_non_max_suppression,
+)
+from geomkit.options import (
+    AveragingMethod,
+    MetricTarget,
+    OverlapFilter,
+    OverlapMetric,
+    OverlapOn,
+    Position,
+)
+from geomkit.polygons import (
+    Point,
+    approximate_polygon,
+    filter_polygons_by_area,
+    get_polygon_center,
+    merge_multi_segment,
+    polygon_area,
+    polygon_to_xyxy,
+)
+from geomkit.raster import mask_to_polygon_groups, mask_to_polygons, polygon_to_mask, xyxy_to_mask
+from geomkit.rle import is_compressed_rle, mask_to_rle, rle_to_mask
+
+if TYPE_CHECKING:
+    from geomkit import metrics
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AveragingMethod",
+    "Detections",
+    "MetricTarget",
+    "OverlapFilter",
+    "OverlapMetric",
+    "OverlapOn",
+    "Point",
+    "Position",
+    "approximate_polygon",
+    "box_iou",
+    "box_iou_batch",
+    "box_iou_batch_with_jaccard",
+    "box_iou_pairs",
+    "box_non_max_merge",
+    "box_non_max_suppression",
+    "box_soft_non_max_suppression",
+    "calculate_masks_centroids",
+    "clip_boxes",
+    "config",
+    "contains_holes",
+    "contains_multiple_segments",
+    "cxcywhr_to_xyxyxyxy",
+    "denormalize_boxes",
+    "filter_polygons_by_area",
+    "filter_segments_by_distance",
+    "get_polygon_center",
+    "is_compressed_rle",
+    "mask_iou_batch",
+    "mask_non_max_merge",
+    "mask_non_max_suppression",
+    "mask_soft_non_max_suppression",
+    "mask_to_polygon_groups",
+    "mask_to_polygons",
+    "mask_to_rle",
+    "mask_to_roi",
+    "mask_to_xyxy",
+    "match_detections",
+    "merge_multi_segment",
+    "metrics",
+    "move_boxes",
+    "move_masks",
+    "move_oriented_boxes",
+    "oriented_box_iou_aligned",
+    "oriented_box_iou_batch",
+    "oriented_box_iou_pairs",
+    "oriented_box_non_max_merge",
+    "oriented_box_non_max_suppression",
+    "oriented_box_soft_non_max_suppression",
+    "pad_boxes",
+    "polygon_area",
+    "polygon_to_mask",
+    "polygon_to_xyxy",
+    "rle_to_mask",
+    "scale_boxes",
+    "xcycwh_to_xyxy",
+    "xywh_to_xyxy",
+    "xyxy_to_mask",
+    "xyxy_to_polygons",
+    "xyxy_to_xcycarh",
+    "xyxy_to_xywh",
+    "xyxyxyxy_to_cxcywhr",
+    "xyxyxyxy_to_xyxy",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # Many programs never score anything, so they do not pay for loading the metrics.
+    if name == "metrics":
+        return import_module("geomkit.metrics")
+    raise AttributeError(f"module 'geomkit' has no attribute {name!r}")

@@ -1,0 +1,154 @@
+"""From intersections to overlaps, and the rules that compare an overlap with a threshold."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from geomkit._clip import TINY
+from geomkit._pairs import Envelopes
+from geomkit._shapes import Boxes, Shapes
+from geomkit._types import Array, Bools, Floats, Ints
+from geomkit.options import OverlapMetric
+
+# An overlap within rounding noise of a multiple of 1 / this is that multiple. So touching gives
+# exactly 0, equal exactly 1, and 3/10 or 1/3 compares as equal to that threshold.
+_SIMPLE_FRACTIONS = np.array(10_000.0 * 9 * 7)
+# Below this many pairs, ruling some out costs more than measuring them all.
+_SCREEN_FROM = 200
+# NumPy buffers a broadcast whose last axis is shorter than its buffer, at twice the cost.
+_SHORT_BUFFER = 256
+# 6 GiB of (i, j, value).
+MAX_PAIRS = 2**28
+
+Rule = Callable[[Array, float], Bools]
+
+
+def exceeds(overlap: Array, threshold: float) -> Bools:
+    """The rule for suppressing."""
+    return overlap > threshold
+
+
+def reaches(overlap: Array, threshold: float) -> Bools:
+    """The rule for merging and matching. Shapes that are apart or only touch never pass."""
+    return overlap >= threshold if threshold > 0 else overlap > 0
+
+
+def reaches_in_float32(overlap: Array, threshold: float) -> Bools:
+    """`reaches` after rounding both sides, as supervision matches."""
+    return reaches(overlap.astype(np.float32), float(np.float32(threshold)))
+
+
+def ratio(
+    shared: Floats,
+    area_a: Floats,
+    area_b: Floats,
+    metric: OverlapMetric,
+    noise: Floats | None = None,
+) -> Floats:
+    """Return IoU or IoS, within [0, 1], from areas."""
+    whole = np.minimum(area_a, area_b)
+    shared = np.minimum(shared, whole)
+    if metric is OverlapMetric.IOU:
+        whole = area_a + area_b - shared
+    np.maximum(whole, TINY, out=whole)
+    value: Floats = shared / whole
+    if noise is not None:
+        simple = np.rint(value * _SIMPLE_FRACTIONS) / _SIMPLE_FRACTIONS
+        np.putmask(value, np.abs(value - simple) * whole <= noise, simple)
+    return value
+
+
+def measure(
+    a: Shapes, i: Ints, b: Shapes, j: Ints, metric: OverlapMetric, floor: float = 0.0
+) -> Floats:
+    """Return the overlap of `a[i]` with `b[j]`. One that is below `floor` may come back as 0."""
+    if floor > 0 and len(i) >= _SCREEN_FROM and not isinstance(a, Boxes):
+        # Shapes share no more than their envelopes do. The margin covers float32 comparisons.
+        most = ratio(a.shared_envelope_area(i, b, j), a.area.take(i), b.area.take(j), metric)
+        hopeful = (most >= floor * (1 - 1e-5)).nonzero()[0]
+        values = np.zeros(len(i))
+        values[hopeful] = measure(a, i.take(hopeful), b, j.take(hopeful), metric)
+        return values
+    if not len(i):
+        return np.empty(0)
+    if len(i) < _SHORT_BUFFER:
+        return _measure_chunk(a, i, b, j, metric)
+    with short_buffers():
+        parts = _even_parts(len(i), a.pairs_per_chunk)
+        return np.concatenate([_measure_chunk(a, i[part], b, j[part], metric) for part in parts])
+
+
+def _measure_chunk(a: Shapes, i: Ints, b: Shapes, j: Ints, metric: OverlapMetric) -> Floats:
+    shared, noise = a.intersection(i, b, j)
+    return ratio(shared, a.area.take(i), b.area.take(j), metric, noise)
+
+
+def _even_parts(total: int, most: int) -> Iterator[slice]:
+    size = math.ceil(total / math.ceil(total / most))
+    return (slice(start, start + size) for start in range(0, total, size))
+
+
+@contextmanager
+def short_buffers() -> Iterator[None]:
+    """Stop NumPy from copying broadcast operands through its buffer, in this thread only."""
+    previous = np.setbufsize(_SHORT_BUFFER)
+    try:
+        yield
+    finally:
+        np.setbufsize(previous)
+
+
+def envelopes(shapes: Shapes, group: Ints | None = None) -> Envelopes:
+    """Return what the gate needs to know about `shapes`."""
+    return Envelopes(shapes.low, shapes.high, group)
+
+
+def group_ids(*labels: Array) -> list[Ints]:
+    """Number the labels of several arrays alike, from 0 and in rising order, for the gate."""
+    joined = np.concatenate([part for part in labels if len(part)] or labels)
+    if joined.dtype.kind in "iu" and len(joined) and joined.min() >= 0 and joined.max() < 2**31:
+        return [part.astype(np.int64, copy=False) for part in labels]
+    ids = np.unique(joined, return_inverse=True)[1]
+    return np.split(ids, np.cumsum([len(part) for part in labels[:-1]], dtype=np.int64))
+
+
+def overlapping(
+    a: Shapes,
+    b: Shapes,
+    pairs: Iterable[tuple[Ints, Ints]],
+    metric: OverlapMetric,
+    threshold: float,
+    rule: Rule,
+) -> tuple[Ints, Ints, Floats]:
+    """Return `(i, j, overlap)` for those of the gate's pairs that pass `rule`, unsorted."""
+
+    def measured() -> Iterator[tuple[Array, ...]]:
+        for i, j in pairs:
+            values = measure(a, i, b, j, metric, threshold)
+            kept = rule(values, threshold).nonzero()[0]
+            yield i.take(kept), j.take(kept), values.take(kept)
+
+    i, j, values = collect(measured(), [np.int64, np.int64, np.float64])
+    return i, j, values
+
+
+def collect(parts: Iterable[tuple[Array, ...]], dtypes: Sequence[type]) -> Sequence[Array]:
+    """Join batches of pairs, column by column, unless there are too many to hold."""
+    held, total = [], 0
+    for part in parts:
+        held.append(part)
+        total += len(part[0])
+        if total > MAX_PAIRS:
+            raise ValueError(
+                f"More than {MAX_PAIRS:,} pairs overlap, which is the limit. Raise the "
+                "threshold or `min_overlap`, or suppress duplicates first."
+            )
+    if len(held) == 1:
+        return held[0]
+    if not held:
+        return [np.empty(0, dtype) for dtype in dtypes]
+    return [np.concatenate(column) for column in zip(*held, strict=True)]

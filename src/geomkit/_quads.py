@@ -1,0 +1,67 @@
+"""Facts about single quads: envelope, area, and a corner order that does not cross."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from geomkit._clip import HALF, NOISE
+from geomkit._types import Array, Bools, Floats
+
+_TWO_PAST_CLOSED = np.array([0, 1, 2, 3, 0, 1])
+# Keeps the temporaries of `survey` in cache.
+_QUADS_PER_CHUNK = 4096
+
+
+def survey(corners: Array) -> tuple[Floats, Floats, Floats, Floats]:
+    """Return the kernel's `(N, 6, 2)` input, `low` and `high` as `(2, N)`, and the areas."""
+    count = len(corners)
+    if count > _QUADS_PER_CHUNK:
+        table, (low, high), area = np.empty((count, 6, 2)), np.empty((2, 2, count)), np.empty(count)
+        for start in range(0, count, _QUADS_PER_CHUNK):
+            part = slice(start, start + _QUADS_PER_CHUNK)
+            table[part], low[:, part], high[:, part], area[part] = survey(corners[part])
+        return table, low, high, area
+
+    ring = _ring(corners)
+    turns = _turns(ring)
+    turns_left = np.signbit(turns).tobytes()
+    if turns_left[: 2 * count] != turns_left[2 * count :]:  # some quad may not be convex
+        ring = _ring(_untangle(corners, np.sign(turns)))
+        turns = _turns(ring)
+    low, high = np.minimum.reduce(ring, axis=1), np.maximum.reduce(ring, axis=1)
+    size = high - low
+    area = np.abs(turns[0] + turns[2]) * HALF
+    area[area <= size[0] * size[1] * NOISE] = 0.0  # four points on a line, but for rounding
+    ring[:, 4], ring[:, 5] = low, size
+    return ring.T.copy(), low, high, area
+
+
+def is_strictly_convex(corners: Array) -> Bools:
+    """Return whether every corner of each quad turns the same way."""
+    signs = np.sign(_turns(_ring(corners)))
+    convex: Bools = np.abs(signs.sum(axis=0)) == 4
+    return convex
+
+
+def _ring(corners: Array) -> Floats:
+    """Return `(x or y, corner, quad)`, with the first two corners repeated at the end."""
+    return corners.astype(np.float64, copy=False).T.take(_TWO_PAST_CLOSED, axis=1)
+
+
+def _turns(ring: Floats) -> Floats:
+    """Return the cross product of the two edges at corners 1, 2, 3 and 0, as `(4, N)`."""
+    dx, dy = ring[0, 1:] - ring[0, :-1], ring[1, 1:] - ring[1, :-1]
+    turns: Floats = dx[:-1] * dy[1:] - dy[:-1] * dx[1:]
+    return turns
+
+
+def _untangle(corners: Array, signs: Floats) -> Array:
+    """Reorder the quads whose edges cross: those that turn twice each way."""
+    crossed = (signs[0] * signs[2] < 0) & (signs[1] * signs[3] < 0)
+    first_edge_is_diagonal = (signs[0] == signs[1])[crossed, None, None]
+    tangled = corners[crossed]
+    corners = corners.copy()
+    corners[crossed] = np.where(
+        first_edge_is_diagonal, tangled[:, [0, 2, 1, 3]], tangled[:, [0, 1, 3, 2]]
+    )
+    return corners

@@ -1,0 +1,180 @@
+"""The scoring core of every metric: all images as one table, gated and matched at once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from geomkit._assign import assign
+from geomkit._geometry import as_shapes
+from geomkit._images import Image, Pairs, Reading, Rows, measure_pairs
+from geomkit._overlap import group_ids, reaches
+from geomkit._ranges import batches, best_first, count_within_runs, first_positions, stable_order
+from geomkit._types import Array, Bools, Floats, Ints
+
+# Images are gated together, this many rows at a time, so that sorting stays in cache.
+_ROWS_PER_BLOCK = 50_000
+
+
+class Columns(NamedTuple):
+    """The predictions or the targets of many images."""
+
+    class_id: Ints
+    area: Floats
+    score: Floats
+    rank: Ints  # by falling score within one image and class, from 0
+    crowd: Bools
+    ignore: Bools
+
+
+class Bucket(NamedTuple):
+    """The rows that count within one range of areas."""
+
+    predictions: Bools
+    targets: Bools
+
+
+class Matches(NamedTuple):
+    """The predictions that found a target, at one threshold."""
+
+    hits: Ints  # found a target that counts
+    absorbed: Ints  # found a crowd, an ignored target or one of another size
+
+
+class Table:
+    """Every prediction and target, with the pairs that overlap.
+
+    Attributes:
+        predictions: Their columns, image after image.
+        targets: Likewise.
+        classes: The sorted class ids of both.
+        prediction_class: For each prediction, its place in `classes`.
+        target_class: Likewise.
+    """
+
+    def __init__(self, images: Sequence[Image], reading: Reading) -> None:
+        sizes = np.array([len(i.predictions.class_id) + len(i.targets.class_id) for i in images])
+        parts = list(batches(sizes, _ROWS_PER_BLOCK)) or [slice(0)]
+        found, wanted, pairs = zip(*(_block(images[part], reading) for part in parts), strict=True)
+        self.predictions, self.targets = (
+            Columns(*map(np.concatenate, zip(*side, strict=True))) for side in (found, wanted)
+        )
+        self._pairs = _join_pairs(pairs, _lengths(found), _lengths(wanted))
+
+        labels = self.predictions.class_id, self.targets.class_id
+        self.classes = np.unique(np.concatenate([np.unique(c.class_id) for c in found + wanted]))
+        self.prediction_class, self.target_class = map(self.classes.searchsorted, labels)
+
+    def per_class(self, places: Ints) -> Ints:
+        """Count rows by their place in `classes`."""
+        return np.bincount(places, minlength=len(self.classes))
+
+    def bucket(self, low: float, high: float) -> Bucket:
+        """Return the rows with an area from `low` to `high`, both included."""
+        found, wanted = (
+            (low <= c.area) & (c.area <= high) for c in (self.predictions, self.targets)
+        )
+        return Bucket(found, wanted & ~self.targets.crowd & ~self.targets.ignore)
+
+    def by_overlap(self, bucket: Bucket, thresholds: Array) -> Iterator[Matches]:
+        """Match by falling overlap, the bucket's own targets first."""
+        i, j, overlap = self._pairs
+        overlap = overlap.astype(thresholds.dtype)
+        order = np.lexsort((j, i, -overlap, self.targets.crowd[j], ~bucket.targets[j]))
+        return self._match(order, bucket, thresholds)
+
+    def by_score(
+        self, bucket: Bucket, thresholds: Array, cap: float, *, flagged: bool
+    ) -> Iterator[Matches]:
+        """Let each image's `cap` best predictions of a class choose in turn, as COCO does.
+
+        Each takes its best free target, the bucket's own first, and the later one among equals.
+        Crowds and ignored targets take part only if `flagged`.
+        """
+        i, j, overlap = self._pairs
+        rank = self.predictions.rank[i]
+        order = np.lexsort((-j, -overlap.astype(thresholds.dtype), ~bucket.targets[j], rank))
+        usable = rank < cap
+        if not flagged:
+            usable &= ~(self.targets.crowd | self.targets.ignore)[j]
+        return self._match(order[usable[order]], bucket, thresholds)
+
+    def _match(self, order: Ints, bucket: Bucket, thresholds: Array) -> Iterator[Matches]:
+        i, j, overlap = self._pairs
+        i, j, overlap = i.take(order), j.take(order), overlap.take(order)
+        overlap, counts = overlap.astype(thresholds.dtype), bucket.targets.take(j)
+        # A crowd is never used up, so each of its pairs gets a target of its own.
+        j = np.where(self.targets.crowd.take(j), len(bucket.targets) + np.arange(len(j)), j)
+        slot = np.unique(i, return_inverse=True)[1]  # keeps the matcher's tables small
+        for threshold in thresholds.tolist():
+            pairs = reaches(overlap, threshold).nonzero()[0]
+            pairs = pairs[assign(slot.take(pairs), j.take(pairs))]
+            matched, is_hit = i.take(pairs), counts.take(pairs)
+            yield Matches(matched[is_hit], matched[~is_hit])
+
+
+def _block(images: Sequence[Image], reading: Reading) -> tuple[Columns, Columns, Pairs]:
+    """Stack some images and measure them, with image and class as the gate's group."""
+    sides = [image.predictions for image in images], [image.targets for image in images]
+    lengths = [_lengths(side) for side in sides]
+    found, wanted = (_stack(side) for side in sides)
+    labels = group_ids(found.class_id, wanted.class_id)
+    groups = group_ids(
+        *(
+            np.arange(len(images)).repeat(n) << 31 | ids
+            for n, ids in zip(lengths, labels, strict=True)
+        )
+    )
+    order = best_first(found.score)
+    order = order.take(stable_order(groups[0].take(order)))
+    found.rank[order] = count_within_runs(groups[0].take(order))
+
+    measured = [image.pairs for image in images if image.pairs is not None]
+    if measured or not images:
+        return found, wanted, _join_pairs(measured, *lengths)
+    a, b = (
+        as_shapes(np.concatenate([rows.geometry for rows in side]), reading.target)
+        for side in sides
+    )
+    for columns, shapes in ((found, a), (wanted, b)):
+        np.copyto(columns.area, shapes.area, where=columns.area < 0)
+    pairs = measure_pairs(a, b, (groups[0], groups[1]), wanted.crowd, reading.lowest_threshold)
+    return found, wanted, pairs
+
+
+def _lengths(parts: Sequence[Rows | Columns]) -> Ints:
+    return np.array([len(part.class_id) for part in parts], dtype=np.int64)
+
+
+def _stack(side: Sequence[Rows]) -> Columns:
+    """Join the images' columns. An area that is left to the geometry is -1 for now."""
+    lengths = _lengths(side)
+
+    def column(name: str, default: float) -> Array:
+        values = np.full(lengths.sum(), default)
+        parts = [getattr(rows, name) for rows in side]
+        present = np.array([part is not None for part in parts], dtype=bool)
+        if present.any():
+            values[present.repeat(lengths)] = np.concatenate([p for p in parts if p is not None])
+        return values
+
+    return Columns(
+        class_id=column("class_id", 0),
+        area=column("area", -1.0),
+        score=column("score", 0.0),
+        rank=np.zeros(lengths.sum(), dtype=np.int64),
+        crowd=column("crowd", False),
+        ignore=column("ignore", False),
+    )
+
+
+def _join_pairs(parts: Sequence[Pairs], predictions: Ints, targets: Ints) -> Pairs:
+    """Join pairs whose rows were numbered within parts of these lengths."""
+    none = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
+    i, j, overlap = (np.concatenate(column) for column in zip(none, *parts, strict=True))
+    counts = np.array([len(part[0]) for part in parts], dtype=np.int64)
+    i += first_positions(predictions).repeat(counts)
+    j += first_positions(targets).repeat(counts)
+    return i, j, overlap

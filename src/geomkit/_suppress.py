@@ -1,0 +1,122 @@
+"""The greedy core of suppression and merging, for every kind of shape.
+
+By falling score, each shape that is still free becomes a leader and claims the free shapes that
+it overlaps enough. This module gets that sequential result without visiting shapes one by one,
+and without measuring most pairs.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from geomkit import _checks
+from geomkit._candidates import Candidates
+from geomkit._overlap import Rule, collect, envelopes, exceeds, measure
+from geomkit._pairs import Envelopes, Gate
+from geomkit._ranges import best_first
+from geomkit._types import Bools, Ints
+
+# More candidate pairs than this for each shape is a pile, which is cheaper to take in blocks.
+_PILE_PAIRS_PER_SHAPE = 40
+# Bounds the memory of a block, whatever the number of shapes.
+_MOST_PAIRS_PER_BLOCK = 2**25
+# The best one in this many of a pile are settled first, and then claim most of the rest.
+_HEAD_SHARE = 8
+# With this few pairs, the fixed cost of a wave is more than a plain loop takes.
+_FEW_PAIRS = 400
+
+
+def survivors(candidates: Candidates, threshold: float, name: str = "iou_threshold") -> Bools:
+    """Return which rows NMS keeps. `name` is what the caller calls the threshold."""
+    claims = Claims(candidates, _checks.number(threshold, name, 0, 1), exceeds, first_claim=False)
+    keep = np.empty(len(claims.order), dtype=bool)
+    keep[claims.order] = claims.leader == np.arange(len(keep))
+    return keep
+
+
+class Claims:
+    """Runs the greedy pass. Shapes go by rank, their position in `order`, so lower is better.
+
+    Attributes:
+        order: The rows, best first.
+        leader: For each rank, the rank that claimed it, or itself if none did.
+    """
+
+    def __init__(
+        self, candidates: Candidates, threshold: float, rule: Rule, *, first_claim: bool
+    ) -> None:
+        """With `first_claim` false, a claimed shape may name any leader that could claim it."""
+        self._candidates, self._threshold, self._rule = candidates, threshold, rule
+        self._first_claim = first_claim
+        self.order = best_first(candidates.scores)
+        self.leader = np.arange(len(self.order))
+        self._settle(self.leader.copy())
+
+    def _envelopes(self, ranks: Ints) -> Envelopes:
+        everything = envelopes(self._candidates.shapes, self._candidates.group)
+        return everything.take(self.order.take(ranks))
+
+    def _passes(self, i: Ints, j: Ints) -> Bools:
+        shapes, metric = self._candidates.shapes, self._candidates.metric
+        rows_i, rows_j = self.order.take(i), self.order.take(j)
+        overlap = measure(shapes, rows_i, shapes, rows_j, metric, self._threshold)
+        return self._rule(overlap, self._threshold)
+
+    def _claim(self, leaders: Ints, others: Ints) -> None:
+        passes = self._passes(leaders, others).nonzero()[0]
+        np.minimum.at(self.leader, others.take(passes), leaders.take(passes))
+
+    def _free(self, ranks: Ints) -> Ints:
+        return ranks.compress(self.leader.take(ranks) == ranks)
+
+    def _settle(self, ranks: Ints) -> None:
+        """Decide `ranks`, which no earlier leader claims, without ever listing a pile's pairs."""
+        while len(ranks) > 1:
+            gate = Gate(self._envelopes(ranks))
+            if gate.work <= min(_PILE_PAIRS_PER_SHAPE * len(ranks), _MOST_PAIRS_PER_BLOCK):
+                i, j = collect(gate, [np.int64, np.int64])
+                del gate
+                self._settle_in_waves(ranks, i, j)
+                return
+            del gate
+            head, ranks = np.split(ranks, [len(ranks) // _HEAD_SHARE])
+            self._settle(head)
+            leaders = self._free(head)
+            for i, j in Gate(self._envelopes(leaders), self._envelopes(ranks)):
+                self._claim(leaders.take(i), ranks.take(j))
+            ranks = self._free(ranks)
+
+    def _settle_in_waves(self, ranks: Ints, i: Ints, j: Ints) -> None:
+        """Decide the pairs `i < j`, which index `ranks`."""
+        while len(i) > _FEW_PAIRS:
+            before = len(i)
+            # A shape that no undecided, better neighbour could claim is a leader.
+            waiting = np.zeros(len(ranks), dtype=bool)
+            waiting[j] = True
+            led = (~waiting.take(i)).nonzero()[0]
+            self._claim(ranks.take(i.take(led)), ranks.take(j.take(led)))
+
+            leader = self.leader.take(ranks)
+            free = leader == ranks
+            live = (waiting & free).take(i)
+            if not self._first_claim:
+                live &= free.take(j)
+            kept = live.nonzero()[0]
+            i, j = i.take(kept), j.take(kept)
+            if self._first_claim:  # a better leader may still turn up for a claimed shape
+                kept = (ranks.take(i) < leader.take(j)).nonzero()[0]
+                i, j = i.take(kept), j.take(kept)
+            if len(i) > 0.8 * before:  # a chain needs one wave a link
+                break
+        if len(i):
+            self._settle_in_turn(ranks.take(i), ranks.take(j))
+
+    def _settle_in_turn(self, i: Ints, j: Ints) -> None:
+        passes = self._passes(i, j).nonzero()[0]
+        passes = passes.take(i.take(passes).argsort())
+        claimed: dict[int, int] = {}
+        for leader, other in zip(i.take(passes).tolist(), j.take(passes).tolist(), strict=True):
+            if leader not in claimed and other not in claimed:
+                claimed[other] = leader
+        if claimed:
+            np.minimum.at(self.leader, list(claimed), list(claimed.values()))

@@ -1,0 +1,277 @@
+"""Convert and transform boxes. Every function returns a new array, in the unit of its input."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from geomkit import _checks
+from geomkit._types import Array, Floats
+
+# Arithmetic goes column by column throughout: NumPy is slow along an axis of length 2 or 4.
+
+
+def _wide_copy(values: Array, name: str) -> Array:
+    """Copy floats as float64, and integers as int64 with room to add two of them."""
+    if values.dtype.kind == "f":
+        return values.astype(np.float64, order="C")
+    if values.itemsize == 8 and values.size and max(-int(values.min()), int(values.max())) >> 62:
+        fits = np.abs(values.astype(np.float64)) < 2.0**62
+        _checks.require(fits, values, name, "would overflow int64. Pass floats.")
+    return values.astype(np.int64, order="C")
+
+
+def _narrowed(result: Array, dtype: np.dtype[Any], name: str) -> Array:
+    """Return `result` in `dtype` if that is a narrower float, which it must fit."""
+    if dtype.kind != "f" or dtype.itemsize >= 8:
+        return result
+    fits = np.abs(result) <= float(np.finfo(dtype).max)
+    _checks.require(fits, result, name, f"is a result too large for {dtype}. Pass float64.")
+    return result.astype(dtype)
+
+
+def xywh_to_xyxy(xywh: ArrayLike) -> Array:
+    """Convert `(N, 4)` rows of `(x1, y1, width, height)` to `(x1, y1, x2, y2)`.
+
+    Floats keep their dtype; integers give int64.
+
+    Raises:
+        ValueError: For another shape, or a value that is not finite.
+
+    Examples:
+        >>> xywh_to_xyxy([[10, 20, 4, 2]]).tolist()
+        [[10, 20, 14, 22]]
+    """
+    given = _checks.boxes(xywh, "xywh")
+    boxes = _wide_copy(given, "xywh")
+    x, y, width, height = boxes.T
+    width += x
+    height += y
+    return _narrowed(boxes, given.dtype, "xywh")
+
+
+def xyxy_to_xywh(xyxy: ArrayLike) -> Array:
+    """Convert `(N, 4)` rows of `(x1, y1, x2, y2)` to `(x1, y1, width, height)`.
+
+    Floats keep their dtype; integers give int64.
+
+    Raises:
+        ValueError: For another shape, or a value that is not finite.
+
+    Examples:
+        >>> xyxy_to_xywh([[10, 20, 14, 22]]).tolist()
+        [[10, 20, 4, 2]]
+    """
+    given = _checks.boxes(xyxy, "xyxy")
+    boxes = _wide_copy(given, "xyxy")
+    x1, y1, x2, y2 = boxes.T
+    x2 -= x1
+    y2 -= y1
+    return _narrowed(boxes, given.dtype, "xyxy")
+
+
+def xcycwh_to_xyxy(xcycwh: ArrayLike) -> Array:
+    """Convert `(N, 4)` rows of `(centre x, centre y, width, height)` to `(x1, y1, x2, y2)`.
+
+    Floats keep their dtype; integers give float64.
+
+    Raises:
+        ValueError: For another shape, or a value that is not finite.
+
+    Examples:
+        >>> xcycwh_to_xyxy([[10, 20, 4, 3]]).tolist()
+        [[8.0, 18.5, 12.0, 21.5]]
+    """
+    given = _checks.boxes(xcycwh, "xcycwh")
+    boxes = given.astype(np.float64)
+    for axis in (0, 1):
+        centre, size = boxes[:, axis], boxes[:, axis + 2]
+        half = size * 0.5
+        np.add(centre, half, out=size)
+        centre -= half
+    return _narrowed(boxes, given.dtype, "xcycwh")
+
+
+def xyxy_to_xcycarh(xyxy: ArrayLike) -> Floats:
+    """Convert `(N, 4)` xyxy rows to float64 `(centre x, centre y, width / height, height)`.
+
+    The ratio is 0 where the height is.
+
+    Raises:
+        ValueError: For another shape, or a value that is not finite.
+
+    Examples:
+        >>> xyxy_to_xcycarh([[0, 0, 6, 2]]).tolist()
+        [[3.0, 1.0, 3.0, 2.0]]
+    """
+    x1, y1, x2, y2 = _checks.boxes(xyxy, "xyxy").astype(np.float64, copy=False).T
+    result = np.zeros((len(x1), 4))
+    height = np.subtract(y2, y1, out=result[:, 3])
+    np.multiply(x1 + x2, 0.5, out=result[:, 0])
+    np.multiply(y1 + y2, 0.5, out=result[:, 1])
+    np.divide(x2 - x1, height, out=result[:, 2], where=height != 0)
+    return result
+
+
+_CORNER_COLUMNS = np.array([[0, 1], [2, 1], [2, 3], [0, 3]])
+
+
+def xyxy_to_polygons(box: ArrayLike) -> Array:
+    """Convert `(N, 4)` xyxy rows to `(N, 4, 2)` corners, clockwise from the top left.
+
+    The dtype is kept.
+
+    Raises:
+        ValueError: For another shape, or a value that is not finite.
+
+    Examples:
+        >>> xyxy_to_polygons([[0, 0, 4, 2]]).tolist()
+        [[[0, 0], [4, 0], [4, 2], [0, 2]]]
+    """
+    return _checks.boxes(box, "box").take(_CORNER_COLUMNS, axis=1)
+
+
+def xyxyxyxy_to_xyxy(xyxyxyxy: ArrayLike) -> Array:
+    """Return the `(N, 4)` xyxy envelopes of `(N, 4, 2)` or `(N, 8)` corners, in their dtype.
+
+    Raises:
+        ValueError: For another shape, or a value that is not finite.
+
+    Examples:
+        >>> xyxyxyxy_to_xyxy([[[1, 0], [2, 1], [1, 3], [0, 1]]]).tolist()
+        [[0, 0, 2, 3]]
+    """
+    columns = np.ascontiguousarray(_checks.corners(xyxyxyxy, "xyxyxyxy").T)
+    return np.concatenate([columns.min(axis=1), columns.max(axis=1)]).T.copy()
+
+
+def clip_boxes(xyxy: ArrayLike, resolution_wh: tuple[float, float]) -> Array:
+    """Clip `(N, 4)` xyxy rows to an image of `(width, height)`. The dtype is kept.
+
+    Raises:
+        ValueError: For another shape, a value that is not finite, or a negative resolution.
+
+    Examples:
+        >>> clip_boxes([[-5, 2, 50, 8]], (20, 10)).tolist()
+        [[0, 2, 20, 8]]
+    """
+    boxes = np.maximum(_checks.boxes(xyxy, "xyxy"), 0)
+    is_float = boxes.dtype.kind == "f"
+    largest = float(np.finfo(boxes.dtype).max) if is_float else np.iinfo(boxes.dtype).max
+    for axis, size in enumerate(_checks.resolution(resolution_wh)):
+        limit = boxes.dtype.type(min(size, largest))
+        for column in (boxes[:, axis], boxes[:, axis + 2]):
+            np.minimum(column, limit, out=column)
+    return boxes
+
+
+def pad_boxes(xyxy: ArrayLike, px: float, py: float | None = None) -> Array:
+    """Grow `(N, 4)` xyxy rows by `px` left and right, and by `py` (or `px`) above and below.
+
+    Negative padding shrinks. Floats keep their dtype; integers give int64 and truncate the padding.
+
+    Raises:
+        ValueError: For another shape, or a value that is not finite.
+
+    Examples:
+        >>> pad_boxes([[10, 10, 20, 20]], 2, 1).tolist()
+        [[8, 9, 22, 21]]
+    """
+    given = _checks.boxes(xyxy, "xyxy")
+    boxes = _wide_copy(given, "xyxy")
+    limit = _checks.MAX_COORDINATE if boxes.dtype.kind == "f" else 2.0**61
+    across = _checks.number(px, "px", -limit, limit)
+    down = across if py is None else _checks.number(py, "py", -limit, limit)
+    boxes += np.array([-across, -down, across, down]).astype(boxes.dtype)
+    return _narrowed(boxes, given.dtype, "xyxy")
+
+
+def scale_boxes(xyxy: ArrayLike, factor: float) -> Array:
+    """Scale `(N, 4)` xyxy rows about their own centres.
+
+    Floats keep their dtype; integers give float64.
+
+    Raises:
+        ValueError: For another shape, or a value that is not finite.
+
+    Examples:
+        >>> scale_boxes([[10, 10, 20, 14]], 2).tolist()
+        [[5.0, 8.0, 25.0, 16.0]]
+    """
+    given = _checks.boxes(xyxy, "xyxy")
+    boxes = given.astype(np.float64)
+    half_factor = _checks.length(factor, "factor") / 2
+    for axis in (0, 1):
+        low, high = boxes[:, axis], boxes[:, axis + 2]
+        centre, half = (low + high) * 0.5, (high - low) * half_factor
+        np.subtract(centre, half, out=low)
+        np.add(centre, half, out=high)
+    return _narrowed(boxes, given.dtype, "xyxy")
+
+
+def denormalize_boxes(
+    xyxy: ArrayLike, resolution_wh: tuple[float, float], normalization_factor: float = 1.0
+) -> Array:
+    """Convert `(N, 4)` xyxy rows that run from 0 to `normalization_factor` into pixels.
+
+    Floats keep their dtype; integers give float64.
+
+    Raises:
+        ValueError: For another shape, a value that is not finite, or a factor not above 0.
+
+    Examples:
+        >>> denormalize_boxes([[0, 0.5, 0.25, 1]], (640, 480)).tolist()
+        [[0.0, 240.0, 160.0, 480.0]]
+    """
+    given = _checks.boxes(xyxy, "xyxy")
+    boxes = given.astype(np.float64)
+    factor = _checks.positive(normalization_factor, "normalization_factor")
+    boxes *= np.array(_checks.resolution(resolution_wh) * 2, dtype=np.float64) / factor
+    return _narrowed(boxes, given.dtype, "xyxy")
+
+
+def move_boxes(xyxy: ArrayLike, offset: ArrayLike) -> Array:
+    """Add `(dx, dy)` to `(N, 4)` xyxy rows.
+
+    Integers with an integer offset give int64. Otherwise the dtype holds both arguments, so
+    float32 boxes with Python numbers give float64.
+
+    Raises:
+        ValueError: For other shapes, or a value that is not finite.
+
+    Examples:
+        >>> move_boxes([[0, 0, 4, 2]], (10, 20)).tolist()
+        [[10, 20, 14, 22]]
+    """
+    return _move(_checks.boxes(xyxy, "xyxy"), "xyxy", offset)
+
+
+def move_oriented_boxes(xyxyxyxy: ArrayLike, offset: ArrayLike) -> Array:
+    """Add `(dx, dy)` to `(N, 4, 2)` or `(N, 8)` corners. Dtypes are as for `move_boxes`.
+
+    Raises:
+        ValueError: For other shapes, or a value that is not finite.
+
+    Examples:
+        >>> move_oriented_boxes([[1, 0, 2, 1, 1, 2, 0, 1]], (10, 20)).tolist()
+        [[11, 20, 12, 21, 11, 22, 10, 21]]
+    """
+    given = _checks.numbers(xyxyxyxy, "xyxyxyxy")
+    moved = _move(_checks.corners(given, "xyxyxyxy"), "xyxyxyxy", offset)
+    return moved.reshape(-1, 8) if given.ndim == 2 else moved
+
+
+def _move(points: Array, name: str, offset: ArrayLike) -> Array:
+    shift = _checks.pair(offset, "offset", "(dx, dy)")
+    if points.dtype.kind != "f" and shift.dtype.kind != "f":
+        moved, shift = _wide_copy(points, name), _wide_copy(shift, "offset")
+        dtype = moved.dtype
+    else:
+        moved = points.astype(np.float64, order="C")
+        dtype = np.promote_types(points.dtype, shift.dtype)
+    flat = moved.ravel()
+    flat[0::2] += shift[0]
+    flat[1::2] += shift[1]
+    return _narrowed(moved, dtype, name)

@@ -1,0 +1,242 @@
+"""Locate, inspect, clean and move masks. In every input, any value but 0 is foreground."""
+
+from __future__ import annotations
+
+import math
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from geomkit import _checks
+from geomkit._types import Array, Bools, Ints
+
+Convention = Literal["inclusive", "exclusive"]
+
+
+def is_inclusive(convention: object) -> bool:
+    """Return whether `coordinate_convention` counts x2 and y2 as inside."""
+    _checks.choice(convention, "coordinate_convention", ("inclusive", "exclusive"))
+    return convention == "inclusive"
+
+
+def crop(mask: Bools) -> tuple[Array, int, int]:
+    """Return the foreground's part of a checked mask as contiguous uint8, with its left and top.
+
+    It starts at even coordinates, because OpenCV numbers components by blocks of 2 x 2 pixels.
+    """
+    left, top, right, bottom = _extent(mask)
+    left, top = left & ~1, top & ~1
+    return np.ascontiguousarray(mask[top:bottom, left:right]).view(np.uint8), left, top
+
+
+def _extent(mask: Bools) -> tuple[int, int, int, int]:
+    import cv2
+
+    if not mask.size:
+        return 0, 0, 0, 0
+    if mask.flags.f_contiguous:  # as decoded RLE is; OpenCV would copy it first
+        top, left, height, width = cv2.boundingRect(mask.T.view(np.uint8))
+    else:
+        left, top, width, height = cv2.boundingRect(np.ascontiguousarray(mask).view(np.uint8))
+    return left, top, left + width, top + height
+
+
+def mask_to_xyxy(masks: ArrayLike, coordinate_convention: Convention = "inclusive") -> Ints:
+    """Return the `(N, 4)` int64 pixel bounds of `(N, H, W)` masks; zeros for a blank one.
+
+    With `"inclusive"`, x2 and y2 are the last foreground pixel; `"exclusive"` adds 1 to them.
+
+    Raises:
+        ValueError: For another shape, fractions, or an unknown convention.
+
+    Examples:
+        >>> mask_to_xyxy([[[0, 0, 0], [0, 1, 1]]], "exclusive").tolist()
+        [[1, 1, 3, 2]]
+    """
+    inclusive = is_inclusive(coordinate_convention)
+    extents = [_extent(mask) for mask in _checks.masks(masks, "masks")]
+    xyxy = np.array(extents, dtype=np.int64).reshape(-1, 4)
+    if inclusive:
+        xyxy[:, 2:] -= xyxy[:, 2:] > 0
+    return xyxy
+
+
+def mask_to_roi(mask: ArrayLike) -> tuple[int, int, int, int] | None:
+    """Return the exclusive pixel bounds `(x1, y1, x2, y2)` of an `(H, W)` mask; None if blank.
+
+    Raises:
+        ValueError: For another shape, or fractions.
+
+    Examples:
+        >>> mask_to_roi([[0, 0, 0], [0, 1, 1]])
+        (1, 1, 3, 2)
+    """
+    extent = _extent(_checks.mask(mask, "mask"))
+    return extent if extent[2] else None
+
+
+def calculate_masks_centroids(masks: ArrayLike) -> Ints:
+    """Return the `(N, 2)` int64 pixel that holds each `(N, H, W)` mask's centre of mass.
+
+    A blank mask gives `(0, 0)`.
+
+    Raises:
+        ValueError: For another shape, or fractions.
+
+    Examples:
+        >>> calculate_masks_centroids([[[0, 0, 0, 0], [0, 1, 1, 1]]]).tolist()
+        [[2, 1]]
+    """
+    stack = _checks.masks(masks, "masks")
+    centroids = np.zeros((len(stack), 2), dtype=np.int64)
+    for centroid, mask in zip(centroids, stack, strict=True):
+        pixels, *corner = crop(mask)
+        for axis in (0, 1) if pixels.size else ():
+            counts = pixels.view(bool).sum(axis=axis, dtype=np.uint32).astype(np.int64)
+            doubled_centres = np.arange(1, 2 * len(counts), 2)
+            centroid[axis] = corner[axis] + counts @ doubled_centres // (2 * counts.sum())
+    return centroids
+
+
+def move_masks(masks: ArrayLike, offset: ArrayLike, resolution_wh: tuple[int, int]) -> Bools:
+    """Shift `(N, H, W)` masks onto a new canvas, and crop what falls off it.
+
+    Args:
+        masks: The masks.
+        offset: `(dx, dy)` in whole pixels.
+        resolution_wh: `(width, height)` of the new canvas.
+
+    Returns:
+        `(N, height, width)` bools.
+
+    Raises:
+        ValueError: For other shapes, fractions, or a negative or oversized resolution.
+
+    Examples:
+        >>> move_masks([[[1, 1]]], (2, 0), (3, 1)).tolist()
+        [[[False, False, True]]]
+    """
+    stack = _checks.masks(masks, "masks")
+    dx, dy = _checks.pair(offset, "offset", "(dx, dy)").tolist()
+    if dx % 1 or dy % 1:
+        raise ValueError(f"`offset` is {(dx, dy)}, but masks move by whole pixels. Round it.")
+    dx, dy = int(dx), int(dy)
+    height, width = _checks.canvas(resolution_wh, len(stack))
+    moved = np.zeros((len(stack), height, width), dtype=bool)
+    left, right = max(dx, 0), min(dx + stack.shape[2], width)
+    top, bottom = max(dy, 0), min(dy + stack.shape[1], height)
+    if left < right and top < bottom:
+        moved[:, top:bottom, left:right] = stack[:, top - dy : bottom - dy, left - dx : right - dx]
+    return moved
+
+
+def contains_holes(mask: ArrayLike) -> bool:
+    """Return whether an `(H, W)` mask encloses any background. Diagonal contact encloses.
+
+    Raises:
+        ValueError: For another shape, or fractions.
+
+    Examples:
+        >>> contains_holes([[1, 1, 1], [1, 0, 1], [1, 1, 1]])
+        True
+    """
+    return any(parent >= 0 for parent in trace(_checks.mask(mask, "mask"), nested=False)[1])
+
+
+def trace(mask: Bools, *, nested: bool) -> tuple[list[Array], list[int]]:
+    """Return a checked mask's `(K, 2)` contours, and the parent of each or -1.
+
+    Unless `nested`, only holes have a parent, and an island in a hole stands alone.
+    """
+    import cv2
+
+    pixels, left, top = crop(mask)
+    if not pixels.size:
+        return [], []
+    mode = cv2.RETR_TREE if nested else cv2.RETR_CCOMP
+    contours, hierarchy = cv2.findContours(
+        pixels, mode, cv2.CHAIN_APPROX_SIMPLE, offset=(left, top)
+    )
+    return [contour.reshape(-1, 2) for contour in contours], hierarchy[0, :, 3].tolist()
+
+
+def contains_multiple_segments(mask: ArrayLike, connectivity: int = 4) -> bool:
+    """Return whether an `(H, W)` mask has several components. At 8, diagonal pixels connect.
+
+    Raises:
+        ValueError: For another shape, fractions, or a connectivity other than 4 or 8.
+
+    Examples:
+        >>> [contains_multiple_segments([[1, 0], [0, 1]], steps) for steps in (4, 8)]
+        [True, False]
+    """
+    import cv2
+
+    _checks.choice(connectivity, "connectivity", (4, 8))
+    pixels = crop(_checks.mask(mask, "mask"))[0]
+    return (
+        pixels.size > 0 and cv2.connectedComponents(pixels, connectivity=int(connectivity))[0] > 2
+    )
+
+
+def filter_segments_by_distance(
+    mask: ArrayLike,
+    absolute_distance: float | None = 100.0,
+    relative_distance: float | None = None,
+    connectivity: int = 8,
+    mode: Literal["edge", "centroid"] = "edge",
+) -> Bools:
+    """Keep a mask's largest component, and those within a distance of it.
+
+    Args:
+        mask: `(H, W)`.
+        absolute_distance: In pixels, included.
+        relative_distance: As a share of the image's diagonal. If given, it is the one used.
+        connectivity: 4, or 8 to connect diagonal pixels.
+        mode: Measure between the nearest pixels (`"edge"`) or between centroids.
+
+    Returns:
+        A new `(H, W)` bool mask.
+
+    Raises:
+        ValueError: For another shape, fractions, an unknown option, or no distance of 0 or more.
+
+    Examples:
+        >>> filter_segments_by_distance([[1, 1, 0, 1, 0, 0, 1]], 2).astype(int).tolist()
+        [[1, 1, 0, 1, 0, 0, 0]]
+    """
+    import cv2
+
+    whole = _checks.mask(mask, "mask")
+    _checks.choice(connectivity, "connectivity", (4, 8))
+    _checks.choice(mode, "mode", ("edge", "centroid"))
+    if relative_distance is not None:
+        limit = _checks.number(relative_distance, "relative_distance", 0) * math.hypot(*whole.shape)
+    elif absolute_distance is not None:
+        limit = _checks.number(absolute_distance, "absolute_distance", 0)
+    else:
+        raise ValueError("`absolute_distance` and `relative_distance` are both None. Pass one.")
+
+    pixels, left, top = crop(whole)
+    if not pixels.size:
+        return whole.copy()
+    count, labels, stats, centroids = cv2.connectedComponentsWithStats(
+        pixels, connectivity=int(connectivity)
+    )
+    if count <= 2:
+        return whole.copy()
+    largest = 1 + stats[1:, cv2.CC_STAT_AREA].argmax()
+    if mode == "centroid":
+        keep = np.hypot(*(centroids - centroids[largest]).T) <= limit
+    else:
+        outside = labels != largest
+        distance = cv2.distanceTransform(outside.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+        others = outside & pixels.view(bool)
+        # Squared distances are whole numbers, so rounding them undoes OpenCV's float32.
+        near = np.sqrt(np.rint(distance[others].astype(np.float64) ** 2)) <= limit
+        keep = np.bincount(labels[others][near], minlength=count) > 0
+    keep[0], keep[largest] = False, True
+    result = np.zeros(whole.shape, dtype=bool)
+    result[top : top + len(pixels), left : left + pixels.shape[1]] = keep.take(labels)
+    return result

@@ -1,0 +1,102 @@
+"""Non-maximum merging on arrays: which rows belong together."""
+
+from __future__ import annotations
+
+from numpy.typing import ArrayLike
+
+from geomkit._candidates import from_boxes, from_corners, from_masks
+from geomkit._groups import merge_groups
+from geomkit.options import OverlapMetric
+
+
+def box_non_max_merge(
+    predictions: ArrayLike,
+    iou_threshold: float = 0.5,
+    overlap_metric: OverlapMetric | str = OverlapMetric.IOU,
+) -> list[list[int]]:
+    """Group overlapping axis-aligned boxes around the best of them.
+
+    By falling score, each row that is still free leads a group. It takes the free rows that it
+    overlaps by at least the threshold, and by more than 0. Among equal scores the lower index
+    goes first.
+
+    Args:
+        predictions: `(N, 5)` rows of `(x1, y1, x2, y2, score)` in any unit, or `(N, 6)` with a
+            class last. Only rows of one class interact.
+        iou_threshold: From 0 to 1.
+        overlap_metric: IoU or IoS.
+
+    Returns:
+        Row indices for each group, by falling score. Groups come by rising class, then by
+        falling score of their leader.
+
+    Raises:
+        ValueError: For another shape, a value that is not finite, or a threshold out of range.
+
+    Examples:
+        >>> box_non_max_merge([[0, 0, 4, 1, 0.9], [2, 0, 6, 1, 0.8], [4, 0, 8, 1, 0.7]], 0.2)
+        [[0, 1], [2]]
+    """
+    return merge_groups(from_boxes(predictions, overlap_metric), iou_threshold).tolist()
+
+
+def oriented_box_non_max_merge(
+    predictions: ArrayLike,
+    oriented_boxes: ArrayLike,
+    iou_threshold: float = 0.5,
+    overlap_metric: OverlapMetric | str = OverlapMetric.IOU,
+) -> list[list[int]]:
+    """Group overlapping oriented boxes, as `box_non_max_merge` does.
+
+    Args:
+        predictions: `(N, 5)` or `(N, 6)`. Only the score and class columns are used.
+        oriented_boxes: `(N, 4, 2)` or `(N, 8)` corners, in any unit.
+        iou_threshold: From 0 to 1. At least this overlap with the leader joins its group.
+        overlap_metric: IoU or IoS.
+
+    Returns:
+        Row indices for each group, the leader first.
+
+    Raises:
+        ValueError: For other shapes, a value that is not finite, or a threshold out of range.
+
+    Examples:
+        >>> rows = [[0, 0, 2, 2, 0.8], [0, 0, 2, 2, 0.9]]
+        >>> square, diamond = [0, 0, 2, 0, 2, 2, 0, 2], [1, 0, 2, 1, 1, 2, 0, 1]
+        >>> oriented_box_non_max_merge(rows, [square, diamond], 0.5)
+        [[1, 0]]
+    """
+    candidates = from_corners(predictions, oriented_boxes, overlap_metric)
+    return merge_groups(candidates, iou_threshold).tolist()
+
+
+def mask_non_max_merge(
+    predictions: ArrayLike,
+    masks: ArrayLike,
+    iou_threshold: float = 0.5,
+    *,
+    overlap_metric: OverlapMetric | str = OverlapMetric.IOU,
+) -> list[list[int]]:
+    """Group overlapping masks.
+
+    As `box_non_max_merge`, except that a mask is compared with the union of the group so far,
+    round after round until no mask joins.
+
+    Args:
+        predictions: `(N, 5)` or `(N, 6)`. Only the score and class columns are used.
+        masks: `(N, H, W)`; any value but 0 is foreground.
+        iou_threshold: From 0 to 1. At least this overlap with the union joins the group.
+        overlap_metric: IoU or IoS.
+
+    Returns:
+        Row indices for each group: the leader, then each round by falling score.
+
+    Raises:
+        ValueError: For other shapes, a value that is not finite, or a threshold out of range.
+
+    Examples:
+        >>> rows = [[0, 0, 0, 0, score] for score in (0.9, 0.8, 0.7)]
+        >>> mask_non_max_merge(rows, [[[1, 1, 0, 0]], [[0, 1, 1, 0]], [[0, 0, 1, 1]]], 0.2)
+        [[0, 1, 2]]
+    """
+    return merge_groups(from_masks(predictions, masks, overlap_metric), iou_threshold).tolist()

@@ -1,0 +1,193 @@
+"""Non-maximum suppression, hard and soft, on arrays."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from geomkit import _checks
+from geomkit._candidates import from_boxes, from_corners, from_masks
+from geomkit._decay import soft_scores
+from geomkit._suppress import survivors
+from geomkit._types import Array, Bools, Floats
+from geomkit.options import OverlapMetric
+
+
+def box_non_max_suppression(
+    predictions: ArrayLike,
+    iou_threshold: float = 0.5,
+    overlap_metric: OverlapMetric | str = OverlapMetric.IOU,
+) -> Bools:
+    """Keep the best of each set of overlapping axis-aligned boxes.
+
+    By falling score, each kept row removes the rows that it overlaps by more than the threshold.
+    Among equal scores the lower index goes first.
+
+    Args:
+        predictions: `(N, 5)` rows of `(x1, y1, x2, y2, score)` in any unit, or `(N, 6)` with a
+            class last. Only rows of one class interact.
+        iou_threshold: From 0 to 1.
+        overlap_metric: IoU or IoS.
+
+    Returns:
+        `(N,)` bools in input order, true for the rows to keep.
+
+    Raises:
+        ValueError: For another shape, a value that is not finite, or a threshold out of range.
+
+    Examples:
+        >>> box_non_max_suppression([[0, 0, 4, 2, 0.8], [1, 0, 5, 2, 0.9]]).tolist()
+        [False, True]
+    """
+    return survivors(from_boxes(predictions, overlap_metric), iou_threshold)
+
+
+def oriented_box_non_max_suppression(
+    predictions: ArrayLike,
+    oriented_boxes: ArrayLike,
+    iou_threshold: float = 0.5,
+    overlap_metric: OverlapMetric | str = OverlapMetric.IOU,
+) -> Bools:
+    """Keep the best of each set of overlapping oriented boxes, as `box_non_max_suppression` does.
+
+    Args:
+        predictions: `(N, 5)` or `(N, 6)`. Only the score and class columns are used.
+        oriented_boxes: `(N, 4, 2)` or `(N, 8)` corners, in any unit.
+        iou_threshold: From 0 to 1. A greater overlap suppresses.
+        overlap_metric: IoU or IoS.
+
+    Returns:
+        `(N,)` bools in input order, true for the rows to keep.
+
+    Raises:
+        ValueError: For other shapes, a value that is not finite, or a threshold out of range.
+
+    Examples:
+        Crossed bars have one envelope, but hardly overlap:
+
+        >>> bars = [[0, 1, 1, 0, 10, 9, 9, 10], [9, 0, 10, 1, 1, 10, 0, 9]]
+        >>> oriented_box_non_max_suppression([[0, 0, 10, 10, 0.9]] * 2, bars).tolist()
+        [True, True]
+    """
+    return survivors(from_corners(predictions, oriented_boxes, overlap_metric), iou_threshold)
+
+
+def mask_non_max_suppression(
+    predictions: ArrayLike,
+    masks: ArrayLike,
+    iou_threshold: float = 0.5,
+    overlap_metric: OverlapMetric | str = OverlapMetric.IOU,
+    mask_dimension: int = 640,
+) -> Bools:
+    """Keep the best of each set of overlapping masks, as `box_non_max_suppression` does.
+
+    Args:
+        predictions: `(N, 5)` or `(N, 6)`. Only the score and class columns are used.
+        masks: `(N, H, W)`; any value but 0 is foreground.
+        iou_threshold: From 0 to 1. A greater overlap suppresses.
+        overlap_metric: IoU or IoS.
+        mask_dimension: Has no effect: masks are never resized.
+
+    Returns:
+        `(N,)` bools in input order, true for the rows to keep.
+
+    Raises:
+        ValueError: For other shapes, a value that is not finite, or a threshold out of range.
+
+    Examples:
+        >>> rows = [[0, 0, 3, 1, 0.9], [0, 0, 3, 1, 0.8]]
+        >>> mask_non_max_suppression(rows, [[[1, 1, 1]], [[0, 1, 1]]]).tolist()
+        [True, False]
+    """
+    return survivors(from_masks(predictions, masks, overlap_metric), iou_threshold)
+
+
+def box_soft_non_max_suppression(
+    predictions: ArrayLike,
+    sigma: float = 0.5,
+    overlap_metric: OverlapMetric | str = OverlapMetric.IOU,
+) -> Array:
+    """Lower the scores of overlapping axis-aligned boxes instead of removing them.
+
+    The best remaining score is fixed and multiplies the others by `exp(-overlap**2 / sigma)`,
+    until all are fixed. Among equal scores the lower index goes first.
+
+    Args:
+        predictions: `(N, 5)` rows of `(x1, y1, x2, y2, score)` in any unit, or `(N, 6)` with a
+            class last. Only rows of one class interact.
+        sigma: Above 0. A smaller one decays harder.
+        overlap_metric: IoU or IoS.
+
+    Returns:
+        `(N,)` scores in input order: float64, or float32 for `(N, 6)` float32 or float16 input.
+
+    Raises:
+        ValueError: For another shape, a value that is not finite, or `sigma` out of range.
+
+    Examples:
+        >>> box_soft_non_max_suppression([[0, 0, 4, 2, 0.9], [0, 0, 2, 2, 0.8]]).round(3).tolist()
+        [0.9, 0.485]
+    """
+    rows = _checks.predictions(predictions, "predictions")
+    scores = soft_scores(from_boxes(rows, overlap_metric), sigma)
+    narrow = rows.shape[1] == 6 and rows.dtype in (np.float16, np.float32)
+    return scores.astype(np.float32) if narrow else scores
+
+
+def oriented_box_soft_non_max_suppression(
+    predictions: ArrayLike,
+    oriented_boxes: ArrayLike,
+    sigma: float = 0.5,
+    overlap_metric: OverlapMetric | str = OverlapMetric.IOU,
+) -> Floats:
+    """Lower the scores of overlapping oriented boxes, as `box_soft_non_max_suppression` does.
+
+    Args:
+        predictions: `(N, 5)` or `(N, 6)`. Only the score and class columns are used.
+        oriented_boxes: `(N, 4, 2)` or `(N, 8)` corners, in any unit.
+        sigma: Above 0. A smaller one decays harder.
+        overlap_metric: IoU or IoS.
+
+    Returns:
+        `(N,)` float64 scores in input order.
+
+    Raises:
+        ValueError: For other shapes, a value that is not finite, or `sigma` out of range.
+
+    Examples:
+        >>> rows = [[0, 0, 2, 2, 0.9], [0, 0, 2, 2, 0.8]]
+        >>> square, diamond = [0, 0, 2, 0, 2, 2, 0, 2], [1, 0, 2, 1, 1, 2, 0, 1]
+        >>> oriented_box_soft_non_max_suppression(rows, [square, diamond]).round(3).tolist()
+        [0.9, 0.485]
+    """
+    return soft_scores(from_corners(predictions, oriented_boxes, overlap_metric), sigma)
+
+
+def mask_soft_non_max_suppression(
+    predictions: ArrayLike,
+    masks: ArrayLike,
+    sigma: float = 0.5,
+    overlap_metric: OverlapMetric | str = OverlapMetric.IOU,
+    mask_dimension: int = 640,
+) -> Floats:
+    """Lower the scores of overlapping masks, as `box_soft_non_max_suppression` does.
+
+    Args:
+        predictions: `(N, 5)` or `(N, 6)`. Only the score and class columns are used.
+        masks: `(N, H, W)`; any value but 0 is foreground.
+        sigma: Above 0. A smaller one decays harder.
+        overlap_metric: IoU or IoS.
+        mask_dimension: Has no effect: masks are never resized.
+
+    Returns:
+        `(N,)` float64 scores in input order.
+
+    Raises:
+        ValueError: For other shapes, a value that is not finite, or `sigma` out of range.
+
+    Examples:
+        >>> rows = [[0, 0, 2, 1, 0.9], [0, 0, 2, 1, 0.8]]
+        >>> mask_soft_non_max_suppression(rows, [[[1, 1]], [[0, 1]]]).round(3).tolist()
+        [0.9, 0.485]
+    """
+    return soft_scores(from_masks(predictions, masks, overlap_metric), sigma)

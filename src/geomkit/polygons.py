@@ -1,0 +1,218 @@
+"""Measure, filter, simplify and join polygons."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import compress
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from geomkit import _checks, _rings, _seams, _simplify
+from geomkit._types import Array
+
+_PolygonT = TypeVar("_PolygonT", bound=ArrayLike)
+
+
+@dataclass
+class Point:
+    """A position, usually in pixels.
+
+    Examples:
+        >>> Point(1.5, 2.0).as_xy_int_tuple()
+        (1, 2)
+    """
+
+    x: float
+    y: float
+
+    def as_xy_int_tuple(self) -> tuple[int, int]:
+        """Return `(x, y)`, truncated."""
+        return int(self.x), int(self.y)
+
+    def as_xy_float_tuple(self) -> tuple[float, float]:
+        """Return `(x, y)`."""
+        return self.x, self.y
+
+
+def polygon_area(polygon: ArrayLike) -> float:
+    """Return the absolute shoelace area of `(K, 2)` or `(K, 1, 2)` vertices, in their unit squared.
+
+    It is float64, and as accurate at map coordinates as at the origin. Under 3 points give 0.
+
+    Raises:
+        ValueError: For another shape, or a value that is not finite.
+
+    Examples:
+        >>> polygon_area(np.array([[0, 0], [0.5, 0], [0, 0.25]]) + [500_000, 4_000_000])
+        0.0625
+    """
+    points = _checks.polygon(polygon, "polygon")
+    return abs(float(_rings.signed_areas(points, np.array([len(points)]))[0]))
+
+
+def polygon_to_xyxy(polygon: ArrayLike) -> Array:
+    """Return the `(4,)` xyxy envelope of `(K, 2)` vertices, in their dtype; zeros for none.
+
+    Raises:
+        ValueError: For another shape, or a value that is not finite.
+
+    Examples:
+        >>> polygon_to_xyxy([[1, 5], [4, 2], [3, 7]]).tolist()
+        [1, 2, 4, 7]
+    """
+    points = _checks.polygon(polygon, "polygon")
+    if not len(points):
+        return np.zeros(4, points.dtype if isinstance(polygon, np.ndarray) else np.int64)
+    (left, top), (right, bottom) = points.argmin(axis=0).tolist(), points.argmax(axis=0).tolist()
+    return points.take([2 * left, 2 * top + 1, 2 * right, 2 * bottom + 1])
+
+
+def get_polygon_center(polygon: ArrayLike) -> Point:
+    """Return the area centroid of `(K, 2)` vertices, rounded to whole units.
+
+    A polygon without area gives the mean of its vertices.
+
+    Raises:
+        ValueError: For another shape, no vertices, or a value that is not finite.
+
+    Examples:
+        >>> get_polygon_center([[0, 0], [9, 0], [0, 6]])
+        Point(x=3.0, y=2.0)
+    """
+    points = _checks.polygon(polygon, "polygon").astype(np.float64)
+    if not len(points):
+        raise ValueError("`polygon` has no vertices, so it has no centre. Skip empty polygons.")
+    local = points - points[0]
+    weights = local[:-1, 0] * local[1:, 1] - local[1:, 0] * local[:-1, 1]
+    total = float(weights.sum())
+    if total:
+        # Scaling by a power of two keeps cubes of large coordinates finite, and rounds nothing.
+        scale = 2.0 ** -max(math.frexp(total)[1], 0)
+        offset = (weights * scale) @ (local[:-1] + local[1:]) / (3 * total * scale)
+    else:
+        offset = local.mean(axis=0)
+    return Point(*np.rint(points[0] + offset).tolist())
+
+
+def filter_polygons_by_area(
+    polygons: list[_PolygonT], min_area: float | None = None, max_area: float | None = None
+) -> list[_PolygonT]:
+    """Return the polygons whose `polygon_area` is within the bounds, both included.
+
+    Args:
+        polygons: Each `(K, 2)` or `(K, 1, 2)`.
+        min_area: In the polygons' unit squared, or None for no bound.
+        max_area: Likewise.
+
+    Returns:
+        A new list of the same objects, in order; `polygons` itself if there is no bound.
+
+    Raises:
+        ValueError: For another shape, a value that is not finite, or a bound that is NaN.
+
+    Examples:
+        >>> small, large = [[0, 0], [1, 0], [0, 1]], [[0, 0], [4, 0], [0, 4]]
+        >>> filter_polygons_by_area([small, large], min_area=8)
+        [[[0, 0], [4, 0], [0, 4]]]
+    """
+    if min_area is None and max_area is None:
+        return polygons
+    low = -np.inf if min_area is None else _checks.number(min_area, "min_area")
+    high = np.inf if max_area is None else _checks.number(max_area, "max_area")
+    items = _checks.sequence(polygons, "polygons", "(K, 2) arrays")
+    areas = np.abs(_rings.signed_areas(*_checks.polygons(items, "polygons")))
+    return list(compress(items, ((low <= areas) & (areas <= high)).tolist()))
+
+
+def approximate_polygon(
+    polygon: ArrayLike, percentage: float, epsilon_step: float | None = 0.05
+) -> Array:
+    """Drop a share of a closed outline's vertices, by the Ramer-Douglas-Peucker method.
+
+    The budget is `max(int(K * (1 - percentage)), 3)` vertices.
+
+    Args:
+        polygon: `(K, 2)` or `(K, 1, 2)` vertices.
+        percentage: The share to drop, from 0 up to but not including 1.
+        epsilon_step: In the polygon's unit. The tolerance is the first multiple of this that
+            meets the budget, often with fewer vertices. If that would leave under 3, the step
+            before it is used, and the budget is missed. A step that is too coarse for a small
+            or normalised polygon is refined instead. None keeps exactly the budget, the most
+            significant vertices in input order, whatever the scale.
+
+    Returns:
+        `(M, 2)` of the input's own vertices, in its dtype; the input itself if it fits already.
+
+    Raises:
+        ValueError: For another shape, a value that is not finite, or an argument out of range.
+
+    Examples:
+        >>> outline = [[0, 0], [5, 0.1], [10, 0], [10, 10], [5, 12], [0, 10]]
+        >>> approximate_polygon(outline, 0.1, epsilon_step=None).tolist()
+        [[0.0, 0.0], [10.0, 0.0], [10.0, 10.0], [5.0, 12.0], [0.0, 10.0]]
+    """
+    share = _checks.number(percentage, "percentage")
+    if not 0 <= share < 1:
+        raise ValueError(f"`percentage` is {share}. Pass a share from 0 to below 1, such as 0.5.")
+    step = None if epsilon_step is None else _checks.positive(epsilon_step, "epsilon_step")
+    points = _checks.polygon(polygon, "polygon")
+    budget = max(int(len(points) * (1 - share)), 3)
+    if len(points) <= budget:
+        return polygon if isinstance(polygon, np.ndarray) else points
+    if step is None:
+        return points.take(_simplify.most_significant(points, budget), axis=0)
+    return points.take(_simplify.by_steps(points, budget, step), axis=0)
+
+
+def merge_multi_segment(
+    segments: Iterable[ArrayLike], *, orient: bool = False, shortest_seams: bool = False
+) -> Array:
+    """Join the parts of one object into one ring, along seams of zero width.
+
+    Each seam joins the closest vertices of two parts, and adds two points.
+
+    Args:
+        segments: A list of `(K, 2)` parts. Those with no points are skipped.
+        orient: Wind separate parts like the first, and a part inside another the opposite way,
+            so that the ring's area is parts minus holes. Otherwise opposite windings cancel.
+        shortest_seams: Join parts along a minimum spanning tree, not each to the next in the list.
+
+    Returns:
+        `(M, 2)` in the parts' common dtype. A single part is returned itself, and none gives
+        float32 `(0, 2)`.
+
+    Raises:
+        ValueError: If `segments` is one array or a part is not `(K, 2)`. With several parts, for
+            a value that is not finite, integer neighbours that span over 2**25, or an integer
+            beyond 2**53 next to floats.
+
+    Examples:
+        >>> square = np.array([[0, 0], [2, 0], [2, 2], [0, 2]])
+        >>> parts = [square, square[::-1] + [5, 0]]
+        >>> [polygon_area(merge_multi_segment(parts, orient=choice)) for choice in (False, True)]
+        [0.0, 8.0]
+    """
+    if isinstance(segments, np.ndarray):
+        raise ValueError(
+            "`segments` is one array. Pass a list of (K, 2) arrays, one for each part."
+        )
+    placed = {}
+    for place, segment in enumerate(_checks.sequence(segments, "segments", "(K, 2) arrays")):
+        if len(part := _checks.segment(segment, f"segments[{place}]")):
+            placed[place] = part
+    parts = list(placed.values())
+    if len(parts) < 2:
+        return parts[0] if parts else np.empty((0, 2), np.float32)
+    for place, part in placed.items():
+        _checks.coordinates(part, f"segments[{place}]")
+
+    rings = _seams.measurable(placed)
+    if orient:
+        for place in _rings.to_reverse(rings):
+            parts[place], rings[place] = parts[place][::-1], rings[place][::-1]
+    join = _seams.spanning_tree if shortest_seams else _seams.in_list_order
+    return _seams.walk(parts, join(rings))

@@ -1,0 +1,123 @@
+"""Convert between masks and the shapes that have coordinates: polygons and boxes."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from geomkit import _checks
+from geomkit._types import Array, Bools
+from geomkit.masks import Convention, is_inclusive, trace
+
+# OpenCV steps through every row that a polygon spans, on the canvas or not.
+_FARTHEST_VERTEX = 2**24
+
+
+def polygon_to_mask(polygon: ArrayLike, resolution_wh: tuple[int, int]) -> NDArray[np.uint8]:
+    """Fill a polygon, its border included.
+
+    Args:
+        polygon: `(K, 2)` or `(K, 1, 2)` vertices in pixels, which are truncated to integers.
+        resolution_wh: `(width, height)` of the canvas.
+
+    Returns:
+        `(height, width)` uint8 of 0 and 1; blank for under 3 vertices.
+
+    Raises:
+        ValueError: For another shape, a vertex that is not finite or is beyond 2**24, or a
+            negative, fractional or oversized resolution.
+
+    Examples:
+        >>> polygon_to_mask([[0, 0], [2, 0], [0, 2]], (3, 3)).tolist()
+        [[1, 1, 1], [1, 1, 0], [1, 0, 0]]
+    """
+    points = _checks.polygon(polygon, "polygon")
+    canvas = np.zeros(_checks.canvas(resolution_wh), dtype=np.uint8)
+    fill_polygon(canvas, points, "polygon")
+    return canvas
+
+
+def fill_polygon(canvas: Array, points: Array, name: str) -> None:
+    """Draw checked `points` on a uint8 canvas."""
+    import cv2
+
+    if len(points) < 3 or not canvas.size:
+        return
+    wide = points.astype(np.float64, copy=False)
+    if np.vdot(wide, wide) > _FARTHEST_VERTEX**2:  # one call clears ordinary polygons
+        problem = "is over 2**24 pixels from the canvas origin. Convert it to pixels first."
+        _checks.require(np.abs(wide) <= _FARTHEST_VERTEX, points, name, problem)
+    cv2.fillPoly(canvas, [points.astype(np.int32, order="C")], (1,))
+
+
+def xyxy_to_mask(
+    boxes: ArrayLike,
+    resolution_wh: tuple[int, int],
+    coordinate_convention: Convention = "inclusive",
+) -> Bools:
+    """Return one filled mask for each box.
+
+    Args:
+        boxes: `(N, 4)` xyxy rows in pixels, which are truncated and clipped to the canvas.
+        resolution_wh: `(width, height)` of the canvas.
+        coordinate_convention: Whether x2 and y2 are `"inclusive"` or `"exclusive"`.
+
+    Returns:
+        `(N, height, width)` bools. Boxes that are inverted or off the canvas are blank.
+
+    Raises:
+        ValueError: For another shape, a value that is not finite, an unknown convention, or a
+            negative, fractional or oversized resolution.
+
+    Examples:
+        >>> xyxy_to_mask([[1, 0, 2, 0]], (4, 1)).astype(int).tolist()
+        [[[0, 1, 1, 0]]]
+    """
+    past = int(is_inclusive(coordinate_convention))
+    rows = _checks.boxes(boxes, "boxes").tolist()
+    masks = np.zeros((len(rows), *_checks.canvas(resolution_wh, len(rows))), dtype=bool)
+    for row, (x1, y1, x2, y2) in enumerate(rows):
+        if x2 >= 0 and y2 >= 0:
+            masks[row, max(int(y1), 0) : int(y2) + past, max(int(x1), 0) : int(x2) + past] = True
+    return masks
+
+
+def mask_to_polygons(mask: ArrayLike) -> list[NDArray[np.int32]]:
+    """Return the outlines of an `(H, W)` mask, as `(K, 2)` int32 pixel positions.
+
+    Holes come as plain polygons, and outlines of under 3 points are left out.
+    `mask_to_polygon_groups` does neither.
+
+    Raises:
+        ValueError: For another shape, or fractions.
+
+    Examples:
+        >>> mask_to_polygons([[0, 1, 1], [0, 1, 1]])[0].tolist()
+        [[1, 0], [1, 1], [2, 1], [2, 0]]
+    """
+    return [ring for ring in trace(_checks.mask(mask, "mask"), nested=True)[0] if len(ring) >= 3]
+
+
+def mask_to_polygon_groups(mask: ArrayLike) -> list[list[NDArray[np.int32]]]:
+    """Return `[outer, *holes]` for each component of an `(H, W)` mask.
+
+    Diagonal pixels connect, and an island within a hole is a component of its own. Rings are
+    `(K, 2)` int32 and run through foreground pixels, holes included. A speck too small to form
+    a ring (one pixel, or a straight line one pixel wide) repeats a vertex to make 3: it has no
+    area, but `polygon_to_mask` draws it.
+
+    Raises:
+        ValueError: For another shape, or fractions.
+
+    Examples:
+        >>> groups = mask_to_polygon_groups([[1, 1, 1], [1, 0, 1], [1, 1, 1]])
+        >>> [[len(ring) for ring in group] for group in groups]
+        [[4, 4]]
+    """
+    contours, parents = trace(_checks.mask(mask, "mask"), nested=False)
+    rings = [ring if len(ring) >= 3 else ring[[0, -1, -1]] for ring in contours]
+    groups = {place: [rings[place]] for place, parent in enumerate(parents) if parent < 0}
+    for ring, parent in zip(rings, parents, strict=True):
+        if parent >= 0:
+            groups[parent].append(ring)
+    return list(groups.values())
