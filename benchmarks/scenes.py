@@ -57,3 +57,67 @@ def masks(boxes, side):
     for mask, (cx, cy, width, height, angle) in zip(canvas, in_degrees(boxes), strict=True):
         cv2.ellipse(mask, ((cx, cy), (abs(width), abs(height)), angle), 1, -1)
     return canvas.astype(bool)
+
+
+def _line(count, step_x, step_y, angle=0.3):
+    steps = np.arange(count)[:, None] * [step_x, step_y]
+    return np.column_stack([steps, np.tile([40.0, 30.0, angle], (count, 1))])
+
+
+def _first_replaced(count, box):
+    return np.vstack([box, clusters(count)[1:]])
+
+
+def _covered(count):
+    side = 100 * np.sqrt(count / 10)
+    return _first_replaced(count, [side / 2, side / 2, 1.5 * side, 1.5 * side, 0.1])
+
+
+def _cross(count):
+    return np.vstack([_line(count // 2, 12, 0), _line(count - count // 2, 0, 9)])
+
+
+def _chain(count):
+    """Each box has an IoU of 1/3 with the next, and only touches the one after that."""
+    return _line(count, 20, 0, angle=0.0)
+
+
+# Layouts that defeat a simple sweep. Each gives boxes, scores and classes (or None).
+LAYOUTS = {
+    "one huge box": lambda n: (_covered(n), scores(n), None),
+    "row": lambda n: (_line(n, 12, 0), scores(n), None),
+    "column": lambda n: (_line(n, 0, 9), scores(n), None),
+    "row and column": lambda n: (_cross(n), scores(n), None),
+    "chain": lambda n: (_chain(n), np.linspace(1, 0, n), None),
+    "1,000 classes": lambda n: (clusters(n), scores(n), (scores(n, 1) * 1000).astype(int)),
+    "UTM": lambda n: (clusters(n) + np.array([5e5, 4e6, 0, 0, 0]), scores(n), None),
+    "outlier": lambda n: (_first_replaced(n, [1e9, 1e9, 40, 30, 0.3]), scores(n), None),
+}
+
+
+def detections(library, boxes, classes=None, seed=0):
+    """Oriented detections of geomkit or of supervision."""
+    classes = np.zeros(len(boxes), dtype=int) if classes is None else classes
+    data = {"xyxyxyxy": corners(boxes)}
+    return library.Detections(envelopes(boxes), None, scores(len(boxes), seed), classes, data=data)
+
+
+def two_views(count):
+    """Two jittered views of the same objects, as many to the area as Clusters has boxes."""
+    objects = scatter(count, side=100 * np.sqrt(count / 10))
+    return jitter(objects, 1), jitter(objects, 2)
+
+
+def validation_set(library, images, predictions, targets, classes):
+    """Half of the predictions, or all if that is too few, are jittered targets; the rest miss."""
+    found, wanted = [], []
+    for image in range(images):
+        rng = np.random.default_rng([image, 3])
+        truth, labels = scatter(targets, 2 * image), rng.integers(0, classes, targets)
+        source = np.arange(max(predictions // 2, min(targets, predictions))) % targets
+        misses = predictions - len(source)
+        guesses = np.vstack([jitter(truth[source], image), scatter(misses, 2 * image + 1)])
+        guessed = np.concatenate([labels[source], rng.integers(0, classes, misses)])
+        found.append(detections(library, guesses, guessed, image))
+        wanted.append(detections(library, truth, labels))
+    return found, wanted

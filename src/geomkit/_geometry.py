@@ -1,4 +1,7 @@
-"""Read shapes, scores and classes from a detections object: ours, or supervision's."""
+"""Read shapes, scores and classes from a detections object: ours, or supervision's.
+
+A field that is absent raises `missing`; one that is invalid raises as in `_checks`.
+"""
 
 from __future__ import annotations
 
@@ -52,11 +55,12 @@ def best_geometry(detections: DetectionsLike, *, masks: bool = True) -> MetricTa
     return MetricTarget.BOXES
 
 
-class MissingFieldError(ValueError):
-    """A detections object lacks a field that the call needs."""
-
-
-def geometry(detections: DetectionsLike, target: MetricTarget, name: str) -> Array:
+def geometry(
+    detections: DetectionsLike,
+    target: MetricTarget,
+    name: str,
+    missing: type[Exception] = ValueError,
+) -> Array:
     """Return the checked boxes, corners or masks. An object with no rows has all three."""
     label = f"{name}.{GEOMETRY_FIELD[target]}"
     if target is MetricTarget.BOXES:
@@ -65,7 +69,7 @@ def geometry(detections: DetectionsLike, target: MetricTarget, name: str) -> Arr
     value = detections.mask if is_mask else detections.data.get(ORIENTED_BOX_COORDINATES)
     if value is None and len(detections.xyxy):
         fix = "Set it" if is_mask else "Build it with `Detections.from_oriented_boxes`"
-        raise MissingFieldError(f"`{label}` is missing. {fix}, or measure boxes instead.")
+        raise missing(f"`{label}` is missing. {fix}, or measure boxes instead.")
     values = (_checks.masks if is_mask else _checks.corners)([] if value is None else value, label)
     _checks.same_length(len(values), label, len(detections.xyxy), f"{name}.xyxy")
     return values
@@ -78,17 +82,19 @@ def as_shapes(values: Array, target: MetricTarget) -> Shapes:
     return Boxes(values) if target is MetricTarget.BOXES else Quads(values)
 
 
-def confidence(detections: DetectionsLike, name: str) -> Array:
+def confidence(
+    detections: DetectionsLike, name: str, missing: type[Exception] = ValueError
+) -> Array:
     """Return the checked scores."""
     if detections.confidence is None:
-        raise MissingFieldError(f"`{name}.confidence` is None. Give each row a score.")
+        raise missing(f"`{name}.confidence` is None. Give each row a score.")
     return _checks.vector(detections.confidence, f"{name}.confidence", len(detections.xyxy))
 
 
-def classes(detections: DetectionsLike, name: str) -> Array:
+def classes(detections: DetectionsLike, name: str, missing: type[Exception] = ValueError) -> Array:
     """Return the checked class labels, which are numbers or text."""
     if detections.class_id is None:
-        raise MissingFieldError(
+        raise missing(
             f"`{name}.class_id` is None. Give each row a class, or pass `class_agnostic=True` "
             "where there is such an argument."
         )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from geomkit import _checks, _geometry
-from geomkit._geometry import DetectionsLike, MissingFieldError
+from geomkit._geometry import DetectionsLike
 from geomkit._overlap import envelopes, group_ids, overlapping, reaches
 from geomkit._pairs import Gate
 from geomkit._shapes import Shapes
@@ -17,6 +17,10 @@ from geomkit._types import Array, Bools, Floats, Ints
 from geomkit.options import MetricTarget, OverlapMetric
 
 Pairs = tuple[Ints, Ints, Floats]  # prediction, target, overlap
+
+
+class _MissingField(Exception):
+    """An image lacks what the metric needs."""
 
 
 class Reading(NamedTuple):
@@ -61,8 +65,11 @@ def read_images(
     for place, (one, other) in enumerate(zip(found, wanted, strict=True)):
         try:
             images.append(_read_image(one, other, place, reading))
-        except (MissingFieldError, KeyError) as problem:
-            images.append(type(problem)(*problem.args))  # its traceback would hold the masks
+        # Fresh exceptions, because a traceback would keep the masks alive.
+        except _MissingField as problem:
+            images.append(ValueError(*problem.args))
+        except KeyError as problem:
+            images.append(KeyError(*problem.args))
     return images
 
 
@@ -78,15 +85,17 @@ def _read_image(
     found: DetectionsLike, wanted: DetectionsLike, place: int, reading: Reading
 ) -> Image:
     name, other_name = f"predictions[{place}]", f"targets[{place}]"
-    values = _geometry.geometry(found, reading.target, name)
-    other_values = _geometry.geometry(wanted, reading.target, other_name)
+    values = _geometry.geometry(found, reading.target, name, _MissingField)
+    other_values = _geometry.geometry(wanted, reading.target, other_name, _MissingField)
     is_mask = reading.target is MetricTarget.MASKS
     has_score = found.confidence is not None or (len(values) and not reading.lenient)
     predictions = Rows(
         _class_ids(found, name, reading),
         None if is_mask else values.astype(np.float64),
         _areas(found, name) if reading.prediction_areas else None,
-        score=_geometry.confidence(found, name).astype(np.float64) if has_score else None,
+        score=_geometry.confidence(found, name, _MissingField).astype(np.float64)
+        if has_score
+        else None,
     )
     targets = Rows(
         _class_ids(wanted, other_name, reading),
@@ -118,7 +127,8 @@ def _class_ids(detections: DetectionsLike, name: str, reading: Reading) -> Ints:
     else:
         label = f"{name}.class_id"
         ids = _checks.whole(
-            _checks.numbers(_geometry.classes(detections, name), label, "biuf"), label
+            _checks.numbers(_geometry.classes(detections, name, _MissingField), label, "biuf"),
+            label,
         )
     if reading.class_mapping is None:
         return ids

@@ -79,10 +79,12 @@ class Table:
         return Bucket(found, wanted & ~self.targets.crowd & ~self.targets.ignore)
 
     def by_overlap(self, bucket: Bucket, thresholds: Array) -> Iterator[Matches]:
-        """Match by falling overlap, the bucket's own targets first."""
+        """Match the bucket's own targets by falling overlap, then the others as `by_score` does."""
         i, j, overlap = self._pairs
         overlap = overlap.astype(thresholds.dtype)
-        order = np.lexsort((j, i, -overlap, self.targets.crowd[j], ~bucket.targets[j]))
+        own = bucket.targets[j]
+        turn = np.where(own, -1, self.predictions.rank[i])
+        order = np.lexsort((np.where(own, j, -j), i, -overlap, turn))
         return self._match(order, bucket, thresholds)
 
     def by_score(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import lru_cache
+from itertools import accumulate, repeat
 
 import numpy as np
 
@@ -13,63 +14,69 @@ from geomkit._types import Array, Floats, Ints
 _FINE_STEP = 2.0**-14
 # Below this share of the outline's size, float32 cannot tell one step from the next.
 _FINEST_STEP = 2.0**-40
-# OpenCV sees pixel coordinates as they are. Others are moved and scaled to suit float32.
-_PIXEL_RANGE = (2.0**-20, 2.0**17)
-# The count does not always fall as the tolerance grows, so a search can pass the first step that
-# fits. It checks this many tolerances further back, over this share of the one that it found.
-_LOOK_BACK, _LOOK_BACK_SHARE = 8, 0.25
+# Outlines of another size are scaled to 1 first, because OpenCV works in float32.
+_ORDINARY_SIZES = (2.0**-20, 2.0**40)
 
 
 def by_steps(points: Array, budget: int, step: float) -> Ints:
     """Return the rows kept at the first multiple of `step` that fits the budget."""
-    import cv2
-
-    wide = points.astype(np.float64)
-    (left, top), (right, bottom) = wide.min(axis=0).tolist(), wide.max(axis=0).tolist()
-    size = max(right - left, bottom - top)
+    local = points - points.min(axis=0).astype(np.float64)
+    size = float(local.max())
     if size == 0:
         return np.arange(budget)
-    scale = 1.0
-    if size < _PIXEL_RANGE[0] or max(-left, -top, right, bottom) > min(_PIXEL_RANGE[1], size * 1e5):
-        wide, scale = (wide - wide[0]) / size, size
-    curve = wide.astype(np.float32)
+    if not _ORDINARY_SIZES[0] < size < _ORDINARY_SIZES[1]:
+        local, step, size = local / size, step / size, 1.0
+    curve = local.astype(np.float32, order="C")
 
-    @cache
-    def outline(epsilon: float) -> Array:
-        return cv2.approxPolyDP(curve, min(epsilon, 2 * size) / scale, True) if epsilon else curve
-
-    def first_fit(step: float) -> int:
-        too_fine, fits = 0, max(int(size / len(points) / step), 1)
-        while len(outline(fits * step)) > budget:
-            too_fine, fits = fits, fits * 2
-        while fits - too_fine > 1:
-            middle = (too_fine + fits) // 2
-            if len(outline(middle * step)) > budget:
-                too_fine = middle
-            else:
-                fits = middle
-        return fits
-
-    step = max(step, size * _FINEST_STEP)
-    steps = first_fit(step)
-    collapsed = len(outline(steps * step)) < 3
+    step = min(max(step, size * _FINEST_STEP), 2 * size)
+    before, fitting = _first_fit(curve, budget, step, size)
     is_normalised = size <= 1 and points.dtype.kind == "f"
-    if (collapsed and steps == 1) or (is_normalised and (collapsed or steps == 1)):
-        step = min(step, size * _FINE_STEP)
-        steps = first_fit(step)
-        if len(outline(steps * step)) < 3:
-            return most_significant(points, budget)
-    elif collapsed:
-        steps -= 1
-    return _rows_of(outline(steps * step), curve)
+    collapsed, at_once = len(fitting) < 3, before is curve
+    if (collapsed and at_once) or (is_normalised and (collapsed or at_once)):
+        fitting = _first_fit(curve, budget, min(step, size * _FINE_STEP), size)[1]
+        return _rows_of(fitting, curve) if len(fitting) >= 3 else most_significant(points, budget)
+    return _rows_of(before if collapsed else fitting, curve)
+
+
+def _first_fit(curve: Array, budget: int, step: float, size: float) -> tuple[Array, Array]:
+    """Search the step count. Return the last outline above the budget and the first within it."""
+    import cv2
+
+    sums = _running_sums(step)
+
+    def outline(steps: int) -> Array:
+        return cv2.approxPolyDP(curve, sums[steps] if steps < len(sums) else steps * step, True)
+
+    low, high = 0, max(int(size / len(curve) / step), 1)
+    before, fitting = curve, outline(high)
+    while len(fitting) > budget:
+        low, high = high, high * 2
+        before, fitting = fitting, outline(high)
+    while high - low > 1:
+        middle = (low + high) // 2
+        if len(attempt := outline(middle)) > budget:
+            low, before = middle, attempt
+        else:
+            high, fitting = middle, attempt
+    return before, fitting
+
+
+@lru_cache(maxsize=8)
+def _running_sums(step: float) -> list[float]:
+    """Return the first multiples of `step` with the rounding of repeated addition.
+
+    Pixel contours have vertices exactly 0.5 or 1 from a chord, so the last bit decides whether
+    they stay. These are the bits that give supervision's outlines.
+    """
+    return list(accumulate(repeat(step, 256), initial=0.0))
 
 
 def _rows_of(kept: Array, curve: Array) -> Ints:
     """Return where in `curve` the points `kept` are, following it where points repeat."""
-    everything = np.ascontiguousarray(curve).view(np.uint64).ravel().tolist() * 2
+    twice_round = curve.view(np.uint64).ravel().tolist() * 2
     rows, row = [], -1
     for point in kept.reshape(-1, 2).view(np.uint64).ravel().tolist():
-        row = everything.index(point, row + 1) % len(curve)
+        row = twice_round.index(point, row + 1) % len(curve)
         rows.append(row)
     return np.array(rows)
 

@@ -21,12 +21,8 @@ def is_inclusive(convention: object) -> bool:
 
 
 def crop(mask: Bools) -> tuple[Array, int, int]:
-    """Return the foreground's part of a checked mask as contiguous uint8, with its left and top.
-
-    It starts at even coordinates, because OpenCV numbers components by blocks of 2 x 2 pixels.
-    """
+    """Return the foreground's part of a checked mask as contiguous uint8, with its left and top."""
     left, top, right, bottom = _extent(mask)
-    left, top = left & ~1, top & ~1
     return np.ascontiguousarray(mask[top:bottom, left:right]).view(np.uint8), left, top
 
 
@@ -189,6 +185,8 @@ def filter_segments_by_distance(
 ) -> Bools:
     """Keep a mask's largest component, and those within a distance of it.
 
+    Among equally large components the leftmost counts as the largest, and then the topmost.
+
     Args:
         mask: `(H, W)`.
         absolute_distance: In pixels, included.
@@ -226,7 +224,8 @@ def filter_segments_by_distance(
     )
     if count <= 2:
         return whole.copy()
-    largest = 1 + stats[1:, cv2.CC_STAT_AREA].argmax()
+    lefts, tops, _, _, areas = stats[1:].T
+    largest = 1 + np.lexsort((tops, lefts, -areas))[0]
     if mode == "centroid":
         keep = np.hypot(*(centroids - centroids[largest]).T) <= limit
     else:

@@ -89,7 +89,14 @@ def rle_to_mask(rle: ArrayLike | str | bytes, resolution_wh: tuple[int, int]) ->
         )
     is_foreground = np.zeros(len(counts), dtype=bool)
     is_foreground[1::2] = True
-    return is_foreground.repeat(counts).reshape(width, height).T
+    mask = np.zeros((height, width), dtype=bool)
+    if size:
+        # Turning columns into rows is the slow part, so skip the blank ones at either side.
+        columns = is_foreground.repeat(counts).reshape(width, height)
+        trailing = int(counts[-1]) if len(counts) % 2 else 0
+        used = slice(int(counts[0]) // height, width - trailing // height)
+        mask[:, used] = columns[used].T
+    return mask
 
 
 def _compress(counts: Ints) -> str:

@@ -1,0 +1,63 @@
+import cv2
+import numpy as np
+import pytest
+import shapely
+from hypothesis import given
+from hypothesis import strategies as st
+
+import geomkit as gk
+from tests import generate
+from tests.conftest import oriented_labels
+
+
+@pytest.mark.parametrize(
+    ("clockwise", "iou", "corner"),
+    [(True, 0.280124, (35.179492, 35.669873)), (False, 0.011228, (30.179492, 55.669873))],
+)
+def test_sign_fixture(clockwise, iou, corner):
+    boxes = [[50, 50, 40, 10, 30], [60, 58, 20, 10, 0]]
+    quads = gk.cxcywhr_to_xyxyxyxy(boxes, degrees=True, clockwise=clockwise)
+    assert gk.oriented_box_iou_batch(quads, quads)[0, 1] == pytest.approx(iou, abs=1e-6)
+    assert quads[0, 0] == pytest.approx(corner, abs=1e-6)
+
+
+@given(generate.rngs)
+def test_agrees_with_opencv(rng):
+    cx, cy, width, height, angle = box = [*rng.uniform(1, 90, 4), rng.uniform(-400, 400)]
+    expected = np.roll(cv2.boxPoints(((cx, cy), (width, height), angle)), -1, axis=0)
+    np.testing.assert_allclose(gk.cxcywhr_to_xyxyxyxy([box], degrees=True)[0], expected, atol=1e-3)
+
+
+@given(generate.rngs, st.booleans(), st.booleans(), st.sampled_from([1e-90, 1, 1e90]))
+def test_round_trip_keeps_the_region(rng, degrees, clockwise, scale):
+    options, eighth = {"degrees": degrees, "clockwise": clockwise}, 45 if degrees else np.pi / 4
+    boxes = generate.angled(rng, 40)
+    boxes[:5, 2], boxes[3:8, 3], boxes[8:20, 2] = 0, 0, boxes[8:20, 3]
+    boxes[:, 4] = np.where(rng.random(40) < 0.5, rng.integers(-9, 9, 40), rng.uniform(-9, 9, 40))
+    quads = gk.cxcywhr_to_xyxyxyxy(boxes * [*[scale] * 4, eighth], **options)
+    result = gk.xyxyxyxy_to_cxcywhr(quads[:, rng.permutation(4)], **options)
+    assert ((-eighth <= result[:, 4]) & (result[:, 4] < eighth)).all()
+    distance = np.abs(gk.cxcywhr_to_xyxyxyxy(result, **options)[:, None] - quads[:, :, None]).sum(3)
+    assert max(distance.min(axis=1).max(), distance.min(axis=2).max()) < 1e-10 * scale
+
+
+@given(generate.rngs)
+def test_any_quad_gets_its_smallest_rectangle(rng):
+    quads = rng.uniform(0, 50, (20, 4, 2))
+    boxes = gk.xyxyxyxy_to_cxcywhr(quads)
+    points = shapely.multipoints(quads)
+    smallest = shapely.area(shapely.oriented_envelope(points))
+    np.testing.assert_allclose(boxes[:, 2] * boxes[:, 3], smallest, rtol=1e-9)
+    around = shapely.buffer(shapely.polygons(gk.cxcywhr_to_xyxyxyxy(boxes)), 1e-9)
+    assert shapely.covers(around, points).all()
+
+
+def test_real_labels_round_trip():
+    quads = np.vstack([quads for quads, _ in oriented_labels("pens_obb")])
+    again = gk.cxcywhr_to_xyxyxyxy(gk.xyxyxyxy_to_cxcywhr(quads))
+    assert gk.oriented_box_iou_aligned(quads, again).min() > 1 - 1e-6
+
+
+def test_negative_size_is_refused():
+    with pytest.raises(ValueError, match=r"`boxes` row 1 .* negative size"):
+        gk.cxcywhr_to_xyxyxyxy([[0, 0, 1, 1, -1], [0, 0, 1, -1, 0]])

@@ -1,0 +1,262 @@
+"""geomkit against supervision 0.34.1. The deliberate differences are in `test_migrating.py`."""
+
+import inspect
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import fields, is_dataclass
+from enum import Enum
+
+import numpy as np
+import pytest
+import supervision as sv  # never skipped: without it, nothing shows that geomkit is a drop-in
+import supervision.metrics
+from hypothesis import given
+from hypothesis import strategies as st
+from supervision.detection.shapes import boxes as sv_boxes
+
+import geomkit as gk
+from tests import generate
+from tests.contract import FUNCTIONS, METHODS
+
+ENUMS = [
+    "OverlapMetric",
+    "OverlapFilter",
+    "OverlapOn",
+    "Position",
+    "MetricTarget",
+    "AveragingMethod",
+]
+METRICS = ["Precision", "Recall", "F1Score", "MeanAverageRecall", "MeanAveragePrecision"]
+OTHER_METHODS = ["merge", "get_anchors_coordinates", "__setitem__"]
+SIGNATURES = [
+    *FUNCTIONS,
+    "match_detections",
+    "Point",
+    "Detections",
+    *(f"Detections.{name}" for name in [*METHODS, *OTHER_METHODS] if METHODS.get(name, True)),
+    *(
+        f"metrics.{name}{part}"
+        for name in METRICS
+        for part in (
+            "",
+            "Result",
+            ".update",
+            ".reset",
+            ".compute",
+            "Result.plot",
+            "Result.to_pandas",
+        )
+    ),
+]
+
+
+def find(library, path):
+    for home in (library, library.metrics, sv_boxes):
+        if hasattr(home, path.split(".")[0]) and (library is sv or home is gk):
+            for name in path.split("."):
+                home = getattr(home, name)
+            return home
+    raise AttributeError(path)
+
+
+def outcome(function, arguments):
+    try:
+        result = function(*arguments)
+    except Exception as error:
+        return error
+    return list(result) if isinstance(result, Iterator) else result
+
+
+def assert_same(ours, theirs):
+    if isinstance(theirs, Exception) or isinstance(ours, Exception):
+        assert type(ours) is type(theirs), (ours, theirs)
+    elif is_dataclass(theirs):
+        for field in fields(theirs):
+            assert_same(getattr(ours, field.name), getattr(theirs, field.name))
+    elif isinstance(theirs, dict):
+        assert ours.keys() == theirs.keys()
+        assert_same([ours[key] for key in theirs], list(theirs.values()))
+    elif isinstance(theirs, list | tuple):
+        assert type(ours) is type(theirs) and len(ours) == len(theirs)
+        for mine, other in zip(ours, theirs, strict=True):
+            assert_same(mine, other)
+    elif isinstance(theirs, np.ndarray):
+        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+        if theirs.dtype.kind == "f":  # supervision works in float32
+            np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=2e-5)
+        else:
+            assert (ours == theirs).all()
+    else:
+        assert isinstance(
+            ours, type(theirs.item() if isinstance(theirs, np.generic) else theirs) | type(theirs)
+        )
+        assert ours == pytest.approx(theirs)
+
+
+def test_the_peer_is_the_mirrored_version():
+    assert sv.__version__ == "0.34.1"
+    assert gk.config.ORIENTED_BOX_COORDINATES == sv.config.ORIENTED_BOX_COORDINATES
+    assert gk.config.CLASS_NAME_DATA_FIELD == sv.config.CLASS_NAME_DATA_FIELD
+
+
+def test_every_shared_name_is_compared():
+    shared = {name for name in gk.__all__ if hasattr(sv, name)}
+    assert shared - {*SIGNATURES, *ENUMS} == {"config", "metrics"}
+
+
+@pytest.mark.parametrize("path", SIGNATURES)
+def test_signature(path):
+    def parameters(library):
+        return [
+            (p.name, p.kind, p.default.name if isinstance(p.default, Enum) else repr(p.default))
+            for p in inspect.signature(find(library, path)).parameters.values()
+        ]
+
+    ours, theirs = parameters(gk), parameters(sv)
+    assert ours[: len(theirs)] == theirs
+    for _, kind, default in ours[len(theirs) :]:
+        assert kind is inspect.Parameter.KEYWORD_ONLY and "_empty" not in default
+
+
+@pytest.mark.parametrize("name", ENUMS)
+def test_enum(name):
+    ours, theirs = find(gk, name), find(sv, name)
+    assert not issubclass(ours, str)
+    assert {k: m.value for k, m in ours.__members__.items()} == {
+        k: m.value for k, m in theirs.__members__.items()
+    }
+    assert ours.list() == [member.value for member in theirs]
+    for member in theirs:
+        assert (
+            ours.from_value(member) is ours.from_value(member.value.swapcase()) is ours[member.name]
+        )
+    for bad in ("nonsense", 3, None):
+        with pytest.raises(ValueError, match="`value`"):
+            ours.from_value(bad)
+    assert gk.OverlapFilter("none") is gk.OverlapFilter.KEEP_ALL
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+@given(generate.rngs)
+def test_function(name, rng):
+    def identities(result):
+        inputs = [arguments[0], *(arguments[0] if isinstance(arguments[0], list) else [])]
+        return [result is value for value in inputs if isinstance(value, list | np.ndarray)]
+
+    arguments = FUNCTIONS[name](rng)
+    ours, theirs = (outcome(find(library, name), arguments) for library in (gk, sv))
+    assert_same(ours, theirs)
+    assert identities(ours) == identities(theirs)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("box_iou_batch", [np.ones((1, 4))] * 2 + ["giou"]),
+        ("box_iou_batch_with_jaccard", [[[0, 0, 1, 1]], [[0, 0, 1, 1]], []]),
+        ("mask_iou_batch", [np.ones((0, 2, 2)), np.ones((1, 2, 3))]),
+        ("mask_iou_batch", [np.ones((2, 2))] * 2),
+        ("oriented_box_iou_batch", [np.ones((1, 5))] * 2),
+        ("box_non_max_suppression", [np.ones((0, 5)), 1.5]),
+        ("box_non_max_merge", [np.ones((0, 5)), np.nan]),
+        ("box_soft_non_max_suppression", [np.ones((1, 5)), 0]),
+        ("oriented_box_non_max_suppression", [np.ones((2, 5)), np.ones((1, 4, 2))]),
+        ("oriented_box_non_max_merge", [np.ones((1, 7)), np.ones((1, 4, 2))]),
+        ("approximate_polygon", [np.ones((2, 2)), 1]),
+        ("approximate_polygon", [np.ones((2, 2)), -0.1]),
+        ("approximate_polygon", [np.ones((2, 2)), 0.5, 0]),
+        ("polygon_to_mask", [np.ones((3, 3)), (4, 4)]),
+        ("mask_to_xyxy", [np.ones((3, 3), bool)]),
+        ("mask_to_xyxy", [np.ones((1, 3, 3), bool), "closed"]),
+        ("xyxy_to_mask", [np.ones((1, 4)), (4, 4), "closed"]),
+        ("xyxyxyxy_to_xyxy", [np.ones((4, 2))]),
+        ("mask_to_rle", [np.ones((0, 3), bool)]),
+        ("rle_to_mask", [[1, 2], (2, 2)]),
+        ("contains_multiple_segments", [np.ones((3, 3), bool), 6]),
+        ("filter_segments_by_distance", [np.ones((3, 3), bool), None, None]),
+        ("get_polygon_center", [np.ones((0, 2))]),
+        ("Detections", [[[0, 0, 1, 1]]]),
+        ("Detections", [np.full((1, 4), np.nan)]),
+        ("Detections", [np.ones((1, 4)), np.ones((2, 3, 3), bool)]),
+        ("Detections", [np.ones((1, 4)), None, [0.5]]),
+        ("Detections", [np.ones((1, 4)), None, None, np.ones((1, 1))]),
+        ("Detections", [np.ones((1, 4)), None, None, None, None, {"a": (1,)}]),
+        ("Detections", [np.ones((1, 4)), None, None, None, None, {"a": [1, 2]}]),
+    ],
+)
+def test_both_raise_value_error(name, arguments):
+    assert [type(outcome(find(library, name), arguments)) for library in (gk, sv)] == [
+        ValueError
+    ] * 2
+
+
+def both(rng, geometry, count=None):
+    """The same detections in each library, now and then without scores or classes."""
+    given_fields = generate.fields(
+        rng, rng.choice([0, 7, 20]) if count is None else count, geometry
+    )
+    given_fields["xyxy"] = given_fields["xyxy"].astype(rng.choice(["f8", "f4", "i4"]))
+    given_fields["confidence"] = given_fields["confidence"].astype(rng.choice(["f8", "f4"]))
+    if rng.random() < 0.1:
+        del given_fields[rng.choice(["confidence", "class_id"])]
+    return [library.Detections(**deepcopy(given_fields)) for library in (gk, sv)]
+
+
+geometries = st.sampled_from(["boxes", "obb", "masks", "both"])
+
+
+@pytest.mark.parametrize("name", METHODS)
+@given(generate.rngs, geometries)
+def test_method(name, rng, geometry):
+    ours, theirs = pair = both(rng, geometry)
+    if METHODS[name] is None:
+        results = [getattr(detections, name) for detections in pair]
+    else:
+        arguments = METHODS[name](rng)
+        results = [outcome(getattr(detections, name), arguments) for detections in pair]
+    assert_same(*results)
+    assert (results[0] is ours) == (results[1] is theirs)
+    assert_same(ours, theirs)
+
+
+@given(generate.rngs, geometries, st.sampled_from(list(sv.Position)))
+def test_anchors(rng, geometry, anchor):
+    assert_same(*(outcome(d.get_anchors_coordinates, [anchor]) for d in both(rng, geometry)))
+
+
+@given(generate.rngs, st.lists(st.sampled_from(["boxes", "boxes", "both"]), max_size=3))
+def test_merge(rng, kinds):
+    pairs = [both(rng, kind) for kind in kinds]
+    ours, theirs = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    expected = outcome(sv.Detections.merge, [theirs])
+    assert_same(outcome(gk.Detections.merge, [ours]), expected)
+    assert_same(outcome(gk.Detections.merge, [theirs]), expected)
+
+
+@pytest.mark.parametrize("value", [[1, 2], [[1], [2, 3]], np.ones((2, 3)), [1], (1, 2), "ab"])
+def test_setitem(value):
+    pair = both(np.random.default_rng(0), "boxes", 2)
+    assert_same(*(outcome(detections.__setitem__, ["key", value]) for detections in pair))
+    assert_same(*pair)
+
+
+@given(generate.rngs, st.floats(-0.1, 1.1), st.booleans())
+def test_match_detections(rng, threshold, agnostic):
+    (a, their_a), (b, their_b) = both(rng, "obb"), both(rng, "obb")
+    expected = outcome(sv.match_detections, [their_a, their_b, threshold, agnostic])
+    assert_same(outcome(gk.match_detections, [a, b, threshold, agnostic]), expected)
+    assert_same(outcome(gk.match_detections, [their_a, their_b, threshold, agnostic]), expected)
+
+
+@pytest.mark.parametrize("name", METRICS)
+def test_metric_attributes(name):
+    """Their values on many scenes are compared in `test_metrics.py`."""
+    found = sv.Detections(**generate.fields(np.random.default_rng(0), 20))
+    ours, theirs = (
+        find(library, f"metrics.{name}")().update(found, found[:9]).compute()
+        for library in (gk, sv)
+    )
+    for attribute in (a for a in dir(theirs) if not a.startswith("_")):
+        mine, other = getattr(ours, attribute), getattr(theirs, attribute)
+        if isinstance(other, np.ndarray | float | tuple | bool):
+            assert_same(mine, other)

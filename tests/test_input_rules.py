@@ -1,0 +1,380 @@
+"""The input rules, run against every public function from one table."""
+
+import inspect
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
+from dataclasses import is_dataclass
+
+import numpy as np
+import pytest
+import supervision as sv
+
+import geomkit as gk
+from benchmarks import scenes
+from tests import generate
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+BOXES = np.array([[0, 0, 100, 90], [20, 10, 120, 100], [110, 105, 127, 127]])
+CORNERS = np.array([[[50, 0], [100, 50], [60, 90], [10, 40]], *gk.xyxy_to_polygons(BOXES[1:])])
+MASKS = gk.xyxy_to_mask(BOXES // 10, (13, 14))
+FIELDS = {"mask": MASKS, "confidence": np.array([3, 2, 1]), "class_id": np.array([0, 0, 1])}
+DETECTIONS = gk.Detections.from_oriented_boxes(CORNERS, **FIELDS)
+
+# One valid value for each kind of argument. Arrays hold whole numbers that fit every dtype.
+VALID = {
+    "box": BOXES[0],
+    "boxes": BOXES,
+    "corners": CORNERS,
+    "angled": np.column_stack([BOXES, [0, 1, 2]]),
+    "predictions": generate.predictions([3, 2, 1], [0, 0, 1], BOXES),
+    "polygon": np.array([[0, 0], [60, 2], [120, 0], [127, 100], [60, 127], [3, 100]]),
+    "polygons": list(CORNERS),
+    "masks": MASKS,
+    "mask": MASKS[0] ^ MASKS[1],
+    "vector": np.array([0, 1, 0]),
+    "offset": np.array([3, 100]),
+    "counts": np.array([2, 127, 53]),
+    "resolution": (13, 14),
+    "fraction": 0.3,
+    "fractions": [0.3],
+    "positive": 0.5,
+    "number": 2,
+    "metric": "ios",
+    "target": "obb",
+    "detections": DETECTIONS,
+}
+ARRAYS = [kind for kind, value in VALID.items() if isinstance(value, np.ndarray)]
+
+
+def scored(name):
+    def run(predictions, targets, metric_target, iou_thresholds):
+        metric = getattr(gk.metrics, name)(metric_target, iou_thresholds=iou_thresholds)
+        return str(metric.update(predictions, targets).compute())
+
+    return run
+
+
+# Each function's arguments in order, by kind. A dash leaves one at its default.
+TABLE = {
+    "box_iou": "box box metric",
+    "box_iou_batch": "boxes boxes metric",
+    "box_iou_batch_with_jaccard": "boxes boxes vector",
+    "box_iou_pairs": "boxes boxes metric fraction",
+    "mask_iou_batch": "masks masks metric number",
+    "oriented_box_iou_aligned": "corners corners metric",
+    "oriented_box_iou_batch": "corners corners metric",
+    "oriented_box_iou_pairs": "corners corners metric fraction",
+    **{
+        f"{kind}_{action}": f"predictions {shapes} {setting} metric"
+        for kind, shapes in [("box", ""), ("oriented_box", "corners"), ("mask", "masks")]
+        for action, setting in [
+            ("non_max_suppression", "fraction"),
+            ("non_max_merge", "fraction"),
+            ("soft_non_max_suppression", "positive"),
+        ]
+    },
+    "match_detections": "detections detections fraction - target",
+    "approximate_polygon": "polygon fraction positive",
+    "filter_polygons_by_area": "polygons number",
+    "merge_multi_segment": "polygons",
+    "get_polygon_center": "polygon",
+    "polygon_area": "polygon",
+    "polygon_to_xyxy": "polygon",
+    "polygon_to_mask": "polygon resolution",
+    "xyxy_to_mask": "boxes resolution",
+    "mask_to_polygons": "mask",
+    "mask_to_polygon_groups": "mask",
+    "mask_to_roi": "mask",
+    "mask_to_rle": "mask",
+    "rle_to_mask": "counts resolution",
+    "contains_holes": "mask",
+    "contains_multiple_segments": "mask",
+    "filter_segments_by_distance": "mask number",
+    "mask_to_xyxy": "masks",
+    "calculate_masks_centroids": "masks",
+    "move_masks": "masks offset resolution",
+    "cxcywhr_to_xyxyxyxy": "angled",
+    "xyxyxyxy_to_cxcywhr": "corners",
+    "xyxyxyxy_to_xyxy": "corners",
+    "move_oriented_boxes": "corners offset",
+    "move_boxes": "boxes offset",
+    "xywh_to_xyxy": "boxes",
+    "xyxy_to_xywh": "boxes",
+    "xcycwh_to_xyxy": "boxes",
+    "xyxy_to_xcycarh": "boxes",
+    "xyxy_to_polygons": "boxes",
+    "clip_boxes": "boxes resolution",
+    "pad_boxes": "boxes number number",
+    "scale_boxes": "boxes number",
+    "denormalize_boxes": "boxes resolution positive",
+    "Detections.from_oriented_boxes": "corners",
+    "Detections.with_nms": "fraction - metric",
+    "Detections.with_nmm": "fraction - metric",
+    "Detections.with_soft_nms": "positive - number metric",
+    "Detections.translate": "offset resolution",
+    "Detections.complement": "resolution",
+    **dict.fromkeys(
+        ["Precision", "Recall", "F1Score", "MeanAverageRecall", "MeanAveragePrecision"],
+        "detections detections target fractions",
+    ),
+}
+
+
+def function(name):
+    if name.startswith("Detections."):
+        return getattr(DETECTIONS, name.split(".")[1])
+    return getattr(gk, name) if hasattr(gk, name) else scored(name)
+
+
+def kinds(name):
+    named = zip(inspect.signature(function(name)).parameters, TABLE[name].split(), strict=False)
+    return {argument: kind for argument, kind in named if kind != "-"}
+
+
+def call(name, **changed):
+    return function(name)(
+        **{argument: VALID[kind] for argument, kind in kinds(name).items()} | changed
+    )
+
+
+def each(*wanted):
+    cases = [(n, a, kind) for n in TABLE for a, kind in kinds(n).items() if kind in wanted]
+    return pytest.mark.parametrize(("name", "argument", "kind"), cases)
+
+
+def numbers_in(result):
+    """Flatten any result to a list that `approx` can compare."""
+    if is_dataclass(result):
+        result = vars(result)
+    if isinstance(result, dict):
+        result = list(result.values())
+    if isinstance(result, list | tuple):
+        return [number for part in result for number in numbers_in(part)]
+    return [] if result is None else np.ravel(result).tolist()
+
+
+def refused(name, argument, value, then=""):
+    with pytest.raises((ValueError, TypeError)) as caught:
+        call(name, **{argument: value})
+    assert re.search(rf"`{argument}\b.*{then}", str(caught.value)), value
+
+
+class HasArray:
+    def __init__(self, values):
+        self.values = values
+
+    def __array__(self, dtype=None, copy=None):
+        return self.values
+
+
+def test_the_table_has_every_function():
+    functions = {name for name in gk.__all__ if inspect.isfunction(getattr(gk, name))}
+    assert functions - set(TABLE) == {"is_compressed_rle"}  # which takes anything
+
+
+@each(*ARRAYS)
+def test_any_container_and_dtype(name, argument, kind):
+    value, expected = VALID[kind], numbers_in(call(name))
+    frozen = value.astype(float)
+    frozen.flags.writeable = False
+    forms = [value.tolist(), tuple(value.tolist()), frozen, HasArray(frozen)]
+    forms += [
+        np.asfortranarray(value),
+        value.repeat(2, axis=-1)[..., ::2],
+        value[::-1].copy()[::-1],
+    ]
+    forms += [value.astype(dtype) for dtype in ("i1", "u1", ">i2", "u8", "f4", ">f8", "g", "O")]
+    for form in forms:
+        assert numbers_in(call(name, **{argument: form})) == pytest.approx(expected, rel=1e-6)
+    assert numbers_in(call(name, **{argument: value.astype("f2")})) == pytest.approx(expected, 1e-3)
+
+
+@pytest.mark.parametrize("name", TABLE)
+def test_inputs_are_unchanged(name):
+    arguments = {
+        a: VALID[k].astype(float) if k in ARRAYS else VALID[k] for a, k in kinds(name).items()
+    }
+    before = numbers_in(deepcopy([arguments, DETECTIONS]))
+    function(name)(**arguments)
+    assert numbers_in([arguments, DETECTIONS]) == before
+
+
+@each("corners")
+def test_corner_forms(name, argument, kind):
+    expected = numbers_in(call(name))
+    assert numbers_in(call(name, **{argument: CORNERS.reshape(-1, 8)})) == expected
+    refused(name, argument, VALID["angled"], "cxcywhr_to_xyxyxyxy")
+    if name not in ("move_oriented_boxes", "Detections.from_oriented_boxes"):  # they keep the order
+        for order in ([2, 3, 0, 1], [3, 2, 1, 0], [0, 1, 3, 2], [0, 2, 1, 3]):
+            assert numbers_in(call(name, **{argument: CORNERS[:, order]})) == pytest.approx(
+                expected
+            )
+
+
+@each("masks", "mask")
+def test_mask_values(name, argument, kind):
+    assert numbers_in(call(name, **{argument: VALID[kind] * np.uint8(255)})) == numbers_in(
+        call(name)
+    )
+    refused(name, argument, VALID[kind] * 0.5, "Threshold")
+
+
+@each("polygon")
+def test_opencv_contours(name, argument, kind):
+    assert numbers_in(call(name, **{argument: VALID[kind][:, None]})) == numbers_in(call(name))
+
+
+@each("detections")
+def test_detections_are_read_by_their_attributes(name, argument, kind):
+    theirs = sv.Detections(**vars(DETECTIONS))
+    assert numbers_in(call(name, **{argument: theirs})) == numbers_in(call(name))
+    for value in (BOXES, None, "text"):
+        refused(name, argument, value, "Detections")
+    broken = DETECTIONS[:]
+    broken["xyxyxyxy"] = CORNERS * [[[1]], [[np.nan]], [[1]]]
+    refused(name, argument, broken, "row 1")
+
+
+PER_ROW = ("boxes", "corners", "angled", "predictions", "masks", "vector", "polygons")
+
+
+@pytest.mark.parametrize("name", [name for name in TABLE if set(kinds(name).values()) & {*PER_ROW}])
+def test_no_rows(name):
+    rowwise = {argument: kind for argument, kind in kinds(name).items() if kind in PER_ROW}
+    full = call(name)
+    for empty in ({a: VALID[k][:0] for a, k in rowwise.items()}, dict.fromkeys(rowwise, [])):
+        result = call(name, **empty)
+        assert type(result) is type(full)
+        assert numbers_in(result) == []
+        if isinstance(full, np.ndarray) and name != "move_oriented_boxes":
+            assert result.ndim == full.ndim
+
+
+@each(*ARRAYS)
+def test_bad_arrays(name, argument, kind):
+    value = VALID[kind]
+    for bad in (np.nan, np.inf, -np.inf):
+        damaged = value.astype(float)
+        damaged[1:] = bad
+        refused(name, argument, damaged, "row 0" if kind == "box" else "row 1")
+    ragged = [*value.tolist()[:-1], [[1], [1, 2]]]
+    for bad in (value[None, None], 5, "text", value.astype(str), value * 1j, ragged, {"a": 1}):
+        if not (kind == "offset" and bad is not ragged and np.ndim(bad) == 3):
+            refused(name, argument, bad)
+    if kind in ("boxes", "corners", "angled", "polygon", "box"):
+        for bad in (value[..., :-1], value * 1e200, value * 1e-200):
+            refused(name, argument, bad)
+
+
+@each("polygons")
+def test_bad_lists_of_polygons(name, argument, kind):
+    for bad in ([[0, 0], [np.nan, 1]], np.ones((3, 3)), "text", None):
+        refused(name, argument, [CORNERS[0], bad], r"\[1\]")
+    refused(name, argument, 5)
+
+
+@pytest.mark.parametrize(
+    ("name", "argument"),
+    [
+        ("oriented_box_iou_aligned", "b"),
+        ("box_iou_batch_with_jaccard", "is_crowd"),
+        *((n, "predictions") for n in TABLE if re.match("(mask|oriented_box)_.*non_max", n)),
+    ],
+)
+def test_unequal_lengths(name, argument):
+    refused(name, argument, VALID[kinds(name)[argument]][:2])
+
+
+@each("fraction", "fractions", "positive", "number", "metric", "target", "resolution")
+def test_bad_settings(name, argument, kind):
+    out_of_range = {
+        "fraction": [-0.1, 1.1, None],
+        "fractions": [[], [0.5, 1.1]],
+        "positive": [0, -1, np.inf],
+        "resolution": [(-1, 5), (5, np.nan), (1, 2, 3), (10**400, 1), None],
+    }
+    for bad in (np.nan, "text", [[1, 2, 3]], *out_of_range.get(kind, [])):
+        refused(name, argument, bad)
+
+
+@pytest.mark.parametrize("scale", [1e-100, 1e-30, 1e30, 1e100])
+@pytest.mark.parametrize(
+    "name", [n for n in TABLE if re.match("(oriented_)?box_(iou|non|soft)", n)]
+)
+def test_overlap_does_not_depend_on_scale(name, scale):
+    factors = dict.fromkeys(["box", "boxes", "corners"], scale) | {
+        "predictions": [scale] * 4 + [1, 1]
+    }
+    scaled = {
+        a: VALID[kind] * np.array(factors[kind])
+        for a, kind in kinds(name).items()
+        if kind in factors
+    }
+    assert numbers_in(call(name, **scaled)) == pytest.approx(numbers_in(call(name)), abs=1e-13)
+
+
+def test_results_too_large_for_their_dtype_are_refused():
+    for dtype, large in [("f2", 60_000), ("f4", 3e38), ("i8", 2**63 - 1), ("u8", 2**64 - 1)]:
+        with pytest.raises(ValueError, match=r"`xywh` row 1.*Pass float"):
+            gk.xywh_to_xyxy(np.array([[0] * 4, [large] * 4], dtype))
+
+
+def test_threads_agree():
+    quads, scores = scenes.corners(scenes.clusters(3000)), scenes.scores(3000)
+    found = gk.Detections.from_oriented_boxes(quads, confidence=scores, class_id=[0] * 3000)
+
+    def job(_):
+        merged = found.with_nmm()
+        small = [call(name) for name in TABLE]
+        return numbers_in(
+            [gk.oriented_box_iou_pairs(quads), merged, gk.match_detections(found, merged), small]
+        )
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(job, range(8))) == [job(0)] * 8
+
+
+OVERSIZED = """
+import resource
+import numpy as np
+import geomkit as gk
+
+resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9, 2 * 10**9))
+n, huge = 200_000, (10**6, 10**6)
+boxes, one = np.tile([0, 0, 1, 1], (n, 1)), np.ones((1, 2, 2), bool)
+for attempt in (
+    lambda: gk.box_iou_batch(boxes, boxes),
+    lambda: gk.box_iou_batch_with_jaccard(boxes, boxes, np.zeros(n)),
+    lambda: gk.oriented_box_iou_batch(*[gk.xyxy_to_polygons(boxes)] * 2),
+    lambda: gk.mask_iou_batch(*[one.repeat(n, axis=0)] * 2),
+    lambda: gk.polygon_to_mask([[0, 0], [1, 0], [0, 1]], huge),
+    lambda: gk.xyxy_to_mask(boxes[:1], huge),
+    lambda: gk.xyxy_to_mask(boxes, (4000, 4000)),
+    lambda: gk.move_masks(one, (0, 0), huge),
+    lambda: gk.Detections(boxes).complement(huge),
+    lambda: gk.rle_to_mask([10**12], huge),
+):
+    try:
+        attempt()
+    except ValueError as error:
+        print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's address space limit")
+def test_oversized_requests_are_refused_within_2_gb(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # each thread reserves address space
+    run = subprocess.run([sys.executable, "-c", OVERSIZED], capture_output=True, text=True)
+    assert len(run.stdout.splitlines()) == 10, run.stderr
+    for line in run.stdout.splitlines():
+        assert re.search(r"limit.*(_pairs|match_detections|tiles)", line)
+
+
+def test_too_many_pairs_are_refused(monkeypatch):
+    monkeypatch.setattr("geomkit._overlap.MAX_PAIRS", 1000)
+    with pytest.raises(ValueError, match="min_overlap"):
+        gk.oriented_box_iou_pairs(scenes.corners(scenes.pile(300)))

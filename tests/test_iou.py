@@ -1,0 +1,195 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
+from pycocotools import mask as coco_mask
+
+import geomkit as gk
+from benchmarks import baselines, scenes
+from benchmarks.families import FAMILIES
+from geomkit import _bitmasks, _clip, _quads
+from tests import generate, oracles
+from tests.conftest import oriented_labels
+
+CASES = json.loads((Path(__file__).parent / "cases/oriented_iou.json").read_text())["cases"]
+ENGINES = ["numpy", "opencv"]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_kernel_against_rational_arithmetic(family):
+    a, b = FAMILIES[family](150)
+    exact = [oracles.quad_overlap(p, q) for p, q in zip(a, b, strict=True)]
+    assert np.mean(np.array(exact) > 0) > 0.5
+    tolerance = 1e-10 if family.startswith("thin") else 1e-12
+    assert np.abs(gk.oriented_box_iou_aligned(a, b) - exact).max() <= tolerance
+    assert np.abs(gk.oriented_box_iou_batch(a, b).diagonal() - exact).max() <= tolerance
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+def test_known_hard_cases(case):
+    for a, b in [(case["a"], case["b"]), (case["b"], case["a"])]:
+        assert oracles.quad_overlap(a, b) == case["iou"]
+        iou = gk.oriented_box_iou_batch([a], [b])[0, 0]
+        assert iou == pytest.approx(case["iou"], abs=0 if case["iou"] in (0, 1) else 1e-9)
+        assert gk.oriented_box_iou_batch([a], [b], "ios") == pytest.approx(case["ios"], abs=1e-6)
+        for metric in gk.OverlapMetric:
+            assert 0 <= gk.oriented_box_iou_batch([a], [b], metric, engine="opencv") <= 1
+
+
+@given(generate.rngs, generate.metrics)
+def test_any_four_lattice_points(rng, metric):
+    """Concave, crossing, flat and touching quads. Simple fractions come out to the last bit."""
+    a, b = rng.integers(0, 6, (2, 20, 4, 2))
+    exact = np.array([oracles.quad_overlap(p, q, metric) for p, q in zip(a, b, strict=True)])
+    found = gk.oriented_box_iou_aligned(a, b, metric)
+    np.testing.assert_allclose(found, exact, atol=1e-13, rtol=0)
+    simple = np.isin(exact, [*np.arange(21) / 20, 1 / 3, 2 / 3])
+    assert (found[simple] == exact[simple]).all()
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_example_that_rasterizing_gets_wrong(engine):
+    a, b = (
+        np.array([[[1, 0], [0, 1], [3, 4], [4, 3]]]),
+        np.array([[[1, 1], [2, 0], [4, 2], [3, 3]]]),
+    )
+    assert gk.oriented_box_iou_batch(a, b, engine=engine) == pytest.approx(0.25, abs=1e-7)
+    assert baselines.rasterized(a, b) == pytest.approx(0.357, abs=0.001)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("count", [3, 40, 600])
+def test_self_comparison(engine, count):
+    quads = scenes.corners(scenes.scatter(count, side=20 * count**0.5))
+    result = gk.oriented_box_iou_batch(quads, quads, engine=engine)
+    assert (result == result.T).all() and (result.diagonal() == 1).all()
+    tolerance = 1e-12 if engine == "numpy" else 1e-4
+    np.testing.assert_allclose(result, baselines.shapely_tree(quads, quads), atol=tolerance, rtol=0)
+
+
+def test_opencv_sees_only_strictly_convex_quads(monkeypatch):
+    import cv2
+
+    seen, real = [], cv2.intersectConvexConvex
+    monkeypatch.setattr(cv2, "intersectConvexConvex", lambda p, q: seen.append(q) or real(p, q))
+    square, dart, triangle = (
+        [0, 0, 4, 0, 4, 4, 0, 4],
+        [0, 0, 4, 0, 1, 1, 0, 4],
+        [0, 0, 4, 0, 0, 4, 0, 4],
+    )
+    result = gk.oriented_box_iou_batch([square], [square, dart, triangle], engine="opencv")
+    assert result.tolist() == [[1, 0.25, 0.5]]
+    assert [quad.ravel().tolist() for quad in seen] == [square]
+
+
+@given(generate.rngs, generate.metrics, st.integers(-100, 100))
+def test_invariances(rng, metric, exponent):
+    a, b = (np.round(generate.quads(rng, 12) * 64) / 64 for _ in "ab")
+    base = gk.oriented_box_iou_batch(a, b, metric)
+    assert ((base >= 0) & (base <= 1)).all()
+    same = [
+        gk.oriented_box_iou_batch(b, a, metric).T,
+        gk.oriented_box_iou_batch(a[:, rng.permutation(4)], b[:, rng.permutation(4)], metric),
+        gk.oriented_box_iou_batch(a + [2**40, -(2**30)], b + [2**40, -(2**30)], metric),
+        gk.oriented_box_iou_batch(a * 10.0**exponent, b * 10.0**exponent, metric),
+        gk.oriented_box_iou_batch(a[..., ::-1], b[..., ::-1], metric),
+    ]
+    np.testing.assert_allclose(same, [base] * len(same), atol=1e-13, rtol=0)
+
+
+@given(st.lists(st.floats(-1e100, 1e100), min_size=16, max_size=16), generate.metrics)
+def test_extreme_floats_stay_in_range(values, metric):
+    quads = np.vstack([np.reshape(values, (2, 4, 2)), [[[0, 0], [1, 0], [1, 1], [0, 1]]]])
+    for engine in ENGINES:
+        result = gk.oriented_box_iou_batch(quads, quads.copy(), metric, engine=engine)
+        assert ((result >= 0) & (result <= 1)).all()
+
+
+@given(generate.rngs)
+def test_gated_equals_ungated(rng):
+    table, _, _, area = _quads.survey(quads := generate.quads(rng, 40, 300))
+    i, j = np.indices((40, 40)).reshape(2, -1)
+    shared = _clip.intersection(table[i], table[j])[0]
+    ungated = (shared / (area[i] + area[j] - shared)).reshape(40, 40)
+    np.testing.assert_allclose(gk.oriented_box_iou_batch(quads, quads), ungated, atol=1e-13, rtol=0)
+
+
+def test_a_pair_does_not_depend_on_its_batch():
+    a, b = scenes.corners(scenes.crowd(5000)), scenes.corners(scenes.crowd(5000, seed=1))
+    alone = [gk.oriented_box_iou_aligned(a[k : k + 1], b[k : k + 1])[0] for k in range(200)]
+    assert gk.oriented_box_iou_aligned(a, b)[:200].tolist() == alone
+
+
+def test_numpy_settings_are_left_alone():
+    before, quads = np.getbufsize(), scenes.corners(scenes.crowd())
+    gk.oriented_box_iou_batch(quads, quads)
+    assert np.getbufsize() == before
+
+
+@pytest.mark.parametrize(
+    ("name", "pairs", "total", "largest"),
+    [
+        ("wedtect_obb", 166, 8.798653841, 0.342183702),
+        ("pklot_obb", 92, 2.014392270, 0.104526616),
+        ("pens_obb", 0, 0, 0),
+    ],
+)
+def test_real_labels_give_shapelys_figures(name, pairs, total, largest):
+    images = [quads for quads, _ in oriented_labels(name)]
+    dense = [gk.oriented_box_iou_batch(q, q)[np.triu_indices(len(q), 1)] for q in images]
+    for values in map(np.concatenate, [dense, [gk.oriented_box_iou_pairs(q)[2] for q in images]]):
+        assert (values > 1e-9).sum() == pairs
+        assert [values.sum(), values.max(initial=0)] == pytest.approx([total, largest], abs=1e-9)
+
+
+@pytest.mark.usefixtures("every_path")
+class TestAgainstNaiveLoops:
+    @given(generate.rngs, generate.metrics, st.sampled_from([4, 40]))
+    def test_boxes(self, rng, metric, side):
+        a, b = generate.lattice_boxes(rng, 14, side), generate.lattice_boxes(rng, 9, side)
+        a[0] = a[0, [2, 3, 0, 1]]
+        exact = oracles.matrix(oracles.box_overlap, a, b, metric)
+        assert (gk.box_iou_batch(a, b, metric) == exact.astype(np.float32)).all()
+        assert [gk.box_iou(box, b[0], metric) for box in a] == exact[:, 0].tolist()
+        exact = oracles.matrix(oracles.box_overlap, a, a, metric)
+        assert (gk.box_iou_batch(a, a, metric) == exact.astype(np.float32)).all()
+
+    @given(generate.rngs, generate.metrics, st.integers(1, 200), st.floats(0, 1))
+    def test_masks(self, rng, metric, width, density):
+        a, b = rng.random((2, 5, 7, width)) < density
+        a[:, :, : width // 2], b[0], b[1, :3] = False, False, False
+        exact = oracles.matrix(oracles.mask_overlap, a, b, metric)
+        assert (gk.mask_iou_batch(a, np.asfortranarray(b), metric) == exact).all()
+
+    @pytest.mark.parametrize("kind", ["boxes", "quads"])
+    @given(generate.rngs, generate.metrics, generate.thresholds, st.booleans())
+    def test_sparse_pairs(self, kind, rng, metric, floor, alone):
+        make, oracle, pairs = {
+            "boxes": (generate.lattice_boxes, oracles.box_overlap, gk.box_iou_pairs),
+            "quads": (generate.lattice_quads, oracles.quad_overlap, gk.oriented_box_iou_pairs),
+        }[kind]
+        a, b = make(rng, 8), make(rng, 5)
+        exact = oracles.matrix(oracle, a, a if alone else b, metric)
+        exact = (np.triu(exact, 1) if alone else exact) * (exact >= floor)
+        rows, cols, values = pairs(a, None if alone else b, metric, min_overlap=floor)
+        assert np.array_equal([rows, cols], exact.nonzero())
+        sparse = scipy.sparse.coo_array((values, (rows, cols)), shape=exact.shape)
+        np.testing.assert_allclose(sparse.toarray(), exact, atol=1e-14)
+
+
+@given(generate.rngs)
+def test_jaccard_equals_pycocotools(rng):
+    true, detected, crowd = rng.uniform(1, 30, (6, 4)), rng.uniform(1, 30, (4, 4)), [0, 1] * 3
+    found = gk.box_iou_batch_with_jaccard(true, detected, crowd)
+    np.testing.assert_allclose(found, coco_mask.iou(detected, true, crowd), atol=1e-14)
+
+
+def test_bit_counts_without_numpy_2(monkeypatch):
+    monkeypatch.delattr(np, "bitwise_count", raising=False)
+    words = np.random.default_rng(0).integers(0, 2**64, 500, dtype=np.uint64)
+    words[:2] = 0, 2**64 - 1
+    assert _bitmasks.count_bits(words).tolist() == [word.bit_count() for word in words.tolist()]

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import geomkit as gk
+from benchmarks import scenes
+from tests import generate, oracles
+from tests.conftest import oriented_labels
+
+pytestmark = pytest.mark.usefixtures("every_path")
+
+
+@pytest.mark.parametrize("target", gk.MetricTarget)
+@given(generate.rngs, generate.thresholds, st.booleans())
+def test_equals_the_naive_loop_on_ties(target, rng, threshold, agnostic):
+    def side():
+        count, seed = int(rng.integers(0, 25)), int(rng.integers(2**32))
+        xyxy, quads, masks = (
+            make(np.random.default_rng(seed), count)
+            for make in (generate.lattice_boxes, generate.lattice_quads, generate.lattice_masks)
+        )
+        return gk.Detections(xyxy, masks, None, rng.integers(0, 2, count), data={"xyxyxyxy": quads})
+
+    a, b = side(), side()
+    overlaps = oracles.matrix(oracles.box_overlap, a.xyxy, b.xyxy)
+    expected = oracles.match(
+        overlaps, a.class_id * (not agnostic), b.class_id * (not agnostic), threshold
+    )
+    pairs, only_a, only_b = gk.match_detections(a, b, threshold, agnostic, metric_target=target)
+    assert pairs.tolist() == expected
+    assert only_a.tolist() == sorted(set(range(len(a))) - set(pairs[:, 0]))
+    assert only_b.tolist() == sorted(set(range(len(b))) - set(pairs[:, 1]))
+
+
+def test_a_chain_of_ever_worse_pairs():
+    left = np.cumsum(np.linspace(1, 4, 4000))
+    boxes = np.column_stack([left, np.zeros(4000), left + 5, np.ones(4000)])
+    pairs = gk.match_detections(gk.Detections(boxes[::2]), gk.Detections(boxes[1::2]), 0.1, True)[0]
+    assert pairs.tolist() == [[row, row] for row in range(2000)]
+
+
+def test_recovers_the_order_of_shuffled_parking_spaces():
+    rng = np.random.default_rng(0)
+    for quads, classes in oriented_labels("pklot_obb"):
+        order = rng.permutation(len(quads))
+        moved = scenes.corners(scenes.jitter(gk.xyxyxyxy_to_cxcywhr(quads)))[order]
+        a = gk.Detections.from_oriented_boxes(quads, class_id=classes)
+        b = gk.Detections.from_oriented_boxes(moved, class_id=classes[order])
+        pairs, only_a, only_b = gk.match_detections(a, b, 0.3, metric_target="obb")
+        assert len(only_a) == len(only_b) == 0
+        assert (order[pairs[:, 1]] == pairs[:, 0]).all()
+
+
+@pytest.mark.parametrize(("target", "field"), [("obb", "xyxyxyxy"), ("masks", "mask")])
+def test_missing_geometry_is_refused(target, field):
+    plain = gk.Detections(np.ones((1, 4)))
+    with pytest.raises(ValueError, match=f"detections_b.*{field}.*missing"):
+        gk.match_detections(gk.Detections.empty(), plain, 0.5, True, metric_target=target)

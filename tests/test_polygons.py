@@ -1,0 +1,211 @@
+from fractions import Fraction
+from itertools import combinations
+
+import numpy as np
+import pytest
+import shapely
+import supervision as sv
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.spatial import cKDTree
+from scipy.spatial.distance import cdist
+
+import geomkit as gk
+from tests import generate
+
+SQUARE = np.array([[0, 0], [2, 0], [2, 2], [0, 2]])
+
+
+def own_vertices(result, polygon):
+    return set(map(tuple, result.tolist())) <= set(map(tuple, polygon.tolist()))
+
+
+def perimeter(ring):
+    return np.hypot(*(ring - np.roll(ring, 1, axis=0)).T).sum()
+
+
+@given(generate.rngs, st.sampled_from([0, 4e6, 1e10]))
+def test_area_is_accurate_anywhere(rng, offset):
+    polygon = generate.outline(rng, 20, 3) + offset
+    x, y = ([Fraction(value) for value in axis] for axis in polygon.T)
+    exact = abs(sum(x[k - 1] * y[k] - x[k] * y[k - 1] for k in range(20))) / 2
+    assert gk.polygon_area(polygon) == pytest.approx(float(exact), rel=1e-14)
+
+
+def test_filter_takes_mixed_layouts_and_includes_its_bounds():
+    polygons = [SQUARE, [], SQUARE[:2], SQUARE[:, None] * 2, (SQUARE * 100).astype(np.uint8)]
+    for low, high, rows in [(4, 16, [0, 3]), (None, 0, [1, 2]), (40_000, None, [4]), (5, 1, [])]:
+        kept = gk.filter_polygons_by_area(polygons, low, high)
+        assert list(map(id, kept)) == [id(polygons[row]) for row in rows]
+    with pytest.raises(ValueError, match=r"`polygons\[1\]` row 2"):
+        gk.filter_polygons_by_area([SQUARE, [[0, 0], [1, 0], [np.nan, 1]]], 0)
+
+
+@pytest.mark.parametrize("percentage", [0.2, 0.5, 0.75, 0.9])
+def test_real_outlines_simplify_as_in_supervision(coco_objects, coco_masks, percentage):
+    drawn = [part for parts in coco_objects for part in parts]
+    traced = [ring for mask in coco_masks for ring in gk.mask_to_polygons(mask)]
+    for outlines in (drawn, traced):
+        results = [[lib.approximate_polygon(o, percentage) for lib in (gk, sv)] for o in outlines]
+        # supervision rounds the vertices that it keeps to float32.
+        same = [a.shape == b.shape and np.allclose(a, b, atol=1e-4, rtol=0) for a, b in results]
+        assert np.mean(same) >= 0.99
+
+
+def test_real_objects_merge_filter_and_simplify(coco_objects):
+    several = [parts for parts in coco_objects if len(parts) > 1]
+    assert len(several) == 75
+    for parts in several:
+        assert np.array_equal(gk.merge_multi_segment(parts), sv.merge_multi_segment(parts))
+    for scale in (1, 1 / 640):
+        rings = [gk.merge_multi_segment(parts) * scale for parts in coco_objects]
+        kept = gk.filter_polygons_by_area(rings, 100 * scale**2)
+        expected = [ring for ring in rings if shapely.Polygon(ring).area >= 100 * scale**2]
+        assert list(map(id, kept)) == list(map(id, expected))
+        for ring in rings:
+            budget = max(len(ring) // 2, 3)
+            stepped, exact = (gk.approximate_polygon(ring, 0.5, step) for step in (0.05, None))
+            assert own_vertices(stepped, ring) and own_vertices(exact, ring)
+            assert len(exact) == budget
+            assert 3 <= len(stepped) <= (len(ring) if scale == 1 else budget)
+
+
+@pytest.mark.parametrize("radius", [1e-100, 1e-9, 0.03, 0.4, 100, 1e7, 1e100])
+@pytest.mark.parametrize("step", [5e-324, 1e-9, 0.05, 1e300])
+def test_any_scale_and_step_meets_the_budget(radius, step):
+    circle = generate.circle(100, radius)
+    result = gk.approximate_polygon(circle, 0.5, step)
+    assert 25 <= len(result) <= 50 and own_vertices(result, circle)
+
+
+def test_map_coordinates_simplify_like_pixels():
+    polygon = np.round(generate.outline(np.random.default_rng(0), 80, 10) * 64) / 64
+    moved = gk.approximate_polygon(polygon + 4e6, 0.5) - 4e6
+    assert moved.tolist() == gk.approximate_polygon(polygon, 0.5).tolist()
+
+
+@given(generate.rngs, st.integers(4, 200), st.floats(0, 0.99), st.integers(-90, 90))
+def test_scale_free_keeps_exactly_the_budget(rng, count, percentage, exponent):
+    polygon, scale = generate.outline(rng, count), 10.0**exponent
+    result = gk.approximate_polygon(polygon, percentage, None)
+    assert len(result) == max(int(count * (1 - percentage)), 3)
+    assert (polygon[np.isin(polygon[:, 0], result[:, 0])] == result).all()
+    assert (gk.approximate_polygon(polygon * scale, percentage, None) == result * scale).all()
+
+
+@pytest.mark.parametrize("start", [0, 7, 33])
+def test_scale_free_keeps_the_corners(start):
+    corners = np.array([[0, 0], [90, 0], [90, 40], [50, 30], [0, 70]])
+    edges = zip(corners, np.roll(corners, -1, axis=0), strict=True)
+    polygon = np.vstack([np.linspace(a, b, 20, endpoint=False) for a, b in edges])
+    result = gk.approximate_polygon(np.roll(polygon, start, axis=0), 0.945, None)
+    assert sorted(result.tolist()) == sorted(corners.tolist())
+
+
+@pytest.mark.parametrize("step", [0.05, None])
+def test_degenerate_outlines_meet_the_budget(step):
+    for polygon in (np.zeros((40, 2)), np.arange(80).reshape(40, 2), np.tile(SQUARE[:2], (20, 1))):
+        result = gk.approximate_polygon(polygon, 0.5, step)
+        assert 3 <= len(result) <= 20 and own_vertices(result, polygon)
+
+
+@pytest.mark.parametrize("layout", ["apart", "concentric", "lattice"])
+def test_large_parts_are_bridged_at_their_closest_vertices(layout):
+    rng = np.random.default_rng(0)
+    a = generate.circle(20_000, 1000) + rng.normal(0, 0.01, (20_000, 2))
+    b = a[::-1] * 0.5 + (3000 if layout == "apart" else 0)
+    if layout == "lattice":
+        a, b = rng.integers(0, 60, (2, 3000, 2)) * 2 + [[[0, 0]], [[1, 1]]]
+    ring = gk.merge_multi_segment([a, b])
+    distances = cKDTree(b).query(a)[0]
+    assert len(ring) == len(a) + len(b) + 2
+    assert (ring[0] == a[distances.argmin()]).all()
+    assert (ring[len(a) + 1] == b[cdist(ring[:1], b).argmin()]).all()
+
+
+@pytest.mark.parametrize(
+    ("segments", "message"),
+    [
+        (np.zeros((2, 4, 2)), "one array"),
+        ([SQUARE, []], r"segments\[1\]"),
+        ([SQUARE, SQUARE[:, None]], r"segments\[1\]"),
+        ([SQUARE, SQUARE + [2**25 - 1, 0]], r"2\*\*25"),
+        ([SQUARE * 1.0, SQUARE + (2**53 - 1)], r"2\*\*53"),
+        ([SQUARE, SQUARE + np.inf], "finite"),
+    ],
+)
+def test_merge_refuses_what_supervision_does(segments, message):
+    with pytest.raises(ValueError, match=message):
+        gk.merge_multi_segment(segments)
+    with pytest.raises(ValueError):
+        sv.merge_multi_segment(segments)
+
+
+@pytest.mark.parametrize(
+    "segments",
+    [
+        [SQUARE, SQUARE + [2**25 - 2, 0]],
+        [SQUARE + (2.0**53 - 9), SQUARE + (2**53 - 2)],
+        [SQUARE + 2**62, SQUARE + 2**62 + 5],
+        [SQUARE.astype(np.uint64) + np.uint64(2**63 + k) for k in (5, -3)],
+        [SQUARE.astype(np.uint8) + 250, SQUARE.astype(np.uint8)],
+    ],
+)
+def test_merge_is_exact_up_to_its_limits(segments):
+    assert np.array_equal(gk.merge_multi_segment(segments), sv.merge_multi_segment(segments))
+
+
+@given(generate.rngs, st.booleans(), st.sampled_from([0, 4e6]))
+def test_orient_gives_parts_minus_holes(rng, shortest, offset):
+    rings, area = [], 0
+    for part in range(3):
+        for depth in range(rng.integers(1, 5)):
+            radius = 100 * 0.4**depth
+            ring = generate.outline(rng, 12, radius) - radius + [300 * part + offset, 0]
+            area += (-1) ** depth * shapely.Polygon(ring).area
+            rings.append(ring[:: rng.choice([1, -1])])
+    rings = [rings[k] for k in rng.permutation(len(rings))]
+    merged = gk.merge_multi_segment(rings, orient=True, shortest_seams=shortest)
+    assert gk.polygon_area(merged) == pytest.approx(area, rel=1e-9)
+
+
+def test_orient_tells_a_notch_from_a_hole():
+    cup = np.array([[0, 0], [2, 0], [2, 4], [4, 4], [4, 0], [6, 0], [6, 6], [0, 6]])
+    plug, touching_hole = SQUARE + [2, 2], SQUARE + [0, 4]
+    assert gk.polygon_area(gk.merge_multi_segment([cup, plug], orient=True)) == 28 + 4
+    assert gk.polygon_area(gk.merge_multi_segment([cup, touching_hole], orient=True)) == 28 - 4
+
+
+def test_orient_repairs_real_objects(coco_objects):
+    repaired = 0
+    for parts in (parts for parts in coco_objects if len(parts) > 1):
+        shapes = [shapely.Polygon(part) for part in parts]
+        valid = shapely.make_valid(shapes)
+        depths = shapely.covers(valid[:, None], valid).sum(axis=0) - 1
+        area = (shapely.area(shapes) * (-1) ** depths).sum()
+        assert gk.polygon_area(gk.merge_multi_segment(parts, orient=True)) == pytest.approx(area)
+        repaired += gk.polygon_area(gk.merge_multi_segment(parts)) != pytest.approx(area)
+    assert 25 <= repaired <= 35
+
+
+@given(generate.rngs, st.integers(2, 30), st.sampled_from([0, 1e5]))
+def test_shortest_seams_form_a_minimum_spanning_tree(rng, count, far):
+    parts = [
+        generate.outline(rng, 6, rng.uniform(1, 40)) + rng.uniform(0, 300, 2) for _ in range(count)
+    ]
+    parts[0] += far
+    gaps = np.zeros((count, count))
+    for i, j in combinations(range(count), 2):
+        gaps[i, j] = cdist(parts[i], parts[j]).min()
+    ring = gk.merge_multi_segment(parts, shortest_seams=True)
+    assert len(ring) == 6 * count + 2 * (count - 1)
+    seams = (perimeter(ring) - sum(map(perimeter, parts))) / 2
+    assert seams == pytest.approx(minimum_spanning_tree(gaps).sum())
+    assert gk.polygon_area(ring) == pytest.approx(sum(shapely.Polygon(p).area for p in parts))
+
+
+@pytest.mark.parametrize("offset", [0.0, 1e15])
+def test_shortest_seams_join_parts_that_coincide(offset):
+    ring = gk.merge_multi_segment([np.full((1, 2), offset)] * 300, shortest_seams=True)
+    assert len(ring) == 300 + 2 * 299
