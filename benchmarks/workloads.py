@@ -6,8 +6,10 @@ A workload builds its input once, outside the timing, and returns one call for e
 import contextlib
 import io
 import json
+import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -442,8 +444,14 @@ def seams(count):
 
 
 def importing():
+    """With cached bytecode for both, as after an installation."""
+    cache = tempfile.TemporaryDirectory()
+
     def run(module):
-        subprocess.run([sys.executable, "-c", f"import {module}"], check=True)
+        caching = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache.name}
+        subprocess.run(
+            [sys.executable, "-c", f"import {module}"], check=True, env=os.environ | caching
+        )
 
     return {"geomkit": partial(run, "geomkit"), "numpy": partial(run, "numpy")}
 

@@ -66,6 +66,7 @@ def every_path(request):
         if request.param == "forced":
             for name, value in {
                 "_pairs.DENSE_CELLS": 0,
+                "_pairs.DENSE_SIDE": 0,
                 "_overlap._SCREEN_FROM": 1,
                 "_suppress._FEW_PAIRS": 0,
                 "_suppress._PILE_PAIRS_PER_SHAPE": 6,

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import numpy as np
 
-from geomkit._ranges import batches, expand, first_positions
+from geomkit._ranges import batches, expand, first_positions, run_starts
 from geomkit._shapes import Shapes
 from geomkit._types import Array, Bools, Floats, Ints
 
 _WORD = 64
+_WORDS_PER_CHUNK = 2**18
 
 
 def pack(masks: Bools) -> Array:
     """Return `(N, H, W)` masks as `(N, H, words)` of uint64. The pixels are read only here."""
-    packed = np.packbits(masks, axis=2)
+    packed = np.packbits(masks, axis=2, bitorder="little")
     if padding := -packed.shape[2] % 8:
         packed = np.concatenate([packed, np.zeros((*packed.shape[:2], padding), np.uint8)], axis=2)
-    return np.ascontiguousarray(packed).view(np.uint64)
+    return np.ascontiguousarray(packed).view("<u8")
 
 
 def count_bits(words: Array) -> Array:
@@ -31,18 +32,6 @@ def count_bits(words: Array) -> Array:
     return np.asarray(words * bytes_ >> np.uint64(56), dtype=np.uint8)
 
 
-def bounds(words: Array) -> Ints:
-    """Return exclusive `(N, 4)` xyxy bounds of packed masks; zeros for a blank one."""
-    xyxy = np.zeros((len(words), 4), dtype=np.int64)
-    if words.size:
-        strips = np.ascontiguousarray(words.transpose(0, 2, 1))
-        columns = np.unpackbits(np.bitwise_or.reduce(strips, axis=2).view(np.uint8), axis=1)
-        for axis, used in enumerate([columns != 0, np.bitwise_or.reduce(strips, axis=1) != 0]):
-            xyxy[:, axis] = used.argmax(axis=1)
-            xyxy[:, axis + 2] = (used.shape[1] - used[:, ::-1].argmax(axis=1)) * used.any(axis=1)
-    return xyxy
-
-
 class Masks(Shapes):
     """Masks, from the result of `pack`. Pixel counts are exact."""
 
@@ -50,10 +39,28 @@ class Masks(Shapes):
 
     def __init__(self, words: Array) -> None:
         self.words = words
-        columns = np.ascontiguousarray(bounds(words).T, dtype=np.float64)
-        self.low, self.high = columns[:2], columns[2:]
-        rows = np.arange(len(words))
-        self.area = self.intersection(rows, self, rows)[0]
+        count, height, stride = words.shape
+        (self.low, self.high), self.area = np.zeros((2, 2, count)), np.zeros(count)
+        step = max(_WORDS_PER_CHUNK // max(height * stride, 1), 1)
+        for start in range(0, count, step):
+            self._survey(start, words[start : start + step])
+
+    def _survey(self, start: int, words: Array) -> None:
+        """Set the bounds and areas of the masks from `start` on, reading only non-zero words."""
+        used = np.flatnonzero(words != 0)
+        if not len(used):
+            return
+        bits = words.take(used)
+        line, strip = np.divmod(used, words.shape[2])
+        owner, y = np.divmod(line, words.shape[1])
+        # The exponent of a float is its top bit. Thinning the bits keeps it from rounding up.
+        lowest, thinned = bits & -bits, bits & ~(bits >> np.uint64(1))
+        left, right = (np.frexp(b.astype(np.float64))[1] + strip * _WORD for b in (lowest, thinned))
+        first = run_starts(owner)
+        rows = start + owner[first]
+        self.low[:, rows] = np.minimum.reduceat(left, first) - 1, y[first]
+        self.high[:, rows] = np.maximum.reduceat(right, first), np.maximum.reduceat(y, first) + 1
+        self.area[rows] = np.add.reduceat(count_bits(bits), first, dtype=np.float64)
 
     def intersection(self, i: Ints, other: Masks, j: Ints) -> tuple[Floats, None]:
         (left, top), (right, bottom) = np.array(self.shared_envelope(i, other, j), dtype=np.int64)

@@ -17,6 +17,8 @@ from geomkit._types import Array, Bools, Floats, Ints
 
 # Up to this many cells, comparing everything with everything beats sorting.
 DENSE_CELLS = 250 * 250
+# So it does when one side has no more rows than this.
+DENSE_SIDE = 8
 # A band holds this many times as many new boxes as reach into it from above. Thinner bands
 # enter each box more often; thicker ones test more pairs that are apart in y.
 _BAND_THICKNESS = 1.5
@@ -48,8 +50,8 @@ class Gate:
     def __init__(self, a: Envelopes, b: Envelopes | None = None) -> None:
         self._batches: Iterator[tuple[Ints, Ints]]
         count_a = a.low.shape[1]
-        cells = count_a * (count_a if b is None else b.low.shape[1])
-        if cells <= DENSE_CELLS:
+        count_b = count_a if b is None else b.low.shape[1]
+        if count_a * count_b <= DENSE_CELLS or min(count_a, count_b) <= DENSE_SIDE:
             i, j = _compare_all(a, b)
             self.work = len(i)
             self._batches = iter([(i, j)] if len(i) else [])

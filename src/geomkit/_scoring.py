@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +44,9 @@ class Matches(NamedTuple):
     absorbed: Ints  # found a crowd, an ignored target or one of another size
 
 
+Matcher = Callable[[Bucket], Iterator[Matches]]
+
+
 class Table:
     """Every prediction and target, with the pairs that overlap.
 
@@ -62,6 +66,8 @@ class Table:
             Columns(*map(np.concatenate, zip(*side, strict=True))) for side in (found, wanted)
         )
         self._pairs = _join_pairs(pairs, _lengths(found), _lengths(wanted))
+        # Few predictions have a pair. Numbering just those keeps the matcher's tables small.
+        self._slots = np.unique(self._pairs[0], return_inverse=True)[1]
 
         labels = self.predictions.class_id, self.targets.class_id
         self.classes = np.unique(np.concatenate([np.unique(c.class_id) for c in found + wanted]))
@@ -78,43 +84,51 @@ class Table:
         )
         return Bucket(found, wanted & ~self.targets.crowd & ~self.targets.ignore)
 
-    def by_overlap(self, bucket: Bucket, thresholds: Array) -> Iterator[Matches]:
-        """Match the bucket's own targets by falling overlap, then the others as `by_score` does."""
-        i, j, overlap = self._pairs
-        overlap = overlap.astype(thresholds.dtype)
-        own = bucket.targets[j]
-        turn = np.where(own, -1, self.predictions.rank[i])
-        order = np.lexsort((np.where(own, j, -j), i, -overlap, turn))
-        return self._match(order, bucket, thresholds)
+    def by_overlap(self, thresholds: Array) -> Matcher:
+        """Match a bucket's own targets by falling overlap; the lower rows first among equals.
 
-    def by_score(
-        self, bucket: Bucket, thresholds: Array, cap: float, *, flagged: bool
-    ) -> Iterator[Matches]:
+        The predictions that are left then choose among the other targets in turn.
+        """
+        i, j, _ = self._pairs
+        order = self._best_first((i * len(self.target_class) + j).argsort(), thresholds)
+        return partial(self._match, order, self._in_turn(order), thresholds)
+
+    def by_score(self, thresholds: Array, cap: float, *, flagged: bool) -> Matcher:
         """Let each image's `cap` best predictions of a class choose in turn, as COCO does.
 
         Each takes its best free target, the bucket's own first, and the later one among equals.
         Crowds and ignored targets take part only if `flagged`.
         """
-        i, j, overlap = self._pairs
-        rank = self.predictions.rank[i]
-        order = np.lexsort((-j, -overlap.astype(thresholds.dtype), ~bucket.targets[j], rank))
-        usable = rank < cap
+        i, j, _ = self._pairs
+        usable = self.predictions.rank.take(i) < cap
         if not flagged:
-            usable &= ~(self.targets.crowd | self.targets.ignore)[j]
-        return self._match(order[usable[order]], bucket, thresholds)
+            usable &= ~(self.targets.crowd | self.targets.ignore).take(j)
+        order = stable_order(len(self.target_class) - j)
+        order = self._in_turn(self._best_first(order[usable.take(order)], thresholds))
+        return partial(self._match, order, order, thresholds)
 
-    def _match(self, order: Ints, bucket: Bucket, thresholds: Array) -> Iterator[Matches]:
+    def _best_first(self, order: Ints, thresholds: Array) -> Ints:
+        return order.take(best_first(self._pairs[2].take(order).astype(thresholds.dtype)))
+
+    def _in_turn(self, order: Ints) -> Ints:
+        return order.take(stable_order(self.predictions.rank.take(self._pairs[0].take(order))))
+
+    def _match(
+        self, own_order: Ints, other_order: Ints, thresholds: Array, bucket: Bucket
+    ) -> Iterator[Matches]:
+        """Yield the matches at each threshold. No pair of another target displaces an own one."""
         i, j, overlap = self._pairs
-        i, j, overlap = i.take(order), j.take(order), overlap.take(order)
-        overlap, counts = overlap.astype(thresholds.dtype), bucket.targets.take(j)
+        own = bucket.targets.take(j)
+        own_order, other_order = own_order[own.take(own_order)], other_order[~own.take(other_order)]
+        order = np.concatenate([own_order, other_order])
+        i, j, overlap = i.take(order), j.take(order), overlap.take(order).astype(thresholds.dtype)
         # A crowd is never used up, so each of its pairs gets a target of its own.
         j = np.where(self.targets.crowd.take(j), len(bucket.targets) + np.arange(len(j)), j)
-        slot = np.unique(i, return_inverse=True)[1]  # keeps the matcher's tables small
+        slot = self._slots.take(order)
         for threshold in thresholds.tolist():
             pairs = reaches(overlap, threshold).nonzero()[0]
-            pairs = pairs[assign(slot.take(pairs), j.take(pairs))]
-            matched, is_hit = i.take(pairs), counts.take(pairs)
-            yield Matches(matched[is_hit], matched[~is_hit])
+            pairs = pairs.compress(assign(slot.take(pairs), j.take(pairs)))
+            yield Matches(*np.split(i.take(pairs), [pairs.searchsorted(len(own_order))]))
 
 
 def _block(images: Sequence[Image], reading: Reading) -> tuple[Columns, Columns, Pairs]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from geomkit import _clip, _quads
 from geomkit._types import Array, Floats, Ints
 
 
-class Shapes(ABC):
+class Shapes:
     """N shapes of one kind. Everything past this interface is the same for all kinds."""
 
     low: Floats  # (2, N): the envelope's left and top
@@ -22,9 +21,9 @@ class Shapes(ABC):
     def __len__(self) -> int:
         return len(self.area)
 
-    @abstractmethod
     def intersection(self, i: Ints, other: Any, j: Ints) -> tuple[Floats, Floats | None]:
         """Return the area shared by `self[i]` and `other[j]`, and its error bound if it has one."""
+        raise NotImplementedError
 
     def shared_envelope(self, i: Ints, other: Shapes, j: Ints) -> tuple[Floats, Floats]:
         """Return `low` and `high` of where the envelopes meet. `i` and `j` may broadcast."""

@@ -22,6 +22,8 @@ _PILE_PAIRS_PER_SHAPE = 40
 _MOST_PAIRS_PER_BLOCK = 2**25
 # The best one in this many of a pile are settled first, and then claim most of the rest.
 _HEAD_SHARE = 8
+# Where more leaders than this meet each shape, the best go first and spare the others the work.
+_LEADERS_AT_ONCE = 3
 # With this few pairs, the fixed cost of a wave is more than a plain loop takes.
 _FEW_PAIRS = 400
 
@@ -81,10 +83,18 @@ class Claims:
             del gate
             head, ranks = np.split(ranks, [len(ranks) // _HEAD_SHARE])
             self._settle(head)
-            leaders = self._free(head)
-            for i, j in Gate(self._envelopes(leaders), self._envelopes(ranks)):
-                self._claim(leaders.take(i), ranks.take(j))
-            ranks = self._free(ranks)
+            ranks = self._unclaimed_by(self._free(head), ranks)
+
+    def _unclaimed_by(self, leaders: Ints, ranks: Ints) -> Ints:
+        """Let `leaders` claim among the worse `ranks`, and return those that stay free."""
+        gate = Gate(self._envelopes(leaders), self._envelopes(ranks))
+        if len(leaders) > _LEADERS_AT_ONCE and gate.work > _LEADERS_AT_ONCE * len(ranks):
+            del gate
+            best, others = np.split(leaders, [len(leaders) // _LEADERS_AT_ONCE])
+            return self._unclaimed_by(others, self._unclaimed_by(best, ranks))
+        for i, j in gate:
+            self._claim(leaders.take(i), ranks.take(j))
+        return self._free(ranks)
 
     def _settle_in_waves(self, ranks: Ints, i: Ints, j: Ints) -> None:
         """Decide the pairs `i < j`, which index `ranks`."""

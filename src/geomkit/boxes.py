@@ -226,9 +226,12 @@ def denormalize_boxes(
         [[0.0, 240.0, 160.0, 480.0]]
     """
     given = _checks.boxes(xyxy, "xyxy")
-    boxes = given.astype(np.float64)
-    factor = _checks.positive(normalization_factor, "normalization_factor")
-    boxes *= np.array(_checks.resolution(resolution_wh) * 2, dtype=np.float64) / factor
+    boxes = given.astype(np.float64, order="C")
+    factor = _checks.number(normalization_factor, "normalization_factor", 1e-60, 1e60)
+    width, height = _checks.resolution(resolution_wh)
+    flat = boxes.ravel()
+    flat[0::2] *= width / factor
+    flat[1::2] *= height / factor
     return _narrowed(boxes, given.dtype, "xyxy")
 
 

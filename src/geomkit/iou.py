@@ -290,23 +290,23 @@ def oriented_box_iou_pairs(
 
 def _matrix(a: Shapes, b: Shapes, metric: OverlapMetric, dtype: type) -> Array:
     gate = Gate(envelopes(a), None if a is b else envelopes(b))
-    matrix: Array = np.zeros((len(a), len(b)), dtype)
+    count, width = len(a), len(b)
+    matrix: Array = np.zeros((count, width), dtype)
     if isinstance(a, Boxes) and gate.work > _CROWDED * matrix.size:
-        columns = np.arange(len(b))[None]
-        step = max(2 * a.pairs_per_chunk // len(b), 1)
-        for start in range(0, len(a), step):
-            rows = np.arange(start, min(start + step, len(a)))[:, None]
+        columns = np.arange(width)[None]
+        step = max(2 * a.pairs_per_chunk // width, 1)
+        for start in range(0, count, step):
+            rows = np.arange(start, min(start + step, count))[:, None]
             shared = a.shared_envelope_area(rows, b, columns)
             matrix[start : start + step] = ratio(shared, a.area[rows], b.area, metric)
         return matrix
 
-    cells = matrix.ravel()
     for i, j in gate:
-        cells[i * len(b) + j] = values = measure(a, i, b, j, metric)
+        matrix[i, j] = values = measure(a, i, b, j, metric)
         if a is b:
-            cells[j * len(b) + i] = values
+            matrix[j, i] = values
     if a is b:
-        cells[:: len(a) + 1] = a.area > 0
+        matrix.ravel()[:: count + 1] = np.sign(a.area)
     return matrix
 
 

@@ -23,19 +23,17 @@ def is_inclusive(convention: object) -> bool:
 def crop(mask: Bools) -> tuple[Array, int, int]:
     """Return the foreground's part of a checked mask as contiguous uint8, with its left and top."""
     left, top, right, bottom = _extent(mask)
-    return np.ascontiguousarray(mask[top:bottom, left:right]).view(np.uint8), left, top
+    return mask[top:bottom, left:right].astype(np.uint8, order="C"), left, top
 
 
 def _extent(mask: Bools) -> tuple[int, int, int, int]:
-    import cv2
-
-    if not mask.size:
+    """Return exclusive bounds, or zeros. As bytes, the first and last true are one search away."""
+    rows = np.logical_or.reduce(mask, axis=1).tobytes()
+    top, bottom = rows.find(1), rows.rfind(1) + 1
+    if not bottom:
         return 0, 0, 0, 0
-    if mask.flags.f_contiguous:  # as decoded RLE is; OpenCV would copy it first
-        top, left, height, width = cv2.boundingRect(mask.T.view(np.uint8))
-    else:
-        left, top, width, height = cv2.boundingRect(np.ascontiguousarray(mask).view(np.uint8))
-    return left, top, left + width, top + height
+    columns = np.logical_or.reduce(mask[top:bottom], axis=0).tobytes()
+    return columns.find(1), top, columns.rfind(1) + 1, bottom
 
 
 def mask_to_xyxy(masks: ArrayLike, coordinate_convention: Convention = "inclusive") -> Ints:
@@ -84,12 +82,14 @@ def calculate_masks_centroids(masks: ArrayLike) -> Ints:
         >>> calculate_masks_centroids([[[0, 0, 0, 0], [0, 1, 1, 1]]]).tolist()
         [[2, 1]]
     """
+    import cv2
+
     stack = _checks.masks(masks, "masks")
     centroids = np.zeros((len(stack), 2), dtype=np.int64)
     for centroid, mask in zip(centroids, stack, strict=True):
         pixels, *corner = crop(mask)
         for axis in (0, 1) if pixels.size else ():
-            counts = pixels.view(bool).sum(axis=axis, dtype=np.uint32).astype(np.int64)
+            counts = cv2.reduce(pixels, axis, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel()
             doubled_centres = np.arange(1, 2 * len(counts), 2)
             centroid[axis] = corner[axis] + counts @ doubled_centres // (2 * counts.sum())
     return centroids

@@ -98,8 +98,10 @@ class _CountingMetric(Metric[ResultT]):
         return super()._settings() | {"averaging_method": self.averaging_method}
 
     def _scorer(self, table: Table) -> Callable[[Bucket], ResultT]:
+        match = table.by_overlap(self._thresholds)
+
         def score(bucket: Bucket) -> ResultT:
-            true, false = _scores.counts(table, bucket, table.by_overlap(bucket, self._thresholds))
+            true, false = _scores.counts(table, bucket, match(bucket))
             targets = table.per_class(table.target_class[bucket.targets])
             present = (targets > 0) | false.any(axis=1)
             true, false, targets = true[present], false[present], targets[present]
@@ -248,12 +250,13 @@ class MeanAverageRecall(_CappedMetric[MeanAverageRecallResult]):
         return np.array(self._caps)
 
     def _scorer(self, table: Table) -> Callable[[Bucket], MeanAverageRecallResult]:
+        match = table.by_score(self._thresholds, self._caps[2] or inf, flagged=False)
+
         def score(bucket: Bucket) -> MeanAverageRecallResult:
             targets = table.per_class(table.target_class[bucket.targets])
             present = targets > 0
             true = np.zeros((3, len(targets), len(self._thresholds)))
-            matches = table.by_score(bucket, self._thresholds, self._caps[2] or inf, flagged=False)
-            for step, (hits, _) in enumerate(matches):
+            for step, (hits, _) in enumerate(match(bucket)):
                 rank, labels = table.predictions.rank[hits], table.prediction_class[hits]
                 true[:, :, step] = [table.per_class(labels[rank < (c or inf)]) for c in self._caps]
             per_class = true[:, present] / targets[present, None]
@@ -354,12 +357,12 @@ class MeanAveragePrecision(_CappedMetric[MeanAveragePrecisionResult]):
 
     def _scorer(self, table: Table) -> Callable[[Bucket], MeanAveragePrecisionResult]:
         cap = self._caps[2] or inf
+        match = table.by_score(self._thresholds, cap, flagged=True)
         ranking = _scores.Ranking(table, cap)
         present = table.per_class(table.target_class) > 0
 
         def score(bucket: Bucket) -> MeanAveragePrecisionResult:
-            matches = table.by_score(bucket, self._thresholds, cap, flagged=True)
-            curves = ranking.curves(bucket, matches)[present]
+            curves = ranking.curves(bucket, match(bucket))[present]
             per_class = curves.mean(axis=2)
             scored = per_class[per_class[:, 0] >= 0]
             return MeanAveragePrecisionResult(
