@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -22,8 +21,8 @@ import supervision.metrics
 from supervision.detection.shapes.boxes import move_oriented_boxes
 
 import geomkit as gk
-from benchmarks import baselines, scenes
-from geomkit._overlap import measure
+from benchmarks import baselines, scenes, threads
+from geomkit._overlap import short_buffers
 from geomkit._shapes import Quads
 from tests.conftest import data_file
 
@@ -113,20 +112,38 @@ add("Box IoU, 2,000 x 2,000", box_iou, (2000,), {"supervision": 1})
 
 
 def kernel(count):
+    """Both rows of each pair are from Crowd; the screen before the kernel is bypassed."""
     quads = Quads(scenes.corners(scenes.crowd()))
     pairs = np.random.default_rng(0).integers(0, len(quads), (2, count))
+    chunks = np.array_split(pairs, count // quads.pairs_per_chunk + 1, axis=1)
 
-    def run(part):
-        return measure(quads, part[0], quads, part[1], gk.OverlapMetric.IOU)
+    def run():
+        with short_buffers():
+            for i, j in chunks:
+                quads.intersection(i, quads, j)
 
-    def threaded():
-        with ThreadPoolExecutor(2) as pool:
-            return np.concatenate(list(pool.map(run, np.array_split(pairs, 2, axis=1))))
-
-    return {"geomkit": partial(run, pairs), "the same on two threads": threaded}
+    return {"geomkit": run}
 
 
-add("Kernel, 1,000,000 pairs", kernel, (1_000_000,), {"the same on two threads": None})
+def threaded_matrix(count):
+    a = scenes.corners(scenes.crowd(count))
+    return {
+        "geomkit": partial(gk.oriented_box_iou_batch, a, a),
+        "two threads": partial(threads.matrix, a),
+    }
+
+
+def threaded_pairs(count):
+    a = scenes.corners(scenes.clusters(count))
+    return {
+        "geomkit": partial(gk.oriented_box_iou_pairs, a),
+        "two threads": partial(threads.pairs, a),
+    }
+
+
+add("Kernel, 1,000,000 pairs", kernel, (1_000_000,), {})
+add("Self IoU, Crowd of 1,000", threaded_matrix, (1000,), {"two threads": None})
+add("Sparse pairs, Clusters 100,000", threaded_pairs, (100_000,), {"two threads": None})
 
 
 # Suppression, merging and matching

@@ -123,6 +123,8 @@ def box(value: object, name: str) -> Array:
 def corners(value: object, name: str) -> Array:
     """Return `(N, 4, 2)` coordinates, from that shape or `(N, 8)`."""
     values = numbers(value, name)
+    if values.shape[1:] == (4, 2):
+        return coordinates(values, name)
     meaning = "four corners a row"
     if values.shape[1:] == (5,):
         meaning += ". Convert (cx, cy, w, h, angle) rows with `cxcywhr_to_xyxyxyxy`"

@@ -32,10 +32,10 @@ def intersection(p: Floats, q: Floats) -> tuple[Floats, Floats]:
     """
     # One block holds every large temporary: separate ones cost more in page faults than in
     # arithmetic. The pair axis is last, so that each operation runs over contiguous memory.
-    memory = np.empty((112, len(p)))
-    quads = memory[:24].reshape(2, 6, 2, -1)  # (x or y, corner, p or q, pair)
-    lines = memory[24:64].reshape(5, 4, 2, -1)  # each (edge, p or q, pair)
-    grids = memory[64:].reshape(3, 4, 4, -1)  # each (edge of p, edge of q, pair)
+    memory = np.empty((104, len(p)))
+    lines = memory[:40].reshape(5, 4, 2, -1)  # each (edge, p or q, pair)
+    grids = memory[40:].reshape(4, 4, 4, -1)  # each (edge of p, edge of q, pair)
+    quads = memory[80:].reshape(2, 6, 2, -1)  # (x or y, corner, p or q, pair); `grids` reuses it
     quads[:, :, 0], quads[:, :, 1] = p.T, q.T
     x, y = quads[0], quads[1]
 
@@ -49,38 +49,38 @@ def intersection(p: Floats, q: Floats) -> tuple[Floats, Floats]:
     x0, x1, y0, y1 = x[:4], x[1:5], y[:4], y[1:5]
 
     left, right = np.minimum(x0, x1, out=lines[0]), np.maximum(x0, x1, out=lines[1])
-    run = np.subtract(x1, x0, out=lines[2])
-    sign = np.sign(run, out=lines[3])
+    run = np.subtract(x1, x0, out=lines[4])
+    sign = np.sign(run, out=lines[2])
     run *= sign
     run += height * _NARROWEST + TINY  # a vertical edge has no x range; any finite slope will do
-    slope = np.subtract(y1, y0, out=lines[4])
+    slope = np.subtract(y1, y0, out=lines[3])
     slope *= sign
     slope /= run
-    intercept = np.subtract(y0, np.multiply(slope, x0, out=run), out=run)
+    np.subtract(y0, np.multiply(slope, x0, out=run), out=lines[4])  # the intercept
     slope *= HALF
 
     start = np.maximum(left[:, :1], left[:, 1], out=grids[0])
     end = np.minimum(right[:, :1], right[:, 1], out=grids[1])
     width = np.subtract(end, start, out=grids[2])
     np.maximum(width, ZERO, out=width)
-    gap = np.add(start, end, out=end)
-    swing = np.subtract(slope[:, :1], slope[:, 1], out=start)
+    gap = np.add(start, end, out=grids[3])
+    np.subtract(lines[3:, :, :1], lines[3:, None, :, 1], out=grids[:2])
+    swing, spare = grids[0], grids[1]  # the differences in half slope and in intercept
     gap *= swing
-    gap += intercept[:, :1]
-    gap -= intercept[:, 1]  # y_e - y_f halfway along the shared range
+    gap += spare  # y_e - y_f halfway along the shared range
     swing *= width  # how far that moves from there to either end
 
     # The mean of |y_e - y_f| is (reach + gap**2 / reach) / 2, with reach = max(|gap|, |swing|):
     # just |gap| if the edges do not cross, and the height of two triangles if they do.
     reach = np.maximum(np.abs(swing, out=swing), np.abs(gap, out=gap), out=swing)
     reach += TINY
-    gap *= np.divide(gap, reach, out=memory[:16].reshape(gap.shape))
+    gap *= np.divide(gap, reach, out=spare)
     gap += reach
     gap *= width
 
-    # Explicit additions, because `sum` and `einsum` round differently for different K.
+    # The last additions are explicit, because a `sum` over them rounds differently when K is 1.
     gap *= sign[:, :1]
-    total = np.add(gap[:2], gap[2:], out=swing[:2])
-    total = (total[0] + total[1]) * sign[:, 1]
+    total = np.add.reduce(gap, out=spare[0])
+    total *= sign[:, 1]
     total = total[:2] + total[2:]
     return np.abs(total[0] + total[1]) * _QUARTER, noise

@@ -10,15 +10,15 @@ import numpy as np
 
 from geomkit._clip import TINY
 from geomkit._pairs import Envelopes
-from geomkit._shapes import Boxes, Shapes
+from geomkit._shapes import Boxes, Quads, Shapes
 from geomkit._types import Array, Bools, Floats, Ints
 from geomkit.options import OverlapMetric
 
 # An overlap within rounding noise of a multiple of 1 / this is that multiple. So touching gives
 # exactly 0, equal exactly 1, and 3/10 or 1/3 compares as equal to that threshold.
 _SIMPLE_FRACTIONS = np.array(10_000.0 * 9 * 7)
-# Below this many pairs, ruling some out costs more than measuring them all.
-_SCREEN_FROM = 200
+# Below this many pairs, ruling some out and tuning NumPy cost more than they save.
+_SCREEN_FROM = 300
 # NumPy buffers a broadcast whose last axis is shorter than its buffer, at twice the cost.
 _SHORT_BUFFER = 256
 # 6 GiB of (i, j, value).
@@ -54,7 +54,7 @@ def ratio(
     shared = np.minimum(shared, whole)
     if metric is OverlapMetric.IOU:
         whole = area_a + area_b - shared
-    np.maximum(whole, TINY, out=whole)
+    whole += TINY  # changes nothing but a 0
     value: Floats = shared / whole
     if noise is not None:
         simple = np.rint(value * _SIMPLE_FRACTIONS) / _SIMPLE_FRACTIONS
@@ -66,20 +66,28 @@ def measure(
     a: Shapes, i: Ints, b: Shapes, j: Ints, metric: OverlapMetric, floor: float = 0.0
 ) -> Floats:
     """Return the overlap of `a[i]` with `b[j]`. One that is below `floor` may come back as 0."""
-    if floor > 0 and len(i) >= _SCREEN_FROM and not isinstance(a, Boxes):
-        # Shapes share no more than their envelopes do. The margin covers float32 comparisons.
-        most = ratio(a.shared_envelope_area(i, b, j), a.area.take(i), b.area.take(j), metric)
-        hopeful = (most >= floor * (1 - 1e-5)).nonzero()[0]
-        values = np.zeros(len(i))
-        values[hopeful] = measure(a, i.take(hopeful), b, j.take(hopeful), metric)
-        return values
     if not len(i):
         return np.empty(0)
-    if len(i) < _SHORT_BUFFER:
+    if len(i) < _SCREEN_FROM:
         return _measure_chunk(a, i, b, j, metric)
+    values = np.zeros(len(i))
     with short_buffers():
-        parts = _even_parts(len(i), a.pairs_per_chunk)
-        return np.concatenate([_measure_chunk(a, i[part], b, j[part], metric) for part in parts])
+        hopeful = _screen(a, i, b, j, metric, floor)
+        for part in _even_parts(len(hopeful), a.pairs_per_chunk):
+            at = hopeful[part]
+            values[at] = _measure_chunk(a, i.take(at), b, j.take(at), metric)
+    return values
+
+
+def _screen(a: Shapes, i: Ints, b: Shapes, j: Ints, metric: OverlapMetric, floor: float) -> Ints:
+    """Return the pairs that a test much cheaper than measuring does not rule out."""
+    if floor > 0 and not isinstance(a, Boxes):
+        # Shapes share no more than their envelopes do. The margin covers float32 comparisons.
+        most = ratio(a.shared_envelope_area(i, b, j), a.area.take(i), b.area.take(j), metric)
+        return (most >= floor * (1 - 1e-5)).nonzero()[0]
+    if isinstance(a, Quads) and isinstance(b, Quads):
+        return a.may_meet(i, b, j).nonzero()[0]
+    return np.arange(len(i))
 
 
 def _measure_chunk(a: Shapes, i: Ints, b: Shapes, j: Ints, metric: OverlapMetric) -> Floats:
@@ -88,7 +96,7 @@ def _measure_chunk(a: Shapes, i: Ints, b: Shapes, j: Ints, metric: OverlapMetric
 
 
 def _even_parts(total: int, most: int) -> Iterator[slice]:
-    size = math.ceil(total / math.ceil(total / most))
+    size = math.ceil(total / math.ceil(total / most)) if total else 1
     return (slice(start, start + size) for start in range(0, total, size))
 
 

@@ -8,6 +8,7 @@ is entered in every band that it reaches, and a pair counts in the band where it
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,8 @@ from geomkit._ranges import batches, expand, run_starts
 from geomkit._types import Array, Bools, Floats, Ints
 
 # Up to this many cells, comparing everything with everything beats sorting.
-DENSE_CELLS = 250 * 250
+_DENSE_SQUARE = 250
+DENSE_CELLS = _DENSE_SQUARE**2
 # So it does when one side has no more rows than this.
 DENSE_SIDE = 8
 # A band holds this many times as many new boxes as reach into it from above. Thinner bands
@@ -85,11 +87,15 @@ def _overlap_table(a: Envelopes, b: Envelopes) -> Bools:
 
 def _compare_all(a: Envelopes, b: Envelopes | None) -> tuple[Ints, Ints]:
     overlap = _overlap_table(a, a if b is None else b)
-    i, j = np.divmod(overlap.ravel().nonzero()[0], max(overlap.shape[1], 1))
+    count, width = overlap.shape
     if b is None:
-        upper = i < j
-        return i[upper], j[upper]
-    return i, j
+        overlap &= _upper_triangle()[:count, :count]
+    return np.divmod(overlap.ravel().nonzero()[0], width or 1)
+
+
+@cache
+def _upper_triangle() -> Bools:
+    return ~np.tri(_DENSE_SQUARE, dtype=bool)
 
 
 def _join(a: Envelopes, b: Envelopes) -> Envelopes:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from geomkit._clip import HALF, NOISE
+from geomkit._clip import HALF, NOISE, ZERO
 from geomkit._types import Array, Bools, Floats
 
 _TWO_PAST_CLOSED = np.array([0, 1, 2, 3, 0, 1])
@@ -31,7 +31,7 @@ def survey(corners: Array) -> tuple[Floats, Floats, Floats, Floats]:
     low, high = np.minimum.reduce(ring, axis=1), np.maximum.reduce(ring, axis=1)
     size = high - low
     area = np.abs(turns[0] + turns[2]) * HALF
-    area[area <= size[0] * size[1] * NOISE] = 0.0  # four points on a line, but for rounding
+    np.putmask(area, area <= size[0] * size[1] * NOISE, ZERO)  # flat, but for rounding
     ring[:, 4], ring[:, 5] = low, size
     return ring.T.copy(), low, high, area
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from geomkit import _clip, _quads
-from geomkit._types import Array, Floats, Ints
+from geomkit._types import Array, Bools, Floats, Ints
 
 
 class Shapes:
@@ -71,6 +72,20 @@ class Quads(Shapes):
 
     def intersection(self, i: Ints, other: Quads, j: Ints) -> tuple[Floats, Floats | None]:
         return _clip.intersection(self._table.take(i, axis=0), other._table.take(j, axis=0))
+
+    def may_meet(self, i: Ints, other: Quads, j: Ints) -> Bools:
+        """Return false for pairs that a line at 45 degrees parts. Envelopes miss many of those."""
+        clearance = self._diagonal_bounds.take(i, axis=0)
+        clearance += other._diagonal_bounds[:, ::-1].take(j, axis=0)
+        # Four bools read as one word, since `any` is slow along a short axis.
+        return np.asarray((clearance < 0).view(np.uint32)[:, 0] == 0)
+
+    @cached_property
+    def _diagonal_bounds(self) -> Floats:
+        """`(N, 4)`: the reach in four diagonal directions. Reversed, they are the opposite ones."""
+        x, y = np.ascontiguousarray(self.corners.T)
+        u, v = x + y, x - y
+        return np.array([u.max(axis=0), v.max(axis=0), -v.min(axis=0), -u.min(axis=0)]).T.copy()
 
 
 class OpenCVQuads(Quads):
