@@ -1,6 +1,7 @@
 """Slow, plain reference results. Nothing here imports geomkit."""
 
 from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,7 +11,7 @@ def _cross(o, a, b):
 
 
 def _area(ring):
-    return abs(sum(_cross(ring[0], a, b) for a, b in zip(ring[1:], ring[2:], strict=False))) / 2
+    return abs(sum(_cross(ring[0], a, b) for a, b in pairwise(ring[1:]))) / 2
 
 
 def _triangles(quad):

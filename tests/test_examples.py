@@ -55,7 +55,10 @@ def test_coco_to_yolo_keeps_each_objects_area(coco, tmp_path):
             assert names[index] == coco.cats[row["category_id"]]["name"]
             assert 0 <= ring.min() <= ring.max() <= 1
             area = shapely.Polygon(ring * [image["width"], image["height"]]).area
-            assert area == pytest.approx(row["area"], rel=0.0201)
+            parts = [shapely.Polygon(np.reshape(part, (-1, 2))) for part in row["segmentation"]]
+            valid = shapely.make_valid(parts)
+            nested = shapely.covers(valid[:, None], valid).sum(axis=0) > 1
+            assert area == pytest.approx(shapely.area(parts)[~nested].sum(), rel=0.0201)
             before, after = before + sum(map(len, row["segmentation"])), after + ring.size
     assert after < 0.7 * before
 

@@ -246,7 +246,7 @@ PER_ROW = ("boxes", "corners", "angled", "predictions", "masks", "vector", "poly
 def test_no_rows(name):
     rowwise = {argument: kind for argument, kind in kinds(name).items() if kind in PER_ROW}
     full = call(name)
-    for empty in ({a: VALID[k][:0] for a, k in rowwise.items()}, dict.fromkeys(rowwise, [])):
+    for empty in ({a: VALID[k][:0] for a, k in rowwise.items()}, {a: [] for a in rowwise}):
         result = call(name, **empty)
         assert type(result) is type(full)
         assert numbers_in(result) == []

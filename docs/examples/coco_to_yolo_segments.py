@@ -1,7 +1,8 @@
 """Convert a COCO instances file to YOLO segmentation labels: one ring for each object.
 
 Writes OUTPUT/labels/*.txt, OUTPUT/classes.json (names by YOLO index) and OUTPUT/steps.png.
-Each ring's area is within 2% of its object's, parts minus holes. Whatever is skipped is reported.
+Each ring's area is within 2% of the summed area of its object's parts. An RLE object is measured
+along its outline, through the centres of its edge pixels. Whatever is skipped is reported.
 """
 
 import argparse
@@ -32,7 +33,13 @@ def parts_of(annotation, size):
     if isinstance(segmentation, dict):
         mask = gk.rle_to_mask(segmentation["counts"], size)
         return [ring for group in gk.mask_to_polygon_groups(mask) for ring in group]
-    return [np.array(part, dtype=float).reshape(-1, 2) for part in segmentation]
+    parts = [np.array(part, dtype=float).reshape(-1, 2) for part in segmentation]
+    # In COCO an object is the union of its polygons: one inside another is no hole.
+    kept = []
+    for part in sorted(parts, key=gk.polygon_area, reverse=True):
+        if all(gk.polygon_area(join([other, part])) >= gk.polygon_area(other) for other in kept):
+            kept.append(part)
+    return kept
 
 
 def join(parts):
@@ -68,7 +75,7 @@ def label_path(file_name):
 
 
 def read(path):
-    """Return the class names, each category's index, each image's label file and size, and the objects."""
+    """Return class names, class indices, each image's label file and size, and the objects."""
     dataset = json.loads(path.read_bytes())
     categories = sorted(dataset["categories"], key=lambda category: int(category["id"]))
     images = {}

@@ -13,10 +13,10 @@ import geomkit as gk
 
 # Rows of (centre x, centre y, width, height, degrees clockwise).
 labels = gk.cxcywhr_to_xyxyxyxy(
-    [[100, 100, 130, 44, 30], [270, 110, 110, 50, -20], [190, 250, 170, 30, 45]], degrees=True
+    [[100, 100, 130, 44, 30], [270, 110, 110, 50, -20], [190, 265, 150, 28, 45]], degrees=True
 )
 guesses = gk.cxcywhr_to_xyxyxyxy(
-    [[276, 114, 104, 52, -14], [104, 98, 126, 48, 35], [190, 250, 170, 30, -45]], degrees=True
+    [[276, 114, 104, 52, -14], [104, 98, 126, 48, 35], [190, 265, 150, 28, -45]], degrees=True
 )
 
 iou = gk.oriented_box_iou_batch(labels, guesses)
@@ -33,7 +33,7 @@ print(f"Matched {pairs.tolist()}; labels left {missed.tolist()}; guesses left {s
 angles = np.linspace(0, 2 * np.pi, 300, endpoint=False)
 radii = 115 + 30 * np.cos(5 * angles)
 outline = np.column_stack([560 + radii * np.cos(angles), 180 + radii * np.sin(angles)])
-simple = gk.approximate_polygon(outline, 0.9, epsilon_step=None)
+simple = gk.approximate_polygon(outline, 0.93, epsilon_step=None)
 kept = gk.polygon_area(simple) / gk.polygon_area(outline)
 print(f"Simplified {len(outline)} vertices to {len(simple)}, keeping {kept:.1%} of the area")
 

@@ -92,9 +92,10 @@ class Report(ABC):
             values = [figures[name] for figures in by_size.values()]
             centres = [x - 0.4 + width * (place + 0.5) for x in range(len(values))]
             bars = axes.bar(centres, [max(value, 0) for value in values], width, label=name)
-            axes.bar_label(bars, ["-" if value < 0 else f"{value:.2f}" for value in values])
+            labels = ["-" if value < 0 else f"{value:.2f}" for value in values]
+            axes.bar_label(bars, labels, padding=2, rotation=90 if len(names) > 3 else 0)
         axes.set_xticks(range(len(by_size)), list(by_size))
-        axes.set(title=self._title(), xlabel="object size", ylabel="score", ylim=(0, 1.08))
+        axes.set(title=self._title(), xlabel="object size", ylabel="score", ylim=(0, 1.12))
         figure.legend(loc="outside right upper")
         if show:
             pyplot.show()

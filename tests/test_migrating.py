@@ -1,0 +1,287 @@
+"""One test for each row of the table in `docs/migrating.md`, named after its first cell."""
+
+import re
+import subprocess
+import sys
+import warnings
+
+import cv2
+import numpy as np
+import pytest
+import supervision as sv
+import supervision.metrics
+
+import geomkit as gk
+from tests import generate
+from tests.conftest import ROOT
+
+SQUARE = np.array([[0, 0], [2, 0], [2, 2], [0, 2]])
+PIXEL = np.ones((1, 1, 1), np.uint8)
+
+
+def self_iou(quad):
+    quads = np.array([quad], dtype=float)
+    return [library.oriented_box_iou_batch(quads, quads.copy()).item() for library in (sv, gk)]
+
+
+def nested(width):
+    """Two scored boxes whose IoU is `width / 10`."""
+    return np.array([[0, 0, 10, 1, 0.9], [0, 0, width, 1, 0.8]])
+
+
+def perfect(count):
+    ones, boxes = np.ones(count, int), np.arange(count)[:, None] * [9, 0, 9, 0] + [0, 0, 5, 5]
+    return sv.Detections(boxes, confidence=ones * 1.0, class_id=ones)
+
+
+def test_every_row_has_its_test():
+    table = (ROOT / "docs/migrating.md").read_text(encoding="utf-8").split("| Case |")[1]
+    cases = re.findall(r"^\| ([^|-][^|]*) \|", table, flags=re.MULTILINE)
+    named = {"test_" + "_".join(re.findall(r"\w+", case.lower())) for case in cases}
+    assert named == {name for name in globals() if name.startswith("test_")} - {
+        "test_every_row_has_its_test"
+    }
+
+
+def test_self_iou():
+    theirs, ours = self_iou(gk.cxcywhr_to_xyxyxyxy([[0, 0, 2, 1, 45]], degrees=True)[0])
+    assert theirs < ours == 1
+
+
+def test_concave_quads():
+    assert self_iou([[0, 0], [4, 0], [1, 1], [0, 4]]) == [pytest.approx(0.2), 1]
+
+
+def test_crossing_corners():
+    assert self_iou(SQUARE[[0, 1, 3, 2]]) == [0, 1]
+    assert gk.Detections.from_oriented_boxes([SQUARE[[0, 1, 3, 2]]]).area == 4
+
+
+def test_masks_of_0_and_255():
+    assert sv.mask_iou_batch(PIXEL * 255, PIXEL * 255) == pytest.approx(-1.008, abs=1e-3)
+    assert gk.mask_iou_batch(PIXEL * 255, PIXEL * 255) == 1
+
+
+def test_masks_of_fractions():
+    assert sv.mask_to_roi(PIXEL[0] * 0.01) == (0, 0, 1, 1)
+    with pytest.raises(ValueError, match="Threshold"):
+        gk.mask_to_roi(PIXEL[0] * 0.01)
+
+
+def test_mask_iou_precision():
+    a, b = np.array([[[[1, 1, 0]]], [[[0, 1, 1]]]], dtype=bool)
+    assert sv.mask_iou_batch(a, b).item() == float(np.float32(1 / 3))
+    assert gk.mask_iou_batch(a, b).item() == 1 / 3
+
+
+@pytest.mark.filterwarnings("error")
+def test_memory_limit():
+    masks = np.ones((30, 1000, 1000), bool)
+    with pytest.warns(Warning, match="memory_limit"):
+        sv.mask_iou_batch(masks, masks.copy(), memory_limit=1)
+    assert (gk.mask_iou_batch(masks, masks, memory_limit=1) == 1).all()
+
+
+def test_nms_at_the_threshold():
+    assert [lib.box_non_max_suppression(nested(3), 0.3).sum() for lib in (sv, gk)] == [1, 2]
+
+
+def test_nmm_just_below_the_threshold():
+    assert [len(lib.box_non_max_merge(nested(5 - 1e-8), 0.5)) for lib in (sv, gk)] == [1, 2]
+
+
+def test_numpy_thresholds():
+    threshold = np.float64(0.7)
+    a, b = (sv.Detections(row[None, :4]) for row in nested(7))
+    assert len(gk.box_non_max_merge(nested(7), threshold)) == 1
+    assert len(gk.match_detections(a, b, threshold, True)[0]) == 1
+    if np.lib.NumpyVersion(np.__version__) >= "2.0.0":  # NumPy 1 rounds the threshold too
+        assert len(sv.match_detections(a, b, threshold, True)[0]) == 0
+
+
+def test_equal_scores():
+    rows = np.array([[0, 0, 1, 1, 0.9]] * 2)
+    assert [lib.box_non_max_suppression(rows).argmax() for lib in (sv, gk)] == [1, 0]
+
+
+def test_nms_on_arrays():
+    def printed(name):  # supervision warns only once in a process
+        code = f"import numpy, {name}; {name}.box_non_max_suppression(numpy.ones((1, 5)))"
+        return subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stderr
+
+    assert b"deprecated" in printed("supervision") and printed("geomkit") == b""
+
+
+def test_nan_and_infinity():
+    box, polygon = np.array([[0, 0, np.nan, 1]]), np.array([[0, 0], [1, 0], [np.nan, 1]])
+    assert sv.box_iou_batch(box, box) == 0 and sv.filter_polygons_by_area([polygon], 0) == []
+    for attempt in (
+        lambda: gk.box_iou_batch(box, box),
+        lambda: gk.filter_polygons_by_area([polygon], 0),
+    ):
+        with pytest.raises(ValueError, match=r"row .* not finite"):
+            attempt()
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "theirs"),
+    [
+        ("box_non_max_suppression", [np.ones((2, 7))], None),
+        ("box_non_max_suppression", [np.ones((2, 4))], IndexError),
+        ("filter_segments_by_distance", [np.ones((2, 2), bool), -1], None),
+        ("filter_segments_by_distance", [np.ones((2, 2), bool), 1, None, 3], cv2.error),
+    ],
+)
+def test_wrong_shapes_and_settings(name, arguments, theirs):
+    if theirs:
+        pytest.raises(theirs, getattr(sv, name), *arguments)
+    else:
+        assert getattr(sv, name)(*arguments).all()
+    pytest.raises(ValueError, getattr(gk, name), *arguments)
+
+
+@pytest.mark.parametrize(
+    ("call", "ours"),
+    [
+        (lambda lib: lib.xyxyxyxy_to_xyxy(SQUARE.reshape(1, 8)), [[0, 0, 2, 2]]),
+        (lambda lib: lib.polygon_to_xyxy(SQUARE[:, None]), [0, 0, 2, 2]),
+        (lambda lib: lib.xywh_to_xyxy([[1, 1, 1, 1]]), [[1, 1, 2, 2]]),
+        (lambda lib: lib.Detections(np.ones((1, 4))).get_anchors_coordinates("center"), [[1, 1]]),
+        (
+            lambda lib: (
+                lib.Detections(np.ones((1, 4)), data={"xyxyxyxy": SQUARE.reshape(1, 8)}).area
+            ),
+            [4],
+        ),
+    ],
+)
+def test_more_kinds_of_input(call, ours):
+    pytest.raises((ValueError, TypeError, AttributeError), call, sv)
+    assert call(gk).tolist() == ours
+
+
+def test_results_that_overflow():
+    box = np.full((1, 4), 3e38, np.float32)
+    with np.errstate(over="ignore"):
+        assert np.isinf(sv.xywh_to_xyxy(box)).any()
+    pytest.raises(ValueError, gk.xywh_to_xyxy, box)
+
+
+def test_rotation_in_matching():
+    bars = [[0, 1, 1, 0, 10, 9, 9, 10], [9, 0, 10, 1, 1, 10, 0, 9]]
+    a, b = (sv.Detections(**vars(gk.Detections.from_oriented_boxes([bar]))) for bar in bars)
+    assert len(sv.match_detections(a, b, 0.5, True)[0]) == 1
+    assert len(gk.match_detections(a, b, 0.5, True, metric_target="obb")[0]) == 0
+
+
+@pytest.mark.parametrize(("radius", "theirs"), [(0.03, 100), (0.4, 8)])
+def test_simplifying_small_polygons(radius, theirs):
+    assert len(sv.approximate_polygon(generate.circle(100, radius), 0.5)) == theirs
+    assert 30 <= len(gk.approximate_polygon(generate.circle(100, radius), 0.5)) <= 50
+
+
+def test_simplifying_in_many_steps(monkeypatch):
+    def calls(library):
+        made, real = [], cv2.approxPolyDP
+        with monkeypatch.context() as patch:
+            for home in (cv2, getattr(library, "_cv2", cv2)):
+                patch.setattr(home, "approxPolyDP", lambda *a, **k: made.append(1) or real(*a, **k))
+            library.approximate_polygon(generate.circle(100, 1000), 0.9)
+        return len(made)
+
+    assert calls(sv) > 1000 and 0 < calls(gk) < 20
+
+
+def test_simplified_vertices():
+    polygon = np.array([[0, 0], [5, 0], [10.1, 0], [10.1, 10.1], [0, 10.1]])
+    assert [lib.approximate_polygon(polygon, 0.2).max() for lib in (sv, gk)] == [
+        float(np.float32(10.1)),
+        10.1,
+    ]
+
+
+def test_equally_short_seams():
+    rng, point = np.random.default_rng(0), np.array([[-1, 0]])
+    columns = [
+        np.column_stack([np.zeros(40, int), rng.permutation(40) * 2 - 39]) for _ in range(20)
+    ]
+    lower = [column[np.abs(column[:, 1]).argmin()].tolist() for column in columns]
+    theirs, ours = (
+        [lib.merge_multi_segment([point, c])[2].tolist() for c in columns] for lib in (sv, gk)
+    )
+    assert theirs != lower == ours
+
+
+def test_opposite_windings():
+    parts = [SQUARE, SQUARE[::-1] + [5, 0]]
+    assert gk.polygon_area(sv.merge_multi_segment(parts)) == 0
+    assert gk.polygon_area(gk.merge_multi_segment(parts, orient=True)) == 8
+
+
+def test_area_bounds():
+    strip = SQUARE * [0.5, 0.05]
+    assert [len(lib.filter_polygons_by_area([strip], max_area=0.1)) for lib in (sv, gk)] == [0, 1]
+
+
+def test_holes():
+    ring = np.arange(9).reshape(3, 3) != 4
+    outer, hole = (polygon.tolist() for polygon in sv.mask_to_polygons(ring))
+    assert [[part.tolist() for part in group] for group in gk.mask_to_polygon_groups(ring)] == [
+        [outer, hole]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("MeanAverageRecall", lambda r: r.recall_scores[2]),
+        ("MeanAveragePrecision", lambda r: r.map50_95),
+    ],
+)
+def test_the_cap(name, read):
+    def score(library, **options):
+        metric = getattr(library.metrics, name)(**options).update(perfect(500), perfect(500))
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            return read(metric.compute()), [str(warning.message) for warning in caught]
+
+    assert score(sv) == (pytest.approx(0.2, abs=0.01), [])
+    capped, [message] = score(gk)
+    assert capped == pytest.approx(score(sv)[0])
+    assert "400" in message and "max_detection_thresholds=(1, 10, None)" in message
+    assert score(gk, max_detection_thresholds=(1, 10, None)) == (1, [])
+
+
+def test_agnostic_map_without_classes():
+    plain = sv.Detections(np.array([[0, 0, 5, 5]]))
+    metrics = [lib.metrics.MeanAveragePrecision(class_agnostic=True) for lib in (sv, gk)]
+    assert [m.update(plain, plain).compute().matched_classes.item() for m in metrics] == [0, -1]
+
+
+def test_repeated_image_indices():
+    theirs, ours = (
+        lib.metrics.MeanAveragePrecision(image_indices=[3, 3]).update(
+            [perfect(1)] * 2, [perfect(1)] * 2
+        )
+        for lib in (sv, gk)
+    )
+    assert theirs.compute().map50 == 1
+    pytest.raises(ValueError, ours.compute)
+
+
+def test_class_dtype():
+    assert [lib.metrics.Recall().compute().matched_classes.dtype for lib in (sv, gk)] == [
+        "i8",
+        "i4",
+    ]
+    large = sv.Detections(np.array([[0, 0, 5, 5]]), None, np.ones(1), np.array([2**40]))
+    assert gk.metrics.Recall().update(large, large).compute().matched_classes == 2**40
+
+
+@pytest.mark.filterwarnings("ignore:.*non-interactive")
+def test_printing_and_plotting():
+    theirs, ours = (
+        lib.metrics.Recall().update(perfect(1), perfect(1)).compute() for lib in (sv, gk)
+    )
+    assert theirs.plot() is None and len(ours.plot().axes) == 1
+    assert str(theirs) != str(ours)
