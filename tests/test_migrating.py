@@ -134,10 +134,12 @@ def test_nan_and_infinity():
 )
 def test_wrong_shapes_and_settings(name, arguments, theirs):
     if theirs:
-        pytest.raises(theirs, getattr(sv, name), *arguments)
+        with pytest.raises(theirs):
+            getattr(sv, name)(*arguments)
     else:
         assert getattr(sv, name)(*arguments).all()
-    pytest.raises(ValueError, getattr(gk, name), *arguments)
+    with pytest.raises(ValueError):
+        getattr(gk, name)(*arguments)
 
 
 @pytest.mark.parametrize(
@@ -156,7 +158,8 @@ def test_wrong_shapes_and_settings(name, arguments, theirs):
     ],
 )
 def test_more_kinds_of_input(call, ours):
-    pytest.raises((ValueError, TypeError, AttributeError), call, sv)
+    with pytest.raises((ValueError, TypeError, AttributeError)):
+        call(sv)
     assert call(gk).tolist() == ours
 
 
@@ -164,7 +167,8 @@ def test_results_that_overflow():
     box = np.full((1, 4), 3e38, np.float32)
     with np.errstate(over="ignore"):
         assert np.isinf(sv.xywh_to_xyxy(box)).any()
-    pytest.raises(ValueError, gk.xywh_to_xyxy, box)
+    with pytest.raises(ValueError):
+        gk.xywh_to_xyxy(box)
 
 
 def test_rotation_in_matching():
@@ -266,7 +270,8 @@ def test_repeated_image_indices():
         for lib in (sv, gk)
     )
     assert theirs.compute().map50 == 1
-    pytest.raises(ValueError, ours.compute)
+    with pytest.raises(ValueError):
+        ours.compute()
 
 
 def test_class_dtype():
