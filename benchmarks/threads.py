@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from geomkit import OverlapMetric
-from geomkit._overlap import collect, envelopes, measure
-from geomkit._pairs import Gate
+from geomkit._overlap import measure
+from geomkit._pairs import Gate, collect
 from geomkit._shapes import Quads
 
 
@@ -21,7 +21,7 @@ def _measured(corners):
 
     with ThreadPoolExecutor(2) as pool:
         pending = deque()
-        for batch in Gate(envelopes(quads)):
+        for batch in Gate(quads.envelopes()):
             pending.append(pool.submit(run, *batch))
             if len(pending) > 3:
                 yield pending.popleft().result()

@@ -452,9 +452,11 @@ for name in ("BOTTOM_CENTER", "CENTER_OF_MASS", "complement"):
     add(f"COCO: {name}", partial(on_coco_detections, name), (1000,), {"supervision": 1})
 
 
-def seams(count):
+def seams(count, clumps=1):
     def merge(count):
-        parts = list(scenes.corners(scenes.scatter(count, side=100 * count**0.5)))
+        side = 100 * count**0.5
+        shift = np.arange(count)[:, None, None] % clumps * 10 * side
+        parts = list(scenes.corners(scenes.scatter(count, side=side)) + shift)
         return partial(gk.merge_multi_segment, parts, shortest_seams=True)
 
     return {"geomkit": merge(count), "a tenth": merge(count // 10)}
@@ -474,4 +476,10 @@ def importing():
 
 
 add("Shortest seams, 1,000 parts", seams, (1000,), {"a tenth": 1 / 30})
+add(
+    "Shortest seams, 1,000 parts in 2 clumps",
+    partial(seams, clumps=2),
+    (1000,),
+    {"a tenth": 1 / 30},
+)
 add("Start Python and import", importing, (), {"numpy": 1 / 1.3})

@@ -70,7 +70,7 @@ def every_path(request):
                 "_overlap._SCREEN_FROM": 1,
                 "_suppress._FEW_PAIRS": 0,
                 "_suppress._PILE_PAIRS_PER_SHAPE": 6,
-                "_decay._PILE_PAIRS_PER_SHAPE": 6,
+                "_decay._MOST_LISTED_NEIGHBOURS": 5,
                 "_decay._WORTHWHILE_WAVE": 0.2,
                 "_assign._FEW_PAIRS": 0,
                 "_scoring._ROWS_PER_BLOCK": 20,

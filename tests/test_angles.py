@@ -61,3 +61,9 @@ def test_real_labels_round_trip():
 def test_negative_size_is_refused():
     with pytest.raises(ValueError, match=r"`boxes` row 1 .* negative size"):
         gk.cxcywhr_to_xyxyxyxy([[0, 0, 1, 1, -1], [0, 0, 1, -1, 0]])
+
+
+def test_the_end_of_the_range_does_not_flip():
+    boxes = generate.angled(np.random.default_rng(0), 500)
+    boxes[:, 4] = -np.pi / 4
+    np.testing.assert_allclose(gk.xyxyxyxy_to_cxcywhr(gk.cxcywhr_to_xyxyxyxy(boxes)), boxes)

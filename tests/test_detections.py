@@ -115,3 +115,16 @@ def test_a_mask_that_is_not_bool_warns_and_counts_alike(found):
 def test_merge_names_what_differs(found, change, message):
     with pytest.raises(ValueError, match=f"items 0 and 2 differ in .*{message}"):
         gk.Detections.merge([found, gk.Detections.empty(), replace(found, **change)])
+
+
+def test_results_never_overflow_in_silence():
+    with pytest.raises(ValueError, match="`xyxy` row 0"):
+        _ = gk.Detections(np.array([[0, 0, 1e20, 1e20]], np.float32)).area
+    with pytest.raises(ValueError, match="`confidence`"):
+        gk.Detections(np.array([[0, 0, 1, 1]] * 2), None, np.full(2, 1e300)).with_nmm(0.5, True)
+    flat = np.array([[0, 0, 1e10, 1e-310]])
+    assert np.isnan(gk.Detections(flat).box_aspect_ratio) and gk.xyxy_to_xcycarh(flat)[0, 2] == 0
+
+
+def test_the_result_of_where_selects_rows(found):
+    assert found[np.where(found.class_id == 1)] == found[found.class_id == 1]

@@ -57,7 +57,7 @@ def test_coco_to_yolo_keeps_each_objects_area(coco, tmp_path):
             area = shapely.Polygon(ring * [image["width"], image["height"]]).area
             parts = [shapely.Polygon(np.reshape(part, (-1, 2))) for part in row["segmentation"]]
             valid = shapely.make_valid(parts)
-            nested = shapely.covers(valid[:, None], valid).sum(axis=0) > 1
+            nested = shapely.covers(valid[:, None].copy(), valid).sum(axis=0) > 1
             assert area == pytest.approx(shapely.area(parts)[~nested].sum(), rel=0.0201)
             before, after = before + sum(map(len, row["segmentation"])), after + ring.size
     assert after < 0.7 * before

@@ -57,3 +57,10 @@ def test_missing_geometry_is_refused(target, field):
     plain = gk.Detections(np.ones((1, 4)))
     with pytest.raises(ValueError, match=f"detections_b.*{field}.*missing"):
         gk.match_detections(gk.Detections.empty(), plain, 0.5, True, metric_target=target)
+
+
+def test_text_classes_do_not_mix_with_numbers():
+    a, b = (gk.Detections(np.array([[0, 0, 1, 1]]), class_id=np.array([k])) for k in (1, "1"))
+    assert len(gk.match_detections(b, b)[0]) == 1
+    with pytest.raises(TypeError, match="class_id"):
+        gk.match_detections(a, b)

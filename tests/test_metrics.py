@@ -216,6 +216,7 @@ def test_pickled_shards_merge_to_the_same_bits(name, target):
         assert merged.merge(pickle.loads(shard)) is merged
     whole = kind(target).update(predictions, targets).compute()
     assert_same_result(pickle.loads(pickle.dumps(merged.compute())), whole, tolerance=0)
+    assert merged.compute() == whole != kind(target).compute()
     assert merged.reset() is None
     assert_same_result(merged.compute(), kind(target).compute())
 

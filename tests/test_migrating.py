@@ -163,6 +163,16 @@ def test_more_kinds_of_input(call, ours):
     assert call(gk).tolist() == ours
 
 
+def test_arrays_for_single_settings():
+    boxes, offsets = np.ones((2, 4)), np.eye(2)
+    assert sv.move_boxes(boxes, offsets).tolist() == [[2, 1, 2, 1], [1, 2, 1, 2]]
+    assert (sv.scale_boxes(boxes, offsets[0]) == boxes).all()
+    with pytest.raises(ValueError, match="`offset`"):
+        gk.move_boxes(boxes, offsets)
+    with pytest.raises(TypeError, match="`factor`"):
+        gk.scale_boxes(boxes, offsets[0])
+
+
 def test_results_that_overflow():
     box = np.full((1, 4), 3e38, np.float32)
     with np.errstate(over="ignore"):

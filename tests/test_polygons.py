@@ -71,7 +71,7 @@ def test_real_objects_merge_filter_and_simplify(coco_objects):
             assert 3 <= len(stepped) <= (len(ring) if scale == 1 else budget)
 
 
-@pytest.mark.parametrize("radius", [1e-100, 1e-9, 0.03, 0.4, 100, 1e7, 1e100])
+@pytest.mark.parametrize("radius", [1e-100, 1e-9, 0.03, 0.4, 0.51, 1, 100, 1e7, 1e100])
 @pytest.mark.parametrize("step", [5e-324, 1e-9, 0.05, 1e300])
 def test_any_scale_and_step_meets_the_budget(radius, step):
     circle = generate.circle(100, radius)
@@ -182,7 +182,7 @@ def test_orient_repairs_real_objects(coco_objects):
     for parts in (parts for parts in coco_objects if len(parts) > 1):
         shapes = [shapely.Polygon(part) for part in parts]
         valid = shapely.make_valid(shapes)
-        depths = shapely.covers(valid[:, None], valid).sum(axis=0) - 1
+        depths = shapely.covers(valid[:, None].copy(), valid).sum(axis=0) - 1
         area = (shapely.area(shapes) * (-1) ** depths).sum()
         assert gk.polygon_area(gk.merge_multi_segment(parts, orient=True)) == pytest.approx(area)
         repaired += gk.polygon_area(gk.merge_multi_segment(parts)) != pytest.approx(area)
@@ -194,7 +194,8 @@ def test_shortest_seams_form_a_minimum_spanning_tree(rng, count, far):
     parts = [
         generate.outline(rng, 6, rng.uniform(1, 40)) + rng.uniform(0, 300, 2) for _ in range(count)
     ]
-    parts[0] += far
+    for part in parts:
+        part += far * rng.integers(3)
     gaps = np.zeros((count, count))
     for i, j in combinations(range(count), 2):
         gaps[i, j] = cdist(parts[i], parts[j]).min()
@@ -209,3 +210,9 @@ def test_shortest_seams_form_a_minimum_spanning_tree(rng, count, far):
 def test_shortest_seams_join_parts_that_coincide(offset):
     ring = gk.merge_multi_segment([np.full((1, 2), offset)] * 300, shortest_seams=True)
     assert len(ring) == 300 + 2 * 299
+
+
+def test_an_area_that_is_only_rounding_has_the_mean_for_its_centre():
+    square = SQUARE * 1.1
+    ring = gk.merge_multi_segment([square + 0.3, square[::-1] + [5.7, 0.3]])
+    assert gk.get_polygon_center(ring) == gk.Point(*ring.mean(axis=0).round())

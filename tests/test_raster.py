@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
@@ -23,10 +24,9 @@ def check_round_trip(mask, **options):
         return set(map(tuple, np.hstack([ring, np.roll(ring, -1, axis=0)]).tolist()))
 
     own = set().union(*map(edges, rings), *(edges(ring[::-1]) for ring in rings))
-    seams = np.zeros(mask.shape, np.uint8)
-    for x0, y0, x1, y1 in edges(merged) - own:
-        cv2.line(seams, (x0, y0), (x1, y1), 1)
-    assert seams[again & ~mask].all()
+    seams = shapely.MultiLineString([np.reshape(edge, (2, 2)) for edge in edges(merged) - own])
+    added = shapely.points(np.argwhere(again & ~mask)[:, ::-1])
+    assert (shapely.distance(added, seams) < 1).all()
 
 
 def test_real_masks_survive(coco_masks):

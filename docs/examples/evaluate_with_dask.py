@@ -53,4 +53,4 @@ if __name__ == "__main__":
     result = reduce(MeanAveragePrecision.merge, metrics).compute()
     print(result)
     alone = collect(range(100)).compute()
-    print("Equal to one process:", np.array_equal(result.precision_curves, alone.precision_curves))
+    print("Equal to one process:", result == alone)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from geomkit import _checks, _geometry
+from geomkit import _checks, _reading
 from geomkit._bitmasks import Masks, pack
-from geomkit._overlap import group_ids
+from geomkit._pairs import group_ids
 from geomkit._shapes import Boxes, Quads, Shapes
 from geomkit._types import Array, Ints
 from geomkit.options import MetricTarget, OverlapMetric, OverlapOn, parse_option
@@ -45,7 +45,7 @@ def from_masks(predictions: object, masks: object, overlap_metric: object) -> Ca
 
 
 def from_detections(
-    detections: _geometry.DetectionsLike,
+    detections: _reading.DetectionsLike,
     class_agnostic: bool,
     overlap_metric: object,
     overlap_on: object,
@@ -55,10 +55,10 @@ def from_detections(
     if on is OverlapOn.MASK:
         target = MetricTarget.MASKS
     else:
-        target = _geometry.best_geometry(detections, masks=on is None)
-    scores = _geometry.confidence(detections, "detections")
-    labels = None if class_agnostic else _geometry.classes(detections, "detections")
-    shapes = _geometry.as_shapes(_geometry.geometry(detections, target, "detections"), target)
+        target = _reading.best_geometry(detections, masks=on is None)
+    scores = _reading.confidence(detections, "detections")
+    labels = None if class_agnostic else _reading.classes(detections, "detections")
+    shapes = _reading.as_shapes(_reading.geometry(detections, target, "detections"), target)
     return _build(shapes, scores, labels, overlap_metric)
 
 

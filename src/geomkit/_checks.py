@@ -18,6 +18,8 @@ from geomkit._types import Array, Bools
 # Areas are products of two lengths. Between these bounds they neither overflow nor vanish.
 MAX_COORDINATE = 1e120
 MIN_COORDINATE = 1e-120
+# A side this short counts as 0, so that dividing by it cannot overflow.
+NO_LENGTH = 1e-160
 # 46,000 x 46,000: 16 GiB as a float64 matrix, and the most that OpenCV can index in an image.
 MAX_CELLS = 2**31 - 1
 # 16 GiB of bool: 2,000 masks of a 4K frame.
@@ -210,6 +212,21 @@ def same_length(first: int, first_name: str, second: int, second_name: str) -> N
             f"`{first_name}` has {first} rows but `{second_name}` has {second}, so row "
             f"{min(first, second)} has no partner. Pass equally many."
         )
+
+
+def comparable(first: Array, second: Array, names: str) -> None:
+    """Raise a `TypeError` if one array of labels holds numbers and the other text."""
+    if len(first) and len(second) and (first.dtype.kind in "UO") != (second.dtype.kind in "UO"):
+        raise TypeError(f"{names} mix numbers and text in `class_id`. Use one kind for both.")
+
+
+def narrowed(result: Array, dtype: np.dtype[Any], name: str) -> Array:
+    """Return `result` in `dtype` if that is a narrower float, which it must fit."""
+    if dtype.kind != "f" or dtype.itemsize >= 8:
+        return result
+    fits = np.abs(result) <= float(np.finfo(dtype).max)
+    require(fits, result, name, f"is a result too large for {dtype}. Pass float64, or rescale.")
+    return result.astype(dtype)
 
 
 def masks(value: object, name: str) -> Bools:

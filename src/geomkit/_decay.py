@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from math import isqrt
 
 import numpy as np
 
 from geomkit import _checks
 from geomkit._candidates import Candidates
-from geomkit._overlap import envelopes, measure, overlapping, reaches
+from geomkit._overlap import measure, overlapping, reaches
 from geomkit._pairs import Gate
 from geomkit._types import Bools, Floats, Ints
 
-# Past this many candidate pairs a shape, neighbours are measured when needed, not listed.
-_PILE_PAIRS_PER_SHAPE = 200
+# Pairs of shapes with more neighbours than this are measured when needed, not listed.
+_MOST_LISTED_NEIGHBOURS = 400
 # A wave reads every pair left. One that fixes fewer shapes than this share of them loses to
 # fixing shapes one at a time.
 _WORTHWHILE_WAVE = 1 / 2000
@@ -28,47 +28,64 @@ def soft_scores(candidates: Candidates, sigma: float) -> Floats:
     sigma = _checks.positive(sigma, "sigma")
     shapes, metric = candidates.shapes, candidates.metric
     scores = candidates.scores.astype(np.float64)
-    bounds = envelopes(shapes, candidates.group)
+    bounds = shapes.envelopes(candidates.group)
 
     def factor(overlap: Floats) -> Floats:
         with np.errstate(over="ignore"):  # a tiny sigma rightly gives exp(-inf)
             return np.exp(-(overlap**2) / sigma)
 
     gate = Gate(bounds)
-    if gate.work > _PILE_PAIRS_PER_SHAPE * len(scores):
-        undecided = np.ones(len(scores), dtype=bool)
-
-        def measured(row: int) -> tuple[Ints, Floats]:
-            others = (bounds.meeting([row]) & undecided).nonzero()[0]
-            return others, factor(
-                measure(shapes, np.full_like(others, row), shapes, others, metric)
-            )
-
-        _fix_in_turn(scores, undecided, measured)
-        return scores
-
-    i, j, overlap = overlapping(shapes, shapes, gate, metric, 0.0, reaches)
+    piled = _piled(len(scores), gate)
+    i, j, overlap = overlapping(shapes, shapes, _outside(piled, gate), metric, 0.0, reaches)
     decay = factor(overlap)
     # Decay raises a negative score, and then the best of a neighbourhood need not go first.
     if len(i) and scores.min() >= 0:
-        i, j, decay = _fix_in_waves(scores, i, j, decay)
-    if len(i):
-        _fix_in_turn(scores, _involved(len(scores), i, j), _listed(len(scores), i, j, decay))
+        i, j, decay = _fix_in_waves(scores, piled, i, j, decay)
+    undecided = piled.copy()
+    undecided[i] = undecided[j] = True
+    if not undecided.any():
+        return scores
+
+    listed, pile = _listed(len(scores), i, j, decay), piled.nonzero()[0]
+    pile_bounds = bounds.take(pile)
+
+    def neighbours(row: int) -> tuple[Ints, Floats]:
+        others, factors = listed(row)
+        if not piled[row]:
+            return others, factors
+        near = pile[pile_bounds.meeting([int(pile.searchsorted(row))])]
+        near = near[undecided[near]]
+        overlap = measure(shapes, np.full_like(near, row), shapes, near, metric)
+        return np.concatenate([others, near]), np.concatenate([factors, factor(overlap)])
+
+    _fix_in_turn(scores, undecided, neighbours)
     return scores
 
 
-def _involved(count: int, i: Ints, j: Ints) -> Bools:
-    involved = np.zeros(count, dtype=bool)
-    involved[i] = involved[j] = True
-    return involved
+def _piled(count: int, gate: Gate) -> Bools:
+    """Return the shapes that have too many neighbours to list the pairs among them."""
+    neighbours = np.zeros(count, dtype=np.int64)
+    if gate.work > _MOST_LISTED_NEIGHBOURS * count / 2:
+        for i, j in gate:
+            np.add.at(neighbours, i, 1)
+            np.add.at(neighbours, j, 1)
+    return neighbours > _MOST_LISTED_NEIGHBOURS
 
 
-def _fix_in_waves(scores: Floats, i: Ints, j: Ints, decay: Floats) -> tuple[Ints, Ints, Floats]:
+def _outside(piled: Bools, gate: Gate) -> Iterator[tuple[Ints, Ints]]:
+    for i, j in gate:
+        listed = ~(piled.take(i) & piled.take(j))
+        yield i[listed], j[listed]
+
+
+def _fix_in_waves(
+    scores: Floats, piled: Bools, i: Ints, j: Ints, decay: Floats
+) -> tuple[Ints, Ints, Floats]:
     """Fix every shape that beats all its undecided neighbours. Return the pairs left over."""
     while len(i):
         i_wins = scores.take(i) >= scores.take(j)  # i < j, so it wins a tie
         winner, loser = np.where(i_wins, i, j), np.where(i_wins, j, i)
-        beaten = np.zeros(len(scores), dtype=bool)
+        beaten = piled.copy()  # their other neighbours are unknown
         beaten[loser] = True
         waits = beaten.take(winner)
         done, left = (~waits).nonzero()[0], waits.nonzero()[0]

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from geomkit import _checks
-from geomkit._geometry import DetectionsLike
+from geomkit._reading import DetectionsLike
 from geomkit._types import Array, Ints
 
 Fields: TypeAlias = dict[str, Any]  # the constructor's keyword arguments
@@ -62,6 +62,8 @@ def row_numbers(index: object, count: int) -> Ints:
     """Return the rows that an int, a slice, or a list or array of ints or bools picks."""
     if not count:
         return np.arange(0)
+    if isinstance(index, tuple) and len(index) == 1:  # as `np.where` returns
+        index = index[0]
     if isinstance(index, slice):
         return np.arange(*index.indices(count))
     picks = _checks.array(int(index) if isinstance(index, int) else index, "index")
@@ -78,8 +80,8 @@ def row_numbers(index: object, count: int) -> Ints:
     return picks.astype(np.int64).reshape(-1)
 
 
-def select(detections: DetectionsLike, rows: Ints) -> Fields:
-    """Return a copy of these rows."""
+def select(detections: DetectionsLike, rows: Ints, skip: tuple[str, ...] = ()) -> Fields:
+    """Return a copy of these rows, without the fields in `skip`."""
 
     def pick(column: Column | None) -> Column | None:
         if isinstance(column, list):
@@ -87,7 +89,7 @@ def select(detections: DetectionsLike, rows: Ints) -> Fields:
         return None if column is None else column.take(rows, axis=0)
 
     return {
-        **{name: pick(getattr(detections, name)) for name in ARRAY_FIELDS},
+        **{name: pick(getattr(detections, name)) for name in ARRAY_FIELDS if name not in skip},
         "data": {key: pick(column) for key, column in detections.data.items()},
         "metadata": dict(detections.metadata),
     }

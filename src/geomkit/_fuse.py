@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from geomkit import _fields, _geometry
+from geomkit import _checks, _fields, _reading
 from geomkit._groups import Groups
 from geomkit._ranges import first_positions, run_lengths
 from geomkit._shapes import Boxes, Quads
-from geomkit._types import Array, Bools, Floats, Ints
+from geomkit._types import Array, Bools, Ints
 from geomkit.config import ORIENTED_BOX_COORDINATES
 from geomkit.options import MetricTarget
 
 
-def fused_fields(detections: _geometry.DetectionsLike, groups: Groups) -> _fields.Fields:
+def fused_fields(detections: _reading.DetectionsLike, groups: Groups) -> _fields.Fields:
     """Return the fields of one row for each group. A group of one keeps its row unchanged."""
     sizes = run_lengths(groups.starts, len(groups.members))
     fields = _fields.select(detections, groups.members.take(groups.starts))
@@ -23,12 +23,14 @@ def fused_fields(detections: _geometry.DetectionsLike, groups: Groups) -> _field
     members, sizes = groups.members[merged.repeat(sizes)], sizes[merged]
     starts = first_positions(sizes)
 
-    boxes = _geometry.geometry(detections, MetricTarget.BOXES, "detections").take(members, axis=0)
+    boxes = _reading.geometry(detections, MetricTarget.BOXES, "detections").take(members, axis=0)
     scores = detections.confidence.take(members)
-    fields["confidence"] = _overwrite(fields["confidence"], merged, _mean(scores, boxes, starts))
+    fields["confidence"] = _overwrite(
+        fields["confidence"], merged, _mean(scores, boxes, starts, sizes)
+    )
 
     if detections.mask is not None:
-        masks = _geometry.geometry(detections, MetricTarget.MASKS, "detections")
+        masks = _reading.geometry(detections, MetricTarget.MASKS, "detections")
         fields["mask"] = fields["mask"].astype(bool, copy=False)
         for row, member in zip(merged.nonzero()[0].repeat(sizes), members, strict=True):
             fields["mask"][row] |= masks[member]
@@ -38,7 +40,7 @@ def fused_fields(detections: _geometry.DetectionsLike, groups: Groups) -> _field
         fields["xyxy"] = _overwrite(fields["xyxy"], merged, np.hstack([low[:, :2], high[:, 2:]]))
         return fields
 
-    corners = _geometry.geometry(detections, MetricTarget.ORIENTED_BOUNDING_BOXES, "detections")
+    corners = _reading.geometry(detections, MetricTarget.ORIENTED_BOUNDING_BOXES, "detections")
     fused = _enclose(corners.take(members, axis=0), starts, sizes)
     fused = fused.astype(corners.dtype if corners.dtype.kind == "f" else np.float64, copy=False)
     envelope = np.hstack([fused.min(axis=1), fused.max(axis=1)])
@@ -58,13 +60,13 @@ def _overwrite(column: Array, merged: Bools, values: Array) -> Array:
     return column
 
 
-def _mean(scores: Array, boxes: Array, starts: Ints) -> Array:
+def _mean(scores: Array, boxes: Array, starts: Ints, sizes: Ints) -> Array:
     """Return each group's score, weighted by box area; the leader's if there is no area."""
     weights = Boxes(boxes).area
-    total = np.add.reduceat(weights, starts)
-    mean: Floats = scores.take(starts).astype(np.float64)
-    np.divide(np.add.reduceat(weights * scores, starts), total, out=mean, where=total > 0)
-    return mean.astype(np.float32)
+    weights[starts[np.add.reduceat(weights, starts) == 0]] = 1
+    weights /= np.add.reduceat(weights, starts).repeat(sizes)
+    mean = np.add.reduceat(weights * scores, starts)
+    return _checks.narrowed(mean, np.dtype(np.float32), "confidence")
 
 
 def _enclose(corners: Array, starts: Ints, sizes: Ints) -> Array:

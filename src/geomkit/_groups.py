@@ -10,7 +10,7 @@ import numpy as np
 from geomkit import _checks
 from geomkit._bitmasks import Masks
 from geomkit._candidates import Candidates
-from geomkit._overlap import envelopes, measure, reaches
+from geomkit._overlap import measure, reaches
 from geomkit._ranges import best_first, run_starts, stable_order
 from geomkit._suppress import Claims
 from geomkit._types import Ints
@@ -47,7 +47,7 @@ def merge_groups(candidates: Candidates, threshold: float, name: str = "iou_thre
 def _grow_unions(candidates: Candidates, masks: Masks, threshold: float) -> tuple[Ints, Ints]:
     """Return rows and their leaders. A mask is compared with its group's union, not a row."""
     order = best_first(candidates.scores)
-    bounds = envelopes(masks, candidates.group).take(order)
+    bounds = masks.envelopes(candidates.group).take(order)
     free = np.ones(len(order), dtype=bool)
     members, leaders = [], []
     for leader in range(len(order)):

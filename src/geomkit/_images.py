@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from geomkit import _checks, _geometry
-from geomkit._geometry import DetectionsLike
-from geomkit._overlap import envelopes, group_ids, overlapping, reaches
-from geomkit._pairs import Gate
+from geomkit import _checks, _reading
+from geomkit._overlap import overlapping, reaches
+from geomkit._pairs import Gate, group_ids
+from geomkit._reading import DetectionsLike
 from geomkit._shapes import Shapes
 from geomkit._types import Array, Bools, Floats, Ints
 from geomkit.options import MetricTarget, OverlapMetric
@@ -28,6 +28,7 @@ class Reading(NamedTuple):
 
     target: MetricTarget
     lowest_threshold: float
+    cap: float = np.inf  # predictions for each image and class
     prediction_areas: bool = False  # whether `data["area"]` counts for predictions too
     lenient: bool = False  # whether a missing class or score stands for 0
     class_agnostic: bool = False
@@ -77,7 +78,7 @@ def _as_list(value: object, name: str) -> list[DetectionsLike]:
     items: list[Any]
     items = [value] if hasattr(value, "xyxy") else _checks.sequence(value, name, "`Detections`")
     for place, item in enumerate(items):
-        _geometry.check_detections(item, f"{name}[{place}]")
+        _reading.check_detections(item, f"{name}[{place}]")
     return items
 
 
@@ -85,15 +86,15 @@ def _read_image(
     found: DetectionsLike, wanted: DetectionsLike, place: int, reading: Reading
 ) -> Image:
     name, other_name = f"predictions[{place}]", f"targets[{place}]"
-    values = _geometry.geometry(found, reading.target, name, _MissingField)
-    other_values = _geometry.geometry(wanted, reading.target, other_name, _MissingField)
+    values = _reading.geometry(found, reading.target, name, _MissingField)
+    other_values = _reading.geometry(wanted, reading.target, other_name, _MissingField)
     is_mask = reading.target is MetricTarget.MASKS
     has_score = found.confidence is not None or (len(values) and not reading.lenient)
     predictions = Rows(
         _class_ids(found, name, reading),
         None if is_mask else values.astype(np.float64),
         _areas(found, name) if reading.prediction_areas else None,
-        score=_geometry.confidence(found, name, _MissingField).astype(np.float64)
+        score=_reading.confidence(found, name, _MissingField).astype(np.float64)
         if has_score
         else None,
     )
@@ -108,13 +109,13 @@ def _read_image(
         return Image(predictions, targets, None)
 
     _checks.same_canvas(values.shape, other_values.shape, f"`{name}` and `{other_name}`")
-    a, b = (_geometry.as_shapes(masks, reading.target) for masks in (values, other_values))
+    a, b = (_reading.as_shapes(masks, reading.target) for masks in (values, other_values))
     crowd = np.zeros(len(b), dtype=bool) if targets.crowd is None else targets.crowd
     groups = predictions.class_id, targets.class_id
     return Image(
         predictions._replace(area=a.area) if predictions.area is None else predictions,
         targets._replace(area=b.area) if targets.area is None else targets,
-        measure_pairs(a, b, groups, crowd, reading.lowest_threshold),
+        measure_pairs(a, b, groups, crowd, reading.lowest_threshold, np.arange(len(a))),
     )
 
 
@@ -127,7 +128,7 @@ def _class_ids(detections: DetectionsLike, name: str, reading: Reading) -> Ints:
     else:
         label = f"{name}.class_id"
         ids = _checks.whole(
-            _checks.numbers(_geometry.classes(detections, name, _MissingField), label, "biuf"),
+            _checks.numbers(_reading.classes(detections, name, _MissingField), label, "biuf"),
             label,
         )
     if reading.class_mapping is None:
@@ -155,16 +156,21 @@ def _areas(detections: DetectionsLike, name: str) -> Floats | None:
 
 
 def measure_pairs(
-    predictions: Shapes, targets: Shapes, labels: tuple[Ints, Ints], crowd: Bools, lowest: float
+    predictions: Shapes,
+    targets: Shapes,
+    labels: tuple[Ints, Ints],
+    crowd: Bools,
+    lowest: float,
+    kept: Ints,
 ) -> Pairs:
-    """Return the pairs with equal labels whose overlap may reach the `lowest` threshold."""
+    """Return the `kept` predictions' pairs with targets of their label that may reach `lowest`."""
     floor = lowest * (1 - 1e-6)  # leaves room for a comparison in float32
     group, target_group = group_ids(*labels)
-    found = envelopes(predictions, group)
+    found = predictions.envelopes(group).take(kept)
 
     def against(rows: Ints, shapes: Shapes, metric: OverlapMetric) -> Pairs:
-        gate = Gate(found, envelopes(shapes, target_group).take(rows))
-        pairs = ((i, rows.take(j)) for i, j in gate)
+        gate = Gate(found, shapes.envelopes(target_group).take(rows))
+        pairs = ((kept.take(i), rows.take(j)) for i, j in gate)
         return overlapping(predictions, shapes, pairs, metric, floor, reaches)
 
     single = against((~crowd).nonzero()[0], targets, OverlapMetric.IOU)

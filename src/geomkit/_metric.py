@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from geomkit import _checks
-from geomkit._geometry import DetectionsLike
 from geomkit._images import Image, Reading, read_images
+from geomkit._reading import DetectionsLike
 from geomkit._results import COCO_THRESHOLDS
 from geomkit._scoring import Bucket, Table
 from geomkit._types import Array
@@ -54,7 +54,7 @@ class Metric(ABC, Generic[ResultT]):
         Raises:
             ValueError: For lists of unequal length, or a value that is not finite.
         """
-        self._images += read_images(predictions, targets, self._reading())
+        self._images += read_images(predictions, targets, self._how_to_read())
         return self
 
     def merge(self: MetricT, other: MetricT) -> MetricT:
@@ -85,7 +85,7 @@ class Metric(ABC, Generic[ResultT]):
         Raises:
             ValueError: If an image lacked the chosen geometry, or a class or score that is needed.
         """
-        table = Table(self._ordered(self._valid_images()), self._reading())
+        table = Table(self._ordered(self._valid_images()), self._how_to_read())
         for message in self._left_out(table):
             warnings.warn(message, stacklevel=2)
         score = self._scorer(table)
@@ -102,7 +102,7 @@ class Metric(ABC, Generic[ResultT]):
             images.append(image)
         return images
 
-    def _reading(self) -> Reading:
+    def _how_to_read(self) -> Reading:
         return Reading(self._target, float(self._thresholds.min()))
 
     def _settings(self) -> dict[str, object]:

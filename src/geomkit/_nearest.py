@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from math import isqrt
 
 import numpy as np
@@ -10,29 +11,45 @@ from geomkit._types import Floats, Ints
 
 # Up to this many distances, computing them all is fastest.
 _DIRECT_CELLS = 2**18
-# Larger outlines are cut into at most this many blocks of nearby points.
+# Larger outlines are cut into about this many blocks at most of nearby points.
 _MOST_BLOCKS = 1024
 _SMALLEST_BLOCK = 64
 
 
-def closest_pair(a: Floats, b: Floats) -> tuple[float, int, int]:
-    """Return `(squared distance, row of a, row of b)`. The lower rows win a tie, `a` first."""
-    if len(a) * len(b) <= _DIRECT_CELLS:
-        distances = _squared(a[:, :1] - b[:, 0], a[:, 1:] - b[:, 1])
-        i, j = divmod(int(distances.argmin()), len(b))
-        return float(distances[i, j]), i, j
+class Outline:
+    """`(K, 2)` points, which are cut into blocks once, if ever."""
 
-    (rows_a, low_a, high_a), (rows_b, low_b, high_b) = _blocks(a), _blocks(b)
+    def __init__(self, points: Floats) -> None:
+        self.points = points
+
+    @cached_property
+    def blocks(self) -> tuple[list[Ints], Floats, Floats]:
+        """The rising rows of each block of distinct points, and its `(2, blocks)` bounds."""
+        return _blocks(self.points)
+
+
+def closest_pair(a: Outline, b: Outline) -> tuple[float, int, int]:
+    """Return `(squared distance, row of a, row of b)`. The lower rows win a tie, `a` first."""
+    if len(a.points) * len(b.points) <= _DIRECT_CELLS:
+        return _closest_of_all(a.points, b.points)
+
+    (rows_a, low_a, high_a), (rows_b, low_b, high_b) = a.blocks, b.blocks
     least = squared_gaps(low_a[:, :, None], high_a[:, :, None], low_b[:, None], high_b[:, None])
     best = (np.inf, 0, 0)
     for block in least.min(axis=1).argsort().tolist():
-        points = a[rows_a[block]]
+        points = a.points[rows_a[block]]
         for other in least[block].argsort().tolist():
             if least[block, other] > best[0]:
                 break
-            distance, i, j = closest_pair(points, b[rows_b[other]])
+            distance, i, j = _closest_of_all(points, b.points[rows_b[other]])
             best = min(best, (distance, int(rows_a[block][i]), int(rows_b[other][j])))
     return best
+
+
+def _closest_of_all(a: Floats, b: Floats) -> tuple[float, int, int]:
+    distances = _squared(a[:, :1] - b[:, 0], a[:, 1:] - b[:, 1])
+    i, j = divmod(int(distances.argmin()), len(b))
+    return float(distances[i, j]), i, j
 
 
 def squared_gaps(low_a: Floats, high_a: Floats, low_b: Floats, high_b: Floats) -> Floats:
@@ -49,7 +66,6 @@ def _squared(dx: Floats, dy: Floats) -> Floats:
 
 
 def _blocks(points: Floats) -> tuple[list[Ints], Floats, Floats]:
-    """Return the rising rows of each block of distinct points, and its `(2, blocks)` bounds."""
     size = max(_SMALLEST_BLOCK, isqrt(len(points)) // 2, len(points) // _MOST_BLOCKS)
     pending = [np.unique(points[:, 0] + 1j * points[:, 1], return_index=True)[1]]
     blocks, low, high = [], [], []

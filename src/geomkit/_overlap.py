@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
 from geomkit._clip import TINY
-from geomkit._pairs import Envelopes
+from geomkit._pairs import collect
 from geomkit._shapes import Boxes, Quads, Shapes
 from geomkit._types import Array, Bools, Floats, Ints
 from geomkit.options import OverlapMetric
@@ -21,8 +21,6 @@ _SIMPLE_FRACTIONS = np.array(10_000.0 * 9 * 7)
 _SCREEN_FROM = 300
 # NumPy buffers a broadcast whose last axis is shorter than its buffer, at twice the cost.
 _SHORT_BUFFER = 256
-# 6 GiB of (i, j, value).
-MAX_PAIRS = 2**28
 
 Rule = Callable[[Array, float], Bools]
 
@@ -110,20 +108,6 @@ def short_buffers() -> Iterator[None]:
         np.setbufsize(previous)
 
 
-def envelopes(shapes: Shapes, group: Ints | None = None) -> Envelopes:
-    """Return what the gate needs to know about `shapes`."""
-    return Envelopes(shapes.low, shapes.high, group)
-
-
-def group_ids(*labels: Array) -> list[Ints]:
-    """Number the labels of several arrays alike, from 0 and in rising order, for the gate."""
-    joined = np.concatenate([part for part in labels if len(part)] or labels)
-    if joined.dtype.kind in "iu" and len(joined) and joined.min() >= 0 and joined.max() < 2**31:
-        return [part.astype(np.int64, copy=False) for part in labels]
-    ids = np.unique(joined, return_inverse=True)[1]
-    return np.split(ids, np.cumsum([len(part) for part in labels[:-1]], dtype=np.int64))
-
-
 def overlapping(
     a: Shapes,
     b: Shapes,
@@ -142,21 +126,3 @@ def overlapping(
 
     i, j, values = collect(measured(), [np.int64, np.int64, np.float64])
     return i, j, values
-
-
-def collect(parts: Iterable[tuple[Array, ...]], dtypes: Sequence[type]) -> Sequence[Array]:
-    """Join batches of pairs, column by column, unless there are too many to hold."""
-    held, total = [], 0
-    for part in parts:
-        held.append(part)
-        total += len(part[0])
-        if total > MAX_PAIRS:
-            raise ValueError(
-                f"More than {MAX_PAIRS:,} pairs overlap, which is the limit. Raise the "
-                "threshold or `min_overlap`, or suppress duplicates first."
-            )
-    if len(held) == 1:
-        return held[0]
-    if not held:
-        return [np.empty(0, dtype) for dtype in dtypes]
-    return [np.concatenate(column) for column in zip(*held, strict=True)]

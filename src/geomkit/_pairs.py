@@ -7,7 +7,7 @@ is entered in every band that it reaches, and a pair counts in the band where it
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -24,6 +24,8 @@ DENSE_SIDE = 8
 # A band holds this many times as many new boxes as reach into it from above. Thinner bands
 # enter each box more often; thicker ones test more pairs that are apart in y.
 _BAND_THICKNESS = 1.5
+# 3 GiB of (i, j, overlap), and about three times that while they are sorted.
+MAX_PAIRS = 2**27
 
 
 class Envelopes(NamedTuple):
@@ -50,25 +52,54 @@ class Gate:
     """
 
     def __init__(self, a: Envelopes, b: Envelopes | None = None) -> None:
-        self._batches: Iterator[tuple[Ints, Ints]]
+        self._sweeps: Sequence[_Sweep] = ()
+        self._pairs: list[tuple[Ints, Ints]] = []
         count_a = a.low.shape[1]
         count_b = count_a if b is None else b.low.shape[1]
         if count_a * count_b <= DENSE_CELLS or min(count_a, count_b) <= DENSE_SIDE:
             i, j = _compare_all(a, b)
             self.work = len(i)
-            self._batches = iter([(i, j)] if len(i) else [])
-        elif b is None:
+            self._pairs = [(i, j)] if len(i) else []
+            return
+        if b is None:
             entries = _enter(a)
-            sweep = _Sweep(entries, entries, np.arange(1, len(entries.row) + 1), entries.end)
-            self.work = sweep.work
-            self._batches = ((np.minimum(i, j), np.maximum(i, j)) for i, j in sweep)
+            first = np.arange(1, len(entries.row) + 1)
+            self._sweeps = [_Sweep(entries, entries, first, entries.end)]
         else:
-            forth, back = _sweeps_between(_enter(_join(a, b)), count_a)
-            self.work = forth.work + back.work
-            self._batches = _both_ways(forth, back)
+            self._sweeps = _sweeps_between(_enter(_join(a, b)), count_a)
+        self.work = sum(sweep.work for sweep in self._sweeps)
 
     def __iter__(self) -> Iterator[tuple[Ints, Ints]]:
-        return self._batches
+        if len(self._sweeps) == 1:
+            return ((np.minimum(i, j), np.maximum(i, j)) for i, j in self._sweeps[0])
+        return _both_ways(*self._sweeps) if self._sweeps else iter(self._pairs)
+
+
+def group_ids(*labels: Array) -> list[Ints]:
+    """Number the labels of several arrays alike, from 0 and in rising order, for the gate."""
+    joined = np.concatenate([part for part in labels if len(part)] or labels)
+    if joined.dtype.kind in "iu" and len(joined) and joined.min() >= 0 and joined.max() < 2**31:
+        return [part.astype(np.int64, copy=False) for part in labels]
+    ids = np.unique(joined, return_inverse=True)[1]
+    return np.split(ids, np.cumsum([len(part) for part in labels[:-1]], dtype=np.int64))
+
+
+def collect(parts: Iterable[tuple[Array, ...]], dtypes: Sequence[type]) -> Sequence[Array]:
+    """Join batches of pairs, column by column, unless there are too many to hold."""
+    held, total = [], 0
+    for part in parts:
+        held.append(part)
+        total += len(part[0])
+        if total > MAX_PAIRS:
+            raise ValueError(
+                f"More than {MAX_PAIRS:,} pairs overlap, which is the limit. Raise the "
+                "threshold or `min_overlap`, or suppress duplicates first."
+            )
+    if len(held) == 1:
+        return held[0]
+    if not held:
+        return [np.empty(0, dtype) for dtype in dtypes]
+    return [np.concatenate(column) for column in zip(*held, strict=True)]
 
 
 def _overlap_table(a: Envelopes, b: Envelopes) -> Bools:

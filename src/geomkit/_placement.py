@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from geomkit import _checks, _fields
-from geomkit._geometry import DetectionsLike, best_geometry, geometry
+from geomkit._reading import DetectionsLike, best_geometry, geometry
 from geomkit._shapes import Quads
 from geomkit._types import Array, Bools
 from geomkit.boxes import move_boxes, move_oriented_boxes
@@ -83,7 +83,7 @@ def translated_fields(
 ) -> _fields.Fields:
     """Return a copy of the fields with every geometry moved."""
     shift = _checks.pair(offset, "offset", "(dx, dy)")
-    fields = _fields.select(detections, np.arange(len(detections.xyxy)))
+    fields = _fields.select(detections, np.arange(len(detections.xyxy)), skip=("xyxy", "mask"))
     fields["xyxy"] = move_boxes(detections.xyxy, shift)
     if (corners := detections.data.get(ORIENTED_BOX_COORDINATES)) is not None:
         moved = move_oriented_boxes(corners, shift)

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from geomkit._fields import equal
 from geomkit._types import Array
 from geomkit.options import MetricTarget
 
@@ -48,6 +49,9 @@ class Report(ABC):
             for size, result in results.items()
             if result is not None
         }
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and equal(vars(self), vars(other))
 
     def __str__(self) -> str:
         headlines = self._headlines()

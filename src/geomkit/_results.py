@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from geomkit._report import Report
-from geomkit._scores import RECALL_LEVELS
+from geomkit._tally import RECALL_LEVELS
 from geomkit._types import Array, Floats, Ints
 from geomkit.options import AveragingMethod, MetricTarget
 
@@ -45,7 +45,7 @@ def _at_thresholds(
     return {f"{prefix}@{thresholds[k] * 100:.4g}": (scores[k], per_class[:, k]) for k in places}
 
 
-@dataclass(kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class _CountedResult(Report):
     """Adds the `(C, T)` int64 counts behind precision, recall and F1."""
 
@@ -54,7 +54,7 @@ class _CountedResult(Report):
     false_negatives: Ints = field(default_factory=lambda: np.zeros((0, 0), np.int64))
 
 
-@dataclass
+@dataclass(eq=False)
 class PrecisionResult(_CountedResult):
     """Precision, overall `(T,)` and for each class `(C, T)`, with the counts behind it."""
 
@@ -87,7 +87,7 @@ class PrecisionResult(_CountedResult):
         )
 
 
-@dataclass
+@dataclass(eq=False)
 class RecallResult(_CountedResult):
     """Recall, overall `(T,)` and for each class `(C, T)`, with the counts behind it."""
 
@@ -118,7 +118,7 @@ class RecallResult(_CountedResult):
         return _at_thresholds("R", self.recall_scores, self.recall_per_class, self.iou_thresholds)
 
 
-@dataclass
+@dataclass(eq=False)
 class F1ScoreResult(_CountedResult):
     """F1, overall `(T,)` and for each class `(C, T)`, with the counts behind it."""
 
@@ -149,7 +149,7 @@ class F1ScoreResult(_CountedResult):
         return _at_thresholds("F1", self.f1_scores, self.f1_per_class, self.iou_thresholds)
 
 
-@dataclass
+@dataclass(eq=False)
 class MeanAverageRecallResult(Report):
     """Recall for each of three caps, overall `(3,)` and in detail `(3, C, T)`."""
 
@@ -197,7 +197,7 @@ class MeanAverageRecallResult(Report):
         }
 
 
-@dataclass
+@dataclass(eq=False)
 class MeanAveragePrecisionResult(Report):
     """Average precision, overall `(T,)` and for each class `(C, T)`; -1 where there is no target.
 

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from geomkit._assign import assign
-from geomkit._geometry import as_shapes
 from geomkit._images import Image, Pairs, Reading, Rows, measure_pairs
-from geomkit._overlap import group_ids, reaches
+from geomkit._overlap import reaches
+from geomkit._pairs import group_ids
 from geomkit._ranges import batches, best_first, count_within_runs, first_positions, stable_order
+from geomkit._reading import as_shapes
 from geomkit._types import Array, Bools, Floats, Ints
 
 # Images are gated together, this many rows at a time, so that sorting stays in cache.
@@ -156,7 +157,10 @@ def _block(images: Sequence[Image], reading: Reading) -> tuple[Columns, Columns,
     )
     for columns, shapes in ((found, a), (wanted, b)):
         np.copyto(columns.area, shapes.area, where=columns.area < 0)
-    pairs = measure_pairs(a, b, (groups[0], groups[1]), wanted.crowd, reading.lowest_threshold)
+    kept = (found.rank < reading.cap).nonzero()[0]
+    pairs = measure_pairs(
+        a, b, (groups[0], groups[1]), wanted.crowd, reading.lowest_threshold, kept
+    )
     return found, wanted, pairs
 
 

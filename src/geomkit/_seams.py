@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import heapq
-from itertools import pairwise, repeat
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from geomkit._nearest import closest_pair, squared_gaps
-from geomkit._pairs import Envelopes, Gate
-from geomkit._rings import envelopes_of
+from geomkit._nearest import Outline, closest_pair
 from geomkit._types import Array, Floats
 
 # Within this span, squared integer distances are exact in float64.
@@ -53,50 +50,8 @@ def measurable(parts: dict[int, Array]) -> list[Floats]:
 
 def in_list_order(parts: list[Floats]) -> list[Seam]:
     """Return the shortest seam from each part to the next."""
-    return [Seam(k, k + 1, *closest_pair(a, b)[1:]) for k, (a, b) in enumerate(pairwise(parts))]
-
-
-def spanning_tree(parts: list[Floats]) -> list[Seam]:
-    """Return the seams of least total length that join all parts: Kruskal's method, lazily.
-
-    Each round looks twice as far, and a seam is measured only when the gap between its parts'
-    envelopes says that it could be the next.
-    """
-    low, high, _ = envelopes_of(parts)
-    root = list(range(len(parts)))
-
-    def find(part: int) -> int:
-        while root[part] != part:
-            root[part] = root[root[part]]
-            part = root[part]
-        return part
-
-    seams: list[Seam] = []
-    measured: dict[tuple[int, int], tuple[float, int, int]] = {}
-    span = float((high.max(axis=1) - low.min(axis=1)).max())
-    reach = max(min(float(np.median(high - low)), span / len(parts) ** 0.5), span * 1e-9, 1e-150)
-    while len(seams) < len(parts) - 1:
-        tree = np.array([find(part) for part in range(len(parts))])
-        # At one length, a measured seam (-1) goes before one that is only bounded (0).
-        queue: list[tuple[float, int, int, int]] = []
-        for i, j in Gate(Envelopes(low - reach, high + reach)):
-            gaps = squared_gaps(low[:, i], high[:, i], low[:, j], high[:, j])
-            near = (tree[i] != tree[j]) & (gaps <= reach * reach)
-            queue += zip(gaps[near].tolist(), repeat(0), i[near].tolist(), j[near].tolist())
-        heapq.heapify(queue)
-        while queue and queue[0][0] <= reach * reach and len(seams) < len(parts) - 1:
-            _, state, a, b = heapq.heappop(queue)
-            if find(a) == find(b):
-                continue
-            if state:
-                root[find(a)] = find(b)
-                seams.append(Seam(a, b, *measured[a, b][1:]))
-            else:
-                if (a, b) not in measured:
-                    measured[a, b] = closest_pair(parts[a], parts[b])
-                heapq.heappush(queue, (measured[a, b][0], -1, a, b))
-        reach *= 2
-    return seams
+    neighbours = enumerate(pairwise(map(Outline, parts)))
+    return [Seam(k, k + 1, *closest_pair(a, b)[1:]) for k, (a, b) in neighbours]
 
 
 def walk(parts: list[Array], seams: list[Seam]) -> Array:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from geomkit import _clip, _quads
+from geomkit._pairs import Envelopes
 from geomkit._types import Array, Bools, Floats, Ints
 
 
 class Shapes:
-    """N shapes of one kind. Everything past this interface is the same for all kinds."""
+    """N shapes of one kind. Other code tells the kinds apart only to save time."""
 
     low: Floats  # (2, N): the envelope's left and top
     high: Floats  # (2, N): its right and bottom
@@ -21,6 +22,10 @@ class Shapes:
 
     def __len__(self) -> int:
         return len(self.area)
+
+    def envelopes(self, group: Ints | None = None) -> Envelopes:
+        """Return what the gate needs to know."""
+        return Envelopes(self.low, self.high, group)
 
     def intersection(self, i: Ints, other: Any, j: Ints) -> tuple[Floats, Floats | None]:
         """Return the area shared by `self[i]` and `other[j]`, and its error bound if it has one."""
@@ -75,17 +80,18 @@ class Quads(Shapes):
 
     def may_meet(self, i: Ints, other: Quads, j: Ints) -> Bools:
         """Return false for pairs that a line at 45 degrees parts. Envelopes miss many of those."""
-        clearance = self._diagonal_bounds.take(i, axis=0)
-        clearance += other._diagonal_bounds[:, ::-1].take(j, axis=0)
+        clearance = self._diagonal_reach[0].take(i, axis=0)
+        clearance += other._diagonal_reach[1].take(j, axis=0)
         # Four bools read as one word, since `any` is slow along a short axis.
         return np.asarray((clearance < 0).view(np.uint32)[:, 0] == 0)
 
     @cached_property
-    def _diagonal_bounds(self) -> Floats:
-        """`(N, 4)`: the reach in four diagonal directions. Reversed, they are the opposite ones."""
+    def _diagonal_reach(self) -> tuple[Floats, Floats]:
+        """How far each quad reaches in four diagonal directions, and in their opposites."""
         x, y = np.ascontiguousarray(self.corners.T)
         u, v = x + y, x - y
-        return np.array([u.max(axis=0), v.max(axis=0), -v.min(axis=0), -u.min(axis=0)]).T.copy()
+        reach = np.array([u.max(axis=0), v.max(axis=0), -v.min(axis=0), -u.min(axis=0)])
+        return reach.T.copy(), reach[::-1].T.copy()
 
 
 class OpenCVQuads(Quads):

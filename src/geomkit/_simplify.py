@@ -14,6 +14,8 @@ from geomkit._types import Array, Floats, Ints
 _FINE_STEP = 2.0**-14
 # Below this share of the outline's size, float32 cannot tell one step from the next.
 _FINEST_STEP = 2.0**-40
+# Normalised coordinates run from 0 or -1 to 1, and labels can stick out of the frame.
+_NORMALISED_SIZE = 2.5
 # Outlines of another size are scaled to 1 first, because OpenCV works in float32.
 _ORDINARY_SIZES = (2.0**-20, 2.0**40)
 
@@ -30,7 +32,8 @@ def by_steps(points: Array, budget: int, step: float) -> Ints:
 
     step = min(max(step, size * _FINEST_STEP), 2 * size)
     before, fitting = _first_fit(curve, budget, step, size)
-    is_normalised = size <= 1 and points.dtype.kind == "f"
+    # Pixel outlines keep their step unless even the first is too coarse.
+    is_normalised = size <= _NORMALISED_SIZE and points.dtype.kind == "f"
     collapsed, at_once = len(fitting) < 3, before is curve
     if (collapsed and at_once) or (is_normalised and (collapsed or at_once)):
         fitting = _first_fit(curve, budget, min(step, size * _FINE_STEP), size)[1]

@@ -11,8 +11,8 @@ import numpy as np
 
 from geomkit import _checks
 from geomkit._candidates import Candidates
-from geomkit._overlap import Rule, collect, envelopes, exceeds, measure
-from geomkit._pairs import Envelopes, Gate
+from geomkit._overlap import Rule, exceeds, measure
+from geomkit._pairs import Envelopes, Gate, collect
 from geomkit._ranges import best_first
 from geomkit._types import Bools, Ints
 
@@ -30,9 +30,11 @@ _FEW_PAIRS = 400
 
 def survivors(candidates: Candidates, threshold: float, name: str = "iou_threshold") -> Bools:
     """Return which rows NMS keeps. `name` is what the caller calls the threshold."""
-    claims = Claims(candidates, _checks.number(threshold, name, 0, 1), exceeds, first_claim=False)
-    keep = np.empty(len(claims.order), dtype=bool)
-    keep[claims.order] = claims.leader == np.arange(len(keep))
+    threshold = _checks.number(threshold, name, 0, 1)
+    keep = np.ones(len(candidates.scores), dtype=bool)
+    if threshold < 1:  # no overlap exceeds 1, and finding that out is quadratic on a pile
+        claims = Claims(candidates, threshold, exceeds, first_claim=False)
+        keep[claims.order] = claims.leader == np.arange(len(keep))
     return keep
 
 
@@ -55,7 +57,7 @@ class Claims:
         self._settle(self.leader.copy())
 
     def _envelopes(self, ranks: Ints) -> Envelopes:
-        everything = envelopes(self._candidates.shapes, self._candidates.group)
+        everything = self._candidates.shapes.envelopes(self._candidates.group)
         return everything.take(self.order.take(ranks))
 
     def _passes(self, i: Ints, j: Ints) -> Bools:

@@ -10,8 +10,8 @@ from geomkit._types import Floats
 
 # Every side of a quad's convex hull is among these, whatever the order of its corners.
 _FROM, _TO = np.array([0, 1, 2, 3, 0, 1]), np.array([1, 2, 3, 0, 2, 3])
-# Rectangles within this share of the smallest count as equal, so that rounding picks no angle.
-_AREA_TIE = 1e-12
+# Areas and angles this close count as equal, so that rounding does not choose the width.
+_TIE = 1e-12
 _BOXES_PER_CHUNK = 2048
 
 
@@ -82,7 +82,7 @@ def xyxyxyxy_to_cxcywhr(
 
     angle = boxes[:, 4] if clockwise else -boxes[:, 4]
     angle, quarter = (np.degrees(angle), 90.0) if degrees else (angle, np.pi / 2)
-    turns = np.floor(angle / quarter + 0.5)
+    turns = np.floor(angle / quarter + (0.5 + _TIE))
     boxes[:, 4] = np.clip(angle - turns * quarter, -quarter / 2, np.nextafter(quarter / 2, 0))
     swapped = turns % 2 == 1
     boxes[swapped, 2:4] = boxes[swapped, 3:1:-1]
@@ -101,7 +101,7 @@ def _smallest_rectangles(points: Floats) -> Floats:
     v = y[:, None] * cos - x[:, None] * sin
     u0, u1, v0, v1 = u.min(axis=0), u.max(axis=0), v.min(axis=0), v.max(axis=0)
     area = (u1 - u0) * (v1 - v0)
-    best = (area <= area.min(axis=0) * (1 + _AREA_TIE)).argmax(axis=0), np.arange(len(origin[0]))
+    best = (area <= area.min(axis=0) * (1 + _TIE)).argmax(axis=0), np.arange(len(origin[0]))
 
     cos, sin, u0, u1, v0, v1 = (values[best] for values in (cos, sin, u0, u1, v0, v1))
     u, v = (u0 + u1) / 2, (v0 + v1) / 2

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -23,15 +21,6 @@ def _wide_copy(values: Array, name: str) -> Array:
     return values.astype(np.int64, order="C")
 
 
-def _narrowed(result: Array, dtype: np.dtype[Any], name: str) -> Array:
-    """Return `result` in `dtype` if that is a narrower float, which it must fit."""
-    if dtype.kind != "f" or dtype.itemsize >= 8:
-        return result
-    fits = np.abs(result) <= float(np.finfo(dtype).max)
-    _checks.require(fits, result, name, f"is a result too large for {dtype}. Pass float64.")
-    return result.astype(dtype)
-
-
 def xywh_to_xyxy(xywh: ArrayLike) -> Array:
     """Convert `(N, 4)` rows of `(x1, y1, width, height)` to `(x1, y1, x2, y2)`.
 
@@ -49,7 +38,7 @@ def xywh_to_xyxy(xywh: ArrayLike) -> Array:
     x, y, width, height = boxes.T
     width += x
     height += y
-    return _narrowed(boxes, given.dtype, "xywh")
+    return _checks.narrowed(boxes, given.dtype, "xywh")
 
 
 def xyxy_to_xywh(xyxy: ArrayLike) -> Array:
@@ -69,7 +58,7 @@ def xyxy_to_xywh(xyxy: ArrayLike) -> Array:
     x1, y1, x2, y2 = boxes.T
     x2 -= x1
     y2 -= y1
-    return _narrowed(boxes, given.dtype, "xyxy")
+    return _checks.narrowed(boxes, given.dtype, "xyxy")
 
 
 def xcycwh_to_xyxy(xcycwh: ArrayLike) -> Array:
@@ -91,7 +80,7 @@ def xcycwh_to_xyxy(xcycwh: ArrayLike) -> Array:
         half = size * 0.5
         np.add(centre, half, out=size)
         centre -= half
-    return _narrowed(boxes, given.dtype, "xcycwh")
+    return _checks.narrowed(boxes, given.dtype, "xcycwh")
 
 
 def xyxy_to_xcycarh(xyxy: ArrayLike) -> Floats:
@@ -111,7 +100,7 @@ def xyxy_to_xcycarh(xyxy: ArrayLike) -> Floats:
     height = np.subtract(y2, y1, out=result[:, 3])
     np.multiply(x1 + x2, 0.5, out=result[:, 0])
     np.multiply(y1 + y2, 0.5, out=result[:, 1])
-    np.divide(x2 - x1, height, out=result[:, 2], where=height != 0)
+    np.divide(x2 - x1, height, out=result[:, 2], where=np.abs(height) > _checks.NO_LENGTH)
     return result
 
 
@@ -185,7 +174,7 @@ def pad_boxes(xyxy: ArrayLike, px: float, py: float | None = None) -> Array:
     across = _checks.number(px, "px", -limit, limit)
     down = across if py is None else _checks.number(py, "py", -limit, limit)
     boxes += np.array([-across, -down, across, down]).astype(boxes.dtype)
-    return _narrowed(boxes, given.dtype, "xyxy")
+    return _checks.narrowed(boxes, given.dtype, "xyxy")
 
 
 def scale_boxes(xyxy: ArrayLike, factor: float) -> Array:
@@ -208,7 +197,7 @@ def scale_boxes(xyxy: ArrayLike, factor: float) -> Array:
         centre, half = (low + high) * 0.5, (high - low) * half_factor
         np.subtract(centre, half, out=low)
         np.add(centre, half, out=high)
-    return _narrowed(boxes, given.dtype, "xyxy")
+    return _checks.narrowed(boxes, given.dtype, "xyxy")
 
 
 def denormalize_boxes(
@@ -232,7 +221,7 @@ def denormalize_boxes(
     flat = boxes.ravel()
     flat[0::2] *= width / factor
     flat[1::2] *= height / factor
-    return _narrowed(boxes, given.dtype, "xyxy")
+    return _checks.narrowed(boxes, given.dtype, "xyxy")
 
 
 def move_boxes(xyxy: ArrayLike, offset: ArrayLike) -> Array:
@@ -277,4 +266,4 @@ def _move(points: Array, name: str, offset: ArrayLike) -> Array:
     flat = moved.ravel()
     flat[0::2] += shift[0]
     flat[1::2] += shift[1]
-    return _narrowed(moved, dtype, name)
+    return _checks.narrowed(moved, dtype, name)

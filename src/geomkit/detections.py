@@ -10,7 +10,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks, _fields, _geometry, _placement
+from geomkit import _checks, _fields, _placement, _reading
 from geomkit._candidates import from_detections
 from geomkit._decay import soft_scores
 from geomkit._fields import Column
@@ -109,7 +109,7 @@ class Detections:
         )
 
     @classmethod
-    def merge(cls, detections_list: Iterable[_geometry.DetectionsLike]) -> Detections:
+    def merge(cls, detections_list: Iterable[_reading.DetectionsLike]) -> Detections:
         """Return the rows of several objects in one. Objects with no rows are skipped.
 
         Raises:
@@ -123,7 +123,7 @@ class Detections:
         """
         items = _checks.sequence(detections_list, "detections_list", "`Detections`")
         for place, item in enumerate(items):
-            _geometry.check_detections(item, f"detections_list[{place}]")
+            _reading.check_detections(item, f"detections_list[{place}]")
         parts = {place: item for place, item in enumerate(items) if len(item.xyxy)}
         return cls(**_fields.concatenate(parts)) if parts else cls.empty()
 
@@ -201,10 +201,10 @@ class Detections:
             >>> Detections.from_oriented_boxes([[1, 0, 2, 1, 1, 2, 0, 1]]).area
             array([2.])
         """
-        target = _geometry.best_geometry(self)
+        target = _reading.best_geometry(self)
         if target is MetricTarget.BOXES:
             return self.box_area
-        area = _geometry.as_shapes(_geometry.geometry(self, target, "detections"), target).area
+        area = _reading.as_shapes(_reading.geometry(self, target, "detections"), target).area
         return area.astype(np.int64) if target is MetricTarget.MASKS else area
 
     @property
@@ -215,11 +215,10 @@ class Detections:
             >>> Detections(np.array([[0, 0, 4, 2]])).box_area
             array([8.])
         """
-        dtype = np.promote_types(
-            self.xyxy.dtype, np.float32 if self.xyxy.dtype.kind == "f" else float
-        )
-        x1, y1, x2, y2 = _checks.boxes(self.xyxy, "xyxy").astype(dtype, copy=False).T
-        return np.asarray((x2 - x1) * (y2 - y1))
+        boxes = _checks.boxes(self.xyxy, "xyxy")
+        x1, y1, x2, y2 = boxes.astype(np.float64, copy=False).T
+        dtype = np.dtype(np.float32) if boxes.dtype == np.float16 else boxes.dtype
+        return _checks.narrowed((x2 - x1) * (y2 - y1), dtype, "xyxy")
 
     @property
     def box_aspect_ratio(self) -> Floats:
@@ -231,7 +230,7 @@ class Detections:
         """
         x1, y1, x2, y2 = _checks.boxes(self.xyxy, "xyxy").astype(np.float64).T
         ratio = np.full(len(self), np.nan)
-        np.divide(x2 - x1, y2 - y1, out=ratio, where=y1 != y2)
+        np.divide(x2 - x1, y2 - y1, out=ratio, where=np.abs(y2 - y1) > _checks.NO_LENGTH)
         return ratio
 
     def get_anchors_coordinates(self, anchor: Position | str) -> Array:

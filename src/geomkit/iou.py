@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from geomkit import _checks
 from geomkit._bitmasks import Masks, pack
-from geomkit._overlap import envelopes, measure, overlapping, ratio, reaches
+from geomkit._overlap import measure, overlapping, ratio, reaches
 from geomkit._pairs import Gate
 from geomkit._shapes import Boxes, OpenCVQuads, Quads, Shapes
 from geomkit._types import Array, Floats, Ints
@@ -102,7 +102,7 @@ def box_iou_batch_with_jaccard(
     true = _boxes_from_xywh(boxes_true, "boxes_true")
     detected = _boxes_from_xywh(boxes_detection, "boxes_detection")
     crowds = _checks.vector(is_crowd, "is_crowd", len(true)).nonzero()[0]
-    _checks.dense_size(len(true), len(detected), _BOTH_BOXES, "`box_iou_pairs`")
+    _checks.dense_size(len(true), len(detected), _BOTH_BOXES, "`xywh_to_xyxy` and `box_iou_pairs`")
     matrix = _matrix(detected, true, OverlapMetric.IOU, np.float64)
     if len(crowds):
         shared = detected.shared_envelope_area(
@@ -204,7 +204,8 @@ def mask_iou_batch(
         masks_true: `(N, H, W)`; any value but 0 is foreground.
         masks_detection: `(M, H, W)`.
         overlap_metric: IoU or IoS.
-        memory_limit: Has no effect: the work takes about two bits for each input pixel.
+        memory_limit: Has no effect: the work takes a bit for each pixel, after the
+            conversion to bool.
 
     Returns:
         `(N, M)` float64 from 0 to 1. A blank mask gives 0.
@@ -247,7 +248,7 @@ def box_iou_pairs(
         `(rows, cols, values)` as int64, int64 and float64, sorted by row, then column.
 
     Raises:
-        ValueError: For another shape, a value that is not finite, or over 2**28 pairs.
+        ValueError: For another shape, a value that is not finite, or over 2**27 pairs.
 
     Examples:
         >>> box_iou_pairs([[0, 0, 4, 2], [9, 9, 10, 10], [1, 0, 5, 2]])
@@ -277,7 +278,7 @@ def oriented_box_iou_pairs(
         `scipy.sparse.coo_array((values, (rows, cols)), shape=(N, M))` takes them as they are.
 
     Raises:
-        ValueError: For another shape, a value that is not finite, or over 2**28 pairs.
+        ValueError: For another shape, a value that is not finite, or over 2**27 pairs.
 
     Examples:
         >>> square, diamond = [0, 0, 2, 0, 2, 2, 0, 2], [1, 0, 2, 1, 1, 2, 0, 1]
@@ -289,7 +290,7 @@ def oriented_box_iou_pairs(
 
 
 def _matrix(a: Shapes, b: Shapes, metric: OverlapMetric, dtype: type) -> Array:
-    gate = Gate(envelopes(a), None if a is b else envelopes(b))
+    gate = Gate(a.envelopes(), None if a is b else b.envelopes())
     count, width = len(a), len(b)
     matrix: Array = np.zeros((count, width), dtype)
     if isinstance(a, Boxes) and gate.work > _CROWDED * matrix.size:
@@ -315,7 +316,7 @@ def _sparse(
 ) -> tuple[Ints, Ints, Floats]:
     metric = parse_option(OverlapMetric, overlap_metric, "overlap_metric")
     floor = _checks.number(min_overlap, "min_overlap", 0, 1)
-    gate = Gate(envelopes(a), None if b is None else envelopes(b))
+    gate = Gate(a.envelopes(), None if b is None else b.envelopes())
     other = a if b is None else b
     i, j, values = overlapping(a, other, gate, metric, floor, reaches)
     order = (i * len(other) + j).argsort()

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from geomkit import _checks, _geometry
+from geomkit import _checks, _reading
 from geomkit._assign import assign
-from geomkit._geometry import DetectionsLike
-from geomkit._overlap import envelopes, group_ids, overlapping, reaches_in_float32
-from geomkit._pairs import Gate
+from geomkit._overlap import overlapping, reaches_in_float32
+from geomkit._pairs import Gate, group_ids
+from geomkit._reading import DetectionsLike
 from geomkit._types import Ints
 from geomkit.options import MetricTarget, OverlapMetric, parse_option
 
@@ -49,21 +49,21 @@ def match_detections(
     """
     threshold = _checks.number(iou_threshold, "iou_threshold", 0, 1)
     target = parse_option(MetricTarget, metric_target, "metric_target")
-    _geometry.check_detections(detections_a, "detections_a")
-    _geometry.check_detections(detections_b, "detections_b")
+    _reading.check_detections(detections_a, "detections_a")
+    _reading.check_detections(detections_b, "detections_b")
     group_a = group_b = None
     if not class_agnostic:
-        group_a, group_b = group_ids(
-            _geometry.classes(detections_a, "detections_a"),
-            _geometry.classes(detections_b, "detections_b"),
-        )
-    values_a = _geometry.geometry(detections_a, target, "detections_a")
-    values_b = _geometry.geometry(detections_b, target, "detections_b")
+        labels_a = _reading.classes(detections_a, "detections_a")
+        labels_b = _reading.classes(detections_b, "detections_b")
+        _checks.comparable(labels_a, labels_b, "`detections_a` and `detections_b`")
+        group_a, group_b = group_ids(labels_a, labels_b)
+    values_a = _reading.geometry(detections_a, target, "detections_a")
+    values_b = _reading.geometry(detections_b, target, "detections_b")
     if target is MetricTarget.MASKS:
         _checks.same_canvas(values_a.shape, values_b.shape, "`detections_a` and `detections_b`")
-    a, b = _geometry.as_shapes(values_a, target), _geometry.as_shapes(values_b, target)
+    a, b = _reading.as_shapes(values_a, target), _reading.as_shapes(values_b, target)
 
-    gate = Gate(envelopes(a, group_a), envelopes(b, group_b))
+    gate = Gate(a.envelopes(group_a), b.envelopes(group_b))
     i, j, iou = overlapping(a, b, gate, OverlapMetric.IOU, threshold, reaches_in_float32)
     order = np.lexsort((i * len(b) + j, -iou.astype(np.float32)))
     order = order[assign(i.take(order), j.take(order))]

@@ -25,7 +25,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks, _scores
+from geomkit import _checks, _tally
 from geomkit._images import Image, Reading
 from geomkit._metric import Metric, ResultT
 from geomkit._results import (
@@ -36,8 +36,8 @@ from geomkit._results import (
     PrecisionResult,
     RecallResult,
 )
-from geomkit._scores import share
 from geomkit._scoring import Bucket, Table
+from geomkit._tally import share
 from geomkit._types import Array, Floats
 from geomkit.options import AveragingMethod, MetricTarget, parse_option
 
@@ -91,8 +91,8 @@ class _CountingMetric(Metric[ResultT]):
     @abstractmethod
     def _ratio(true: Array, false: Array, missed: Array) -> Floats: ...
 
-    def _reading(self) -> Reading:
-        return super()._reading()._replace(prediction_areas=True)
+    def _how_to_read(self) -> Reading:
+        return super()._how_to_read()._replace(prediction_areas=True)
 
     def _settings(self) -> dict[str, object]:
         return super()._settings() | {"averaging_method": self.averaging_method}
@@ -101,7 +101,7 @@ class _CountingMetric(Metric[ResultT]):
         match = table.by_overlap(self._thresholds)
 
         def score(bucket: Bucket) -> ResultT:
-            true, false = _scores.counts(table, bucket, match(bucket))
+            true, false = _tally.counts(table, bucket, match(bucket))
             targets = table.per_class(table.target_class[bucket.targets])
             present = (targets > 0) | false.any(axis=1)
             true, false, targets = true[present], false[present], targets[present]
@@ -189,6 +189,9 @@ class _CappedMetric(Metric[ResultT]):
     """A COCO metric: only each image's best predictions of a class count."""
 
     _caps: Caps
+
+    def _how_to_read(self) -> Reading:
+        return super()._how_to_read()._replace(cap=self._caps[2] or inf)
 
     def _settings(self) -> dict[str, object]:
         return super()._settings() | {"max_detection_thresholds": self._caps}
@@ -282,7 +285,7 @@ class MeanAveragePrecision(_CappedMetric[MeanAveragePrecisionResult]):
         metric_target: `"boxes"`, `"obb"` or `"masks"`.
         class_agnostic: Whether to treat all rows as one class, -1.
         class_mapping: A new id for every class id, on both sides. `compute` raises a `KeyError`
-            for one that is missing.
+            for one that is missing. It applies after `class_agnostic`.
         image_indices: A distinct id for each image. Equal scores rank by it, not by arrival.
         max_detection_thresholds: Three rising caps on the predictions for each image and class.
             Only the last is used. It may be None, for no cap.
@@ -322,8 +325,8 @@ class MeanAveragePrecision(_CappedMetric[MeanAveragePrecisionResult]):
         if image_indices is not None:
             self._image_ids = _checks.sequence(image_indices, "image_indices", "image ids")
 
-    def _reading(self) -> Reading:
-        reading = super()._reading()
+    def _how_to_read(self) -> Reading:
+        reading = super()._how_to_read()
         return reading._replace(
             lenient=True, class_agnostic=self._class_agnostic, class_mapping=self._class_mapping
         )
@@ -353,12 +356,12 @@ class MeanAveragePrecision(_CappedMetric[MeanAveragePrecisionResult]):
     def _ordered(self, images: list[Image]) -> list[Image]:
         if self._image_ids is None:
             return images
-        return [images[place] for place in np.argsort(self._ids()).tolist()]
+        return [images[place] for place in sorted(range(len(images)), key=self._ids().__getitem__)]
 
     def _scorer(self, table: Table) -> Callable[[Bucket], MeanAveragePrecisionResult]:
         cap = self._caps[2] or inf
         match = table.by_score(self._thresholds, cap, flagged=True)
-        ranking = _scores.Ranking(table, cap)
+        ranking = _tally.Ranking(table, cap)
         present = table.per_class(table.target_class) > 0
 
         def score(bucket: Bucket) -> MeanAveragePrecisionResult:

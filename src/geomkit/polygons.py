@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from geomkit import _checks, _rings, _seams, _simplify
+from geomkit._spanning import spanning_tree
 from geomkit._types import Array
 
 _PolygonT = TypeVar("_PolygonT", bound=ArrayLike)
@@ -89,7 +90,7 @@ def get_polygon_center(polygon: ArrayLike) -> Point:
     local = points - points[0]
     weights = local[:-1, 0] * local[1:, 1] - local[1:, 0] * local[:-1, 1]
     total = float(weights.sum())
-    if total:
+    if abs(total) > 1e-12 * float(np.vdot(local, local)) / len(local):  # more than rounding
         # Scaling by a power of two keeps cubes of large coordinates finite, and rounds nothing.
         scale = 2.0 ** -max(math.frexp(total)[1], 0)
         offset = (weights * scale) @ (local[:-1] + local[1:]) / (3 * total * scale)
@@ -214,5 +215,5 @@ def merge_multi_segment(
     if orient:
         for place in _rings.to_reverse(rings):
             parts[place], rings[place] = parts[place][::-1], rings[place][::-1]
-    join = _seams.spanning_tree if shortest_seams else _seams.in_list_order
+    join = spanning_tree if shortest_seams else _seams.in_list_order
     return _seams.walk(parts, join(rings))
