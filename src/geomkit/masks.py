@@ -119,11 +119,17 @@ def move_masks(masks: ArrayLike, offset: ArrayLike, resolution_wh: tuple[int, in
         raise ValueError(f"`offset` is {(dx, dy)}, but masks move by whole pixels. Round it.")
     dx, dy = int(dx), int(dy)
     height, width = _checks.canvas(resolution_wh, len(stack))
-    moved = np.zeros((len(stack), height, width), dtype=bool)
+    shape = len(stack), height, width
     left, right = max(dx, 0), min(dx + stack.shape[2], width)
     top, bottom = max(dy, 0), min(dy + stack.shape[1], height)
-    if left < right and top < bottom:
-        moved[:, top:bottom, left:right] = stack[:, top - dy : bottom - dy, left - dx : right - dx]
+    if left >= right or top >= bottom:
+        return np.zeros(shape, dtype=bool)
+    if 2 * (right - left) * (bottom - top) < height * width:
+        moved = np.zeros(shape, dtype=bool)
+    else:  # most of it is about to be overwritten, so clear only the margins
+        moved = np.empty(shape, dtype=bool)
+        moved[:, :top] = moved[:, bottom:] = moved[:, :, :left] = moved[:, :, right:] = False
+    moved[:, top:bottom, left:right] = stack[:, top - dy : bottom - dy, left - dx : right - dx]
     return moved
 
 
