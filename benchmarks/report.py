@@ -75,7 +75,7 @@ class Report:
         colours = ["tab:blue" if ratio >= 1 else "tab:red" for ratio in ratios.values()]
         bars = axes.barh(list(ratios), [r - 1 for r in ratios.values()], left=1, color=colours)
         axes.bar_label(bars, [f"{_figure(ratio)}x" for ratio in ratios.values()], padding=3)
-        axes.set(xscale="log", xlim=(0.1, 2000), xlabel="their time / geomkit's time")
+        axes.set(xscale="log", xlim=(0.05, 2000), xlabel="their time / geomkit's time")
         axes.axvline(1, color="black", linewidth=0.8)
         axes.invert_yaxis()
         figure.savefig(path, dpi=100)

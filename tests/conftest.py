@@ -69,6 +69,7 @@ def every_path(request):
                 "_pairs.DENSE_SIDE": 0,
                 "_overlap._SCREEN_FROM": 1,
                 "_suppress._FEW_PAIRS": 0,
+                "_suppress._SCREEN_ALL_BELOW": 30,
                 "_suppress._PILE_PAIRS_PER_SHAPE": 6,
                 "_decay._MOST_LISTED_NEIGHBOURS": 5,
                 "_decay._WORTHWHILE_WAVE": 0.2,

@@ -70,14 +70,14 @@ def measure(
         return _measure_chunk(a, i, b, j, metric)
     values = np.zeros(len(i))
     with short_buffers():
-        hopeful = _screen(a, i, b, j, metric, floor)
+        hopeful = screen(a, i, b, j, metric, floor)
         for part in _even_parts(len(hopeful), a.pairs_per_chunk):
             at = hopeful[part]
             values[at] = _measure_chunk(a, i.take(at), b, j.take(at), metric)
     return values
 
 
-def _screen(a: Shapes, i: Ints, b: Shapes, j: Ints, metric: OverlapMetric, floor: float) -> Ints:
+def screen(a: Shapes, i: Ints, b: Shapes, j: Ints, metric: OverlapMetric, floor: float) -> Ints:
     """Return the pairs that a test much cheaper than measuring does not rule out."""
     if floor > 0 and not isinstance(a, Boxes):
         # Shapes share no more than their envelopes do. The margin covers float32 comparisons.

@@ -11,7 +11,7 @@ import numpy as np
 
 from geomkit import _checks
 from geomkit._candidates import Candidates
-from geomkit._overlap import Rule, exceeds, measure
+from geomkit._overlap import Rule, exceeds, measure, screen
 from geomkit._pairs import Envelopes, Gate, collect
 from geomkit._ranges import best_first
 from geomkit._types import Bools, Ints
@@ -26,6 +26,8 @@ _HEAD_SHARE = 8
 _LEADERS_AT_ONCE = 3
 # With this few pairs, the fixed cost of a wave is more than a plain loop takes.
 _FEW_PAIRS = 400
+# Screening all pairs first frees leaders sooner. That pays while the count of waves sets the time.
+_SCREEN_ALL_BELOW = 10_000
 
 
 def survivors(candidates: Candidates, threshold: float, name: str = "iou_threshold") -> Bools:
@@ -100,6 +102,12 @@ class Claims:
 
     def _settle_in_waves(self, ranks: Ints, i: Ints, j: Ints) -> None:
         """Decide the pairs `i < j`, which index `ranks`."""
+        if _FEW_PAIRS < len(i) < _SCREEN_ALL_BELOW:
+            shapes, rows = self._candidates.shapes, self.order.take(ranks)
+            kept = screen(
+                shapes, rows.take(i), shapes, rows.take(j), self._candidates.metric, self._threshold
+            )
+            i, j = i.take(kept), j.take(kept)
         while len(i) > _FEW_PAIRS:
             before = len(i)
             # A shape that no undecided, better neighbour could claim is a leader.
