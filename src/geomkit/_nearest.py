@@ -11,7 +11,7 @@ from geomkit._types import Floats, Ints
 
 # Up to this many distances, computing them all is fastest.
 _DIRECT_CELLS = 2**18
-# Larger outlines are cut into about this many blocks at most of nearby points.
+# Larger outlines are cut into blocks of nearby points, at most about this many.
 _MOST_BLOCKS = 1024
 _SMALLEST_BLOCK = 64
 

@@ -7,7 +7,7 @@ is entered in every band that it reaches, and a pair counts in the band where it
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -52,27 +52,25 @@ class Gate:
     """
 
     def __init__(self, a: Envelopes, b: Envelopes | None = None) -> None:
-        self._sweeps: Sequence[_Sweep] = ()
-        self._pairs: list[tuple[Ints, Ints]] = []
+        self._batches: Callable[[], Iterator[tuple[Ints, Ints]]]
         count_a = a.low.shape[1]
         count_b = count_a if b is None else b.low.shape[1]
         if count_a * count_b <= DENSE_CELLS or min(count_a, count_b) <= DENSE_SIDE:
             i, j = _compare_all(a, b)
             self.work = len(i)
-            self._pairs = [(i, j)] if len(i) else []
-            return
-        if b is None:
+            self._batches = lambda: iter([(i, j)] if len(i) else [])
+        elif b is None:
             entries = _enter(a)
-            first = np.arange(1, len(entries.row) + 1)
-            self._sweeps = [_Sweep(entries, entries, first, entries.end)]
+            sweep = _Sweep(entries, entries, np.arange(1, len(entries.row) + 1), entries.end)
+            self.work = sweep.work
+            self._batches = lambda: ((np.minimum(i, j), np.maximum(i, j)) for i, j in sweep)
         else:
-            self._sweeps = _sweeps_between(_enter(_join(a, b)), count_a)
-        self.work = sum(sweep.work for sweep in self._sweeps)
+            forth, back = _sweeps_between(_enter(_join(a, b)), count_a)
+            self.work = forth.work + back.work
+            self._batches = lambda: _both_ways(forth, back)
 
     def __iter__(self) -> Iterator[tuple[Ints, Ints]]:
-        if len(self._sweeps) == 1:
-            return ((np.minimum(i, j), np.maximum(i, j)) for i, j in self._sweeps[0])
-        return _both_ways(*self._sweeps) if self._sweeps else iter(self._pairs)
+        return self._batches()
 
 
 def group_ids(*labels: Array) -> list[Ints]:

@@ -57,6 +57,7 @@ class Table:
         classes: The sorted class ids of both.
         prediction_class: For each prediction, its place in `classes`.
         target_class: Likewise.
+        within_cap: For each prediction, whether it counts. The others have no pairs.
     """
 
     def __init__(self, images: Sequence[Image], reading: Reading) -> None:
@@ -66,7 +67,11 @@ class Table:
         self.predictions, self.targets = (
             Columns(*map(np.concatenate, zip(*side, strict=True))) for side in (found, wanted)
         )
-        self._pairs = _join_pairs(pairs, _lengths(found), _lengths(wanted))
+        self.within_cap = self.predictions.rank < reading.cap
+        # Masks were measured before their ranks were known, so some pairs may be past the cap.
+        i, j, overlap = _join_pairs(pairs, _lengths(found), _lengths(wanted))
+        kept = self.within_cap.take(i)
+        self._pairs: Pairs = i[kept], j[kept], overlap[kept]
         # Few predictions have a pair. Numbering just those keeps the matcher's tables small.
         self._slots = np.unique(self._pairs[0], return_inverse=True)[1]
 
@@ -94,18 +99,17 @@ class Table:
         order = self._best_first((i * len(self.target_class) + j).argsort(), thresholds)
         return partial(self._match, order, self._in_turn(order), thresholds)
 
-    def by_score(self, thresholds: Array, cap: float, *, flagged: bool) -> Matcher:
-        """Let each image's `cap` best predictions of a class choose in turn, as COCO does.
+    def by_score(self, thresholds: Array, *, flagged: bool) -> Matcher:
+        """Let each image's predictions of a class choose in turn, the best first, as COCO does.
 
         Each takes its best free target, the bucket's own first, and the later one among equals.
         Crowds and ignored targets take part only if `flagged`.
         """
-        i, j, _ = self._pairs
-        usable = self.predictions.rank.take(i) < cap
-        if not flagged:
-            usable &= ~(self.targets.crowd | self.targets.ignore).take(j)
+        j = self._pairs[1]
         order = stable_order(len(self.target_class) - j)
-        order = self._in_turn(self._best_first(order[usable.take(order)], thresholds))
+        if not flagged:
+            order = order[~(self.targets.crowd | self.targets.ignore).take(j.take(order))]
+        order = self._in_turn(self._best_first(order, thresholds))
         return partial(self._match, order, order, thresholds)
 
     def _best_first(self, order: Ints, thresholds: Array) -> Ints:

@@ -35,9 +35,9 @@ def counts(table: Table, bucket: Bucket, matches: Iterable[Matches]) -> tuple[In
 class Ranking:
     """The predictions within the cap, by class and then by falling score."""
 
-    def __init__(self, table: Table, cap: float) -> None:
+    def __init__(self, table: Table) -> None:
         self._table = table
-        kept = (table.predictions.rank < cap).nonzero()[0]
+        kept = table.within_cap.nonzero()[0]
         order = kept.take(best_first(table.predictions.score.take(kept)))
         self._order = order.take(stable_order(table.prediction_class.take(order)))
         self._place = np.zeros(len(table.prediction_class), dtype=np.int64)

@@ -198,7 +198,7 @@ class _CappedMetric(Metric[ResultT]):
 
     def _left_out(self, table: Table) -> list[str]:
         messages = []
-        if dropped := np.count_nonzero(table.predictions.rank >= (self._caps[2] or inf)):
+        if dropped := np.count_nonzero(~table.within_cap):
             messages.append(
                 f"The cap of {self._caps[2]} for each image and class dropped {dropped:,} "
                 f"predictions. Pass `max_detection_thresholds={(*self._caps[:2], None)}` to "
@@ -253,7 +253,7 @@ class MeanAverageRecall(_CappedMetric[MeanAverageRecallResult]):
         return np.array(self._caps)
 
     def _scorer(self, table: Table) -> Callable[[Bucket], MeanAverageRecallResult]:
-        match = table.by_score(self._thresholds, self._caps[2] or inf, flagged=False)
+        match = table.by_score(self._thresholds, flagged=False)
 
         def score(bucket: Bucket) -> MeanAverageRecallResult:
             targets = table.per_class(table.target_class[bucket.targets])
@@ -359,9 +359,8 @@ class MeanAveragePrecision(_CappedMetric[MeanAveragePrecisionResult]):
         return [images[place] for place in sorted(range(len(images)), key=self._ids().__getitem__)]
 
     def _scorer(self, table: Table) -> Callable[[Bucket], MeanAveragePrecisionResult]:
-        cap = self._caps[2] or inf
-        match = table.by_score(self._thresholds, cap, flagged=True)
-        ranking = _tally.Ranking(table, cap)
+        match = table.by_score(self._thresholds, flagged=True)
+        ranking = _tally.Ranking(table)
         present = table.per_class(table.target_class) > 0
 
         def score(bucket: Bucket) -> MeanAveragePrecisionResult:
