@@ -32,10 +32,11 @@ def intersection(p: Floats, q: Floats) -> tuple[Floats, Floats]:
     """
     # One block holds every large temporary: separate ones cost more in page faults than in
     # arithmetic. The pair axis is last, so that each operation runs over contiguous memory.
-    memory = np.empty((104, len(p)))
-    lines = memory[:40].reshape(5, 4, 2, -1)  # each (edge, p or q, pair)
-    grids = memory[40:].reshape(4, 4, 4, -1)  # each (edge of p, edge of q, pair)
-    quads = memory[80:].reshape(2, 6, 2, -1)  # (x or y, corner, p or q, pair); `grids` reuses it
+    count = len(p)
+    memory = np.empty((108, count))
+    lines = memory[:40].reshape(5, 4, 2, count)  # each (edge, p or q, pair)
+    grids = memory[40:].reshape(17, 4, count)  # blocks of (edge or corner of p, edge of q, pair)
+    quads = memory[84:].reshape(2, 6, 2, count)  # (x or y, corner, p or q, pair); `grids` reuses it
     quads[:, :, 0], quads[:, :, 1] = p.T, q.T
     x, y = quads[0], quads[1]
 
@@ -56,16 +57,17 @@ def intersection(p: Floats, q: Floats) -> tuple[Floats, Floats]:
     slope = np.subtract(y1, y0, out=lines[3])
     slope *= sign
     slope /= run
-    np.subtract(y0, np.multiply(slope, x0, out=run), out=lines[4])  # the intercept
+    intercept = np.subtract(y0, np.multiply(slope, x0, out=run), out=run)
     slope *= HALF
 
-    start = np.maximum(left[:, :1], left[:, 1], out=grids[0])
-    end = np.minimum(right[:, :1], right[:, 1], out=grids[1])
-    width = np.subtract(end, start, out=grids[2])
-    np.maximum(width, ZERO, out=width)
-    gap = np.add(start, end, out=grids[3])
-    np.subtract(lines[3:, :, :1], lines[3:, None, :, 1], out=grids[:2])
-    swing, spare = grids[0], grids[1]  # the differences in half slope and in intercept
+    # Clamped to the x range of each edge of q, the corners of p bound the shared ranges.
+    bounds = np.maximum(x[:5, :1], left[:, 1], out=grids[:5])
+    np.minimum(bounds, right[:, 1], out=bounds)
+    start, end = bounds[:4], bounds[1:]
+    width = np.subtract(end, start, out=grids[9:13])  # has the sign s(e)
+    gap = np.add(start, end, out=grids[13:])
+    swing = np.subtract(slope[:, :1], slope[:, 1], out=grids[:4])  # half the difference in slope
+    spare = np.subtract(intercept[:, :1], intercept[:, 1], out=grids[4:8])
     gap *= swing
     gap += spare  # y_e - y_f halfway along the shared range
     swing *= width  # how far that moves from there to either end
@@ -78,9 +80,9 @@ def intersection(p: Floats, q: Floats) -> tuple[Floats, Floats]:
     gap += reach
     gap *= width
 
-    # The last additions are explicit, because a `sum` over them rounds differently when K is 1.
-    gap *= sign[:, :1]
-    total = np.add.reduce(gap, out=spare[0])
+    # The additions are explicit, because a `sum` rounds differently when K is 1.
+    halves = np.add(gap[:2], gap[2:], out=spare[:2])
+    total = halves[0] + halves[1]
     total *= sign[:, 1]
     total = total[:2] + total[2:]
     return np.abs(total[0] + total[1]) * _QUARTER, noise

@@ -28,12 +28,14 @@ def survey(corners: Array) -> tuple[Floats, Floats, Floats, Floats]:
     if turns_left[: 2 * count] != turns_left[2 * count :]:  # some quad may not be convex
         ring = _ring(_untangle(corners, np.sign(turns)))
         turns = _turns(ring)
-    low, high = np.minimum.reduce(ring, axis=1), np.maximum.reduce(ring, axis=1)
+    # Pairwise, because a reduction costs several times as much to set up.
+    lows, highs = np.minimum(ring[:2], ring[2:4]), np.maximum(ring[:2], ring[2:4])
+    low, high = np.minimum(lows[0], lows[1]), np.maximum(highs[0], highs[1])
     size = high - low
     area = np.abs(turns[0] + turns[2]) * HALF
     np.putmask(area, area <= size[0] * size[1] * NOISE, ZERO)  # flat, but for rounding
-    ring[:, 4], ring[:, 5] = low, size
-    return ring.T.copy(), low, high, area
+    ring[4], ring[5] = low, size
+    return ring.transpose(2, 0, 1).copy(), low, high, area
 
 
 def is_strictly_convex(corners: Array) -> Bools:
@@ -44,14 +46,15 @@ def is_strictly_convex(corners: Array) -> Bools:
 
 
 def _ring(corners: Array) -> Floats:
-    """Return `(x or y, corner, quad)`, with the first two corners repeated at the end."""
-    return corners.astype(np.float64, copy=False).T.take(_TWO_PAST_CLOSED, axis=1)
+    """Return `(corner, x or y, quad)`, with the first two corners repeated at the end."""
+    return corners.astype(np.float64, copy=False).transpose(1, 2, 0).take(_TWO_PAST_CLOSED, 0)
 
 
 def _turns(ring: Floats) -> Floats:
     """Return the cross product of the two edges at corners 1, 2, 3 and 0, as `(4, N)`."""
-    dx, dy = ring[0, 1:] - ring[0, :-1], ring[1, 1:] - ring[1, :-1]
-    turns: Floats = dx[:-1] * dy[1:] - dy[:-1] * dx[1:]
+    edges = ring[1:] - ring[:-1]
+    products = edges[:-1] * edges[1:, ::-1]
+    turns: Floats = products[:, 0] - products[:, 1]
     return turns
 
 
