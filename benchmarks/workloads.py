@@ -22,7 +22,7 @@ from supervision.detection.shapes.boxes import move_oriented_boxes
 
 import geomkit as gk
 from benchmarks import baselines, scenes, threads
-from geomkit._overlap import short_buffers
+from geomkit._ranges import short_buffers
 from geomkit._shapes import Quads
 from tests.conftest import data_file
 

@@ -59,14 +59,19 @@ def coco_masks(coco):
     return [coco.annToMask(annotation).astype(bool) for annotation in coco.anns.values()]
 
 
-@pytest.fixture(params=["as shipped", "forced"], scope="module")
+@pytest.fixture(
+    params=["as shipped", "forced, with the table", "forced, with bands"], scope="module"
+)
 def every_path(request):
     """Run a module again with every size cutoff lowered, so small inputs take the large paths."""
     with pytest.MonkeyPatch.context() as patch:
-        if request.param == "forced":
+        if request.param != "as shipped":
+            if request.param.endswith("bands"):
+                patch.setattr("geomkit._pairs._TABLE_BOXES", -1)
             for name, value in {
-                "_pairs.DENSE_CELLS": 0,
-                "_pairs.DENSE_SIDE": 0,
+                "_pairs._DENSE_ALONE": 0,
+                "_pairs._DENSE_CELLS": 0,
+                "_pairs._DENSE_SIDE": 0,
                 "_overlap._SCREEN_FROM": 1,
                 "_suppress._FEW_PAIRS": 0,
                 "_suppress._SCREEN_ALL_BELOW": 30,

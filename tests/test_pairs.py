@@ -43,7 +43,21 @@ def test_candidates_stay_linear_on_awkward_layouts(layout):
     assert Gate(envelopes(scenes.envelopes(boxes), classes)).work < 40 * len(boxes)
 
 
-def test_a_pile_comes_in_bounded_batches():
-    sizes = [len(i) for i, _ in Gate(envelopes(scenes.envelopes(scenes.pile(2000))))]
-    assert sum(sizes) > 0.99 * 2000 * 1999 / 2
+@pytest.mark.parametrize("count", [150, 151, 251, 1024, 1025, 2048, 2049])
+@pytest.mark.parametrize("scene", [scenes.scatter, scenes.clusters])
+def test_sizes_on_both_sides_of_each_cutoff(scene, count):
+    a, b = (scenes.envelopes(scene(count + 9, seed))[:count] for seed in (0, 1))
+
+    def meet(p, q):
+        return ((p[:, None, :2] < q[:, 2:]) & (q[:, :2] < p[:, None, 2:])).all(axis=2)
+
+    alone, between = np.argwhere(np.triu(meet(a, a), 1)), np.argwhere(meet(a, b))
+    np.testing.assert_array_equal(listed(Gate(envelopes(a))), alone)
+    np.testing.assert_array_equal(listed(Gate(envelopes(a), envelopes(b))), between)
+
+
+@pytest.mark.parametrize("count", [700, 2000])
+def test_a_pile_comes_in_bounded_batches(count):
+    sizes = [len(i) for i, _ in Gate(envelopes(scenes.envelopes(scenes.pile(count))))]
+    assert sum(sizes) > 0.99 * count * (count - 1) / 2
     assert max(sizes) < 40_000

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 
 import numpy as np
 
 from geomkit._clip import TINY
 from geomkit._pairs import collect
+from geomkit._ranges import short_buffers
 from geomkit._shapes import Boxes, Quads, Shapes
 from geomkit._types import Array, Bools, Floats, Ints
 from geomkit.options import OverlapMetric
@@ -19,8 +19,6 @@ from geomkit.options import OverlapMetric
 _SIMPLE_FRACTIONS = np.array(10_000.0 * 9 * 7)
 # Below this many pairs, ruling some out and tuning NumPy cost more than they save.
 _SCREEN_FROM = 300
-# NumPy buffers a broadcast whose last axis is shorter than its buffer, at twice the cost.
-_SHORT_BUFFER = 256
 
 Rule = Callable[[Array, float], Bools]
 
@@ -96,16 +94,6 @@ def _measure_chunk(a: Shapes, i: Ints, b: Shapes, j: Ints, metric: OverlapMetric
 def _even_parts(total: int, most: int) -> Iterator[slice]:
     size = math.ceil(total / math.ceil(total / most)) if total else 1
     return (slice(start, start + size) for start in range(0, total, size))
-
-
-@contextmanager
-def short_buffers() -> Iterator[None]:
-    """Stop NumPy from copying broadcast operands through its buffer, in this thread only."""
-    previous = np.setbufsize(_SHORT_BUFFER)
-    try:
-        yield
-    finally:
-        np.setbufsize(previous)
 
 
 def overlapping(

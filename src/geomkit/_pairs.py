@@ -1,8 +1,10 @@
 """The gate: the pairs whose envelopes overlap, in batches of bounded size.
 
-Large inputs are cut into horizontal bands, and each band is swept from left to right. All of it
-works on ranks instead of coordinates, so units, offsets and outliers make no difference. A box
-is entered in every band that it reaches, and a pair counts in the band where its overlap begins.
+A few boxes are all compared with each other. Some hundreds are sorted from left to right, and each
+is compared with the next ones, in a table. Larger inputs are cut into horizontal bands, and each
+band is swept from left to right. A box is entered in every band that it reaches, and a pair counts
+in the band where its overlap begins. Bands are laid out by rank instead of by coordinate, so units,
+offsets and outliers make no difference.
 """
 
 from __future__ import annotations
@@ -13,14 +15,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geomkit._ranges import batches, expand, run_starts
+from geomkit._ranges import BATCH_SIZE, batches, expand, run_starts, shifts, short_buffers
 from geomkit._types import Array, Bools, Floats, Ints
 
-# Up to this many cells, comparing everything with everything beats sorting.
-_DENSE_SQUARE = 250
-DENSE_CELLS = _DENSE_SQUARE**2
-# So it does when one side has no more rows than this.
-DENSE_SIDE = 8
+# Comparing everything with everything beats sorting up to this many boxes in one set,
+_DENSE_ALONE = 150
+# up to this many cells between two sets,
+_DENSE_CELLS = 250**2
+# and when one of the two has no more rows than this.
+_DENSE_SIDE = 8
+# A table of neighbours beats the bands up to this many boxes, and this many cells.
+_TABLE_BOXES = 2048
+_TABLE_CELLS = 2**19
 # A band holds this many times as many new boxes as reach into it from above. Thinner bands
 # enter each box more often; thicker ones test more pairs that are apart in y.
 _BAND_THICKNESS = 1.5
@@ -49,23 +55,29 @@ class Gate:
     """Iterates over `(i, j)` batches: rows of `a` and `b`, or of `a` alone with `i < j`.
 
     Each overlapping pair comes once, in no particular order. `work` bounds their number.
+    An envelope without area may or may not pair up.
     """
 
     def __init__(self, a: Envelopes, b: Envelopes | None = None) -> None:
         self._batches: Callable[[], Iterator[tuple[Ints, Ints]]]
         count_a = a.low.shape[1]
-        count_b = count_a if b is None else b.low.shape[1]
-        if count_a * count_b <= DENSE_CELLS or min(count_a, count_b) <= DENSE_SIDE:
+        if _are_few(count_a, None if b is None else b.low.shape[1]):
             i, j = _compare_all(a, b)
             self.work = len(i)
             self._batches = lambda: iter([(i, j)] if len(i) else [])
-        elif b is None:
-            entries = _enter(a)
+            return
+        boxes, split = (a, None) if b is None else (_join(a, b), count_a)
+        if tabled := _neighbour_table(boxes, split):
+            order, table = tabled
+            self.work = int(np.count_nonzero(table))
+            self._batches = lambda: _table_pairs(order, table, split)
+        elif split is None:
+            entries = _enter(boxes)
             sweep = _Sweep(entries, entries, np.arange(1, len(entries.row) + 1), entries.end)
             self.work = sweep.work
             self._batches = lambda: ((np.minimum(i, j), np.maximum(i, j)) for i, j in sweep)
         else:
-            forth, back = _sweeps_between(_enter(_join(a, b)), count_a)
+            forth, back = _sweeps_between(_enter(boxes), split)
             self.work = forth.work + back.work
             self._batches = lambda: _both_ways(forth, back)
 
@@ -100,6 +112,12 @@ def collect(parts: Iterable[tuple[Array, ...]], dtypes: Sequence[type]) -> Seque
     return [np.concatenate(column) for column in zip(*held, strict=True)]
 
 
+def _are_few(count_a: int, count_b: int | None) -> bool:
+    if count_b is None:
+        return count_a <= _DENSE_ALONE
+    return count_a * count_b <= _DENSE_CELLS or min(count_a, count_b) <= _DENSE_SIDE
+
+
 def _overlap_table(a: Envelopes, b: Envelopes) -> Bools:
     begins_before_end = a.low[:, :, None] < b.high[:, None]
     overlap: Bools = begins_before_end[0] & begins_before_end[1]
@@ -124,12 +142,54 @@ def _compare_all(a: Envelopes, b: Envelopes | None) -> tuple[Ints, Ints]:
 
 @cache
 def _upper_triangle() -> Bools:
-    return ~np.tri(_DENSE_SQUARE, dtype=bool)
+    return ~np.tri(_DENSE_ALONE, dtype=bool)
 
 
 def _join(a: Envelopes, b: Envelopes) -> Envelopes:
     group = None if a.group is None or b.group is None else np.concatenate([a.group, b.group])
     return Envelopes(np.hstack([a.low, b.low]), np.hstack([a.high, b.high]), group)
+
+
+def _rank(low: Floats, high: Floats) -> tuple[Ints, Ints]:
+    """Return the order by `low`, and for each of those, the first rank that lies past it."""
+    order = low.argsort()
+    return order, low.take(order).searchsorted(high.take(order))
+
+
+def _neighbour_table(boxes: Envelopes, split: int | None) -> tuple[Ints, Bools] | None:
+    """Return the order from left to right and a table, or None if that would be too large.
+
+    Cell `[k, n]` says whether the nth box meets the one `k + 1` places on. With a `split`, only
+    a row before it can meet one from it on.
+    """
+    count = boxes.low.shape[1]
+    if count > _TABLE_BOXES:
+        return None
+    order, past = _rank(boxes.low[0], boxes.high[0])
+    ahead = (past - np.arange(1, count + 1)).astype(np.int16)
+    depth = int(ahead.max(initial=0))
+    if depth * count > _TABLE_CELLS:
+        return None
+    top, bottom = boxes.low[1].take(order), boxes.high[1].take(order)
+    with short_buffers():
+        table = np.arange(depth, dtype=np.int16)[:, None] < ahead
+        table &= shifts(top, depth) < bottom
+        table &= shifts(bottom, depth) > top
+        if split is not None:
+            side = order < split
+            table &= shifts(side, depth) != side
+        if boxes.group is not None:
+            group = boxes.group.take(order)
+            table &= shifts(group, depth) == group
+    return order, table
+
+
+def _table_pairs(order: Ints, table: Bools, split: int | None) -> Iterator[tuple[Ints, Ints]]:
+    cells = table.ravel().nonzero()[0]
+    for start in range(0, len(cells), BATCH_SIZE):
+        step, place = np.divmod(cells[start : start + BATCH_SIZE], len(order))
+        i, j = order.take(place), order[1:].take(place + step)
+        yield np.minimum(i, j), np.maximum(i, j) - (split or 0)
 
 
 class _Entries(NamedTuple):
@@ -146,12 +206,6 @@ class _Entries(NamedTuple):
 
 _HALF = 32
 _LOW_HALF = (1 << _HALF) - 1
-
-
-def _rank(low: Floats, high: Floats) -> tuple[Ints, Ints]:
-    """Return the order by `low`, and for each of those, the first rank that lies past it."""
-    order = low.argsort()
-    return order, low.take(order).searchsorted(high.take(order))
 
 
 def _enter(boxes: Envelopes) -> _Entries:

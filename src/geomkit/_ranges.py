@@ -1,8 +1,9 @@
-"""Index arithmetic that stands in for Python loops: ranges, runs and orders."""
+"""Array idioms that stand in for Python loops: ranges, runs, shifts and orders."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +12,18 @@ from geomkit._types import Array, Ints
 
 # Temporaries of this many elements stay in cache. It affects speed, never a result.
 BATCH_SIZE = 32_768
+# NumPy buffers a broadcast whose last axis is shorter than its buffer, at twice the cost.
+_SHORT_BUFFER = 256
+
+
+@contextmanager
+def short_buffers() -> Iterator[None]:
+    """Stop NumPy from copying broadcast operands through its buffer, in this thread only."""
+    previous = np.setbufsize(_SHORT_BUFFER)
+    try:
+        yield
+    finally:
+        np.setbufsize(previous)
 
 
 def expand(starts: Array, counts: Array) -> Ints:
@@ -58,6 +71,19 @@ def count_within_runs(values: Array) -> Ints:
     """Return 0, 1, 2, ... afresh in each run of equal values."""
     starts = run_starts(values)
     return np.arange(len(values)) - starts.repeat(run_lengths(starts, len(values)))
+
+
+def shifts(values: Array, count: int) -> Array:
+    """Return `values` rolled left by 1, 2, ... `count`, as rows that share their memory.
+
+    Examples:
+        >>> shifts(np.array([5, 6, 7]), 2).tolist()
+        [[6, 7, 5], [7, 5, 6]]
+    """
+    ring = np.concatenate([values, values[:count]])
+    step = ring.itemsize
+    # `sliding_window_view` does the same, at ten times the cost.
+    return np.ndarray((count, len(values)), ring.dtype, ring[1:], strides=(step, step))
 
 
 def best_first(scores: Array) -> Ints:

@@ -65,7 +65,7 @@ class Boxes(Shapes):
 class Quads(Shapes):
     """Oriented boxes or any other quads, from checked `(N, 4, 2)` corners."""
 
-    pairs_per_chunk = 4096
+    pairs_per_chunk = 2048
 
     def __init__(self, corners: Array) -> None:
         self._table, self.low, self.high, self.area = _quads.survey(corners)
