@@ -25,6 +25,7 @@ from benchmarks import baselines, scenes, threads
 from geomkit._ranges import short_buffers
 from geomkit._shapes import Quads
 from tests.conftest import data_file
+from tests.generate import predictions
 
 LOOP = "gated OpenCV loop"
 
@@ -50,7 +51,7 @@ def both(call):
 
 def rows_of(boxes, scores=None, classes=None):
     scores = scenes.scores(len(boxes)) if scores is None else scores
-    return np.column_stack([scenes.envelopes(boxes), scores, *[classes] * (classes is not None)])
+    return predictions(scores, classes, scenes.envelopes(boxes))
 
 
 # Overlap

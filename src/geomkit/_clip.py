@@ -49,6 +49,7 @@ def intersection(p: Floats, q: Floats) -> tuple[Floats, Floats]:
     quads -= origin
     x0, x1, y0, y1 = x[:4], x[1:5], y[:4], y[1:5]
 
+    # Only those of q are read, but one contiguous pass over both is quicker in a small call.
     left, right = np.minimum(x0, x1, out=lines[0]), np.maximum(x0, x1, out=lines[1])
     run = np.subtract(x1, x0, out=lines[4])
     sign = np.sign(run, out=lines[2])

@@ -136,13 +136,13 @@ def _compare_all(a: Envelopes, b: Envelopes | None) -> tuple[Ints, Ints]:
     overlap = _overlap_table(a, a if b is None else b)
     count, width = overlap.shape
     if b is None:
-        overlap &= _upper_triangle()[:count, :count]
+        overlap &= _upper_triangle(count)
     return np.divmod(overlap.ravel().nonzero()[0], width or 1)
 
 
 @cache
-def _upper_triangle() -> Bools:
-    return ~np.tri(_DENSE_ALONE, dtype=bool)
+def _upper_triangle(count: int) -> Bools:
+    return ~np.tri(count, dtype=bool)
 
 
 def _join(a: Envelopes, b: Envelopes) -> Envelopes:
