@@ -5,7 +5,7 @@ import sys
 import numpy as np
 
 import geomkit as gk
-from benchmarks.families import FAMILIES
+from tests.families import FAMILIES
 from tests.oracles import quad_overlap
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import geomkit as gk
-from benchmarks import scenes
+from tests import scenes
 
 
 def method(name, scene):

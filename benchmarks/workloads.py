@@ -24,7 +24,7 @@ import geomkit as gk
 from benchmarks import baselines, scenes, threads
 from geomkit._ranges import short_buffers
 from geomkit._shapes import Quads
-from tests.conftest import data_file
+from tests.data import data_file
 from tests.generate import predictions
 
 LOOP = "gated OpenCV loop"

@@ -1,10 +1,11 @@
-import json
 import os
-from pathlib import Path
+from importlib import import_module
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.data import data_file
 
 os.environ["MPLBACKEND"] = "Agg"
 settings.register_profile(
@@ -17,27 +18,6 @@ settings.register_profile(
 )
 settings.register_profile("thorough", settings.get_profile("quick"), max_examples=1000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
-
-ROOT = Path(__file__).parents[1]
-DATA = Path(os.environ.get("GEOMKIT_DATA", ROOT.parent / "shared" / "data"))
-
-
-def data_file(name):
-    if not (DATA / name).exists():
-        pytest.skip(f"the public label sets are absent: set GEOMKIT_DATA to a folder with {name}")
-    return DATA / name
-
-
-def oriented_labels(name):
-    """Return `(corners in pixels, classes)` for each image of a set."""
-    images = json.loads(data_file(f"{name}/labels.json").read_text())["images"]
-    return [
-        (
-            np.reshape(image["corners"], (-1, 4, 2)) * [image["width"], image["height"]],
-            np.array(image["class_id"], dtype=int),
-        )
-        for image in images
-    ]
 
 
 @pytest.fixture(scope="session")
@@ -59,28 +39,22 @@ def coco_masks(coco):
     return [coco.annToMask(annotation).astype(bool) for annotation in coco.anns.values()]
 
 
-@pytest.fixture(
-    params=["as shipped", "forced, with the table", "forced, with bands"], scope="module"
-)
-def every_path(request):
-    """Run a module again with every size cutoff lowered, so small inputs take the large paths."""
-    with pytest.MonkeyPatch.context() as patch:
-        if request.param != "as shipped":
-            if request.param.endswith("bands"):
-                patch.setattr("geomkit._pairs._TABLE_BOXES", -1)
-            for name, value in {
-                "_pairs._DENSE_ALONE": 0,
-                "_pairs._DENSE_CELLS": 0,
-                "_pairs._DENSE_SIDE": 0,
-                "_overlap._SCREEN_FROM": 1,
-                "_suppress._FEW_PAIRS": 0,
-                "_suppress._SCREEN_ALL_BELOW": 30,
-                "_suppress._PILE_PAIRS_PER_SHAPE": 6,
-                "_decay._MOST_LISTED_NEIGHBOURS": 5,
-                "_decay._WORTHWHILE_WAVE": 0.2,
-                "_assign._FEW_PAIRS": 0,
-                "_scoring._ROWS_PER_BLOCK": 20,
-                "_quads._QUADS_PER_CHUNK": 16,
-            }.items():
-                patch.setattr(f"geomkit.{name}", value)
-        yield
+LOWERED = {
+    "_core.reference.gate._COMPARISONS_A_BOX": 0,
+    "_core.reference.suppress._FEW_PAIRS": 0,
+    "_core.reference.suppress._PILE_PAIRS_PER_SHAPE": 6,
+    "_core.reference.soft_nms._MOST_LISTED_NEIGHBOURS": 5,
+    "_core.reference.soft_nms._WORTHWHILE_WAVE": 0.2,
+    "_core.reference.assign._FEW_PAIRS": 0,
+    "_core.collect._HELD_UNCOUNTED": 5,
+    "_scoring.match._ROWS_PER_BLOCK": 20,
+}
+
+
+@pytest.fixture(params=["as shipped", "lowered"])
+def every_path(request, monkeypatch):
+    """Run a test again with the size cutoffs lowered, so small inputs take the large paths."""
+    if request.param == "lowered":
+        for path, value in LOWERED.items():
+            module, _, name = path.rpartition(".")
+            monkeypatch.setattr(import_module(f"geomkit.{module}"), name, value)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import geomkit as gk
 from tests import generate
-from tests.conftest import oriented_labels
+from tests.data import oriented_labels
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,7 @@ import pytest
 import supervision as sv
 
 import geomkit as gk
-from benchmarks import scenes
-from tests import generate
+from tests import generate, scenes
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -173,7 +172,7 @@ class HasArray:
 
 def test_the_table_has_every_function():
     functions = {name for name in gk.__all__ if inspect.isfunction(getattr(gk, name))}
-    assert functions - set(TABLE) == {"is_compressed_rle"}  # which takes anything
+    assert functions - set(TABLE) == {"is_compressed_rle", *gk.runtime.__all__}  # no arrays
 
 
 @each(*ARRAYS)
@@ -375,6 +374,6 @@ def test_oversized_requests_are_refused_within_2_gb(monkeypatch):
 
 
 def test_too_many_pairs_are_refused(monkeypatch):
-    monkeypatch.setattr("geomkit._pairs.MAX_PAIRS", 1000)
+    monkeypatch.setattr("geomkit._core.collect.MAX_PAIRS", 1000)
     with pytest.raises(ValueError, match="min_overlap"):
         gk.oriented_box_iou_pairs(scenes.corners(scenes.pile(300)))

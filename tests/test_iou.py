@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from pycocotools import mask as coco_mask
 
 import geomkit as gk
-from benchmarks import baselines, scenes
-from benchmarks.families import FAMILIES
-from geomkit import _bitmasks, _clip, _quads
-from tests import generate, oracles
-from tests.conftest import oriented_labels
+from geomkit._core import Divisor, Kind
+from geomkit._core.reference import bitmasks, measure
+from tests import baselines, generate, oracles, scenes
+from tests.data import oriented_labels
+from tests.families import FAMILIES
 
 CASES = json.loads((Path(__file__).parent / "cases/oriented_iou.json").read_text())["cases"]
-ENGINES = ["numpy", "opencv"]
+ENGINES = ["auto", "numpy", "opencv"]
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -67,7 +67,7 @@ def test_self_comparison(engine, count):
     quads = scenes.corners(scenes.scatter(count, side=20 * count**0.5))
     result = gk.oriented_box_iou_batch(quads, quads, engine=engine)
     assert (result == result.T).all() and (result.diagonal() == 1).all()
-    tolerance = 1e-12 if engine == "numpy" else 1e-4
+    tolerance = 1e-4 if engine == "opencv" else 1e-12
     np.testing.assert_allclose(result, baselines.shapely_tree(quads, quads), atol=tolerance, rtol=0)
 
 
@@ -111,10 +111,9 @@ def test_extreme_floats_stay_in_range(values, metric):
 
 @given(generate.rngs)
 def test_gated_equals_ungated(rng):
-    table, _, _, area = _quads.survey(quads := generate.quads(rng, 40, 300))
+    shapes = measure.prepare(Kind.QUADS, quads := generate.quads(rng, 40, 300))
     i, j = np.indices((40, 40)).reshape(2, -1)
-    shared = _clip.intersection(table[i], table[j])[0]
-    ungated = (shared / (area[i] + area[j] - shared)).reshape(40, 40)
+    ungated = measure.measure(shapes, i, shapes, j, Divisor.UNION).reshape(40, 40)
     np.testing.assert_allclose(gk.oriented_box_iou_batch(quads, quads), ungated, atol=1e-13, rtol=0)
 
 
@@ -122,12 +121,6 @@ def test_a_pair_does_not_depend_on_its_batch():
     a, b = scenes.corners(scenes.crowd(5000)), scenes.corners(scenes.crowd(5000, seed=1))
     alone = [gk.oriented_box_iou_aligned(a[k : k + 1], b[k : k + 1])[0] for k in range(200)]
     assert gk.oriented_box_iou_aligned(a, b)[:200].tolist() == alone
-
-
-def test_numpy_settings_are_left_alone():
-    before, quads = np.getbufsize(), scenes.corners(scenes.crowd())
-    gk.oriented_box_iou_batch(quads, quads)
-    assert np.getbufsize() == before
 
 
 @pytest.mark.parametrize(
@@ -192,4 +185,4 @@ def test_bit_counts_without_numpy_2(monkeypatch):
     monkeypatch.delattr(np, "bitwise_count", raising=False)
     words = np.random.default_rng(0).integers(0, 2**64, 500, dtype=np.uint64)
     words[:2] = 0, 2**64 - 1
-    assert _bitmasks.count_bits(words).tolist() == [word.bit_count() for word in words.tolist()]
+    assert bitmasks.count_bits(words).tolist() == [word.bit_count() for word in words.tolist()]

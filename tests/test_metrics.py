@@ -14,10 +14,9 @@ from hypothesis import strategies as st
 from pycocotools.cocoeval import COCOeval
 
 import geomkit as gk
-from benchmarks import scenes
 from geomkit import metrics
-from tests import generate
-from tests.conftest import data_file, oriented_labels
+from tests import generate, scenes
+from tests.data import data_file, oriented_labels
 
 NAMES = ["Precision", "Recall", "F1Score", "MeanAverageRecall", "MeanAveragePrecision"]
 SIZES = ["small_objects", "medium_objects", "large_objects"]

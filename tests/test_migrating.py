@@ -13,7 +13,7 @@ import supervision.metrics
 
 import geomkit as gk
 from tests import generate
-from tests.conftest import ROOT
+from tests.data import ROOT
 
 SQUARE = np.array([[0, 0], [2, 0], [2, 2], [0, 2]])
 PIXEL = np.ones((1, 1, 1), np.uint8)

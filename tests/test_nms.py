@@ -7,9 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import geomkit as gk
-from benchmarks import baselines, scenes
-from tests import generate, oracles
-from tests.conftest import oriented_labels
+from tests import baselines, generate, oracles, scenes
+from tests.data import oriented_labels
 
 pytestmark = pytest.mark.usefixtures("every_path")
 KINDS = ["box", "oriented_box", "mask"]

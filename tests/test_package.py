@@ -7,15 +7,31 @@ import subprocess
 import sys
 from dataclasses import fields, is_dataclass
 from enum import Enum
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 import geomkit as gk
-from tests.conftest import ROOT
+from tests.data import ROOT
 
-MODULES = {path.stem: path for path in Path(gk.__file__).parent.glob("[!_]*.py")}
-MODULES |= {path.stem: path for path in Path(gk.__file__).parent.glob("_[!_]*.py")}
+SOURCE = Path(gk.__file__).parent
+PUBLIC = sorted(path.stem for path in SOURCE.glob("[!_]*.py"))
+# A file or folder imports from itself and from the layers before its own.
+LAYERS = [
+    {"_arrays", "options", "config"},
+    {"_checks"},
+    {"_core"},
+    {"_masks"},
+    {"_inputs", "_outlines"},
+    {"angles", "boxes", "iou", "masks", "nmm", "nms", "polygons", "rle", "runtime"},
+    {"raster"},
+    {"_detections"},
+    {"detections", "matching"},
+    {"_scoring"},
+    {"metrics", "_results"},
+    {"__init__"},
+]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -48,9 +64,19 @@ def surface(module):
                 yield f"{path}.{member}{signature(value) if callable(value) else ''}"
 
 
+def pinned_lines():
+    """Every signature, then the other path of each top-level name."""
+    lines = list(surface(gk))
+    for module in (import_module(f"geomkit.{name}") for name in PUBLIC if name not in gk.__all__):
+        for name in module.__all__:
+            assert getattr(module, name) is getattr(gk, name)
+            lines.append(f"{module.__name__}.{name}")
+    return lines
+
+
 def test_the_public_surface_is_pinned():
     """Lines of `public_api.txt` may be added or gain keyword-only arguments, but never go."""
-    assert list(surface(gk)) == (ROOT / "tests/public_api.txt").read_text().splitlines()
+    assert pinned_lines() == (ROOT / "tests/public_api.txt").read_text().splitlines()
 
 
 def test_every_public_function_has_an_example():
@@ -59,17 +85,16 @@ def test_every_public_function_has_an_example():
             assert ">>> " in function.__doc__, name
 
 
-def test_modules_import_only_from_rows_above_them():
-    rows = re.findall(
-        r"^\| (\d+) \| (.+?) \|", (ROOT / "docs/architecture.md").read_text("utf-8"), re.M
-    )
-    row_of = {name: int(row) for row, cell in rows for name in re.findall(r"`(\w+)\.py`", cell)}
-    assert row_of.keys() == MODULES.keys()
-    for name, path in MODULES.items():
+def test_imports_point_one_way():
+    layer_of = {name: layer for layer, names in enumerate(LAYERS) for name in names}
+    for path in SOURCE.rglob("*.py"):
+        home = path.relative_to(SOURCE).with_suffix("").parts[0]
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("geomkit"):
-                for imported in node.module.split(".")[1:] or [alias.name for alias in node.names]:
-                    assert row_of[imported] < row_of[name], f"{name} imports {imported}"
+                for other in node.module.split(".")[1:2] or [alias.name for alias in node.names]:
+                    assert other == home or layer_of[other] < layer_of[home], f"{path}: {other}"
+                if home != "_core":
+                    assert not re.search(r"_core\.(native|reference)", node.module), path
 
 
 def test_importing_loads_only_numpy():
@@ -97,3 +122,7 @@ def test_links_resolve_and_snippets_are_doctests(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.M)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+if __name__ == "__main__":  # after a deliberate addition: python -m tests.test_package
+    (ROOT / "tests/public_api.txt").write_text("\n".join(pinned_lines()) + "\n")

@@ -69,6 +69,7 @@ from geomkit.polygons import (
 )
 from geomkit.raster import mask_to_polygon_groups, mask_to_polygons, polygon_to_mask, xyxy_to_mask
 from geomkit.rle import is_compressed_rle, mask_to_rle, rle_to_mask
+from geomkit.runtime import backend, get_num_threads, set_num_threads
 
 if TYPE_CHECKING:
     from geomkit import metrics
@@ -85,6 +86,7 @@ __all__ = [
     "Point",
     "Position",
     "approximate_polygon",
+    "backend",
     "box_iou",
     "box_iou_batch",
     "box_iou_batch_with_jaccard",
@@ -101,6 +103,7 @@ __all__ = [
     "denormalize_boxes",
     "filter_polygons_by_area",
     "filter_segments_by_distance",
+    "get_num_threads",
     "get_polygon_center",
     "is_compressed_rle",
     "mask_iou_batch",
@@ -130,6 +133,7 @@ __all__ = [
     "polygon_to_xyxy",
     "rle_to_mask",
     "scale_boxes",
+    "set_num_threads",
     "xcycwh_to_xyxy",
     "xywh_to_xyxy",
     "xyxy_to_mask",

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from geomkit._types import Array, Bools
+from geomkit._arrays import Array, Bools
 
 # Areas are products of two lengths. Between these bounds they neither overflow nor vanish.
 MAX_COORDINATE = 1e120
@@ -70,21 +70,16 @@ def require(good: Bools, values: Array, name: str, problem: str) -> None:
         raise ValueError(f"`{name}` row {row}{shown} {problem}")
 
 
-def _plainly_fine(values: Array) -> bool:
-    """Clear ordinary floats in one call. Larger arrays would wake the BLAS threads."""
-    return values.size <= 8192 and 1e-230 < float(np.vdot(values, values)) < 1e230
-
-
 def finite(values: Array, name: str) -> Array:
     """Return `values`, which must hold no NaN or infinity."""
-    if values.dtype.kind == "f" and not _plainly_fine(values):
+    if values.dtype.kind == "f":
         require(np.isfinite(values), values, name, "is not finite. Fix or remove that row.")
     return values
 
 
 def coordinates(values: Array, name: str) -> Array:
     """Return `values`, which must be finite and of a size that float64 can square."""
-    if values.dtype.kind == "f" and values.size and not _plainly_fine(values):
+    if values.dtype.kind == "f" and values.size:
         peak = float(np.maximum.reduce(np.abs(values), axis=None))
         if not MIN_COORDINATE <= peak <= MAX_COORDINATE and peak != 0:
             finite(values, name)
@@ -147,9 +142,11 @@ def angled_boxes(value: object, name: str) -> Array:
 
 
 def predictions(value: object, name: str) -> Array:
-    """Return `(N, 5)` or `(N, 6)` rows of box, score and perhaps class."""
+    """Return `(N, 5)` or `(N, 6)` rows of box, score and perhaps class. The box is not checked."""
     meaning = "rows of (x1, y1, x2, y2, score) and an optional class"
-    return finite(_rows(numbers(value, name), name, [(5,), (6,)], meaning), name)
+    rows = _rows(numbers(value, name), name, [(5,), (6,)], meaning)
+    require(np.isfinite(rows[:, 4:]), rows, name, "is not finite. Fix or remove that row.")
+    return rows
 
 
 def segment(value: object, name: str) -> Array:

@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from geomkit import _checks
-from geomkit._types import Floats
+from geomkit._arrays import Floats
+
+__all__ = ["cxcywhr_to_xyxyxyxy", "xyxyxyxy_to_cxcywhr"]
 
 # Every side of a quad's convex hull is among these, whatever the order of its corners.
 _FROM, _TO = np.array([0, 1, 2, 3, 0, 1]), np.array([1, 2, 3, 0, 2, 3])

@@ -6,7 +6,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from geomkit import _checks
-from geomkit._types import Array, Floats
+from geomkit._arrays import Array, Floats
+
+__all__ = [
+    "clip_boxes",
+    "denormalize_boxes",
+    "move_boxes",
+    "move_oriented_boxes",
+    "pad_boxes",
+    "scale_boxes",
+    "xcycwh_to_xyxy",
+    "xywh_to_xyxy",
+    "xyxy_to_polygons",
+    "xyxy_to_xcycarh",
+    "xyxy_to_xywh",
+    "xyxyxyxy_to_xyxy",
+]
 
 # Arithmetic goes column by column throughout: NumPy is slow along an axis of length 2 or 4.
 

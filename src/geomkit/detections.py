@@ -10,17 +10,16 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks, _fields, _placement, _reading
-from geomkit._candidates import from_detections
-from geomkit._decay import soft_scores
-from geomkit._fields import Column
-from geomkit._fuse import fused_fields
-from geomkit._groups import merge_groups
-from geomkit._suppress import survivors
-from geomkit._types import Array, Floats
+from geomkit import _checks, _core, _inputs
+from geomkit._arrays import Array, Floats
+from geomkit._detections import derived, fields, inputs
+from geomkit._detections.fields import Column, DetectionsLike
+from geomkit._detections.geometry import BOXES, finest
 from geomkit.boxes import xyxyxyxy_to_xyxy
 from geomkit.config import ORIENTED_BOX_COORDINATES
-from geomkit.options import MetricTarget, OverlapMetric, OverlapOn, Position, parse_option
+from geomkit.options import OverlapMetric, OverlapOn, Position, parse_option
+
+__all__ = ["Detections"]
 
 Index = int | np.integer[Any] | slice | list[int] | list[bool] | Array
 
@@ -57,7 +56,7 @@ class Detections:
     metadata: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        _fields.validate(self)
+        fields.validate(self)
 
     @classmethod
     def empty(cls) -> Detections:
@@ -100,7 +99,7 @@ class Detections:
         points = _checks.corners(corners, "corners")
         if data and ORIENTED_BOX_COORDINATES in data:
             raise ValueError("`data` holds 'xyxyxyxy' already. Pass the corners only as `corners`.")
-        given = zip(_fields.ARRAY_FIELDS[1:], (mask, confidence, class_id, tracker_id), strict=True)
+        given = zip(fields.ARRAY_FIELDS[1:], (mask, confidence, class_id, tracker_id), strict=True)
         return cls(
             xyxyxyxy_to_xyxy(points),
             **{name: _checks.array(value, name) for name, value in given if value is not None},
@@ -109,7 +108,7 @@ class Detections:
         )
 
     @classmethod
-    def merge(cls, detections_list: Iterable[_reading.DetectionsLike]) -> Detections:
+    def merge(cls, detections_list: Iterable[DetectionsLike]) -> Detections:
         """Return the rows of several objects in one. Objects with no rows are skipped.
 
         Raises:
@@ -123,16 +122,16 @@ class Detections:
         """
         items = _checks.sequence(detections_list, "detections_list", "`Detections`")
         for place, item in enumerate(items):
-            _reading.check_detections(item, f"detections_list[{place}]")
+            fields.check_detections(item, f"detections_list[{place}]")
         parts = {place: item for place, item in enumerate(items) if len(item.xyxy)}
-        return cls(**_fields.concatenate(parts)) if parts else cls.empty()
+        return cls(**fields.concatenate(parts)) if parts else cls.empty()
 
     def __len__(self) -> int:
         return len(self.xyxy)
 
     def __iter__(self) -> Iterator[tuple[Any, Any, Any, Any, Any, dict[str, Any]]]:
         """Yield `(xyxy, mask, confidence, class_id, tracker_id, data)` for each row."""
-        columns = [getattr(self, name) for name in _fields.ARRAY_FIELDS]
+        columns = [getattr(self, name) for name in fields.ARRAY_FIELDS]
         for row in range(len(self)):
             xyxy, mask, score, label, track = (None if c is None else c[row] for c in columns)
             data = {k: [c[row]] if isinstance(c, list) else c[row] for k, c in self.data.items()}
@@ -141,8 +140,8 @@ class Detections:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Detections):
             return False
-        names = (*_fields.ARRAY_FIELDS, "data", "metadata")
-        return all(_fields.equal(getattr(self, name), getattr(other, name)) for name in names)
+        names = (*fields.ARRAY_FIELDS, "data", "metadata")
+        return all(fields.equal(getattr(self, name), getattr(other, name)) for name in names)
 
     @overload
     def __getitem__(self, index: str) -> Column | None: ...
@@ -156,7 +155,7 @@ class Detections:
             raise TypeError(f"`value` for {key!r} must be a list or an array, one entry a row.")
         with suppress(ValueError):  # a ragged list stays a list
             value = np.asarray(value)
-        _fields.validate_column(key, value, len(self))
+        fields.validate_column(key, value, len(self))
         self.data[key] = value
 
     def is_empty(self) -> bool:
@@ -191,7 +190,7 @@ class Detections:
             >>> Detections(np.arange(8).reshape(2, 4)).select(-1).xyxy
             array([[4, 5, 6, 7]])
         """
-        return type(self)(**_fields.select(self, _fields.row_numbers(index, len(self))))
+        return type(self)(**fields.select(self, fields.row_numbers(index, len(self))))
 
     @property
     def area(self) -> Array:
@@ -201,11 +200,8 @@ class Detections:
             >>> Detections.from_oriented_boxes([[1, 0, 2, 1, 1, 2, 0, 1]]).area
             array([2.])
         """
-        target = _reading.best_geometry(self)
-        if target is MetricTarget.BOXES:
-            return self.box_area
-        area = _reading.as_shapes(_reading.geometry(self, target, "detections"), target).area
-        return area.astype(np.int64) if target is MetricTarget.MASKS else area
+        geometry = finest(self)
+        return geometry.area(geometry.read(self, "detections"))
 
     @property
     def box_area(self) -> Array:
@@ -215,10 +211,7 @@ class Detections:
             >>> Detections(np.array([[0, 0, 4, 2]])).box_area
             array([8.])
         """
-        boxes = _checks.boxes(self.xyxy, "xyxy")
-        x1, y1, x2, y2 = boxes.astype(np.float64, copy=False).T
-        dtype = np.dtype(np.float32) if boxes.dtype == np.float16 else boxes.dtype
-        return _checks.narrowed((x2 - x1) * (y2 - y1), dtype, "xyxy")
+        return BOXES.area(_inputs.boxes(self.xyxy, "xyxy"))
 
     @property
     def box_aspect_ratio(self) -> Floats:
@@ -246,7 +239,7 @@ class Detections:
             >>> Detections(np.array([[0, 0, 4, 2]])).get_anchors_coordinates(Position.TOP_CENTER)
             array([[2., 0.]])
         """
-        return _placement.anchors(self, parse_option(Position, anchor, "anchor"))
+        return derived.anchor_points(self, parse_option(Position, anchor, "anchor"))
 
     def complement(self, resolution_wh: tuple[int, int]) -> Detections:
         """Return one full-frame row of class 0, whose mask is every pixel that no row covers.
@@ -261,7 +254,8 @@ class Detections:
             >>> Detections(np.array([[0, 0, 2, 1]])).complement((3, 1)).mask.tolist()
             [[[False, False, True]]]
         """
-        mask = _placement.uncovered(self, resolution_wh)
+        canvas, geometry = _checks.canvas(resolution_wh), finest(self)
+        mask = np.logical_not(geometry.cover(geometry.read(self, "detections"), *canvas))
         frame = np.array([[0, 0, *mask.shape[::-1]]], dtype=np.float32)
         return type(self)(frame, mask[None], class_id=np.array([0]), metadata=dict(self.metadata))
 
@@ -282,7 +276,7 @@ class Detections:
             >>> Detections(np.array([[0, 0, 4, 2]])).translate((100, 50)).xyxy
             array([[100,  50, 104,  52]])
         """
-        return type(self)(**_placement.translated_fields(self, offset, resolution_wh))
+        return type(self)(**derived.translated_fields(self, offset, resolution_wh))
 
     def with_nms(
         self,
@@ -313,8 +307,8 @@ class Detections:
         """
         if self.is_empty():
             return self
-        candidates = from_detections(self, class_agnostic, overlap_metric, overlap_on)
-        return self.select(survivors(candidates, threshold, "threshold"))
+        rivals = inputs.rivals(self, finest(self, overlap_on), class_agnostic, overlap_metric)
+        return self.select(_core.suppress(rivals, _inputs.threshold(threshold, "threshold")))
 
     def with_soft_nms(
         self,
@@ -348,9 +342,8 @@ class Detections:
             return self
         floor = -np.inf if score_threshold is None else score_threshold
         floor = _checks.number(floor, "score_threshold")
-        scores = soft_scores(
-            from_detections(self, class_agnostic, overlap_metric, overlap_on), sigma
-        )
+        rivals = inputs.rivals(self, finest(self, overlap_on), class_agnostic, overlap_metric)
+        scores = _core.decay(rivals, _checks.positive(sigma, "sigma"))
         kept = scores > floor
         result = self.select(kept)
         result.confidence = scores[kept]
@@ -390,5 +383,7 @@ class Detections:
         """
         if self.is_empty():
             return self
-        candidates = from_detections(self, class_agnostic, overlap_metric, overlap_on)
-        return type(self)(**fused_fields(self, merge_groups(candidates, threshold, "threshold")))
+        geometry = finest(self, overlap_on)
+        rivals = inputs.rivals(self, geometry, class_agnostic, overlap_metric)
+        groups = geometry.group(rivals, _inputs.threshold(threshold, "threshold"))
+        return type(self)(**derived.merged_fields(self, groups))

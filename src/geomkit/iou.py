@@ -7,18 +7,26 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from geomkit import _checks
-from geomkit._bitmasks import Masks, pack
-from geomkit._overlap import measure, overlapping, ratio, reaches
-from geomkit._pairs import Gate
-from geomkit._shapes import Boxes, OpenCVQuads, Quads, Shapes
-from geomkit._types import Array, Floats, Ints
-from geomkit.options import OverlapMetric, parse_option
+from geomkit import _checks, _core, _inputs
+from geomkit._arrays import Array, Floats, Ints
+from geomkit._core import Divisor, Shapes
+from geomkit._inputs import BOXES, QUADS, divisor
+from geomkit._masks import packing
+from geomkit.options import OverlapMetric
 
-_ENGINES = {"numpy": Quads, "opencv": OpenCVQuads}
+__all__ = [
+    "box_iou",
+    "box_iou_batch",
+    "box_iou_batch_with_jaccard",
+    "box_iou_pairs",
+    "mask_iou_batch",
+    "oriented_box_iou_aligned",
+    "oriented_box_iou_batch",
+    "oriented_box_iou_pairs",
+]
+
 _BOTH_BOXES = "`boxes_true` and `boxes_detection`"
-# Boxes are so cheap to measure that the gate stops paying once this share of pairs gets through.
-_CROWDED = 0.1
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
 def box_iou(
@@ -43,10 +51,11 @@ def box_iou(
         >>> box_iou([0, 0, 4, 2], [1, 0, 5, 2])
         0.6
     """
-    metric = parse_option(OverlapMetric, overlap_metric, "overlap_metric")
-    pair = [_checks.box(box_true, "box_true"), _checks.box(box_detection, "box_detection")]
-    boxes, rows = Boxes(np.concatenate(pair)), np.arange(2)
-    return float(measure(boxes, rows[:1], boxes, rows[1:], metric)[0])
+    a, b = _checks.box(box_true, "box_true"), _checks.box(box_detection, "box_detection")
+    matrix = _core.try_matrix(BOXES, a, b, divisor(overlap_metric), _FLOAT64)
+    if matrix is None:
+        matrix = _matrix(_core.prepare(BOXES, a), _core.prepare(BOXES, b), overlap_metric)
+    return float(matrix.item())
 
 
 def box_iou_batch(
@@ -71,12 +80,14 @@ def box_iou_batch(
         >>> box_iou_batch([[0, 0, 4, 2]], [[0, 0, 2, 2], [4, 0, 6, 2]]).tolist()
         [[0.5, 0.0]]
     """
-    metric = parse_option(OverlapMetric, overlap_metric, "overlap_metric")
-    a = Boxes(_checks.boxes(boxes_true, "boxes_true"))
-    same = boxes_detection is boxes_true
-    b = a if same else Boxes(_checks.boxes(boxes_detection, "boxes_detection"))
-    _checks.dense_size(len(a), len(b), _BOTH_BOXES, "`box_iou_pairs`")
-    return _matrix(a, b, metric, np.float32)
+    matrix = _core.try_matrix(BOXES, boxes_true, boxes_detection, divisor(overlap_metric), _FLOAT32)
+    if matrix is not None:
+        return matrix
+    true, detected = _both(_inputs.boxes, boxes_true, boxes_detection, "`box_iou_pairs`")
+    a = _core.prepare(BOXES, true)
+    return _matrix(
+        a, a if detected is true else _core.prepare(BOXES, detected), overlap_metric, np.float32
+    )
 
 
 def box_iou_batch_with_jaccard(
@@ -101,22 +112,19 @@ def box_iou_batch_with_jaccard(
     """
     true = _boxes_from_xywh(boxes_true, "boxes_true")
     detected = _boxes_from_xywh(boxes_detection, "boxes_detection")
-    crowds = _checks.vector(is_crowd, "is_crowd", len(true)).nonzero()[0]
+    crowds = _checks.vector(is_crowd, "is_crowd", len(true)) != 0
     _checks.dense_size(len(true), len(detected), _BOTH_BOXES, "`xywh_to_xyxy` and `box_iou_pairs`")
-    matrix = _matrix(detected, true, OverlapMetric.IOU, np.float64)
-    if len(crowds):
-        shared = detected.shared_envelope_area(
-            np.arange(len(detected))[:, None], true, crowds[None]
-        )
-        own = detected.area[:, None]
-        matrix[:, crowds] = ratio(shared, own, own, OverlapMetric.IOS)
+    matrix = np.zeros((len(detected), len(true)))
+    _core.matrix(detected, true.only(~crowds), Divisor.UNION, matrix)
+    if crowds.any():
+        _core.matrix(detected, true.only(crowds), Divisor.FIRST, matrix)
     return matrix
 
 
-def _boxes_from_xywh(value: ArrayLike, name: str) -> Boxes:
-    boxes = _checks.boxes(value, name).astype(np.float64)
+def _boxes_from_xywh(value: ArrayLike, name: str) -> Shapes:
+    boxes = _inputs.boxes(value, name).astype(np.float64)
     boxes[:, 2:] += boxes[:, :2]
-    return Boxes(boxes)
+    return _core.prepare(BOXES, boxes)
 
 
 def oriented_box_iou_batch(
@@ -124,7 +132,7 @@ def oriented_box_iou_batch(
     boxes_detection: ArrayLike,
     overlap_metric: OverlapMetric | str = OverlapMetric.IOU,
     *,
-    engine: Literal["numpy", "opencv"] = "numpy",
+    engine: Literal["auto", "numpy", "opencv"] = "auto",
 ) -> Floats:
     """Return the overlap of every oriented box with every other.
 
@@ -136,7 +144,8 @@ def oriented_box_iou_batch(
             either winding. A concave quad has its true area; crossing corners are reordered.
         boxes_detection: `(M, 4, 2)` or `(M, 8)`.
         overlap_metric: IoU or IoS.
-        engine: `"numpy"` is exact to float64 rounding. `"opencv"` calls
+        engine: `"auto"` is the fastest way that is exact to float64 rounding. `"numpy"` gives the
+            same bits without the compiled core. `"opencv"` calls
             `cv2.intersectConvexConvex`, which is slower and only right for ordinary pixel boxes.
 
     Returns:
@@ -152,14 +161,17 @@ def oriented_box_iou_batch(
         >>> oriented_box_iou_batch([], [bar]).shape
         (0, 1)
     """
-    metric = parse_option(OverlapMetric, overlap_metric, "overlap_metric")
-    _checks.choice(engine, "engine", ("numpy", "opencv"))
-    kind = _ENGINES[engine]
-    a = kind(_checks.corners(boxes_true, "boxes_true"))
-    same = boxes_detection is boxes_true
-    b = a if same else kind(_checks.corners(boxes_detection, "boxes_detection"))
-    _checks.dense_size(len(a), len(b), _BOTH_BOXES, "`oriented_box_iou_pairs`")
-    return _matrix(a, b, metric, np.float64)
+    _checks.choice(engine, "engine", ("auto", "numpy", "opencv"))
+    if engine == "auto":
+        matrix = _core.try_matrix(
+            QUADS, boxes_true, boxes_detection, divisor(overlap_metric), _FLOAT64
+        )
+        if matrix is not None:
+            return matrix
+    true, detected = _both(_inputs.corners, boxes_true, boxes_detection, "`oriented_box_iou_pairs`")
+    matrix = np.zeros((len(true), len(detected)))
+    _core.quad_matrix(engine, true, detected, divisor(overlap_metric), matrix)
+    return matrix
 
 
 def oriented_box_iou_aligned(
@@ -183,13 +195,11 @@ def oriented_box_iou_aligned(
         >>> oriented_box_iou_aligned([square, square], [diamond, square]).tolist()
         [0.5, 1.0]
     """
-    metric = parse_option(OverlapMetric, overlap_metric, "overlap_metric")
-    first, second = Quads(_checks.corners(a, "a")), Quads(_checks.corners(b, "b"))
+    first = _core.prepare(QUADS, _inputs.corners(a, "a"))
+    second = _core.prepare(QUADS, _inputs.corners(b, "b"))
     _checks.same_length(len(first), "a", len(second), "b")
-    rows = np.flatnonzero(((first.low < second.high) & (second.low < first.high)).all(axis=0))
-    values = np.zeros(len(first))
-    values[rows] = measure(first, rows, second, rows, metric)
-    return values
+    rows = np.arange(len(first))
+    return _core.aligned(first, rows, second, rows, divisor(overlap_metric))
 
 
 def mask_iou_batch(
@@ -217,7 +227,6 @@ def mask_iou_batch(
         >>> mask_iou_batch([[[1, 1, 1, 0]]], [[[0, 255, 255, 255]]]).tolist()
         [[0.5]]
     """
-    metric = parse_option(OverlapMetric, overlap_metric, "overlap_metric")
     _checks.number(memory_limit, "memory_limit")
     same = masks_detection is masks_true
     true = _checks.masks(masks_true, "masks_true")
@@ -225,8 +234,8 @@ def mask_iou_batch(
     names = "`masks_true` and `masks_detection`"
     _checks.same_canvas(true.shape, detected.shape, names)
     _checks.dense_size(len(true), len(detected), names, "`match_detections`, or fewer masks a call")
-    a = Masks(pack(true))
-    return _matrix(a, a if same else Masks(pack(detected)), metric, np.float64)
+    a = packing.prepare(true)
+    return _matrix(a, a if same else packing.prepare(detected), overlap_metric)
 
 
 def box_iou_pairs(
@@ -254,8 +263,8 @@ def box_iou_pairs(
         >>> box_iou_pairs([[0, 0, 4, 2], [9, 9, 10, 10], [1, 0, 5, 2]])
         (array([0]), array([2]), array([0.6]))
     """
-    second = None if b is None else Boxes(_checks.boxes(b, "b"))
-    return _sparse(Boxes(_checks.boxes(a, "a")), second, overlap_metric, min_overlap)
+    second = None if b is None else _core.prepare(BOXES, _inputs.boxes(b, "b"))
+    return _sparse(_core.prepare(BOXES, _inputs.boxes(a, "a")), second, overlap_metric, min_overlap)
 
 
 def oriented_box_iou_pairs(
@@ -285,39 +294,30 @@ def oriented_box_iou_pairs(
         >>> oriented_box_iou_pairs([square], [diamond, square], min_overlap=0.6)
         (array([0]), array([1]), array([1.]))
     """
-    second = None if b is None else Quads(_checks.corners(b, "b"))
-    return _sparse(Quads(_checks.corners(a, "a")), second, overlap_metric, min_overlap)
+    second = None if b is None else _core.prepare(QUADS, _inputs.corners(b, "b"))
+    return _sparse(
+        _core.prepare(QUADS, _inputs.corners(a, "a")), second, overlap_metric, min_overlap
+    )
 
 
-def _matrix(a: Shapes, b: Shapes, metric: OverlapMetric, dtype: type) -> Array:
-    gate = Gate(a.envelopes(), None if a is b else b.envelopes())
-    count, width = len(a), len(b)
-    matrix: Array = np.zeros((count, width), dtype)
-    if isinstance(a, Boxes) and gate.work > _CROWDED * matrix.size:
-        columns = np.arange(width)[None]
-        step = max(2 * a.pairs_per_chunk // width, 1)
-        for start in range(0, count, step):
-            rows = np.arange(start, min(start + step, count))[:, None]
-            shared = a.shared_envelope_area(rows, b, columns)
-            matrix[start : start + step] = ratio(shared, a.area[rows], b.area, metric)
-        return matrix
+def _both(
+    check: _inputs.Check, boxes_true: object, boxes_detection: object, way_out: str
+) -> tuple[Array, Array]:
+    """Check the two sides of a matrix. If they came as one object, they come back as one."""
+    true = check(boxes_true, "boxes_true")
+    same = boxes_detection is boxes_true
+    detected = true if same else check(boxes_detection, "boxes_detection")
+    _checks.dense_size(len(true), len(detected), _BOTH_BOXES, way_out)
+    return true, detected
 
-    for i, j in gate:
-        matrix[i, j] = values = measure(a, i, b, j, metric)
-        if a is b:
-            matrix[j, i] = values
-    if a is b:
-        matrix.ravel()[:: count + 1] = np.sign(a.area)
+
+def _matrix(a: Shapes, b: Shapes, overlap_metric: object, dtype: type = np.float64) -> Array:
+    matrix: Array = np.zeros((len(a), len(b)), dtype)
+    _core.matrix(a, b, divisor(overlap_metric), matrix)
     return matrix
 
 
 def _sparse(
-    a: Shapes, b: Shapes | None, overlap_metric: OverlapMetric | str, min_overlap: float
+    a: Shapes, b: Shapes | None, overlap_metric: object, min_overlap: float
 ) -> tuple[Ints, Ints, Floats]:
-    metric = parse_option(OverlapMetric, overlap_metric, "overlap_metric")
-    floor = _checks.number(min_overlap, "min_overlap", 0, 1)
-    gate = Gate(a.envelopes(), None if b is None else b.envelopes())
-    other = a if b is None else b
-    i, j, values = overlapping(a, other, gate, metric, floor, reaches)
-    order = (i * len(other) + j).argsort()
-    return i.take(order), j.take(order), values.take(order)
+    return _core.pairs(a, b, divisor(overlap_metric), _inputs.threshold(min_overlap, "min_overlap"))

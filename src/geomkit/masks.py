@@ -9,7 +9,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from geomkit import _checks
-from geomkit._types import Array, Bools, Ints
+from geomkit._arrays import Bools, Ints
+from geomkit._masks.cropping import crop, extent
+from geomkit._outlines.tracing import trace
+
+__all__ = [
+    "calculate_masks_centroids",
+    "contains_holes",
+    "contains_multiple_segments",
+    "filter_segments_by_distance",
+    "mask_to_roi",
+    "mask_to_xyxy",
+    "move_masks",
+]
 
 Convention = Literal["inclusive", "exclusive"]
 
@@ -18,22 +30,6 @@ def is_inclusive(convention: object) -> bool:
     """Return whether `coordinate_convention` counts x2 and y2 as inside."""
     _checks.choice(convention, "coordinate_convention", ("inclusive", "exclusive"))
     return convention == "inclusive"
-
-
-def crop(mask: Bools) -> tuple[Array, int, int]:
-    """Return the foreground's part of a checked mask as contiguous uint8, with its left and top."""
-    left, top, right, bottom = _extent(mask)
-    return mask[top:bottom, left:right].astype(np.uint8, order="C"), left, top
-
-
-def _extent(mask: Bools) -> tuple[int, int, int, int]:
-    """Return exclusive bounds, or zeros. As bytes, the first and last true are one search away."""
-    rows = np.logical_or.reduce(mask, axis=1).tobytes()
-    top, bottom = rows.find(1), rows.rfind(1) + 1
-    if not bottom:
-        return 0, 0, 0, 0
-    columns = np.logical_or.reduce(mask[top:bottom], axis=0).tobytes()
-    return columns.find(1), top, columns.rfind(1) + 1, bottom
 
 
 def mask_to_xyxy(masks: ArrayLike, coordinate_convention: Convention = "inclusive") -> Ints:
@@ -49,7 +45,7 @@ def mask_to_xyxy(masks: ArrayLike, coordinate_convention: Convention = "inclusiv
         [[1, 1, 3, 2]]
     """
     inclusive = is_inclusive(coordinate_convention)
-    extents = [_extent(mask) for mask in _checks.masks(masks, "masks")]
+    extents = [extent(mask) for mask in _checks.masks(masks, "masks")]
     xyxy = np.array(extents, dtype=np.int64).reshape(-1, 4)
     if inclusive:
         xyxy[:, 2:] -= xyxy[:, 2:] > 0
@@ -66,8 +62,8 @@ def mask_to_roi(mask: ArrayLike) -> tuple[int, int, int, int] | None:
         >>> mask_to_roi([[0, 0, 0], [0, 1, 1]])
         (1, 1, 3, 2)
     """
-    extent = _extent(_checks.mask(mask, "mask"))
-    return extent if extent[2] else None
+    bounds = extent(_checks.mask(mask, "mask"))
+    return bounds if bounds[2] else None
 
 
 def calculate_masks_centroids(masks: ArrayLike) -> Ints:
@@ -144,23 +140,6 @@ def contains_holes(mask: ArrayLike) -> bool:
         True
     """
     return any(parent >= 0 for parent in trace(_checks.mask(mask, "mask"), nested=False)[1])
-
-
-def trace(mask: Bools, *, nested: bool) -> tuple[list[Array], list[int]]:
-    """Return a checked mask's `(K, 2)` contours, and the parent of each or -1.
-
-    Unless `nested`, only holes have a parent, and an island in a hole stands alone.
-    """
-    import cv2
-
-    pixels, left, top = crop(mask)
-    if not pixels.size:
-        return [], []
-    mode = cv2.RETR_TREE if nested else cv2.RETR_CCOMP
-    contours, hierarchy = cv2.findContours(
-        pixels, mode, cv2.CHAIN_APPROX_SIMPLE, offset=(left, top)
-    )
-    return [contour.reshape(-1, 2) for contour in contours], hierarchy[0, :, 3].tolist()
 
 
 def contains_multiple_segments(mask: ArrayLike, connectivity: int = 4) -> bool:

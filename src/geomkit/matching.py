@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from geomkit import _checks, _reading
-from geomkit._assign import assign
-from geomkit._overlap import overlapping, reaches_in_float32
-from geomkit._pairs import Gate, group_ids
-from geomkit._reading import DetectionsLike
-from geomkit._types import Ints
-from geomkit.options import MetricTarget, OverlapMetric, parse_option
+from geomkit import _checks, _core, _inputs
+from geomkit._arrays import Ints, label_keys
+from geomkit._detections import inputs
+from geomkit._detections.fields import DetectionsLike, check_detections
+from geomkit._detections.geometry import BY_TARGET
+from geomkit.options import MetricTarget, parse_option
+
+__all__ = ["match_detections"]
+
+_BOTH = "`detections_a` and `detections_b`"
 
 
 def match_detections(
@@ -47,26 +50,26 @@ def match_detections(
         >>> [part.tolist() for part in match_detections(a, b, class_agnostic=True)]
         [[[1, 0]], [0], []]
     """
-    threshold = _checks.number(iou_threshold, "iou_threshold", 0, 1)
-    target = parse_option(MetricTarget, metric_target, "metric_target")
-    _reading.check_detections(detections_a, "detections_a")
-    _reading.check_detections(detections_b, "detections_b")
-    group_a = group_b = None
+    threshold = _inputs.threshold(iou_threshold)
+    geometry = BY_TARGET[parse_option(MetricTarget, metric_target, "metric_target")]
+    check_detections(detections_a, "detections_a")
+    check_detections(detections_b, "detections_b")
+    key_a = key_b = None
     if not class_agnostic:
-        labels_a = _reading.classes(detections_a, "detections_a")
-        labels_b = _reading.classes(detections_b, "detections_b")
-        _checks.comparable(labels_a, labels_b, "`detections_a` and `detections_b`")
-        group_a, group_b = group_ids(labels_a, labels_b)
-    values_a = _reading.geometry(detections_a, target, "detections_a")
-    values_b = _reading.geometry(detections_b, target, "detections_b")
-    if target is MetricTarget.MASKS:
-        _checks.same_canvas(values_a.shape, values_b.shape, "`detections_a` and `detections_b`")
-    a, b = _reading.as_shapes(values_a, target), _reading.as_shapes(values_b, target)
+        labels_a = inputs.classes(detections_a, "detections_a")
+        labels_b = inputs.classes(detections_b, "detections_b")
+        _checks.comparable(labels_a, labels_b, _BOTH)
+        key_a, key_b = label_keys(labels_a, labels_b)
+    values_a = geometry.read(detections_a, "detections_a")
+    values_b = geometry.read(detections_b, "detections_b")
+    _checks.same_canvas(values_a.shape, values_b.shape, _BOTH)
+    a, b = geometry.prepare(values_a), geometry.prepare(values_b)
 
-    gate = Gate(a.envelopes(group_a), b.envelopes(group_b))
-    i, j, iou = overlapping(a, b, gate, OverlapMetric.IOU, threshold, reaches_in_float32)
-    order = np.lexsort((i * len(b) + j, -iou.astype(np.float32)))
-    order = order[assign(i.take(order), j.take(order))]
+    i, j, iou = _core.pairs(
+        a, b, _core.Divisor.UNION, _inputs.float32_floor(threshold), key_a, key_b
+    )
+    order = _core.best_first(iou.astype(np.float32))
+    order = order[_core.assign(i.take(order), j.take(order))]
     pairs = np.empty((len(order), 2), dtype=np.int64)
     pairs[:, 0], pairs[:, 1] = i.take(order), j.take(order)
     return pairs, _others(pairs[:, 0], len(a)), _others(pairs[:, 1], len(b))

@@ -25,10 +25,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks, _tally
-from geomkit._images import Image, Reading
-from geomkit._metric import Metric, ResultT
-from geomkit._results import (
+from geomkit import _checks
+from geomkit._arrays import Array, Floats
+from geomkit._scoring import curves as _tally
+from geomkit._scoring.collect import Image, Reading
+from geomkit._scoring.curves import share
+from geomkit._scoring.match import Bucket, Table
+from geomkit._scoring.metric import Metric, ResultT
+from geomkit._scoring.results import (
     Caps,
     F1ScoreResult,
     MeanAveragePrecisionResult,
@@ -36,9 +40,6 @@ from geomkit._results import (
     PrecisionResult,
     RecallResult,
 )
-from geomkit._scoring import Bucket, Table
-from geomkit._tally import share
-from geomkit._types import Array, Floats
 from geomkit.options import AveragingMethod, MetricTarget, parse_option
 
 __all__ = [

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from numpy.typing import ArrayLike
 
-from geomkit._candidates import from_boxes, from_corners, from_masks
-from geomkit._groups import merge_groups
+from geomkit import _core, _inputs
+from geomkit._masks import unions
 from geomkit.options import OverlapMetric
+
+__all__ = ["box_non_max_merge", "mask_non_max_merge", "oriented_box_non_max_merge"]
 
 
 def box_non_max_merge(
@@ -37,7 +39,8 @@ def box_non_max_merge(
         >>> box_non_max_merge([[0, 0, 4, 1, 0.9], [2, 0, 6, 1, 0.8], [4, 0, 8, 1, 0.7]], 0.2)
         [[0, 1], [2]]
     """
-    return merge_groups(from_boxes(predictions, overlap_metric), iou_threshold).tolist()
+    rivals = _inputs.box_rivals(predictions, overlap_metric)
+    return _core.group(rivals, _inputs.threshold(iou_threshold)).tolist()
 
 
 def oriented_box_non_max_merge(
@@ -66,8 +69,8 @@ def oriented_box_non_max_merge(
         >>> oriented_box_non_max_merge(rows, [square, diamond], 0.5)
         [[1, 0]]
     """
-    candidates = from_corners(predictions, oriented_boxes, overlap_metric)
-    return merge_groups(candidates, iou_threshold).tolist()
+    rivals = _inputs.oriented_rivals(predictions, oriented_boxes, overlap_metric)
+    return _core.group(rivals, _inputs.threshold(iou_threshold)).tolist()
 
 
 def mask_non_max_merge(
@@ -99,4 +102,5 @@ def mask_non_max_merge(
         >>> mask_non_max_merge(rows, [[[1, 1, 0, 0]], [[0, 1, 1, 0]], [[0, 0, 1, 1]]], 0.2)
         [[0, 1, 2]]
     """
-    return merge_groups(from_masks(predictions, masks, overlap_metric), iou_threshold).tolist()
+    rivals = _inputs.mask_rivals(predictions, masks, overlap_metric)
+    return unions.group(rivals, _inputs.threshold(iou_threshold)).tolist()

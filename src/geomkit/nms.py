@@ -5,12 +5,19 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks
-from geomkit._candidates import from_boxes, from_corners, from_masks
-from geomkit._decay import soft_scores
-from geomkit._suppress import survivors
-from geomkit._types import Array, Bools, Floats
+from geomkit import _checks, _core, _inputs
+from geomkit._arrays import Array, Bools, Floats
+from geomkit._inputs import BOXES, QUADS, divisor
 from geomkit.options import OverlapMetric
+
+__all__ = [
+    "box_non_max_suppression",
+    "box_soft_non_max_suppression",
+    "mask_non_max_suppression",
+    "mask_soft_non_max_suppression",
+    "oriented_box_non_max_suppression",
+    "oriented_box_soft_non_max_suppression",
+]
 
 
 def box_non_max_suppression(
@@ -39,7 +46,11 @@ def box_non_max_suppression(
         >>> box_non_max_suppression([[0, 0, 4, 2, 0.8], [1, 0, 5, 2, 0.9]]).tolist()
         [False, True]
     """
-    return survivors(from_boxes(predictions, overlap_metric), iou_threshold)
+    keep = _core.try_suppress(BOXES, predictions, None, iou_threshold, divisor(overlap_metric))
+    if keep is not None:
+        return keep
+    rivals = _inputs.box_rivals(predictions, overlap_metric)
+    return _core.suppress(rivals, _inputs.threshold(iou_threshold))
 
 
 def oriented_box_non_max_suppression(
@@ -69,7 +80,13 @@ def oriented_box_non_max_suppression(
         >>> oriented_box_non_max_suppression([[0, 0, 10, 10, 0.9]] * 2, bars).tolist()
         [True, True]
     """
-    return survivors(from_corners(predictions, oriented_boxes, overlap_metric), iou_threshold)
+    keep = _core.try_suppress(
+        QUADS, predictions, oriented_boxes, iou_threshold, divisor(overlap_metric)
+    )
+    if keep is not None:
+        return keep
+    rivals = _inputs.oriented_rivals(predictions, oriented_boxes, overlap_metric)
+    return _core.suppress(rivals, _inputs.threshold(iou_threshold))
 
 
 def mask_non_max_suppression(
@@ -99,7 +116,8 @@ def mask_non_max_suppression(
         >>> mask_non_max_suppression(rows, [[[1, 1, 1]], [[0, 1, 1]]]).tolist()
         [True, False]
     """
-    return survivors(from_masks(predictions, masks, overlap_metric), iou_threshold)
+    rivals = _inputs.mask_rivals(predictions, masks, overlap_metric)
+    return _core.suppress(rivals, _inputs.threshold(iou_threshold))
 
 
 def box_soft_non_max_suppression(
@@ -128,9 +146,9 @@ def box_soft_non_max_suppression(
         >>> box_soft_non_max_suppression([[0, 0, 4, 2, 0.9], [0, 0, 2, 2, 0.8]]).round(3).tolist()
         [0.9, 0.485]
     """
-    rows = _checks.predictions(predictions, "predictions")
-    scores = soft_scores(from_boxes(rows, overlap_metric), sigma)
-    narrow = rows.shape[1] == 6 and rows.dtype in (np.float16, np.float32)
+    rows = _checks.numbers(predictions, "predictions")
+    scores = _core.decay(_inputs.box_rivals(rows, overlap_metric), _checks.positive(sigma, "sigma"))
+    narrow = rows.shape[1:] == (6,) and rows.dtype in (np.float16, np.float32)
     return scores.astype(np.float32) if narrow else scores
 
 
@@ -160,7 +178,8 @@ def oriented_box_soft_non_max_suppression(
         >>> oriented_box_soft_non_max_suppression(rows, [square, diamond]).round(3).tolist()
         [0.9, 0.485]
     """
-    return soft_scores(from_corners(predictions, oriented_boxes, overlap_metric), sigma)
+    rivals = _inputs.oriented_rivals(predictions, oriented_boxes, overlap_metric)
+    return _core.decay(rivals, _checks.positive(sigma, "sigma"))
 
 
 def mask_soft_non_max_suppression(
@@ -190,4 +209,5 @@ def mask_soft_non_max_suppression(
         >>> mask_soft_non_max_suppression(rows, [[[1, 1]], [[0, 1]]]).round(3).tolist()
         [0.9, 0.485]
     """
-    return soft_scores(from_masks(predictions, masks, overlap_metric), sigma)
+    rivals = _inputs.mask_rivals(predictions, masks, overlap_metric)
+    return _core.decay(rivals, _checks.positive(sigma, "sigma"))

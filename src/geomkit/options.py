@@ -6,6 +6,15 @@ import builtins
 from enum import Enum
 from typing import TypeVar
 
+__all__ = [
+    "AveragingMethod",
+    "MetricTarget",
+    "OverlapFilter",
+    "OverlapMetric",
+    "OverlapOn",
+    "Position",
+]
+
 _OptionT = TypeVar("_OptionT", bound="_Option")
 
 

@@ -11,9 +11,20 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks, _rings, _seams, _simplify
-from geomkit._spanning import spanning_tree
-from geomkit._types import Array
+from geomkit import _checks
+from geomkit._arrays import Array
+from geomkit._outlines import rings, seams, simplify
+from geomkit._outlines.shortest_seams import spanning_tree
+
+__all__ = [
+    "Point",
+    "approximate_polygon",
+    "filter_polygons_by_area",
+    "get_polygon_center",
+    "merge_multi_segment",
+    "polygon_area",
+    "polygon_to_xyxy",
+]
 
 _PolygonT = TypeVar("_PolygonT", bound=ArrayLike)
 
@@ -52,7 +63,7 @@ def polygon_area(polygon: ArrayLike) -> float:
         0.0625
     """
     points = _checks.polygon(polygon, "polygon")
-    return abs(float(_rings.signed_areas(points, np.array([len(points)]))[0]))
+    return abs(float(rings.signed_areas(points, np.array([len(points)]))[0]))
 
 
 def polygon_to_xyxy(polygon: ArrayLike) -> Array:
@@ -125,7 +136,7 @@ def filter_polygons_by_area(
     low = -np.inf if min_area is None else _checks.number(min_area, "min_area")
     high = np.inf if max_area is None else _checks.number(max_area, "max_area")
     items = _checks.sequence(polygons, "polygons", "(K, 2) arrays")
-    areas = np.abs(_rings.signed_areas(*_checks.polygons(items, "polygons")))
+    areas = np.abs(rings.signed_areas(*_checks.polygons(items, "polygons")))
     return list(compress(items, ((low <= areas) & (areas <= high)).tolist()))
 
 
@@ -165,8 +176,8 @@ def approximate_polygon(
     if len(points) <= budget:
         return polygon if isinstance(polygon, np.ndarray) else points
     if step is None:
-        return points.take(_simplify.most_significant(points, budget), axis=0)
-    return points.take(_simplify.by_steps(points, budget, step), axis=0)
+        return points.take(simplify.most_significant(points, budget), axis=0)
+    return points.take(simplify.by_steps(points, budget, step), axis=0)
 
 
 def merge_multi_segment(
@@ -211,9 +222,9 @@ def merge_multi_segment(
     for place, part in placed.items():
         _checks.coordinates(part, f"segments[{place}]")
 
-    rings = _seams.measurable(placed)
+    outlines = seams.measurable(placed)
     if orient:
-        for place in _rings.to_reverse(rings):
-            parts[place], rings[place] = parts[place][::-1], rings[place][::-1]
-    join = spanning_tree if shortest_seams else _seams.in_list_order
-    return _seams.walk(parts, join(rings))
+        for place in rings.to_reverse(outlines):
+            parts[place], outlines[place] = parts[place][::-1], outlines[place][::-1]
+    join = spanning_tree if shortest_seams else seams.in_list_order
+    return seams.walk(parts, join(outlines))

@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from geomkit import _checks
-from geomkit._types import Array, Bools
-from geomkit.masks import Convention, is_inclusive, trace
+from geomkit._arrays import Bools
+from geomkit._outlines.filling import fill_polygon
+from geomkit._outlines.tracing import trace
+from geomkit.masks import Convention, is_inclusive
 
-# OpenCV steps through every row that a polygon spans, on the canvas or not.
-_FARTHEST_VERTEX = 2**24
+__all__ = ["mask_to_polygon_groups", "mask_to_polygons", "polygon_to_mask", "xyxy_to_mask"]
 
 
 def polygon_to_mask(polygon: ArrayLike, resolution_wh: tuple[int, int]) -> NDArray[np.uint8]:
@@ -35,19 +36,6 @@ def polygon_to_mask(polygon: ArrayLike, resolution_wh: tuple[int, int]) -> NDArr
     canvas = np.zeros(_checks.canvas(resolution_wh), dtype=np.uint8)
     fill_polygon(canvas, points, "polygon")
     return canvas
-
-
-def fill_polygon(canvas: Array, points: Array, name: str) -> None:
-    """Draw checked `points` on a uint8 canvas."""
-    import cv2
-
-    if len(points) < 3 or not canvas.size:
-        return
-    wide = points.astype(np.float64, copy=False)
-    if np.vdot(wide, wide) > _FARTHEST_VERTEX**2:  # one call clears ordinary polygons
-        problem = "is over 2**24 pixels from the canvas origin. Convert it to pixels first."
-        _checks.require(np.abs(wide) <= _FARTHEST_VERTEX, points, name, problem)
-    cv2.fillPoly(canvas, [points.astype(np.int32, order="C")], (1,))
 
 
 def xyxy_to_mask(

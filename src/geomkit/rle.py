@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from geomkit import _checks
-from geomkit._ranges import expand, first_positions
-from geomkit._types import Bools, Ints
-from geomkit.masks import crop
+from geomkit._arrays import Bools, Ints, expand, first_positions
+from geomkit._masks.cropping import crop
+
+__all__ = ["is_compressed_rle", "mask_to_rle", "rle_to_mask"]
 
 _FIRST_CHARACTER, _MORE, _SIGN, _BITS = 48, 32, 16, 5
 # A count within the canvas limit needs at most this many groups.

@@ -1,0 +1,76 @@
+"""The plain data that crosses the seam."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple, TypeAlias
+
+from geomkit._arrays import Array, Bools, Floats, Ints
+
+Pairs: TypeAlias = tuple[Ints, Ints, Floats]  # a row of each set, and their overlap
+
+
+class Kind(IntEnum):
+    """How shapes are stored. `native/core.h` numbers them alike."""
+
+    BOXES = 0  # (N, 4) float64 rows of left, top, right, bottom
+    QUADS = 1  # (N, 4, 2) float64 corners
+    BITMASKS = 2  # (N, H, words) uint64, 64 pixels to a word
+
+
+class Divisor(IntEnum):
+    """What an intersection is divided by. `native/core.h` numbers them alike."""
+
+    UNION = 0  # IoU
+    SMALLER = 1  # IoS
+    FIRST = 2  # the first shape's area, as COCO measures against a crowd
+
+
+@dataclass(slots=True)
+class Shapes:
+    """N shapes of one kind, ready to be measured. One without area overlaps nothing."""
+
+    kind: Kind
+    values: Array
+    extents: Floats  # (N, 5): the envelope's left, top, right and bottom, and the shape's area
+
+    def __len__(self) -> int:
+        return len(self.extents)
+
+    @property
+    def xyxy(self) -> Floats:
+        """The `(N, 4)` envelopes."""
+        return self.extents[:, :4]
+
+    @property
+    def area(self) -> Floats:
+        """The `(N,)` areas."""
+        return self.extents[:, 4]
+
+    def only(self, wanted: Bools) -> Shapes:
+        """Return the same rows, of which only the `wanted` can overlap anything."""
+        extents = self.extents.copy(order="K")
+        extents[:, 4] *= wanted
+        return Shapes(self.kind, self.values, extents)
+
+
+class Rivals(NamedTuple):
+    """Scored shapes that compete with each other."""
+
+    shapes: Shapes
+    scores: Array  # (N,)
+    key: Ints | None  # (N,) from 0 to below 2**31: only rows of one key interact
+    divisor: Divisor
+
+
+class Groups(NamedTuple):
+    """Groups by rising key, then by falling score of their leader."""
+
+    members: Ints  # every row, group after group, each with its leader first
+    starts: Ints  # where each group begins in `members`
+
+    def tolist(self) -> list[list[int]]:
+        """Return one list of rows for each group."""
+        members, starts = self.members.tolist(), self.starts.tolist()
+        return list(map(members.__getitem__, map(slice, starts, [*starts[1:], None])))

@@ -1,0 +1,52 @@
+"""Anchor points on boxes, rotated boxes and masks."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from geomkit import _core
+from geomkit._arrays import Array, Bools
+from geomkit.masks import calculate_masks_centroids
+from geomkit.options import Position
+
+# Steps from the centre, in half widths and half heights.
+_STEPS = {
+    Position.TOP_LEFT: (-1, -1),
+    Position.TOP_CENTER: (0, -1),
+    Position.TOP_RIGHT: (1, -1),
+    Position.CENTER_LEFT: (-1, 0),
+    Position.CENTER: (0, 0),
+    Position.CENTER_RIGHT: (1, 0),
+    Position.BOTTOM_LEFT: (-1, 1),
+    Position.BOTTOM_CENTER: (0, 1),
+    Position.BOTTOM_RIGHT: (1, 1),
+}
+
+
+def centers_of_mass(masks: Bools, xyxy: Array) -> Array:
+    """Return each mask's centroid, or the centre of its box if it is blank."""
+    centroids, filled = calculate_masks_centroids(masks), np.asarray(masks.any(axis=(1, 2)))
+    if filled.all():
+        return centroids
+    return np.where(filled[:, None], centroids, on_boxes(xyxy, Position.CENTER))
+
+
+def on_boxes(xyxy: Array, anchor: Position) -> Array:
+    """Return the anchor on each box."""
+
+    def pick(low: Array, high: Array, step: int) -> Array:
+        return low / 2 + high / 2 if step == 0 else (low if step < 0 else high)
+
+    (x1, y1, x2, y2), (step_x, step_y) = xyxy.T, _STEPS[anchor]
+    return np.column_stack([pick(x1, x2, step_x), pick(y1, y2, step_y)])
+
+
+def on_corners(corners: Array, anchor: Position) -> Array:
+    """Return the anchor on each rotated box, whose side that spans more x runs left to right."""
+    corners, (step_x, step_y) = _core.prepare(_core.Kind.QUADS, corners).values, _STEPS[anchor]
+    first, second = corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 1]
+    first_is_wider = np.abs(first[:, :1]) >= np.abs(second[:, :1])
+    across, down = np.where(first_is_wider, first, second), np.where(first_is_wider, second, first)
+    across *= np.where(across[:, :1] < 0, -0.5, 0.5)
+    down *= np.where(down[:, 1:] < 0, -0.5, 0.5)
+    return np.asarray(corners.mean(axis=1) + step_x * across + step_y * down)

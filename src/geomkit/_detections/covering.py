@@ -1,0 +1,33 @@
+"""The `(height, width)` pixels that boxes, rotated boxes or masks cover."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from geomkit import _core
+from geomkit._arrays import Array, Bools
+from geomkit._outlines.filling import fill_polygon
+from geomkit.masks import move_masks
+
+
+def by_boxes(xyxy: Array, height: int, width: int) -> Array:
+    """Return the pixels within the truncated boxes."""
+    covered = np.zeros((height, width), dtype=bool)
+    edges = xyxy.astype(np.float64).clip(0, [width, height] * 2).astype(np.int64)
+    for left, top, right, bottom in edges.tolist():
+        covered[top:bottom, left:right] = True
+    return covered
+
+
+def by_corners(corners: Array, height: int, width: int) -> Array:
+    """Return the pixels that OpenCV fills."""
+    covered = np.zeros((height, width), dtype=np.uint8)
+    for ring in _core.prepare(_core.Kind.QUADS, corners).values:
+        fill_polygon(covered, ring, "detections.data['xyxyxyxy']")
+    return covered
+
+
+def by_masks(masks: Bools, height: int, width: int) -> Array:
+    """Return the union of the masks, cropped or padded."""
+    union = masks.any(axis=0, keepdims=True)
+    return move_masks(union, (0, 0), (width, height)).reshape(height, width)

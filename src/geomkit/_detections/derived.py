@@ -1,0 +1,69 @@
+"""What is worked out from every geometry of a detections object: merged and moved rows, anchors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from geomkit import _checks
+from geomkit._arrays import Array, Bools, first_positions, run_lengths
+from geomkit._core import Groups
+from geomkit._detections import anchors, fields, merging
+from geomkit._detections.fields import DetectionsLike, Fields
+from geomkit._detections.geometry import BOXES, MASKS, present
+from geomkit.options import Position
+
+
+def merged_fields(detections: DetectionsLike, groups: Groups) -> Fields:
+    """Return the fields of one row for each group. A group of one keeps its row unchanged."""
+    sizes = run_lengths(groups.starts, len(groups.members))
+    result = fields.select(detections, groups.members.take(groups.starts))
+    merged = sizes > 1
+    if not merged.any():
+        return result
+    groups = Groups(groups.members[merged.repeat(sizes)], first_positions(sizes[merged]))
+
+    scores = merging.mean_score(detections.confidence, BOXES.read(detections, "detections"), groups)
+    result["confidence"] = _overwrite(result["confidence"], merged, scores)
+    geometries = present(detections)
+    if any(geometry.envelope for geometry in geometries):
+        geometries.remove(BOXES)
+    for geometry in geometries:
+        shapes = geometry.merge(geometry.read(detections, "detections"), groups)
+        home = geometry.home(result)
+        home[geometry.key] = _overwrite(home[geometry.key], merged, shapes)
+        if geometry.envelope:
+            result["xyxy"] = _overwrite(result["xyxy"], merged, geometry.envelope(shapes))
+    return result
+
+
+def _overwrite(stored: Any, merged: Bools, values: Array) -> Any:
+    """Put `values` in the merged rows, in a dtype that also holds the rows that stay."""
+    column = np.asarray(stored)
+    values = values.reshape(len(values), *column.shape[1:])
+    if not merged.all():
+        dtype = bool if values.dtype == bool else np.result_type(column, values)
+        column = column.astype(dtype, copy=False)
+        column[merged] = values
+        values = column
+    return list(values) if isinstance(stored, list) else values
+
+
+def translated_fields(detections: DetectionsLike, offset: object, resolution_wh: object) -> Fields:
+    """Return a copy of the fields with every geometry moved."""
+    shift = _checks.pair(offset, "offset", "(dx, dy)")
+    result = fields.select(detections, np.arange(len(detections.xyxy)), skip=("xyxy", "mask"))
+    for geometry in present(detections):
+        stored = geometry.stored(detections)
+        moved = geometry.move(stored, shift, resolution_wh)
+        geometry.home(result)[geometry.key] = list(moved) if type(stored) is list else moved
+    return result
+
+
+def anchor_points(detections: DetectionsLike, anchor: Position) -> Array:
+    """Return one `(x, y)` for each row, on the most precise geometry that has such a point."""
+    if anchor is Position.CENTER_OF_MASS:
+        return anchors.centers_of_mass(MASKS.read(detections, "detections"), detections.xyxy)
+    place, geometry = [(g.anchor, g) for g in present(detections) if g.anchor][-1]
+    return place(geometry.read(detections, "detections"), anchor)

@@ -1,0 +1,134 @@
+"""The kinds of geometry that detections carry: one row each, so that no other file asks which."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from geomkit import _checks, _core, _inputs
+from geomkit._arrays import Array
+from geomkit._core import Groups, Kind, Rivals, Shapes
+from geomkit._detections import anchors, covering, merging
+from geomkit._detections.fields import DetectionsLike, Fields
+from geomkit._masks import packing, unions
+from geomkit.boxes import move_boxes, move_oriented_boxes, xyxyxyxy_to_xyxy
+from geomkit.config import ORIENTED_BOX_COORDINATES
+from geomkit.masks import move_masks
+from geomkit.options import MetricTarget, OverlapOn, Position, parse_option
+
+
+@dataclass(frozen=True, kw_only=True)
+class Geometry:
+    """Where one kind of shape is kept, and how each job is done for it.
+
+    All but `check` and `move` take what `read` returns.
+    """
+
+    key: str
+    in_data: bool = False  # whether `key` is in `data`, not a field
+    how_to_add: str = "Set it"
+    check: _inputs.Check
+    prepare: Callable[[Any], Shapes]
+    area: Callable[[Any], Array]
+    group: Callable[[Rivals, float], Groups] = _core.group
+    merge: Callable[[Any, Groups], Any]
+    envelope: Callable[[Any], Array] | None = None  # if `xyxy` follows this geometry
+    move: Callable[[Any, Array, Any], Any]  # (stored, offset, resolution_wh)
+    cover: Callable[[Any, int, int], Array]
+    anchor: Callable[[Any, Position], Array] | None = None
+
+    def stored(self, detections: DetectionsLike) -> Any:
+        """Return this geometry as it is stored, or None."""
+        return detections.data.get(self.key) if self.in_data else getattr(detections, self.key)
+
+    def home(self, fields: Fields) -> Fields:
+        """Return the dict within `fields` that holds `key`."""
+        home: Fields = fields["data"] if self.in_data else fields
+        return home
+
+    def read(
+        self, detections: DetectionsLike, name: str, missing: type[Exception] = ValueError
+    ) -> Any:
+        """Return the checked geometry. An object with no rows has every kind."""
+        label = f"{name}.data[{self.key!r}]" if self.in_data else f"{name}.{self.key}"
+        value, count = self.stored(detections), len(detections.xyxy)
+        if value is None and count:
+            raise missing(f"`{label}` is missing. {self.how_to_add}, or measure boxes instead.")
+        values = self.check([] if value is None else value, label)
+        _checks.same_length(len(values), label, count, f"{name}.xyxy")
+        return values
+
+
+def _box_area(xyxy: Array) -> Array:
+    x1, y1, x2, y2 = xyxy.astype(np.float64, copy=False).T
+    dtype = np.dtype(np.float32) if xyxy.dtype == np.float16 else xyxy.dtype
+    return _checks.narrowed((x2 - x1) * (y2 - y1), dtype, "xyxy")
+
+
+def _move_masks(masks: Array, offset: Array, resolution_wh: tuple[int, int] | None) -> Array:
+    if resolution_wh is None:
+        raise ValueError(
+            "`resolution_wh` is None, but masks need a canvas to move onto. "
+            "Pass the (width, height) of the whole scene."
+        )
+    return move_masks(masks, offset, resolution_wh)
+
+
+BOXES = Geometry(
+    key="xyxy",
+    check=_inputs.boxes,
+    prepare=partial(_core.prepare, Kind.BOXES),
+    area=_box_area,
+    merge=merging.envelopes,
+    move=lambda xyxy, offset, _: move_boxes(xyxy, offset),
+    cover=covering.by_boxes,
+    anchor=anchors.on_boxes,
+)
+CORNERS = Geometry(
+    key=ORIENTED_BOX_COORDINATES,
+    in_data=True,
+    how_to_add="Build it with `Detections.from_oriented_boxes`",
+    check=_inputs.corners,
+    prepare=partial(_core.prepare, Kind.QUADS),
+    area=lambda corners: _core.prepare(Kind.QUADS, corners).area.copy(),
+    merge=merging.rectangles,
+    envelope=xyxyxyxy_to_xyxy,
+    move=lambda corners, offset, _: move_oriented_boxes(corners, offset),
+    cover=covering.by_corners,
+    anchor=anchors.on_corners,
+)
+MASKS = Geometry(
+    key="mask",
+    check=_checks.masks,
+    prepare=packing.prepare,
+    area=lambda masks: packing.prepare(masks).area.astype(np.int64),
+    group=unions.group,
+    merge=merging.unions,
+    move=_move_masks,
+    cover=covering.by_masks,
+)
+
+BY_TARGET: Mapping[MetricTarget, Geometry] = {
+    MetricTarget.BOXES: BOXES,
+    MetricTarget.ORIENTED_BOUNDING_BOXES: CORNERS,
+    MetricTarget.MASKS: MASKS,
+}
+_COARSEST_FIRST = tuple(BY_TARGET.values())
+
+
+def present(detections: DetectionsLike) -> list[Geometry]:
+    """Return the geometries that `detections` carries, from boxes to the most precise."""
+    return [geometry for geometry in _COARSEST_FIRST if geometry.stored(detections) is not None]
+
+
+def finest(detections: DetectionsLike, overlap_on: object = None) -> Geometry:
+    """Return the most precise geometry present, or the one that `overlap_on` asks for."""
+    if overlap_on is None:
+        return present(detections)[-1]
+    if parse_option(OverlapOn, overlap_on, "overlap_on") is OverlapOn.MASK:
+        return MASKS
+    return BOXES if CORNERS.stored(detections) is None else CORNERS

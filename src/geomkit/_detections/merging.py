@@ -1,0 +1,57 @@
+"""Turn each group of rows into one shape, or one score."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from geomkit import _checks, _core
+from geomkit._arrays import Array, Bools, run_lengths
+from geomkit._core import Groups
+
+
+def mean_score(scores: Array, xyxy: Array, groups: Groups) -> Array:
+    """Return each group's score, weighted by box area; the leader's if there is no area."""
+    members, starts = groups
+    weights = _core.prepare(_core.Kind.BOXES, xyxy).area.take(members)
+    weights[starts[np.add.reduceat(weights, starts) == 0]] = 1
+    weights /= np.add.reduceat(weights, starts).repeat(run_lengths(starts, len(members)))
+    mean = np.add.reduceat(weights * scores.take(members), starts)
+    return _checks.narrowed(mean, np.dtype(np.float32), "confidence")
+
+
+def envelopes(xyxy: Array, groups: Groups) -> Array:
+    """Return the box around each group."""
+    boxes = xyxy.take(groups.members, axis=0)
+    low = np.minimum.reduceat(boxes[:, :2], groups.starts)
+    return np.hstack([low, np.maximum.reduceat(boxes[:, 2:], groups.starts)])
+
+
+def unions(masks: Bools, groups: Groups) -> Bools:
+    """Return the union of each group."""
+    united = np.zeros((len(groups.starts), *masks.shape[1:]), dtype=bool)
+    for union, members in zip(united, groups.tolist(), strict=True):
+        for member in members:
+            union |= masks[member]
+    return united
+
+
+def rectangles(corners: Array, groups: Groups) -> Array:
+    """Return the smallest rectangle around each group that is aligned with its leader."""
+    dtype = corners.dtype if corners.dtype.kind == "f" else np.float64
+    corners, starts = corners.take(groups.members, axis=0), groups.starts
+    sizes = run_lengths(starts, len(corners))
+    leaders = _core.prepare(_core.Kind.QUADS, corners.take(starts, axis=0)).values
+    origin, edge = leaders[:, 0], leaders[:, 1] - leaders[:, 0]
+    edge[~edge.any(axis=1)] = 1, 0
+    cos, sin = edge.T / np.hypot(*edge.T)
+
+    # Relative to the leader, so that map coordinates keep their digits.
+    x, y = np.subtract(corners.T, origin.T.repeat(sizes, axis=1)[:, None], order="C")
+    along, across = cos.repeat(sizes), sin.repeat(sizes)
+    u, v = x * along + y * across, y * along - x * across
+    u0, v0 = (np.minimum.reduceat(side.min(axis=0), starts) for side in (u, v))
+    u1, v1 = (np.maximum.reduceat(side.max(axis=0), starts) for side in (u, v))
+    u, v = np.array([u0, u1, u1, u0]), np.array([v0, v0, v1, v1])
+    return np.ascontiguousarray(
+        np.array([u * cos - v * sin, u * sin + v * cos]).T + origin[:, None], dtype
+    )

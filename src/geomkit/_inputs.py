@@ -1,0 +1,88 @@
+"""Turn the arguments of the array functions into the core's input, checking them once."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from geomkit import _checks, _core
+from geomkit._arrays import Array, Ints, label_keys
+from geomkit._core import Divisor, Kind, Rivals, Shapes
+from geomkit._masks import packing
+from geomkit.options import OverlapMetric, parse_option
+
+Check = Callable[[Any, str], Array]
+# Looking up a member of an enum is slow enough to show in a call of one microsecond.
+BOXES, QUADS = Kind.BOXES, Kind.QUADS
+_IOU, _UNION, _SMALLER = OverlapMetric.IOU, Divisor.UNION, Divisor.SMALLER
+
+
+def _unless_plain(check: Check, row_shape: tuple[int, ...]) -> Check:
+    """Return `check`, skipped for the arrays that the core can clear at a glance."""
+
+    def checked(value: Any, name: str) -> Array:
+        return value if _core.try_coordinates(value, row_shape) else check(value, name)
+
+    return checked
+
+
+boxes = _unless_plain(_checks.boxes, (4,))
+corners = _unless_plain(_checks.corners, (4, 2))
+
+
+def divisor(overlap_metric: object) -> Divisor:
+    """Check `overlap_metric`."""
+    if overlap_metric is _IOU:
+        return _UNION
+    is_iou = parse_option(OverlapMetric, overlap_metric, "overlap_metric") is _IOU
+    return _UNION if is_iou else _SMALLER
+
+
+def threshold(value: object, name: str = "iou_threshold") -> float:
+    """Check a threshold on overlap."""
+    return _checks.number(value, name, 0, 1)
+
+
+@lru_cache
+def float32_floor(threshold: float) -> float:
+    """Return the least float64 that, rounded to float32, reaches `threshold` and is above 0."""
+    with np.errstate(under="ignore"):
+        least = max(np.float32(threshold), np.finfo(np.float32).smallest_subnormal)
+        halfway = (float(least) + float(np.nextafter(least, np.float32(0)))) / 2
+        return halfway if np.float32(halfway) == least else math.nextafter(halfway, 1)
+
+
+def box_rivals(predictions: object, overlap_metric: object) -> Rivals:
+    """Check the arguments of a `box_` function."""
+    rows = _checks.predictions(predictions, "predictions")
+    return _rivals(rows, _core.prepare(BOXES, boxes(rows[:, :4], "predictions")), overlap_metric)
+
+
+def oriented_rivals(predictions: object, oriented_boxes: object, overlap_metric: object) -> Rivals:
+    """Check the arguments of an `oriented_box_` function."""
+    rows = _checks.predictions(predictions, "predictions")
+    points = corners(oriented_boxes, "oriented_boxes")
+    _checks.same_length(len(rows), "predictions", len(points), "oriented_boxes")
+    return _rivals(rows, _core.prepare(QUADS, points), overlap_metric)
+
+
+def mask_rivals(predictions: object, masks: object, overlap_metric: object) -> Rivals:
+    """Check the arguments of a `mask_` function."""
+    rows = _checks.predictions(predictions, "predictions")
+    pixels = _checks.masks(masks, "masks")
+    _checks.same_length(len(rows), "predictions", len(pixels), "masks")
+    return _rivals(rows, packing.prepare(pixels), overlap_metric)
+
+
+def _rivals(rows: Array, shapes: Shapes, overlap_metric: object) -> Rivals:
+    key = class_key(rows[:, 5]) if rows.shape[1] == 6 else None
+    return Rivals(shapes, rows[:, 4], key, divisor(overlap_metric))
+
+
+def class_key(labels: Array) -> Ints | None:
+    """Return the core's key for checked class labels, or None if they are all the same."""
+    return None if (labels == labels[:1]).all() else label_keys(labels)[0]

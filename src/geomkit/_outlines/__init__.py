@@ -1,0 +1,1 @@
+"""The work behind polygons: simplifying, joining, tracing and filling."""

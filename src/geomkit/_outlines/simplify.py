@@ -1,0 +1,129 @@
+"""Choose the vertices of a simpler outline, by the Ramer-Douglas-Peucker method."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from itertools import accumulate, repeat
+
+import numpy as np
+
+from geomkit._arrays import Array, Floats, Ints, expand, first_positions
+
+# A step that is too coarse for an outline is replaced by this share of the outline's size.
+_FINE_STEP = 2.0**-14
+# Below this share of the outline's size, float32 cannot tell one step from the next.
+_FINEST_STEP = 2.0**-40
+# Normalised coordinates run from 0 or -1 to 1, and labels can stick out of the frame.
+_NORMALISED_SIZE = 2.5
+# Outlines of another size are scaled to 1 first, because OpenCV works in float32.
+_ORDINARY_SIZES = (2.0**-20, 2.0**40)
+
+
+def by_steps(points: Array, budget: int, step: float) -> Ints:
+    """Return the rows kept at the first multiple of `step` that fits the budget."""
+    local = points - points.min(axis=0).astype(np.float64)
+    size = float(local.max())
+    if size == 0:
+        return np.arange(budget)
+    if not _ORDINARY_SIZES[0] < size < _ORDINARY_SIZES[1]:
+        local, step, size = local / size, step / size, 1.0
+    curve = local.astype(np.float32, order="C")
+
+    step = min(max(step, size * _FINEST_STEP), 2 * size)
+    before, fitting = _first_fit(curve, budget, step, size)
+    # Pixel outlines keep their step unless even the first is too coarse.
+    is_normalised = size <= _NORMALISED_SIZE and points.dtype.kind == "f"
+    collapsed, at_once = len(fitting) < 3, before is curve
+    if (collapsed and at_once) or (is_normalised and (collapsed or at_once)):
+        fitting = _first_fit(curve, budget, min(step, size * _FINE_STEP), size)[1]
+        return _rows_of(fitting, curve) if len(fitting) >= 3 else most_significant(points, budget)
+    return _rows_of(before if collapsed else fitting, curve)
+
+
+def _first_fit(curve: Array, budget: int, step: float, size: float) -> tuple[Array, Array]:
+    """Search the step count. Return the last outline above the budget and the first within it."""
+    import cv2
+
+    sums = _running_sums(step)
+
+    def outline(steps: int) -> Array:
+        return cv2.approxPolyDP(curve, sums[steps] if steps < len(sums) else steps * step, True)
+
+    low, high = 0, max(int(size / len(curve) / step), 1)
+    before, fitting = curve, outline(high)
+    while len(fitting) > budget:
+        low, high = high, high * 2
+        before, fitting = fitting, outline(high)
+    while high - low > 1:
+        middle = (low + high) // 2
+        if len(attempt := outline(middle)) > budget:
+            low, before = middle, attempt
+        else:
+            high, fitting = middle, attempt
+    return before, fitting
+
+
+@lru_cache(maxsize=8)
+def _running_sums(step: float) -> list[float]:
+    """Return the first multiples of `step` with the rounding of repeated addition.
+
+    Pixel contours have vertices exactly 0.5 or 1 from a chord, so the last bit decides whether
+    they stay. These are the bits that give supervision's outlines.
+    """
+    return list(accumulate(repeat(step, 256), initial=0.0))
+
+
+def _rows_of(kept: Array, curve: Array) -> Ints:
+    """Return where in `curve` the points `kept` are, following it where points repeat."""
+    twice_round = curve.view(np.uint64).ravel().tolist() * 2
+    rows, row = [], -1
+    for point in kept.reshape(-1, 2).view(np.uint64).ravel().tolist():
+        row = twice_round.index(point, row + 1) % len(curve)
+        rows.append(row)
+    return np.array(rows)
+
+
+def most_significant(points: Array, budget: int) -> Ints:
+    """Return the rising rows of the `budget` vertices that the method would give up last.
+
+    All spans are split at once, level by level. A vertex is as significant as its distance from
+    the chord that it splits, but never more than the vertices that made that chord.
+    """
+    count = len(points)
+    ring = points[:, 0].astype(np.float64) + 1j * points[:, 1].astype(np.float64)
+    ring -= ring[0]
+    ring /= np.abs(ring).max() or 1.0
+    first = int(np.abs(ring - ring.mean()).argmax())  # a true extreme, wherever the list starts
+    ring = np.concatenate([ring[first:], ring[: first + 1]])
+
+    significance, depth = np.zeros(count), np.full(count, count)
+    significance[0], depth[0] = np.inf, 0
+    start, stop, ceiling = np.array([0]), np.array([count]), np.array([np.inf])
+    ranked = np.array([np.inf])  # the `budget` highest significances so far
+    level = 0
+    while len(start):
+        level += 1
+        split, distance = _farthest(ring, start, stop)
+        significance[split], depth[split] = np.minimum(distance, ceiling), level
+        ranked = np.sort(np.concatenate([ranked, significance[split]]))[-budget:]
+        start, stop = np.concatenate([start, split]), np.concatenate([split, stop])
+        ceiling = np.tile(significance[split], 2)
+        live = (stop - start > 1) & (ceiling > (ranked[0] if len(ranked) == budget else -1.0))
+        start, stop, ceiling = start[live], stop[live], ceiling[live]
+    return np.sort((np.lexsort((depth, -significance))[:budget] + first) % count)
+
+
+def _farthest(ring: Array, start: Ints, stop: Ints) -> tuple[Ints, Floats]:
+    """Return the inner vertex of each span that is farthest from its chord, and how far."""
+    inner = stop - start - 1
+    rows, spans = expand(start + 1, inner), first_positions(inner)
+    chord = (ring[stop] - ring[start]).repeat(inner)
+    offset = ring[rows] - ring[start].repeat(inner)
+    along = (offset * chord.conj()).real / (chord.real**2 + chord.imag**2 + 1e-300)
+    distance = np.abs(offset - chord * along.clip(0, 1))
+    distance[distance < 1e-14] = 0.0  # on the chord, but for rounding
+    largest = np.maximum.reduceat(distance, spans)
+    # Among equals take the middle one, so that a straight or zigzag run halves at each level.
+    ties = (distance == largest.repeat(inner)).nonzero()[0]
+    middle = (ties.searchsorted(spans) + ties.searchsorted(spans + inner) - 1) // 2
+    return rows[ties[middle]], largest

@@ -1,0 +1,1 @@
+"""The work behind the metrics: collect images, match, draw curves, report."""

@@ -1,0 +1,245 @@
+"""What the metrics return. C is the number of classes and T the number of IoU thresholds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from geomkit._arrays import Array, Floats, Ints
+from geomkit._scoring.curves import RECALL_LEVELS
+from geomkit._scoring.report import Report
+from geomkit.options import AveragingMethod, MetricTarget
+
+COCO_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+Caps = tuple[int, int, int | None]
+
+
+class NotComputedError(ValueError, AttributeError):
+    """A result was asked for a threshold or a cap that its metric was not given."""
+
+
+def _places(thresholds: Array, wanted: Array | list[float]) -> list[int] | None:
+    """Return where each of `wanted` is among `thresholds`, or None if one is not."""
+    close = np.abs(np.subtract.outer(wanted, thresholds)) < 1e-6
+    return close.argmax(axis=1).tolist() if close.any(axis=1).all() else None
+
+
+def _mean_at(scores: Floats, thresholds: Array, wanted: Array | list[float]) -> float:
+    places = _places(thresholds, wanted)
+    if places is None:
+        missing, computed = ([round(float(t), 6) for t in ts] for ts in (wanted, thresholds))
+        raise NotComputedError(
+            f"This needs IoU {missing}, but the metric computed {computed}. "
+            "Add what is missing to `iou_thresholds`."
+        )
+    return float(scores[places].mean())
+
+
+def _at_thresholds(
+    prefix: str, scores: Floats, per_class: Floats, thresholds: Array
+) -> dict[str, tuple[float, Array]]:
+    """Return headlines at 0.5 and 0.75 for COCO's thresholds, else at every one."""
+    is_coco = _places(thresholds, COCO_THRESHOLDS) is not None
+    places = _places(thresholds, [0.5, 0.75] if is_coco else thresholds) or []
+    return {f"{prefix}@{thresholds[k] * 100:.4g}": (scores[k], per_class[:, k]) for k in places}
+
+
+@dataclass(eq=False, kw_only=True)
+class _CountedResult(Report):
+    """Adds the `(C, T)` int64 counts behind precision, recall and F1."""
+
+    true_positives: Ints = field(default_factory=lambda: np.zeros((0, 0), np.int64))
+    false_positives: Ints = field(default_factory=lambda: np.zeros((0, 0), np.int64))
+    false_negatives: Ints = field(default_factory=lambda: np.zeros((0, 0), np.int64))
+
+
+@dataclass(eq=False)
+class PrecisionResult(_CountedResult):
+    """Precision, overall `(T,)` and for each class `(C, T)`, with the counts behind it."""
+
+    metric_target: MetricTarget
+    averaging_method: AveragingMethod
+    precision_scores: Floats
+    precision_per_class: Floats
+    iou_thresholds: Array
+    matched_classes: Array
+    small_objects: PrecisionResult | None
+    medium_objects: PrecisionResult | None
+    large_objects: PrecisionResult | None
+
+    @property
+    def precision_at_50(self) -> float:
+        """The score at IoU 0.5."""
+        return _mean_at(self.precision_scores, self.iou_thresholds, [0.5])
+
+    @property
+    def precision_at_75(self) -> float:
+        """The score at IoU 0.75."""
+        return _mean_at(self.precision_scores, self.iou_thresholds, [0.75])
+
+    def _title(self) -> str:
+        return f"Precision ({self.metric_target.value}, {self.averaging_method.value})"
+
+    def _headlines(self) -> dict[str, tuple[float, Array]]:
+        return _at_thresholds(
+            "P", self.precision_scores, self.precision_per_class, self.iou_thresholds
+        )
+
+
+@dataclass(eq=False)
+class RecallResult(_CountedResult):
+    """Recall, overall `(T,)` and for each class `(C, T)`, with the counts behind it."""
+
+    metric_target: MetricTarget
+    averaging_method: AveragingMethod
+    recall_scores: Floats
+    recall_per_class: Floats
+    iou_thresholds: Array
+    matched_classes: Array
+    small_objects: RecallResult | None
+    medium_objects: RecallResult | None
+    large_objects: RecallResult | None
+
+    @property
+    def recall_at_50(self) -> float:
+        """The score at IoU 0.5."""
+        return _mean_at(self.recall_scores, self.iou_thresholds, [0.5])
+
+    @property
+    def recall_at_75(self) -> float:
+        """The score at IoU 0.75."""
+        return _mean_at(self.recall_scores, self.iou_thresholds, [0.75])
+
+    def _title(self) -> str:
+        return f"Recall ({self.metric_target.value}, {self.averaging_method.value})"
+
+    def _headlines(self) -> dict[str, tuple[float, Array]]:
+        return _at_thresholds("R", self.recall_scores, self.recall_per_class, self.iou_thresholds)
+
+
+@dataclass(eq=False)
+class F1ScoreResult(_CountedResult):
+    """F1, overall `(T,)` and for each class `(C, T)`, with the counts behind it."""
+
+    metric_target: MetricTarget
+    averaging_method: AveragingMethod
+    f1_scores: Floats
+    f1_per_class: Floats
+    iou_thresholds: Array
+    matched_classes: Array
+    small_objects: F1ScoreResult | None
+    medium_objects: F1ScoreResult | None
+    large_objects: F1ScoreResult | None
+
+    @property
+    def f1_50(self) -> float:
+        """The score at IoU 0.5."""
+        return _mean_at(self.f1_scores, self.iou_thresholds, [0.5])
+
+    @property
+    def f1_75(self) -> float:
+        """The score at IoU 0.75."""
+        return _mean_at(self.f1_scores, self.iou_thresholds, [0.75])
+
+    def _title(self) -> str:
+        return f"F1 ({self.metric_target.value}, {self.averaging_method.value})"
+
+    def _headlines(self) -> dict[str, tuple[float, Array]]:
+        return _at_thresholds("F1", self.f1_scores, self.f1_per_class, self.iou_thresholds)
+
+
+@dataclass(eq=False)
+class MeanAverageRecallResult(Report):
+    """Recall for each of three caps, overall `(3,)` and in detail `(3, C, T)`."""
+
+    metric_target: MetricTarget
+    recall_scores: Floats
+    recall_per_class: Floats
+    max_detections: Array
+    iou_thresholds: Array
+    matched_classes: Array
+    small_objects: MeanAverageRecallResult | None
+    medium_objects: MeanAverageRecallResult | None
+    large_objects: MeanAverageRecallResult | None
+
+    @property
+    def mAR_at_1(self) -> float:
+        """The score with 1 prediction for each image and class."""
+        return self._at_cap(1)
+
+    @property
+    def mAR_at_10(self) -> float:
+        """The score with 10."""
+        return self._at_cap(10)
+
+    @property
+    def mAR_at_100(self) -> float:
+        """The score with 100."""
+        return self._at_cap(100)
+
+    def _at_cap(self, cap: int) -> float:
+        caps = self.max_detections.tolist()
+        if cap not in caps:
+            raise NotComputedError(
+                f"This needs a cap of {cap}, but `max_detection_thresholds` is {caps}. "
+                "Read `recall_scores`, which has one score for each."
+            )
+        return float(self.recall_scores[caps.index(cap)])
+
+    def _title(self) -> str:
+        return f"Mean average recall ({self.metric_target.value})"
+
+    def _headlines(self) -> dict[str, tuple[float, Array]]:
+        return {
+            f"mAR @ {cap or 'all'}": (self.recall_scores[k], self.recall_per_class[k].mean(axis=1))
+            for k, cap in enumerate(self.max_detections)
+        }
+
+
+@dataclass(eq=False)
+class MeanAveragePrecisionResult(Report):
+    """Average precision, overall `(T,)` and for each class `(C, T)`; -1 where there is no target.
+
+    `precision_curves` is `(C, T, 101)`: the best precision at each of `recall_levels` or more.
+    """
+
+    metric_target: MetricTarget
+    is_class_agnostic: bool
+    mAP_scores: Floats
+    ap_per_class: Floats
+    iou_thresholds: Array
+    matched_classes: Array
+    small_objects: MeanAveragePrecisionResult | None = None
+    medium_objects: MeanAveragePrecisionResult | None = None
+    large_objects: MeanAveragePrecisionResult | None = None
+    max_detection_thresholds: Caps = (1, 10, 100)
+    precision_curves: Floats = field(kw_only=True, default_factory=lambda: np.zeros((0, 0, 101)))
+    recall_levels: Floats = field(kw_only=True, default_factory=RECALL_LEVELS.copy)
+
+    @property
+    def map50_95(self) -> float:
+        """The mean score over IoU 0.5, 0.55, ... 0.95."""
+        return _mean_at(self.mAP_scores, self.iou_thresholds, COCO_THRESHOLDS)
+
+    @property
+    def map50(self) -> float:
+        """The score at IoU 0.5."""
+        return _mean_at(self.mAP_scores, self.iou_thresholds, [0.5])
+
+    @property
+    def map75(self) -> float:
+        """The score at IoU 0.75."""
+        return _mean_at(self.mAP_scores, self.iou_thresholds, [0.75])
+
+    def _title(self) -> str:
+        cap = self.max_detection_thresholds[-1]
+        limit = "no cap" if cap is None else f"at most {cap} for each image and class"
+        return f"Mean average precision ({self.metric_target.value}, {limit})"
+
+    def _headlines(self) -> dict[str, tuple[float, Array]]:
+        single = _at_thresholds("mAP", self.mAP_scores, self.ap_per_class, self.iou_thresholds)
+        places = _places(self.iou_thresholds, COCO_THRESHOLDS)
+        if places is None:
+            return single
+        return {"mAP@50:95": (self.map50_95, self.ap_per_class[:, places].mean(axis=1))} | single

@@ -1,0 +1,84 @@
+"""The operations of the seam that no public function shows whole."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from geomkit import _core
+from geomkit._core import reference
+from geomkit._core.reference.gate import Envelopes, Gate
+from tests import generate, scenes
+
+
+def boxes(xyxy):
+    return _core.prepare(_core.Kind.BOXES, xyxy)
+
+
+def listed(gate):
+    return sorted(pair for i, j in gate for pair in zip(i.tolist(), j.tolist(), strict=True))
+
+
+@pytest.mark.usefixtures("every_path")
+@given(generate.rngs, st.integers(0, 60), st.integers(0, 60), st.integers(1, 4))
+def test_each_overlapping_pair_comes_once(rng, count_a, count_b, groups):
+    a, b = (generate.lattice_boxes(rng, n, 12) + [0, 0, 1, 1] for n in (count_a, count_b))
+    a[:2, 2:] += rng.integers(0, 30, a[:2, 2:].shape)
+    group_a, group_b = rng.integers(0, groups, count_a), rng.integers(0, groups, count_b)
+
+    def naive(p, p_group, q, q_group):
+        return [
+            (i, j)
+            for i, j in np.ndindex(len(p), len(q))
+            if p_group[i] == q_group[j] and all(p[i, :2] < q[j, 2:]) and all(q[j, :2] < p[i, 2:])
+        ]
+
+    def paired(p, q, p_group, q_group):
+        i, j, _ = _core.pairs(p, q, _core.Divisor.UNION, 0, p_group, q_group)
+        return list(zip(i.tolist(), j.tolist(), strict=True))
+
+    assert paired(boxes(a), boxes(b), group_a, group_b) == naive(a, group_a, b, group_b)
+    within = [(i, j) for i, j in naive(a, group_a, a, group_a) if i < j]
+    assert paired(boxes(a), None, group_a, None) == within
+
+
+@pytest.mark.parametrize("layout", scenes.LAYOUTS)
+def test_candidates_stay_linear_on_awkward_layouts(layout):
+    boxes, _, classes = scenes.LAYOUTS[layout](20_000)
+    shapes = reference.prepare(_core.Kind.BOXES, scenes.envelopes(boxes))
+    assert Gate(Envelopes.of(shapes, classes)).work < 40 * len(boxes)
+
+
+@pytest.mark.parametrize("count", [15, 16, 17, 200, 201, 256, 257, 4097])
+@pytest.mark.parametrize("scene", [scenes.scatter, scenes.clusters])
+def test_sizes_on_both_sides_of_each_cutoff(scene, count):
+    a, b = (scenes.envelopes(scene(count + 9, seed))[:count] for seed in (0, 1))
+
+    def meet(p, q):
+        return ((p[:, None, :2] < q[:, 2:]) & (q[:, :2] < p[:, None, 2:])).all(axis=2)
+
+    alone, between = np.argwhere(np.triu(meet(a, a), 1)), np.argwhere(meet(a, b))
+    assert listed(_core.meeting(a)) == list(map(tuple, alone.tolist()))
+    assert listed(_core.meeting(a, b)) == list(map(tuple, between.tolist()))
+
+
+@pytest.mark.parametrize(("count", "others"), [(2000, None), (8, 200_000)])
+def test_a_pile_comes_in_bounded_batches(count, others):
+    a, b = (n and scenes.envelopes(scenes.pile(n)) for n in (count, others))
+    sizes = [len(i) for i, _ in _core.meeting(a, b)]
+    assert sum(sizes) > 0.99 * count * (others or (count - 1) / 2)
+    assert max(sizes) < 300_000
+
+
+def test_envelopes_too_small_to_have_an_area_still_meet():
+    specks = np.array([[-1, -1, 1, 1], [0, 0, 2, 2], [1, 0, 3, 3], [0, 0, 0, 1]]) * 1e-300
+    assert listed(_core.meeting(specks)) == [(0, 1), (1, 2)]
+
+
+@given(generate.rngs, st.sampled_from([0, 9, 70, 5000]), st.sampled_from([1, 3, 2**31]))
+def test_best_first_is_a_stable_sort(rng, count, keys):
+    close = 1 + np.arange(4) * 2.0**-52
+    scores = rng.choice([*close, *-close, 0.0, -0.0, 1e300, *rng.normal(size=count)], count)
+    key = rng.integers(0, keys, count)
+    expected = sorted(range(count), key=lambda row: (key[row], -scores[row]))
+    assert _core.best_first(scores, key).tolist() == expected
