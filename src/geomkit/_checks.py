@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from enum import Enum
 from itertools import pairwise
 from numbers import Real
 from typing import Any
@@ -292,6 +294,21 @@ def positive(value: object, name: str) -> float:
     if not 0 < result < math.inf:
         raise ValueError(f"`{name}` is {result}. Pass a finite number above 0.")
     return result
+
+
+def flag(value: object, name: str) -> bool:
+    """Return the truth of `value`. Text is refused: it is an option in the wrong place."""
+    if type(value) is bool:
+        return value
+    # Options such as `OverlapMetric.IOS` are text under another name, and always true.
+    text = value.value if isinstance(value, Enum) else value
+    is_text_array = isinstance(text, np.ndarray) and text.dtype.kind in "SUT"
+    if not is_text_array and not isinstance(text, str | bytes):
+        with suppress(TypeError, ValueError, RuntimeError):  # as for an array of several values
+            return bool(value)
+    raise TypeError(
+        f"`{name}` is {value!r}. Pass True or False, and check the order of the arguments."
+    )
 
 
 def choice(value: object, name: str, allowed: tuple[object, ...]) -> None:
