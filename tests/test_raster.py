@@ -1,12 +1,17 @@
+from fractions import Fraction
+
 import cv2
 import numpy as np
 import pytest
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
+from pycocotools import mask as coco_mask
 from scipy import ndimage
 
 import geomkit as gk
+from geomkit._masks import spans
+from geomkit._outlines import filling, nesting
 from tests import generate
 
 
@@ -60,3 +65,139 @@ def test_a_blank_mask_has_no_outline(shape):
 def test_a_far_vertex_is_refused_not_wrapped():
     with pytest.raises(ValueError, match=r"`polygon` row 1 .* 2\*\*24"):
         gk.polygon_to_mask([[0, 0], [2**32, 0], [0, 5]], (8, 8))
+
+
+def by_pycocotools(ring, width, height):
+    if len(ring) < 3:
+        return np.zeros((height, width), bool)
+    rles = coco_mask.frPyObjects([np.ravel(ring).astype(float).tolist()], height, width)
+    return coco_mask.decode(rles)[..., 0] > 0
+
+
+def by_centres(ring, width, height):
+    """Count the edges strictly to the right of each centre, in rational arithmetic."""
+    points = [tuple(map(Fraction, point)) for point in np.asarray(ring, float).tolist()]
+    winding = np.zeros((height, width), int)
+    for (x0, y0), (x1, y1) in zip(points, points[1:] + points[:1], strict=True):
+        for row in range(height):
+            if min(y0, y1) <= (y := Fraction(2 * row + 1, 2)) < max(y0, y1):
+                x = x0 + (y - y0) * (x1 - x0) / (y1 - y0)
+                winding[row] += np.less(np.arange(width) + 0.5, x) * (1 if y1 > y0 else -1)
+    return winding != 0
+
+
+ORACLES = {"center": by_centres, "coco": by_pycocotools}
+rules = pytest.mark.parametrize("rule", ORACLES)
+
+
+def random_ring(rng):
+    """Vertices on coarse grids put many edges through centres, or within rounding of them."""
+    grid, reach = rng.choice([1, 2, 10, 3, 1e9]), rng.choice([3, 3, 300])
+    return np.round(rng.uniform(-reach, 12 + reach, (rng.integers(0, 9), 2)) * grid) / grid
+
+
+@rules
+@given(rng=generate.rngs)
+def test_a_rule_fills_parts_minus_holes(rule, rng):
+    shapes = [
+        [[random_ring(rng) for _ in range(rng.choice([1, 1, 3]))] for _ in range(rng.integers(3))]
+        for _ in range(6)
+    ]
+    heights, widths = rng.integers(1, 14, (2, len(shapes)))
+    with np.errstate(all="raise"):
+        runs, offsets = filling.runs(nesting.read_shapes(shapes, ""), heights, widths, rule)
+    for row, (shape, *size) in enumerate(zip(shapes, widths, heights, strict=True)):
+        expected = np.zeros(size[::-1], bool)
+        for part in shape:
+            outer, *holes = (ORACLES[rule](ring, *size) for ring in part)
+            expected |= outer & ~np.any(holes, axis=0)
+        assert np.array_equal(gk.polygon_to_mask(shape, size, rule=rule), expected)
+        assert np.array_equal(runs[offsets[row] : offsets[row + 1]], spans.from_mask(expected))
+
+
+def test_real_objects_fill_as_in_pycocotools(coco_objects):
+    shapes = nesting.read_shapes([[[ring] for ring in rings] for rings in coco_objects], "")
+    runs, offsets = filling.runs(shapes, 480, 600, "coco")
+    for rings, own in zip(coco_objects, np.split(runs, offsets[1:-1]), strict=True):
+        expected = np.any([by_pycocotools(ring, 600, 480) for ring in rings], axis=0)
+        assert np.array_equal(spans.to_mask(own, 480, 600), expected)
+
+
+@rules
+def test_bands_of_columns_change_nothing(rule, monkeypatch):
+    ring = np.random.default_rng(0).uniform(-9, 30, (40, 2))
+    monkeypatch.setattr(filling, "_MOST_CROSSINGS", 16)
+    runs = filling.runs(nesting.read_shape(ring, ""), 7, 20, rule)[0]
+    assert np.array_equal(runs, spans.from_mask(ORACLES[rule](ring, 20, 7)))
+
+
+@rules
+def test_a_canvas_only_crops(rule):
+    triangle = [[9, 10], [29, 0], [29, 19]]
+    whole = gk.polygon_to_mask(triangle, (40, 40), rule=rule)
+    for width, height in [(10, 20), (20, 10), (0, 3), (3, 0)]:
+        cut = gk.polygon_to_mask(triangle, (width, height), rule=rule)
+        assert cut.dtype == np.uint8 and np.array_equal(cut, whole[:height, :width])
+
+
+@rules
+def test_a_rule_takes_far_vertices_up_to_its_limit(rule):
+    wedge = np.array([[-1e12, 2], [1e12, 2], [0, 1e12]])
+    assert np.array_equal(gk.polygon_to_mask(wedge, (5, 6), rule=rule), by_centres(wedge, 5, 6))
+    with pytest.raises(ValueError, match=r"`polygon` .* 2\*\*40"):
+        gk.polygon_to_mask(wedge * 2, (5, 6), rule=rule)
+
+
+OUTER = np.array([[0, 0], [6, 0], [6, 6], [0, 6]])
+HOLE, ISLAND = OUTER // 3 + 1, OUTER // 6 + 7
+HOLED = shapely.Polygon(OUTER, [HOLE])
+BOTH = shapely.MultiPolygon([HOLED, shapely.Polygon(ISLAND)])
+LAYOUTS = [
+    *((ring, shapely.Polygon(OUTER)) for ring in (OUTER, OUTER.tolist(), OUTER[:, None], [OUTER])),
+    *((ring, shapely.Polygon(OUTER)) for ring in (OUTER[:, None].tolist(), list(OUTER[:, None]))),
+    (HOLED.exterior, shapely.Polygon(OUTER)),
+    *((part, HOLED) for part in ([OUTER, HOLE], np.array([OUTER, HOLE]), (OUTER[:, None], HOLE))),
+    *((part, HOLED) for part in (HOLED, shapely.force_3d(HOLED), [OUTER.tolist(), [], HOLE])),
+    *((parts, BOTH) for parts in ([[OUTER, HOLE], [ISLAND]], [[], [OUTER, HOLE], ISLAND], BOTH)),
+    *((parts, BOTH) for parts in (list(BOTH.geoms), shapely.GeometryCollection([BOTH]))),
+    ({"type": "Feature", "geometry": BOTH.__geo_interface__}, BOTH),
+    *((none, shapely.Polygon()) for none in ([], [[]], OUTER[:0], OUTER[:2], shapely.Polygon())),
+    ({"type": "Feature", "geometry": None}, shapely.Polygon()),
+]
+
+
+@pytest.mark.parametrize(("shape", "geometry"), LAYOUTS)
+def test_every_layout_of_a_shape(shape, geometry):
+    y, x = np.indices((9, 9)) + 0.5
+    filled = gk.polygon_to_mask(shape, (9, 9), rule="center")
+    assert np.array_equal(filled, shapely.contains_xy(geometry, x, y))
+
+
+def test_shapes_are_taken_and_joined_as_lists_are():
+    shapes, rows = [shape for shape, _ in LAYOUTS], np.array([14, 0, 19, 7, 7, 21])
+    whole = nesting.read_shapes(shapes, "")
+    for result, expected in [
+        (nesting.take(whole, rows), [shapes[row] for row in rows]),
+        (nesting.concatenate([nesting.read_shape(shape, "") for shape in shapes]), shapes),
+        (nesting.concatenate([]), []),
+        (nesting.read_shapes(np.array([OUTER, HOLE]), ""), [OUTER.tolist(), HOLE.tolist()]),
+    ]:
+        assert all(map(np.array_equal, result, nesting.read_shapes(expected, "")))
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [
+        ([[OUTER], [OUTER, HOLE * np.nan]], r"\[1\]\[1\]\[1\]` row 0 .* finite"),
+        ([OUTER, np.ones((4, 3))], r"\[1\]\[1\]` has shape"),
+        (OUTER.ravel(), r"\[1\]` is a flat list"),
+        ([[0, 0], [1]], r"\[1\]` is ragged"),
+        ([[[[OUTER]]]], r"\[1\]` is nested too deeply"),
+        (shapely.Point(0, 0), r"\[1\]` has the GeoJSON type 'Point'"),
+        ({"type": "Polygon"}, r"\[1\]` is of type NoneType"),
+        (None, r"\[1\]` is of type NoneType"),
+    ],
+)
+def test_a_bad_shape_is_named(shape, message):
+    with pytest.raises((TypeError, ValueError), match="`shapes" + message):
+        nesting.read_shapes([OUTER, shape], "shapes")

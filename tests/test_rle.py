@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from pycocotools import mask as coco_mask
 
 import geomkit as gk
+from geomkit._masks import counts, spans
 from tests import generate
 
 
@@ -15,6 +16,7 @@ def check(mask):
     assert gk.mask_to_rle(mask, compressed=True) == text.decode()
     for rle in (text, text.decode(), gk.mask_to_rle(mask)):
         assert np.array_equal(gk.rle_to_mask(rle, mask.shape[::-1]), mask)
+        assert np.array_equal(gk.rle_to_mask({"size": mask.shape, "counts": rle}), mask)
 
 
 def test_real_masks_equal_pycocotools(coco_masks):
@@ -62,8 +64,50 @@ def test_a_damaged_string_gives_a_mask_or_a_value_error(rng, at, cut, inserted):
         "\ud800",
         b"\xff",
         "",
+        pytest.param("0" * 10**6 + "4", id="huge"),
+        {"counts": [4]},
     ],
 )
 def test_impossible_counts_are_refused(rle):
     with pytest.raises(ValueError, match="`rle`"):
         gk.rle_to_mask(rle, (2, 2))
+
+
+@pytest.mark.parametrize("size", [[2, 3], [-3, -2], [1.5, 4], [6], [2**31, 2**33], [np.nan, 2]])
+def test_a_wrong_size_is_refused(size):
+    assert gk.rle_to_mask({"size": [3, 2], "counts": [6]}, (2, 3)).shape == (3, 2)
+    with pytest.raises(ValueError, match=r'`rle\["size"\]`'):
+        gk.rle_to_mask({"size": size, "counts": [6]}, (2, 3))
+
+
+def test_bare_counts_need_a_resolution():
+    with pytest.raises(TypeError, match="`resolution_wh`"):
+        gk.rle_to_mask([6])
+
+
+@given(generate.rngs, st.sampled_from([0, 0.5, 1]))
+def test_many_masks_decode_at_once(rng, compressed):
+    """Runs of length 0 and masks without pixels included."""
+    lists = [rng.choice([0, 1, 2, 40, 3000], rng.integers(0, 9)) for _ in range(rng.integers(9))]
+    rles = [counts.compress(runs) if rng.random() < compressed else runs for runs in lists]
+    found, offsets = counts.read(rles, np.array([runs.sum() for runs in lists]), str)
+    assert len(offsets) == len(lists) + 1
+    for row, runs in enumerate(lists):
+        column = (np.arange(len(runs)) % 2 == 1).repeat(runs)[:, None]
+        assert np.array_equal(found[offsets[row] : offsets[row + 1]], spans.from_mask(column))
+
+
+@given(generate.rngs, st.integers(0, 399))
+def test_a_damaged_mask_among_many_is_named(rng, row):
+    rles = ["1" * 3 + "0" * 97] * 400
+    rles[row] = [
+        rles[row] + "P",
+        "o" * 7 + rles[row],
+        rles[row][:50] + "~",
+        rng.integers(48, 112, 90).astype(np.uint8).tobytes(),
+        "oooooo?" * 99,
+        rng.integers(-(2**63), 2**63, 5),
+        [2**62] * 4 + [100],
+    ][rng.integers(7)]
+    with pytest.raises(ValueError, match=f"`mask {row}`"):
+        counts.read(rles, np.full(400, 100), "mask {}".format)

@@ -208,6 +208,8 @@ def merge_multi_segment(
         >>> [polygon_area(merge_multi_segment(parts, orient=choice)) for choice in (False, True)]
         [0.0, 8.0]
     """
+    orient = _checks.flag(orient, "orient")
+    shortest_seams = _checks.flag(shortest_seams, "shortest_seams")
     if isinstance(segments, np.ndarray):
         raise ValueError(
             "`segments` is one array. Pass a list of (K, 2) arrays, one for each part."

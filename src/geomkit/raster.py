@@ -2,40 +2,62 @@
 
 from __future__ import annotations
 
+from typing import Any, Literal
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from geomkit import _checks
 from geomkit._arrays import Bools
-from geomkit._outlines.filling import fill_polygon
+from geomkit._masks import spans
+from geomkit._outlines.filling import fill_polygon, runs
+from geomkit._outlines.nesting import read_shape
 from geomkit._outlines.tracing import trace
 from geomkit.masks import Convention, is_inclusive
 
 __all__ = ["mask_to_polygon_groups", "mask_to_polygons", "polygon_to_mask", "xyxy_to_mask"]
 
 
-def polygon_to_mask(polygon: ArrayLike, resolution_wh: tuple[int, int]) -> NDArray[np.uint8]:
-    """Fill a polygon, its border included.
+def polygon_to_mask(
+    polygon: Any,
+    resolution_wh: tuple[int, int],
+    *,
+    rule: Literal["opencv", "center", "coco"] = "opencv",
+) -> NDArray[np.uint8]:
+    """Fill a polygon.
 
     Args:
-        polygon: `(K, 2)` or `(K, 1, 2)` vertices in pixels, which are truncated to integers.
+        polygon: `(K, 2)` or `(K, 1, 2)` vertices in pixels. `"center"` and `"coco"` also take
+            `[outer, *holes]`, a list of those, GeoJSON, or an object with `__geo_interface__`.
         resolution_wh: `(width, height)` of the canvas.
+        rule: Which pixels are set. `"opencv"`: those that `cv2.fillPoly` sets once the vertices
+            are truncated, the border included. `"center"`: those whose centre is inside, or on a
+            left or top edge. `"coco"`: those that pycocotools sets.
 
     Returns:
         `(height, width)` uint8 of 0 and 1; blank for under 3 vertices.
 
     Raises:
-        ValueError: For another shape, a vertex that is not finite or is beyond 2**24, or a
-            negative, fractional or oversized resolution.
+        ValueError: For another shape, an unknown rule, a vertex that is not finite or is beyond
+            2**24 (2**40 under `"center"` and `"coco"`), or a negative, fractional or oversized
+            resolution.
 
     Examples:
         >>> polygon_to_mask([[0, 0], [2, 0], [0, 2]], (3, 3)).tolist()
         [[1, 1, 1], [1, 1, 0], [1, 0, 0]]
+        >>> polygon_to_mask([[0, 0], [2, 0], [2, 1], [0, 1]], (3, 2), rule="center").tolist()
+        [[1, 1, 0], [0, 0, 0]]
     """
-    points = _checks.polygon(polygon, "polygon")
-    canvas = np.zeros(_checks.canvas(resolution_wh), dtype=np.uint8)
-    fill_polygon(canvas, points, "polygon")
-    return canvas
+    _checks.choice(rule, "rule", ("opencv", "center", "coco"))
+    if rule == "opencv":
+        points = _checks.polygon(polygon, "polygon")
+        canvas = np.zeros(_checks.canvas(resolution_wh), dtype=np.uint8)
+        fill_polygon(canvas, points, "polygon")
+        return canvas
+    shape = read_shape(polygon, "polygon")
+    height, width = _checks.canvas(resolution_wh)
+    filled = runs(shape, height, width, rule, "polygon")[0]
+    return spans.to_mask(filled, height, width).view(np.uint8)
 
 
 def xyxy_to_mask(

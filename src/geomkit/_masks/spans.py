@@ -1,0 +1,111 @@
+"""Masks as spans: `(S, 2)` int64 rows of `[start, stop)`, where a pixel is at `x * height + y`.
+
+The spans of one mask are *tidy*: rising, not empty, and neither overlapping nor touching. Those of
+N masks come in one array, with `(N + 1,)` offsets that say which are each mask's.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from geomkit._arrays import Bools, Ints
+from geomkit._masks.cropping import crop
+
+
+def union(spans: Ints, owners: Ints, count: int) -> tuple[Ints, Ints]:
+    """Return the tidy spans and offsets of `count` masks, from any spans and the mask of each.
+
+    Examples:
+        >>> spans, offsets = union(np.array([[4, 6], [1, 2], [0, 4]]), np.array([2, 0, 2]), 3)
+        >>> spans.tolist(), offsets.tolist()
+        ([[1, 2], [0, 6]], [0, 1, 1, 2])
+    """
+    stride = int(spans.max(initial=0)) + 1
+    shift = owners * stride
+    return split(*merge(spans[:, 0] + shift, spans[:, 1] + shift), stride, count)
+
+
+def merge(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
+    """Return the tidy starts and stops of what any of these spans covers."""
+    filled = (starts < stops).nonzero()[0]
+    starts, stops = starts.take(filled), stops.take(filled)
+    # Sorted apart, they cover the same. The stable sort is quick on runs that are sorted already.
+    starts.sort(kind="stable")
+    stops.sort(kind="stable")
+    is_gap = np.ones(len(starts) + 1, dtype=bool)
+    np.greater(starts[1:], stops[:-1], out=is_gap[1:-1])
+    return starts[is_gap[:-1]], stops[is_gap[1:]]
+
+
+def subtract(kept: tuple[Ints, Ints], removed: tuple[Ints, Ints]) -> tuple[Ints, Ints]:
+    """Return the starts and stops of what `kept` covers and `removed` does not. All are tidy."""
+    # The gaps of `removed` are spans too, and the result is where two spans overlap.
+    starts = np.sort(np.concatenate([kept[0], removed[1]]), kind="stable")
+    stops = np.sort(np.concatenate([kept[1], removed[0]]), kind="stable")
+    filled = starts < stops
+    return starts[filled], stops[filled]
+
+
+def split(starts: Ints, stops: Ints, stride: int, count: int) -> tuple[Ints, Ints]:
+    """Return the spans and offsets of `count` masks that lie on one line, `stride` apart."""
+    origins = np.arange(count + 1, dtype=np.int64) * stride
+    offsets = starts.searchsorted(origins)
+    shift = origins[:-1].repeat(offsets[1:] - offsets[:-1])
+    spans = np.empty((len(starts), 2), dtype=np.int64)
+    np.subtract(starts, shift, out=spans[:, 0])
+    np.subtract(stops, shift, out=spans[:, 1])
+    return spans, offsets
+
+
+def from_mask(mask: Bools) -> Ints:
+    """Return the tidy spans of a checked `(H, W)` mask."""
+    pixels, left, top = crop(mask)
+    # With background above and below each column, its spans start and end within it.
+    columns = np.zeros((pixels.shape[1], len(pixels) + 2), dtype=bool)
+    columns[:, 1:-1] = pixels.T.view(bool)
+    flat = columns.ravel()
+    x, y = np.divmod((flat[1:] != flat[:-1]).nonzero()[0], columns.shape[1])
+    edges: Ints = (x + left) * len(mask) + (y + top)
+    if len(pixels) == len(mask):  # a span may go on from the foot of one column to the next
+        joined = (edges[1:] == edges[:-1]).nonzero()[0]
+        edges = np.delete(edges, [joined, joined + 1])
+    return edges.reshape(-1, 2)
+
+
+def to_mask(spans: Ints, height: int, width: int) -> Bools:
+    """Return the `(height, width)` mask of one mask's tidy spans."""
+    mask = np.zeros((height, width), dtype=bool)
+    if len(spans):
+        # Turning columns into rows is the slow part, so do only those that the spans reach.
+        left, right = int(spans[0, 0]) // height, -(-int(spans[-1, 1]) // height)
+        counts = lengths_between(spans, left * height, right * height)
+        is_foreground = np.zeros(len(counts), dtype=bool)
+        is_foreground[1::2] = True
+        columns = is_foreground.repeat(counts).reshape(-1, height)
+        used = np.logical_or.reduce(columns, axis=0).tobytes()
+        rows = slice(used.find(1), used.rfind(1) + 1)
+        mask[rows, left:right] = columns[:, rows].T
+    return mask
+
+
+def lengths_between(spans: Ints, first: int, last: int) -> Ints:
+    """Return the lengths of gap, span, ..., span, gap that lead from `first` to `last`."""
+    edges = np.empty(spans.size + 2, dtype=np.int64)
+    edges[0], edges[1:-1], edges[-1] = first, spans.ravel(), last
+    return edges[1:] - edges[:-1]
+
+
+def concatenate(batches: list[tuple[Ints, Ints]]) -> tuple[Ints, Ints]:
+    """Return the spans and offsets of the masks of several `(spans, offsets)`, in order."""
+    if len(batches) == 1:
+        return batches[0]
+    counts = [offsets[1:] - offsets[:-1] for _, offsets in batches]
+    spans = np.concatenate([np.empty((0, 2), np.int64), *(spans for spans, _ in batches)])
+    return spans, offsets_of(np.concatenate([np.empty(0, np.int64), *counts]))
+
+
+def offsets_of(counts: Ints) -> Ints:
+    """Return the `(N + 1,)` bounds of N ranges of these lengths, laid end to end."""
+    offsets = np.zeros(len(counts) + 1, dtype=np.int64)
+    counts.cumsum(out=offsets[1:])
+    return offsets
