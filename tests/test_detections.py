@@ -1,13 +1,23 @@
 """What `test_drop_in.py` cannot compare with supervision."""
 
+import pickle
+import tracemalloc
 from dataclasses import replace
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.sparse
 import shapely
+from PIL import Image
 
 import geomkit as gk
 from tests import generate
+from tests.tensors import tensor_forms
+
+BOX = np.array([[0, 0, 1, 1]])
 
 
 @pytest.fixture
@@ -24,7 +34,8 @@ def test_equality_is_by_value(found):
         assert found != other
     assert gk.Detections.empty() != gk.Detections(np.empty((0, 4)))
     unknown = replace(found, confidence=np.full(9, np.nan))
-    assert unknown != unknown[:]
+    assert unknown == unknown != unknown[:]
+    assert found == mock.ANY
     with pytest.raises(TypeError, match="unhashable"):
         hash(found)
 
@@ -128,3 +139,179 @@ def test_results_never_overflow_in_silence():
 
 def test_the_result_of_where_selects_rows(found):
     assert found[np.where(found.class_id == 1)] == found[found.class_id == 1]
+
+
+def compare_and_merge(make):
+    """`make(1)` must equal itself and its copies, and differ from `make(2)` and other things."""
+    one = gk.Detections(BOX, metadata={"key": make(1)})
+    for same in (one, one[:], pickle.loads(pickle.dumps(one))):
+        assert one == same and len(gk.Detections.merge([one, same])) == 2
+    for value in (make(2), None, "text", [7, 8], np.full((2, 2), 7), {}):
+        other = gk.Detections(BOX, metadata={"key": value})
+        assert one != other and other != one
+        with pytest.raises(ValueError, match="differ in `metadata`"):
+            gk.Detections.merge([one, other])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: Image.new("L", (2, 2), n),
+        lambda n: pd.DataFrame({"a": [np.nan, n]}),
+        lambda n: pd.DataFrame({n: [1, 2]}),
+        lambda n: pd.Series([1, 2], index=[0, n]),
+        lambda n: [float("nan"), n],
+        lambda n: np.array([np.nan, n]),
+        lambda n: np.array(n),
+        lambda n: np.ma.array([1, 2, 3], mask=np.arange(3) == n),
+        lambda n: scipy.sparse.csr_matrix(np.eye(2) * n),
+        lambda n: SimpleNamespace(matrix=np.eye(2) * n),
+        lambda n: np.array([2**60 + 1]) if n == 1 else np.array([2.0**60]),
+        lambda n: {"deep": ({n}, b"bytes")},
+    ],
+)
+def test_anything_in_metadata_is_compared_by_value(make):
+    compare_and_merge(make)
+
+
+def test_tensors_in_metadata_are_compared_by_value():
+    compare_and_merge(lambda n: tensor_forms(np.eye(2) * n)[1])
+
+
+def test_merge_does_not_read_metadata_that_the_parts_share():
+    class Unread(dict):
+        def __getitem__(self, key):
+            raise AssertionError(key)
+
+    part = gk.Detections(BOX, metadata={"names": Unread(car=0)})
+    assert len(gk.Detections.merge([part, part, part[:]])) == 3
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "kind"),
+    [
+        (np.array([2**60 + 1], "u8"), np.array([-1], "i8"), "i"),
+        (np.array([2**64 - 1], "u8"), np.array([1], "i1"), "u"),
+        (np.array([3], "i8"), np.array([0.5], "f4"), "f"),
+        (np.array(["a"]), np.array(["longer"]), "U"),
+        (np.array([2**64 - 1], "u8"), np.array([-1], "i8"), "O"),
+        (np.array([2**60 + 1], "i8"), np.array([0.5]), "O"),
+        (np.array([0]), np.array(["a"]), "O"),
+        (np.array([b"a"]), np.array(["a"]), "O"),
+    ],
+)
+def test_merge_keeps_values_exact_or_refuses(first, second, kind):
+    expected = first.tolist() + second.tolist()
+    column = gk.Detections.merge(gk.Detections(BOX, data={"k": v}) for v in (first, second))["k"]
+    assert (column.tolist(), column.dtype.kind) == (expected, kind)
+    for name in ("class_id", "tracker_id"):
+        parts = [gk.Detections(BOX, **{name: ids}) for ids in (first, second)]
+        if kind == "O":
+            with pytest.raises(ValueError, match=f"`{name}`.*one dtype"):
+                gk.Detections.merge(parts)
+        else:
+            assert getattr(gk.Detections.merge(parts), name).tolist() == expected
+
+
+def test_classes_that_mix_text_and_numbers_are_refused():
+    mixed = gk.Detections.from_arrays(BOX.repeat(2, 0), confidence=[1, 1], class_id=[0, "0"])
+    assert mixed.class_id.tolist() == [0, "0"]
+    with pytest.raises(TypeError, match=r"class_id` mixes text.*rows 0 and 1"):
+        mixed.with_nms()
+
+
+@pytest.mark.parametrize("name", ["xyxy", "mask", "confidence", "class_id", "tracker_id", "depth"])
+def test_masked_entries_are_refused(found, name):
+    column = np.ma.array(vars(found).get(name, found["depth"]))
+    column[4] = np.ma.masked
+    given = vars(found) | ({"data": {name: column}} if name == "depth" else {name: column})
+    for attempt in (
+        lambda: gk.Detections(**given),
+        lambda: gk.Detections.from_arrays(**given),
+        lambda: gk.Detections.merge([SimpleNamespace(**given)]),
+        lambda: found.__setitem__(name, column),
+    ):
+        with pytest.raises(ValueError, match=f"{name}.*row 4 is masked"):
+            attempt()
+
+
+def test_a_row_of_strided_fields_costs_only_that_row():
+    table, masks = np.arange(60_000.0).reshape(-1, 6), np.eye(100, 10_000, dtype=bool)
+    masks = masks.reshape(10, 10, -1).T
+    found = gk.Detections(table[:, :4], masks, table[:, 4], table[:, 5], data={"k": table[:, ::2]})
+    tracemalloc.start()
+    row = found[7]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < found.confidence.nbytes / 4
+    assert row == gk.Detections.from_arrays(
+        table[7:8, :4], mask=masks[7:8], confidence=[46], class_id=[47], data={"k": table[7:8, ::2]}
+    )
+    assert row.mask.flags.c_contiguous
+
+
+def test_a_0d_column_holds_for_every_row(found):
+    found["frame"] = np.array(3)
+    assert found[2:]["frame"] == found.with_nmm(0.1)["frame"] == 3
+    later = replace(found, data=found.data | {"frame": np.array(4)})
+    assert gk.Detections.merge([found[:2], later[:1]])["frame"].tolist() == [3, 3, 4]
+
+
+def test_metadata_may_be_none():
+    assert gk.Detections(BOX, metadata=None)[0] == gk.Detections(BOX)
+
+
+def test_an_index_past_int64_is_out_of_range(found):
+    with pytest.raises(IndexError, match="`index`"):
+        found[10**400]
+
+
+def test_from_arrays_takes_lists_and_tensors():
+    given = {
+        "xyxy": np.array([[0, 0, 4, 2], [1, 1, 2, 2]]),
+        "mask": np.eye(2, dtype=bool)[:, None],
+        "confidence": np.array([0.5, 0.75]),
+        "class_id": np.array([7, 3]),
+        "tracker_id": np.array([1, 2]),
+    }
+    expected = gk.Detections(**given, data={"k": given["xyxy"]}, metadata={"camera": 3})
+    for form in [np.ndarray.tolist, *(lambda v, n=n: tensor_forms(v)[n] for n in range(3))]:
+        found = gk.Detections.from_arrays(
+            **{name: form(value) for name, value in given.items()},
+            data={"k": form(given["xyxy"])},
+            metadata={"camera": 3},
+        )
+        assert found == expected
+        assert (found.mask.dtype, found.class_id.dtype, found.tracker_id.dtype) == (
+            bool,
+            "i8",
+            "i8",
+        )
+        found["k"] = form(given["xyxy"])
+        assert found[form(given["class_id"])[:0]].is_empty() and found == expected
+
+
+def test_from_arrays_keeps_ids_exact():
+    for ids in ([2**63 + 1, 1], [2**63 + 1, -1], [np.uint64(2**60 + 1), np.int64(-1)]):
+        found = gk.Detections.from_arrays(BOX.repeat(2, 0), tracker_id=ids)
+        assert found.tracker_id.tolist() == list(map(int, ids))
+    with pytest.raises(ValueError, match=r"`class_id` row 0.*whole"):
+        gk.Detections.from_arrays(BOX, class_id=[0.9])
+    nothing = gk.Detections.from_arrays([], confidence=[], class_id=[])
+    assert nothing == gk.Detections.empty() and nothing.class_id.dtype == np.int64
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        (["car"], TypeError, "`classes`"),
+        ([["car", 1]], TypeError, "`classes` item 1"),
+        ([["car", "van", "car"]], ValueError, "`classes` item 2"),
+        ([["car"], {0: "car"}], TypeError, "`class_name_mapping`"),
+        ([["car"], ["car"]], TypeError, "`class_name_mapping`"),
+        ([["car"], {"van": "bus"}], ValueError, "`class_name_mapping`.*'bus'"),
+    ],
+)
+def test_remap_classes_names_what_is_wrong(arguments, error, message):
+    with pytest.raises(error, match=message):
+        gk.Detections(BOX, data={"class_name": ["car"]}).remap_classes(*arguments)

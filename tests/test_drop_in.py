@@ -27,7 +27,7 @@ ENUMS = [
     "AveragingMethod",
 ]
 METRICS = ["Precision", "Recall", "F1Score", "MeanAverageRecall", "MeanAveragePrecision"]
-OTHER_METHODS = ["merge", "get_anchors_coordinates", "__setitem__"]
+OTHER_METHODS = ["merge", "get_anchors_coordinates", "__setitem__", "remap_classes"]
 SIGNATURES = [
     *FUNCTIONS,
     "match_detections",
@@ -95,8 +95,8 @@ def assert_same(ours, theirs):
 
 def test_the_peer_is_the_mirrored_version():
     assert sv.__version__ == "0.34.1"
-    assert gk.config.ORIENTED_BOX_COORDINATES == sv.config.ORIENTED_BOX_COORDINATES
-    assert gk.config.CLASS_NAME_DATA_FIELD == sv.config.CLASS_NAME_DATA_FIELD
+    for name in gk.config.__all__:
+        assert getattr(gk.config, name) == getattr(sv.config, name)
 
 
 def test_every_shared_name_is_compared():
@@ -233,11 +233,53 @@ def test_merge(rng, kinds):
     assert_same(outcome(gk.Detections.merge, [theirs]), expected)
 
 
-@pytest.mark.parametrize("value", [[1, 2], [[1], [2, 3]], np.ones((2, 3)), [1], (1, 2), "ab"])
+@pytest.mark.parametrize(
+    "value", [[1, 2], [[1], [2, 3]], np.ones((2, 3)), [1], (1, 2), "ab", np.array(3)]
+)
 def test_setitem(value):
     pair = both(np.random.default_rng(0), "boxes", 2)
     assert_same(*(outcome(detections.__setitem__, ["key", value]) for detections in pair))
     assert_same(*pair)
+
+
+@given(generate.rngs, geometries, st.sampled_from([list, np.array, lambda n: np.array(n)[:, None]]))
+def test_remap_classes(rng, geometry, form):
+    known = np.array(["car", "van", "tree", "ship", "harbour"])
+    pair = both(rng, geometry, 7)
+    names, classes = rng.choice(known, 7).tolist(), rng.choice(known, rng.integers(4)).tolist()
+    renames = [None, dict(rng.choice(known, (2, 2)).tolist())][rng.integers(2)]
+    if rng.random() < 0.9:
+        for detections in pair:
+            detections.data["class_name"] = form(names)
+    assert_same(*(outcome(d.remap_classes, [classes, renames]) for d in pair))
+    assert_same(*pair)
+
+
+@given(generate.rngs, st.sampled_from(["obb", "both"]), st.sampled_from([0, 1, 2, "by row"]))
+def test_nmm_of_native_oriented_boxes(rng, geometry, native_classes):
+    given_fields = generate.fields(rng, 20, geometry)
+    by_row = native_classes == "by row"
+    native = rng.random(20) < 0.9 if by_row else given_fields["class_id"] < native_classes
+    given_fields["data"] |= {"native_obb": native, "heading": rng.uniform(1, 2, 20)}
+    assert_same(*(outcome(lib.Detections(**given_fields).with_nmm, [0.2]) for lib in (gk, sv)))
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda lib, boxes: lib.denormalize_boxes(boxes / 99, (7680, 4320)),
+        lambda lib, boxes: lib.Detections(boxes, None, np.arange(20.0)).with_nmm(0.1, True),
+        lambda lib, boxes: lib.Detections(boxes, None, np.arange(20.0)).with_nmm(1, True),
+        lambda lib, boxes: lib.Detections(boxes).area,
+        lambda lib, boxes: lib.Detections(boxes)[...],
+        lambda lib, boxes: lib.Detections(boxes)[()],
+        lambda lib, boxes: lib.Detections(boxes, data={"k": np.array(3)})[2:],
+        lambda lib, boxes: list(lib.Detections(boxes, data={"k": np.array(3)})),
+    ],
+)
+def test_unusual_dtypes_columns_and_indices(use):
+    boxes = generate.boxes(np.random.default_rng(0), 20, 70).astype(np.float16)
+    assert_same(use(gk, boxes), use(sv, boxes))
 
 
 @given(generate.rngs, st.floats(-0.1, 1.1), st.booleans())

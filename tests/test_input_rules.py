@@ -6,7 +6,8 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
-from dataclasses import is_dataclass
+from dataclasses import is_dataclass, replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import supervision as sv
 
 import geomkit as gk
 from tests import generate, scenes
+from tests.tensors import tensor_forms
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -110,6 +112,7 @@ TABLE = {
     "pad_boxes": "boxes number number",
     "scale_boxes": "boxes number",
     "denormalize_boxes": "boxes resolution positive",
+    "Detections.from_arrays": "boxes",
     "Detections.from_oriented_boxes": "corners",
     "Detections.with_nms": "fraction - metric",
     "Detections.with_nmm": "fraction - metric",
@@ -153,6 +156,8 @@ def numbers_in(result):
         result = list(result.values())
     if isinstance(result, list | tuple):
         return [number for part in result for number in numbers_in(part)]
+    if hasattr(result, "detach"):  # a tensor that was passed in, and is handed back
+        result = result.tolist()
     return [] if result is None else np.ravel(result).tolist()
 
 
@@ -192,6 +197,37 @@ def test_any_container_and_dtype(name, argument, kind):
     assert numbers_in(call(name, **{argument: value.astype("f2")})) == pytest.approx(expected, 1e-3)
 
 
+@each(*ARRAYS, "polygons")
+def test_tensors(name, argument, kind):
+    expected = pytest.approx(numbers_in(call(name)), rel=1e-6)
+    for tensor in tensor_forms(np.array(VALID[kind])):
+        for form in (tensor, list(tensor)):
+            assert numbers_in(call(name, **{argument: form})) == expected
+
+
+@each("boxes", "corners", "masks", "polygons")
+def test_tensors_without_values(name, argument, kind):
+    refused(name, argument, tensor_forms(np.array(VALID[kind]))[0].to("meta"), "cannot be read")
+
+
+@each(*ARRAYS, "polygons", "resolution", "fractions", "fraction")
+def test_masked_arrays(name, argument, kind):
+    value = np.ma.array(VALID[kind], mask=False, copy=True)
+    whole = list(value) if kind == "polygons" else value
+    assert numbers_in(call(name, **{argument: whole})) == numbers_in(call(name))
+    value[(-1,) * value.ndim] = np.ma.masked
+    forms = [value] * (kind != "polygons") + ([list(value)] if value.ndim else [])
+    for form in forms + ([[list(row) for row in value]] if value.ndim > 1 else []):
+        refused(name, argument, form, "masked.*filled")
+
+
+@each(*ARRAYS, "polygons")
+def test_integers_past_float64(name, argument, kind):
+    value = np.array(VALID[kind]).astype(object)
+    value[1] = 10**400
+    refused(name, argument, value.tolist(), r"(row 1|\[1\]).*too large")
+
+
 @pytest.mark.parametrize("name", TABLE)
 def test_inputs_are_unchanged(name):
     arguments = {
@@ -207,6 +243,9 @@ def test_corner_forms(name, argument, kind):
     expected = numbers_in(call(name))
     assert numbers_in(call(name, **{argument: CORNERS.reshape(-1, 8)})) == expected
     refused(name, argument, VALID["angled"], "cxcywhr_to_xyxyxyxy")
+    rings = CORNERS[:, [0, 1, 2, 3, 0]]
+    for closed in (rings, rings.reshape(-1, 10), rings[0]):
+        refused(name, argument, closed, "drop the fifth point")
     if name not in ("move_oriented_boxes", "Detections.from_oriented_boxes"):  # they keep the order
         for order in ([2, 3, 0, 1], [3, 2, 1, 0], [0, 1, 3, 2], [0, 2, 1, 3]):
             assert numbers_in(call(name, **{argument: CORNERS[:, order]})) == pytest.approx(
@@ -273,7 +312,106 @@ def test_bad_arrays(name, argument, kind):
 def test_bad_lists_of_polygons(name, argument, kind):
     for bad in ([[0, 0], [np.nan, 1]], np.ones((3, 3)), "text", None):
         refused(name, argument, [CORNERS[0], bad], r"\[1\]")
-    refused(name, argument, 5)
+    for bad in (5, np.array(5)):
+        refused(name, argument, bad, "Pass a list")
+
+
+@pytest.mark.parametrize("name", [n for n in TABLE if re.match("(mask|oriented_box)_.*non_max", n)])
+def test_box_columns_that_are_not_read_may_hold_nan(name):
+    rows = VALID["predictions"].astype(float)
+    rows[:, :4] = np.nan
+    assert numbers_in(call(name, predictions=rows)) == numbers_in(call(name))
+
+
+NOT_YET = [
+    "merge_multi_segment",
+    "mask_to_rle",
+    "box_soft_non_max_suppression",
+    "approximate_polygon",
+    "filter_polygons_by_area",
+    "get_polygon_center",
+    "polygon_area",
+]
+FLAGS = [
+    (name, argument)
+    for name in TABLE
+    for argument, parameter in inspect.signature(function(name)).parameters.items()
+    if isinstance(parameter.default, bool) and name not in NOT_YET
+]
+
+
+@pytest.mark.parametrize(("name", "argument"), FLAGS)
+def test_flags(name, argument):
+    for value in (0, 1, None, np.True_, np.array(False), 2.0):
+        expected = numbers_in(call(name, **{argument: bool(value)}))
+        assert numbers_in(call(name, **{argument: value})) == expected
+    for bad in ("IOS", "", b"no", np.array("no"), gk.OverlapMetric.IOS, np.ones(2)):
+        with pytest.raises(TypeError, match=f"`{argument}`"):
+            call(name, **{argument: bad})
+
+
+def with_specks(value, dtype, speck):
+    """Shrink the first rows until their products underflow. The last keeps the array in range."""
+    if isinstance(value, gk.Detections):
+        corners = with_specks(CORNERS, dtype, speck)
+        scores = with_specks(FIELDS["confidence"], dtype, speck)
+        return gk.Detections.from_oriented_boxes(corners, confidence=scores, class_id=[0, 0, 1])
+    if isinstance(value, list):
+        return [with_specks(part, dtype, speck) for part in value]
+    with np.errstate(under="ignore"):
+        return np.concatenate([(value[:-1] + 1) * speck, value[-1:]]).astype(dtype)
+
+
+def despite_raising(job):
+    expected = numbers_in(job())
+    with np.errstate(all="raise"):
+        result = job()
+    np.testing.assert_equal(numbers_in(result), expected)
+
+
+SPECKS = [("f8", 1), ("f8", 1e-155), ("f8", 1e-200), ("f8", 5e-324), ("f4", 1e-44), ("f2", 1e-7)]
+SHRINKABLE = ("box", "boxes", "corners", "angled", "predictions", "polygon", "polygons")
+
+
+@pytest.mark.parametrize(
+    "name", [n for n in TABLE if not n.startswith("Detections.") and n not in NOT_YET]
+)
+def test_numpy_may_be_set_to_raise(name):
+    for dtype, speck in SPECKS:
+        changed = {
+            argument: with_specks(VALID[kind], dtype, speck)
+            for argument, kind in kinds(name).items()
+            if kind in (*SHRINKABLE, "detections")
+        }
+        despite_raising(partial(call, name, **changed))
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "area",
+        "box_area",
+        "box_aspect_ratio",
+        "get_anchors_coordinates",
+        "with_nms",
+        "with_nmm",
+        "with_soft_nms",
+        "translate",
+        "complement",
+    ],
+)
+def test_numpy_may_be_set_to_raise_for_detections(use):
+    def job(found):
+        member = getattr(found, use)
+        if use == "get_anchors_coordinates":
+            return [member("center"), member("top_left")]
+        arguments = [(13, 14)] if use in ("translate", "complement") else [0.3]
+        return member(*arguments) if callable(member) else member
+
+    for dtype, speck in SPECKS:
+        oriented = with_specks(DETECTIONS, dtype, speck)
+        despite_raising(partial(job, oriented))
+        despite_raising(partial(job, replace(oriented, data={})))
 
 
 @pytest.mark.parametrize(

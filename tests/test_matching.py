@@ -63,3 +63,32 @@ def test_text_classes_do_not_mix_with_numbers():
     assert len(gk.match_detections(b, b)[0]) == 1
     with pytest.raises(TypeError, match="class_id"):
         gk.match_detections(a, b)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (np.array([2**60 + 1, 2**60], "u8"), np.array([2**60, 2**60 + 1], "i8")),
+        (np.array([2**64 - 1, 5], "u8"), np.array([5, -1], "i1")),
+        (np.array([2**60 + 1, 2**60], "i8"), np.array([2**60, 0.5], "f8")),
+        (np.array([2**70 + 1, 2**70], "O"), np.array([2**70, 2**70 + 1], "O")),
+        (np.array([2**60 + 1, 2**60], "O"), np.array([2**60, 7], "u8")),
+    ],
+)
+def test_classes_of_different_dtypes_are_compared_exactly(first, second):
+    a, b = (gk.Detections(np.tile([0, 0, 1, 1], (2, 1)), class_id=ids) for ids in (first, second))
+    same = [[i, j] for i in (0, 1) for j in (0, 1) if first.tolist()[i] == second.tolist()[j]]
+    assert gk.match_detections(a, b)[0].tolist() == same
+
+
+@pytest.mark.skipif(np.__version__ < "2", reason="StringDType came with NumPy 2")
+@pytest.mark.parametrize("dtype", ["T", "U", "O"])
+def test_string_dtype_classes_are_text(dtype):
+    def found(ids):
+        return gk.Detections(np.tile([0, 0, 1, 1], (2, 1)), None, np.ones(2), ids)
+
+    a, b = found(np.array(["car", "van"], "T")), found(np.array(["van", "car"], dtype))
+    assert gk.match_detections(a, b)[0].tolist() == [[0, 1], [1, 0]]
+    assert gk.Detections.merge([a, b]).with_nms().class_id.tolist() == ["car", "van"]
+    with pytest.raises(TypeError, match="mix numbers and text"):
+        gk.match_detections(a, found(np.arange(2)))

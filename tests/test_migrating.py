@@ -181,6 +181,58 @@ def test_results_that_overflow():
         gk.xywh_to_xyxy(box)
 
 
+def test_text_for_a_flag():
+    fields = {"xyxy": nested(3)[:, :4], "confidence": nested(3)[:, 4]}
+    assert len(sv.Detections(**fields).with_nms(0.5, "IOS")) == 2
+    with pytest.raises(TypeError, match="`class_agnostic`"):
+        gk.Detections(**fields).with_nms(0.5, "IOS")
+
+
+def test_masked_arrays():
+    polygon = np.ma.masked_greater([*SQUARE, [9, 9]], 2)
+    assert sv.polygon_to_xyxy(polygon).tolist() == [0, 0, 9, 9]
+    with pytest.raises(ValueError, match="row 4 is masked"):
+        gk.polygon_to_xyxy(polygon)
+
+
+def test_merging_unlike_values():
+    parts = [sv.Detections(np.ones((1, 4)), data={"k": np.array([value])}) for value in (0, "a")]
+    assert [lib.Detections.merge(parts)["k"][0] for lib in (sv, gk)] == ["0", 0]
+
+
+def test_nan_in_comparisons():
+    def compare(library):
+        a, b = (library.Detections(np.ones((1, 4)), metadata={"k": float("nan")}) for _ in "ab")
+        unknown = library.Detections(np.ones((1, 4)), confidence=np.array([np.nan]))
+        return a == b, unknown == unknown, unknown == unknown[:]
+
+    assert (compare(sv), compare(gk)) == ((False, False, False), (True, True, False))
+
+
+def slanted_pair(library, dtype, **data):
+    quads = gk.cxcywhr_to_xyxyxyxy([[5e3, 5e3, 90, 40, 0.5], [5e3, 5e3, 90, 40, 0.7]]).astype(dtype)
+    xyxy, scores = gk.xyxyxyxy_to_xyxy(quads), np.array([0.9, 0.8])
+    return library.Detections(xyxy, None, scores, np.zeros(2, int), data={"xyxyxyxy": quads} | data)
+
+
+def test_merged_float16_corners():
+    wide = slanted_pair(gk, "f2")
+    wide["xyxyxyxy"] = wide["xyxyxyxy"].astype(float)
+    theirs, ours = (
+        np.abs(slanted_pair(lib, "f2").with_nmm()["xyxyxyxy"] - wide.with_nmm()["xyxyxyxy"]).max()
+        for lib in (sv, gk)
+    )
+    assert ours < 1e-3 and theirs > 0.5
+
+
+def test_incomplete_native_boxes():
+    native = {"native_obb": np.ones(2, bool)}
+    for data, score in [(native, 0.85), (native | {"heading": [True, False]}, 0.9)]:
+        with pytest.raises(ValueError, match="heading"):
+            slanted_pair(sv, "f8", **data).with_nmm()
+        assert slanted_pair(gk, "f8", **data).with_nmm().confidence == pytest.approx(score, 0.01)
+
+
 def test_rotation_in_matching():
     bars = [[0, 1, 1, 0, 10, 9, 9, 10], [9, 0, 10, 1, 1, 10, 0, 9]]
     a, b = (sv.Detections(**vars(gk.Detections.from_oriented_boxes([bar]))) for bar in bars)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -65,10 +65,67 @@ def count_within_runs(values: Array) -> Ints:
     return np.arange(len(values)) - starts.repeat(run_lengths(starts, len(values)))
 
 
+def take_rows(values: Array, rows: Ints) -> Array:
+    """Return a copy of `values[rows]`, in a time that does not grow with `len(values)`."""
+    flags = values.flags
+    if flags.c_contiguous and flags.aligned:  # `take` is quicker, but copies other arrays whole
+        return values.take(rows, axis=0)
+    return np.asanyarray(values[rows], order="C")
+
+
+def integer_dtype(low: int, high: int) -> type:
+    """Return int64 or uint64, whichever first holds this range, or else `object`."""
+    if low >= -(2**63) and high < 2**63:
+        return np.int64
+    return np.uint64 if low >= 0 and high < 2**64 else object
+
+
+def join_exactly(parts: Sequence[Array]) -> Array:
+    """Concatenate without changing a value; as objects, if no other dtype holds them all.
+
+    Examples:
+        >>> join_exactly([np.array([2**60 + 1], np.uint64), np.array([-1])]).tolist()
+        [1152921504606846977, -1]
+        >>> join_exactly([np.array([0]), np.array(["a"])]).tolist()
+        [0, 'a']
+    """
+    kinds = {part.dtype.kind for part in parts}
+    if len(kinds) == 1 or kinds == {"U", "T"}:
+        return np.concatenate(parts)
+    if kinds <= set("biufc"):
+        joined = np.concatenate(parts)
+        integers = [part for part in parts if part.dtype.kind in "iu"]
+        if joined.dtype.kind in "iu":
+            return joined
+        low = min((int(part.min(initial=0)) for part in integers), default=0)
+        high = max((int(part.max(initial=0)) for part in integers), default=0)
+        if kinds <= set("biu"):
+            return np.concatenate([part.astype(integer_dtype(low, high)) for part in parts])
+        if max(-low, high) <= 2**53:
+            return joined
+    return np.concatenate([part.astype(object) for part in parts])
+
+
 def label_keys(*labels: Array) -> list[Ints]:
     """Number the labels of several arrays alike, in rising order and from 0 to below 2**31."""
-    joined = np.concatenate([part for part in labels if len(part)] or labels)
+    joined = join_exactly([part for part in labels if len(part)] or labels[:1])
     if joined.dtype.kind in "iu" and len(joined) and joined.min() >= 0 and joined.max() < 2**31:
         return [part.astype(np.int64, copy=False) for part in labels]
     keys = np.unique(joined, return_inverse=True)[1]
     return np.split(keys, np.cumsum([len(part) for part in labels[:-1]], dtype=np.int64))
+
+
+def at_least_float32(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Return float32 in place of float16, which cannot hold every whole pixel past 2,048."""
+    return np.dtype(np.float32) if dtype.char == "e" else dtype
+
+
+def columns(boxes: Array) -> tuple[Array, Array, Array, Array]:
+    """Return views of the four columns, in half the time of unpacking `boxes.T`."""
+    return boxes[:, 0], boxes[:, 1], boxes[:, 2], boxes[:, 3]
+
+
+def corner_envelopes(corners: Array) -> Array:
+    """Return the `(N, 4)` xyxy rows around `(N, 4, 2)` corners, in their dtype."""
+    by_axis = np.ascontiguousarray(corners.T)
+    return np.concatenate([by_axis.min(axis=1), by_axis.max(axis=1)]).T.copy()

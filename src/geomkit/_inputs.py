@@ -34,6 +34,14 @@ boxes = _unless_plain(_checks.boxes, (4,))
 corners = _unless_plain(_checks.corners, (4, 2))
 
 
+def offset(value: object) -> Array:
+    """Check `offset`."""
+    shift = _checks.array(value, "offset")
+    if _core.try_coordinates(shift, ()) and len(shift) == 2:
+        return shift
+    return _checks.pair(value, "offset", "(dx, dy)")
+
+
 def divisor(overlap_metric: object) -> Divisor:
     """Check `overlap_metric`."""
     if overlap_metric is _IOU:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks
+from geomkit import _checks, _inputs
 from geomkit._arrays import Floats
 
 __all__ = ["cxcywhr_to_xyxyxyxy", "xyxyxyxy_to_cxcywhr"]
@@ -40,12 +40,14 @@ def cxcywhr_to_xyxyxyxy(
         >>> cxcywhr_to_xyxyxyxy([[5, 5, 6, 2, 90]], degrees=True).round(9).tolist()
         [[[6.0, 2.0], [6.0, 8.0], [4.0, 8.0], [4.0, 2.0]]]
     """
+    degrees, clockwise = _checks.flag(degrees, "degrees"), _checks.flag(clockwise, "clockwise")
     cx, cy, width, height, angle = _checks.angled_boxes(boxes, "boxes").astype(np.float64).T
-    if degrees:
-        angle = np.radians(np.fmod(angle, 360))
-    cos, sin = np.cos(angle) / 2, np.sin(angle if clockwise else -angle) / 2
     corners = np.empty((len(cx), 4, 2))
-    halves = [(cx, width * cos, -height * sin), (cy, width * sin, height * cos)]
+    with np.errstate(under="ignore"):
+        if degrees:
+            angle = np.radians(np.fmod(angle, 360))
+        cos, sin = np.cos(angle) / 2, np.sin(angle if clockwise else -angle) / 2
+        halves = [(cx, width * cos, -height * sin), (cy, width * sin, height * cos)]
     for axis, (centre, along, across) in enumerate(halves):
         falling, rising = along + across, along - across
         corners[:, 0, axis], corners[:, 1, axis] = centre - falling, centre + rising
@@ -76,15 +78,17 @@ def xyxyxyxy_to_cxcywhr(
         >>> xyxyxyxy_to_cxcywhr([[0, 0, 8, 6, 5, 10, -3, 4]], degrees=True).round(2).tolist()
         [[2.5, 5.0, 10.0, 5.0, 36.87]]
     """
-    points = _checks.corners(corners, "corners")
+    degrees, clockwise = _checks.flag(degrees, "degrees"), _checks.flag(clockwise, "clockwise")
+    points = _inputs.corners(corners, "corners")
     boxes = np.empty((len(points), 5))
-    for start in range(0, len(points), _BOXES_PER_CHUNK):
-        part = slice(start, start + _BOXES_PER_CHUNK)
-        boxes[part] = _smallest_rectangles(np.array(points[part].T, np.float64, order="C")).T
+    with np.errstate(under="ignore"):
+        for start in range(0, len(points), _BOXES_PER_CHUNK):
+            part = slice(start, start + _BOXES_PER_CHUNK)
+            boxes[part] = _smallest_rectangles(np.array(points[part].T, np.float64, order="C")).T
 
-    angle = boxes[:, 4] if clockwise else -boxes[:, 4]
-    angle, quarter = (np.degrees(angle), 90.0) if degrees else (angle, np.pi / 2)
-    turns = np.floor(angle / quarter + (0.5 + _TIE))
+        angle = boxes[:, 4] if clockwise else -boxes[:, 4]
+        angle, quarter = (np.degrees(angle), 90.0) if degrees else (angle, np.pi / 2)
+        turns = np.floor(angle / quarter + (0.5 + _TIE))
     boxes[:, 4] = np.clip(angle - turns * quarter, -quarter / 2, np.nextafter(quarter / 2, 0))
     swapped = turns % 2 == 1
     boxes[swapped, 2:4] = boxes[swapped, 3:1:-1]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks
-from geomkit._arrays import Array, Floats
+from geomkit import _checks, _inputs
+from geomkit._arrays import Array, Floats, at_least_float32, columns, corner_envelopes
 
 __all__ = [
     "clip_boxes",
@@ -48,9 +48,9 @@ def xywh_to_xyxy(xywh: ArrayLike) -> Array:
         >>> xywh_to_xyxy([[10, 20, 4, 2]]).tolist()
         [[10, 20, 14, 22]]
     """
-    given = _checks.boxes(xywh, "xywh")
+    given = _inputs.boxes(xywh, "xywh")
     boxes = _wide_copy(given, "xywh")
-    x, y, width, height = boxes.T
+    x, y, width, height = columns(boxes)
     width += x
     height += y
     return _checks.narrowed(boxes, given.dtype, "xywh")
@@ -68,9 +68,9 @@ def xyxy_to_xywh(xyxy: ArrayLike) -> Array:
         >>> xyxy_to_xywh([[10, 20, 14, 22]]).tolist()
         [[10, 20, 4, 2]]
     """
-    given = _checks.boxes(xyxy, "xyxy")
+    given = _inputs.boxes(xyxy, "xyxy")
     boxes = _wide_copy(given, "xyxy")
-    x1, y1, x2, y2 = boxes.T
+    x1, y1, x2, y2 = columns(boxes)
     x2 -= x1
     y2 -= y1
     return _checks.narrowed(boxes, given.dtype, "xyxy")
@@ -88,13 +88,14 @@ def xcycwh_to_xyxy(xcycwh: ArrayLike) -> Array:
         >>> xcycwh_to_xyxy([[10, 20, 4, 3]]).tolist()
         [[8.0, 18.5, 12.0, 21.5]]
     """
-    given = _checks.boxes(xcycwh, "xcycwh")
+    given = _inputs.boxes(xcycwh, "xcycwh")
     boxes = given.astype(np.float64)
-    for axis in (0, 1):
-        centre, size = boxes[:, axis], boxes[:, axis + 2]
-        half = size * 0.5
-        np.add(centre, half, out=size)
-        centre -= half
+    x, y, width, height = columns(boxes)
+    with np.errstate(under="ignore"):
+        for centre, size in ((x, width), (y, height)):
+            half = size * 0.5
+            np.add(centre, half, out=size)
+            centre -= half
     return _checks.narrowed(boxes, given.dtype, "xcycwh")
 
 
@@ -110,12 +111,14 @@ def xyxy_to_xcycarh(xyxy: ArrayLike) -> Floats:
         >>> xyxy_to_xcycarh([[0, 0, 6, 2]]).tolist()
         [[3.0, 1.0, 3.0, 2.0]]
     """
-    x1, y1, x2, y2 = _checks.boxes(xyxy, "xyxy").astype(np.float64, copy=False).T
+    x1, y1, x2, y2 = columns(_inputs.boxes(xyxy, "xyxy").astype(np.float64, copy=False))
     result = np.zeros((len(x1), 4))
-    height = np.subtract(y2, y1, out=result[:, 3])
-    np.multiply(x1 + x2, 0.5, out=result[:, 0])
-    np.multiply(y1 + y2, 0.5, out=result[:, 1])
-    np.divide(x2 - x1, height, out=result[:, 2], where=np.abs(height) > _checks.NO_LENGTH)
+    x, y, ratio, height = columns(result)
+    np.subtract(y2, y1, out=height)
+    with np.errstate(under="ignore"):
+        np.multiply(x1 + x2, 0.5, out=x)
+        np.multiply(y1 + y2, 0.5, out=y)
+        np.divide(x2 - x1, height, out=ratio, where=np.abs(height) > _checks.NO_LENGTH)
     return result
 
 
@@ -134,7 +137,7 @@ def xyxy_to_polygons(box: ArrayLike) -> Array:
         >>> xyxy_to_polygons([[0, 0, 4, 2]]).tolist()
         [[[0, 0], [4, 0], [4, 2], [0, 2]]]
     """
-    return _checks.boxes(box, "box").take(_CORNER_COLUMNS, axis=1)
+    return _inputs.boxes(box, "box").take(_CORNER_COLUMNS, axis=1)
 
 
 def xyxyxyxy_to_xyxy(xyxyxyxy: ArrayLike) -> Array:
@@ -147,8 +150,7 @@ def xyxyxyxy_to_xyxy(xyxyxyxy: ArrayLike) -> Array:
         >>> xyxyxyxy_to_xyxy([[[1, 0], [2, 1], [1, 3], [0, 1]]]).tolist()
         [[0, 0, 2, 3]]
     """
-    columns = np.ascontiguousarray(_checks.corners(xyxyxyxy, "xyxyxyxy").T)
-    return np.concatenate([columns.min(axis=1), columns.max(axis=1)]).T.copy()
+    return corner_envelopes(_inputs.corners(xyxyxyxy, "xyxyxyxy"))
 
 
 def clip_boxes(xyxy: ArrayLike, resolution_wh: tuple[float, float]) -> Array:
@@ -161,13 +163,14 @@ def clip_boxes(xyxy: ArrayLike, resolution_wh: tuple[float, float]) -> Array:
         >>> clip_boxes([[-5, 2, 50, 8]], (20, 10)).tolist()
         [[0, 2, 20, 8]]
     """
-    boxes = np.maximum(_checks.boxes(xyxy, "xyxy"), 0)
+    boxes = np.maximum(_inputs.boxes(xyxy, "xyxy"), 0)
     is_float = boxes.dtype.kind == "f"
     largest = float(np.finfo(boxes.dtype).max) if is_float else np.iinfo(boxes.dtype).max
-    for axis, size in enumerate(_checks.resolution(resolution_wh)):
-        limit = boxes.dtype.type(min(size, largest))
-        for column in (boxes[:, axis], boxes[:, axis + 2]):
-            np.minimum(column, limit, out=column)
+    x1, y1, x2, y2 = columns(boxes)
+    for sides, size in zip(((x1, x2), (y1, y2)), _checks.resolution(resolution_wh), strict=True):
+        limit = np.array(min(size, largest), boxes.dtype)
+        for side in sides:
+            np.minimum(side, limit, out=side)
     return boxes
 
 
@@ -183,7 +186,7 @@ def pad_boxes(xyxy: ArrayLike, px: float, py: float | None = None) -> Array:
         >>> pad_boxes([[10, 10, 20, 20]], 2, 1).tolist()
         [[8, 9, 22, 21]]
     """
-    given = _checks.boxes(xyxy, "xyxy")
+    given = _inputs.boxes(xyxy, "xyxy")
     boxes = _wide_copy(given, "xyxy")
     limit = _checks.MAX_COORDINATE if boxes.dtype.kind == "f" else 2.0**61
     across = _checks.number(px, "px", -limit, limit)
@@ -204,14 +207,15 @@ def scale_boxes(xyxy: ArrayLike, factor: float) -> Array:
         >>> scale_boxes([[10, 10, 20, 14]], 2).tolist()
         [[5.0, 8.0, 25.0, 16.0]]
     """
-    given = _checks.boxes(xyxy, "xyxy")
+    given = _inputs.boxes(xyxy, "xyxy")
     boxes = given.astype(np.float64)
     half_factor = _checks.length(factor, "factor") / 2
-    for axis in (0, 1):
-        low, high = boxes[:, axis], boxes[:, axis + 2]
-        centre, half = (low + high) * 0.5, (high - low) * half_factor
-        np.subtract(centre, half, out=low)
-        np.add(centre, half, out=high)
+    x1, y1, x2, y2 = columns(boxes)
+    with np.errstate(under="ignore"):
+        for low, high in ((x1, x2), (y1, y2)):
+            centre, half = (low + high) * 0.5, (high - low) * half_factor
+            np.subtract(centre, half, out=low)
+            np.add(centre, half, out=high)
     return _checks.narrowed(boxes, given.dtype, "xyxy")
 
 
@@ -220,7 +224,7 @@ def denormalize_boxes(
 ) -> Array:
     """Convert `(N, 4)` xyxy rows that run from 0 to `normalization_factor` into pixels.
 
-    Floats keep their dtype; integers give float64.
+    Floats keep their dtype, but float16 gives float32; integers give float64.
 
     Raises:
         ValueError: For another shape, a value that is not finite, or a factor not above 0.
@@ -229,14 +233,16 @@ def denormalize_boxes(
         >>> denormalize_boxes([[0, 0.5, 0.25, 1]], (640, 480)).tolist()
         [[0.0, 240.0, 160.0, 480.0]]
     """
-    given = _checks.boxes(xyxy, "xyxy")
+    given = _inputs.boxes(xyxy, "xyxy")
     boxes = given.astype(np.float64, order="C")
     factor = _checks.number(normalization_factor, "normalization_factor", 1e-60, 1e60)
     width, height = _checks.resolution(resolution_wh)
     flat = boxes.ravel()
-    flat[0::2] *= width / factor
-    flat[1::2] *= height / factor
-    return _checks.narrowed(boxes, given.dtype, "xyxy")
+    x, y = flat[0::2], flat[1::2]
+    with np.errstate(under="ignore"):
+        x *= width / factor
+        y *= height / factor
+    return _checks.narrowed(boxes, at_least_float32(given.dtype), "xyxy")
 
 
 def move_boxes(xyxy: ArrayLike, offset: ArrayLike) -> Array:
@@ -252,7 +258,7 @@ def move_boxes(xyxy: ArrayLike, offset: ArrayLike) -> Array:
         >>> move_boxes([[0, 0, 4, 2]], (10, 20)).tolist()
         [[10, 20, 14, 22]]
     """
-    return _move(_checks.boxes(xyxy, "xyxy"), "xyxy", offset)
+    return _move(_inputs.boxes(xyxy, "xyxy"), "xyxy", offset)
 
 
 def move_oriented_boxes(xyxyxyxy: ArrayLike, offset: ArrayLike) -> Array:
@@ -265,20 +271,20 @@ def move_oriented_boxes(xyxyxyxy: ArrayLike, offset: ArrayLike) -> Array:
         >>> move_oriented_boxes([[1, 0, 2, 1, 1, 2, 0, 1]], (10, 20)).tolist()
         [[11, 20, 12, 21, 11, 22, 10, 21]]
     """
-    given = _checks.numbers(xyxyxyxy, "xyxyxyxy")
-    moved = _move(_checks.corners(given, "xyxyxyxy"), "xyxyxyxy", offset)
+    given = _checks.array(xyxyxyxy, "xyxyxyxy")
+    moved = _move(_inputs.corners(given, "xyxyxyxy"), "xyxyxyxy", offset)
     return moved.reshape(-1, 8) if given.ndim == 2 else moved
 
 
 def _move(points: Array, name: str, offset: ArrayLike) -> Array:
-    shift = _checks.pair(offset, "offset", "(dx, dy)")
+    shift = _inputs.offset(offset)
     if points.dtype.kind != "f" and shift.dtype.kind != "f":
         moved, shift = _wide_copy(points, name), _wide_copy(shift, "offset")
-        dtype = moved.dtype
-    else:
-        moved = points.astype(np.float64, order="C")
-        dtype = np.promote_types(points.dtype, shift.dtype)
-    flat = moved.ravel()
-    flat[0::2] += shift[0]
-    flat[1::2] += shift[1]
-    return _checks.narrowed(moved, dtype, name)
+        flat = moved.ravel()
+        flat[0::2] += shift[0]
+        flat[1::2] += shift[1]
+        return moved
+    moved = points.astype(np.float64, order="C")
+    as_complex = moved.view(np.complex128)  # one pass over both axes
+    as_complex += complex(*shift.tolist())
+    return _checks.narrowed(moved, np.promote_types(points.dtype, shift.dtype), name)

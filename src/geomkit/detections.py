@@ -2,31 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import repeat
+from types import EllipsisType
 from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from geomkit import _checks, _core, _inputs
-from geomkit._arrays import Array, Floats
-from geomkit._detections import derived, fields, inputs
+from geomkit._arrays import Array, Floats, columns, corner_envelopes
+from geomkit._detections import building, derived, fields, inputs
+from geomkit._detections.equality import equal
 from geomkit._detections.fields import Column, DetectionsLike
 from geomkit._detections.geometry import BOXES, finest
-from geomkit.boxes import xyxyxyxy_to_xyxy
 from geomkit.config import ORIENTED_BOX_COORDINATES
 from geomkit.options import OverlapMetric, OverlapOn, Position, parse_option
 
 __all__ = ["Detections"]
 
-Index = int | np.integer[Any] | slice | list[int] | list[bool] | Array
+Index = int | np.integer[Any] | slice | list[int] | list[bool] | Array | EllipsisType
 
 
 @dataclass(eq=False)
 class Detections:
     """N detected objects, one array for each field. Arrays are stored without copy or cast.
+
+    `from_arrays` takes lists and tensors too. Objects compare by value. Each equals itself, but
+    otherwise NaN equals NaN only in `metadata`.
 
     Attributes:
         xyxy: `(N, 4)` rows of `(x1, y1, x2, y2)`, usually in pixels.
@@ -34,12 +39,12 @@ class Detections:
         confidence: `(N,)` scores, or None.
         class_id: `(N,)` classes, or None.
         tracker_id: `(N,)` identities, or None.
-        data: More columns, each a list or an array of N entries. `data["xyxyxyxy"]` holds the
-            `(N, 4, 2)` corners of oriented boxes.
-        metadata: Facts about all rows at once.
+        data: More columns, each a list or an array of N entries, or a 0-d array that holds for
+            every row. `data["xyxyxyxy"]` holds the `(N, 4, 2)` corners of oriented boxes.
+        metadata: Facts about all rows at once. None gives an empty dict.
 
     Raises:
-        ValueError: If a field has another type or shape, or `xyxy` is not finite.
+        ValueError: If a field has another type or shape or masked entries, or `xyxy` is not finite.
 
     Examples:
         >>> found = Detections(np.array([[0, 0, 4, 2], [1, 1, 2, 2]]), class_id=np.array([7, 3]))
@@ -56,6 +61,8 @@ class Detections:
     metadata: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        if self.metadata is None:
+            self.metadata = {}
         fields.validate(self)
 
     @classmethod
@@ -73,6 +80,43 @@ class Detections:
         )
 
     @classmethod
+    def from_arrays(
+        cls,
+        xyxy: ArrayLike,
+        *,
+        mask: ArrayLike | None = None,
+        confidence: ArrayLike | None = None,
+        class_id: ArrayLike | None = None,
+        tracker_id: ArrayLike | None = None,
+        data: Mapping[str, Any] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Detections:
+        """Return detections from what a model returns: lists, arrays or torch tensors.
+
+        Tensors may need gradients or sit on any device. bfloat16 becomes float32, masks become
+        bool, and float classes and identities become int64. What needs no conversion is not
+        copied. The arguments are the fields of the same name, with the same shapes.
+
+        Raises:
+            ValueError: For another shape, a box that is not finite, masked entries, or fractions
+                in `mask`, `class_id` or `tracker_id`.
+            TypeError: For boxes, masks or scores that are not numbers.
+
+        Examples:
+            >>> Detections.from_arrays([[0, 0, 4, 2]], confidence=[0.9], class_id=[3.0]).class_id
+            array([3])
+        """
+        return cls(
+            _inputs.boxes(xyxy, "xyxy"),
+            None if mask is None else _checks.masks(mask, "mask"),
+            None if confidence is None else _checks.numbers(confidence, "confidence", "biuf"),
+            building.ids(class_id, "class_id"),
+            building.ids(tracker_id, "tracker_id"),
+            building.columns(data),
+            {} if metadata is None else dict(fields.check_dict(metadata, "metadata")),
+        )
+
+    @classmethod
     def from_oriented_boxes(
         cls,
         corners: ArrayLike,
@@ -87,7 +131,7 @@ class Detections:
         """Return detections with `corners` in `data["xyxyxyxy"]` and their envelopes in `xyxy`.
 
         `corners` is `(N, 4, 2)` or `(N, 8)`, and is stored as `(N, 4, 2)`. The other arguments
-        are the fields of the same name, and may be lists.
+        are the fields of the same name, and may be lists or tensors.
 
         Raises:
             ValueError: For other shapes, a corner that is not finite, or corners in `data` too.
@@ -96,14 +140,16 @@ class Detections:
             >>> Detections.from_oriented_boxes([[1, 0, 2, 1, 1, 2, 0, 1]], class_id=[3]).xyxy
             array([[0, 0, 2, 2]])
         """
-        points = _checks.corners(corners, "corners")
-        if data and ORIENTED_BOX_COORDINATES in data:
+        points, others = _inputs.corners(corners, "corners"), building.columns(data or None)
+        if ORIENTED_BOX_COORDINATES in others:
             raise ValueError("`data` holds 'xyxyxyxy' already. Pass the corners only as `corners`.")
-        given = zip(fields.ARRAY_FIELDS[1:], (mask, confidence, class_id, tracker_id), strict=True)
         return cls(
-            xyxyxyxy_to_xyxy(points),
-            **{name: _checks.array(value, name) for name, value in given if value is not None},
-            data={**(data or {}), ORIENTED_BOX_COORDINATES: points},
+            corner_envelopes(points),
+            None if mask is None else _checks.array(mask, "mask"),
+            None if confidence is None else _checks.array(confidence, "confidence"),
+            None if class_id is None else _checks.labels(class_id, "class_id"),
+            None if tracker_id is None else _checks.labels(tracker_id, "tracker_id"),
+            data={**others, ORIENTED_BOX_COORDINATES: points},
             metadata=dict(metadata or {}),
         )
 
@@ -111,9 +157,11 @@ class Detections:
     def merge(cls, detections_list: Iterable[DetectionsLike]) -> Detections:
         """Return the rows of several objects in one. Objects with no rows are skipped.
 
+        No value changes: a column of `data` that no other dtype can hold has dtype `object`.
+
         Raises:
             ValueError: If they differ in which fields are None, or in data keys, mask size or
-                metadata.
+                metadata; or if no dtype holds a field exactly, as for classes `0` and `"a"`.
 
         Examples:
             >>> one = Detections(np.array([[0, 0, 4, 2]]))
@@ -131,17 +179,16 @@ class Detections:
 
     def __iter__(self) -> Iterator[tuple[Any, Any, Any, Any, Any, dict[str, Any]]]:
         """Yield `(xyxy, mask, confidence, class_id, tracker_id, data)` for each row."""
-        columns = [getattr(self, name) for name in fields.ARRAY_FIELDS]
-        for row in range(len(self)):
-            xyxy, mask, score, label, track = (None if c is None else c[row] for c in columns)
-            data = {k: [c[row]] if isinstance(c, list) else c[row] for k, c in self.data.items()}
-            yield xyxy, mask, score, label, track, data
+        arrays = self.xyxy, self.mask, self.confidence, self.class_id, self.tracker_id
+        per_row = [repeat(None, len(self.xyxy)) if column is None else column for column in arrays]
+        return zip(*per_row, fields.data_rows(self), strict=True)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Detections):
-            return False
-        names = (*fields.ARRAY_FIELDS, "data", "metadata")
-        return all(fields.equal(getattr(self, name), getattr(other, name)) for name in names)
+            return NotImplemented
+        names = (*fields.ARRAY_FIELDS, "data")
+        same_rows = all(equal(getattr(self, name), getattr(other, name)) for name in names)
+        return same_rows and equal(self.metadata, other.metadata, equal_nan=True)
 
     @overload
     def __getitem__(self, index: str) -> Column | None: ...
@@ -151,10 +198,10 @@ class Detections:
         return self.get_data(index) if isinstance(index, str) else self.select(index)
 
     def __setitem__(self, key: str, value: Column) -> None:
-        if not isinstance(value, list | np.ndarray):
+        if not isinstance(value, list | np.ndarray) and not _checks.is_tensor(value):
             raise TypeError(f"`value` for {key!r} must be a list or an array, one entry a row.")
         with suppress(ValueError):  # a ragged list stays a list
-            value = np.asarray(value)
+            value = _checks.array(value, f"data[{key!r}]")
         fields.validate_column(key, value, len(self))
         self.data[key] = value
 
@@ -180,7 +227,7 @@ class Detections:
         """Return a copy of some rows. `detections[index]` does the same.
 
         Args:
-            index: An int, a slice, or a list or array of ints or of N bools.
+            index: An int, a slice, `...`, or a list or array of ints or of N bools.
 
         Raises:
             IndexError: For a row out of range, or another number of bools.
@@ -191,6 +238,28 @@ class Detections:
             array([[4, 5, 6, 7]])
         """
         return type(self)(**fields.select(self, fields.row_numbers(index, len(self))))
+
+    def remap_classes(
+        self, classes: Sequence[str], class_name_mapping: Mapping[str, str] | None = None
+    ) -> Detections:
+        """Return the rows whose `data["class_name"]` is in `classes`, numbered as they are there.
+
+        Args:
+            classes: Distinct names. A name's place in them is its new `class_id`.
+            class_name_mapping: Old names to new ones, applied first. Other names stay.
+
+        Raises:
+            ValueError: Without one class name a row, for a name twice in `classes`, or for a new
+                name that is not in it.
+            TypeError: If `classes` or the keys of `class_name_mapping` are not names.
+
+        Examples:
+            >>> found = Detections(np.zeros((3, 4)), data={"class_name": ["van", "tree", "ship"]})
+            >>> kept = found.remap_classes(["ship", "vehicle"], {"van": "vehicle"})
+            >>> kept.class_id.tolist(), kept["class_name"].tolist()
+            ([1, 0], ['vehicle', 'ship'])
+        """
+        return type(self)(**building.remapped_fields(self, classes, class_name_mapping))
 
     @property
     def area(self) -> Array:
@@ -221,9 +290,11 @@ class Detections:
             >>> Detections(np.array([[0, 0, 4, 2], [0, 0, 4, 0]])).box_aspect_ratio.tolist()
             [2.0, nan]
         """
-        x1, y1, x2, y2 = _checks.boxes(self.xyxy, "xyxy").astype(np.float64).T
-        ratio = np.full(len(self), np.nan)
-        np.divide(x2 - x1, y2 - y1, out=ratio, where=np.abs(y2 - y1) > _checks.NO_LENGTH)
+        x1, y1, x2, y2 = columns(_inputs.boxes(self.xyxy, "xyxy").astype(np.float64, copy=False))
+        height = y2 - y1
+        height[np.abs(height) <= _checks.NO_LENGTH] = np.nan
+        with np.errstate(under="ignore"):
+            ratio: Floats = (x2 - x1) / height
         return ratio
 
     def get_anchors_coordinates(self, anchor: Position | str) -> Array:
@@ -305,6 +376,7 @@ class Detections:
             >>> Detections(boxes, confidence=scores).with_nms(class_agnostic=True).xyxy
             array([[1, 0, 5, 2]])
         """
+        class_agnostic = _checks.flag(class_agnostic, "class_agnostic")
         if self.is_empty():
             return self
         rivals = inputs.rivals(self, finest(self, overlap_on), class_agnostic, overlap_metric)
@@ -338,6 +410,7 @@ class Detections:
             >>> Detections(boxes, confidence=scores).with_soft_nms(0.5, True).confidence.round(3)
             array([0.9  , 0.485])
         """
+        class_agnostic = _checks.flag(class_agnostic, "class_agnostic")
         if self.is_empty():
             return self
         floor = -np.inf if score_threshold is None else score_threshold
@@ -360,7 +433,10 @@ class Detections:
 
         A merged row has its members' envelope, the union of their masks, the smallest rectangle
         around their corners that is aligned with the leader, and their mean score weighted by
-        `xyxy` area. The other fields are the leader's.
+        `xyxy` area. The other fields are the leader's. Merged float16 becomes float32.
+
+        If there is a `data["heading"]`, a group of rows that are true in `data["native_obb"]`
+        gives its best row unchanged, since their order of corners marks the front.
 
         Args:
             threshold: From 0 to 1. A row joins a group at this overlap or more, and above 0.
@@ -373,7 +449,7 @@ class Detections:
 
         Raises:
             ValueError: For a threshold out of range, or a needed field that is missing or not
-                finite.
+                finite; or for a group that mixes native rows with others.
 
         Examples:
             >>> boxes, scores = np.array([[0, 0, 4, 2], [1, 0, 5, 2]]), np.array([0.5, 1.0])
@@ -381,6 +457,7 @@ class Detections:
             >>> merged.xyxy.tolist(), merged.confidence.tolist()
             ([[0, 0, 5, 2]], [0.75])
         """
+        class_agnostic = _checks.flag(class_agnostic, "class_agnostic")
         if self.is_empty():
             return self
         geometry = finest(self, overlap_on)

@@ -55,7 +55,7 @@ def match_detections(
     check_detections(detections_a, "detections_a")
     check_detections(detections_b, "detections_b")
     key_a = key_b = None
-    if not class_agnostic:
+    if not _checks.flag(class_agnostic, "class_agnostic"):
         labels_a = inputs.classes(detections_a, "detections_a")
         labels_b = inputs.classes(detections_b, "detections_b")
         _checks.comparable(labels_a, labels_b, _BOTH)
@@ -68,7 +68,8 @@ def match_detections(
     i, j, iou = _core.pairs(
         a, b, _core.Divisor.UNION, _inputs.float32_floor(threshold), key_a, key_b
     )
-    order = _core.best_first(iou.astype(np.float32))
+    with np.errstate(under="ignore"):
+        order = _core.best_first(iou.astype(np.float32))
     order = order[_core.assign(i.take(order), j.take(order))]
     pairs = np.empty((len(order), 2), dtype=np.int64)
     pairs[:, 0], pairs[:, 1] = i.take(order), j.take(order)

@@ -19,6 +19,14 @@ _OptionT = TypeVar("_OptionT", bound="_Option")
 
 
 class _Option(Enum):
+    def __eq__(self, other: object) -> bool:
+        """A member equals its namesake in supervision, so either library takes either."""
+        if isinstance(other, Enum) and type(other).__name__ == type(self).__name__:
+            return self._name_ == other._name_
+        return NotImplemented
+
+    __hash__ = Enum.__hash__  # of the name
+
     @classmethod
     def list(cls) -> builtins.list[str]:
         """Return the value of every member.

@@ -34,11 +34,14 @@ def centers_of_mass(masks: Bools, xyxy: Array) -> Array:
 def on_boxes(xyxy: Array, anchor: Position) -> Array:
     """Return the anchor on each box."""
 
-    def pick(low: Array, high: Array, step: int) -> Array:
-        return low / 2 + high / 2 if step == 0 else (low if step < 0 else high)
+    def pick(axis: int, step: int) -> Array:
+        if step:
+            return xyxy[:, axis if step < 0 else axis + 2]
+        with np.errstate(under="ignore"):
+            return xyxy[:, axis] / 2 + xyxy[:, axis + 2] / 2
 
-    (x1, y1, x2, y2), (step_x, step_y) = xyxy.T, _STEPS[anchor]
-    return np.column_stack([pick(x1, x2, step_x), pick(y1, y2, step_y)])
+    step_x, step_y = _STEPS[anchor]
+    return np.array([pick(0, step_x), pick(1, step_y)]).T.copy()
 
 
 def on_corners(corners: Array, anchor: Position) -> Array:
@@ -47,6 +50,7 @@ def on_corners(corners: Array, anchor: Position) -> Array:
     first, second = corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 1]
     first_is_wider = np.abs(first[:, :1]) >= np.abs(second[:, :1])
     across, down = np.where(first_is_wider, first, second), np.where(first_is_wider, second, first)
-    across *= np.where(across[:, :1] < 0, -0.5, 0.5)
-    down *= np.where(down[:, 1:] < 0, -0.5, 0.5)
-    return np.asarray(corners.mean(axis=1) + step_x * across + step_y * down)
+    with np.errstate(under="ignore"):
+        across *= np.where(across[:, :1] < 0, -0.5, 0.5)
+        down *= np.where(down[:, 1:] < 0, -0.5, 0.5)
+        return np.asarray(corners.mean(axis=1) + step_x * across + step_y * down)

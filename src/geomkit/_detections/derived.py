@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from geomkit import _checks
-from geomkit._arrays import Array, Bools, first_positions, run_lengths
+from geomkit import _checks, _inputs
+from geomkit._arrays import Array, Bools, Ints, first_positions, run_lengths
 from geomkit._core import Groups
 from geomkit._detections import anchors, fields, merging
 from geomkit._detections.fields import DetectionsLike, Fields
@@ -19,11 +19,16 @@ def merged_fields(detections: DetectionsLike, groups: Groups) -> Fields:
     """Return the fields of one row for each group. A group of one keeps its row unchanged."""
     sizes = run_lengths(groups.starts, len(groups.members))
     result = fields.select(detections, groups.members.take(groups.starts))
-    merged = sizes > 1
-    if not merged.any():
-        return result
-    groups = Groups(groups.members[merged.repeat(sizes)], first_positions(sizes[merged]))
+    merged = (sizes > 1) & ~_are_native(detections, groups, sizes)
+    if merged.any():
+        groups = Groups(groups.members[merged.repeat(sizes)], first_positions(sizes[merged]))
+        with np.errstate(under="ignore"):
+            _merge_into(result, merged, detections, groups)
+    return result
 
+
+def _merge_into(result: Fields, merged: Bools, detections: DetectionsLike, groups: Groups) -> None:
+    """Replace the `merged` rows of `result`, one for each of `groups`."""
     scores = merging.mean_score(detections.confidence, BOXES.read(detections, "detections"), groups)
     result["confidence"] = _overwrite(result["confidence"], merged, scores)
     geometries = present(detections)
@@ -35,12 +40,29 @@ def merged_fields(detections: DetectionsLike, groups: Groups) -> Fields:
         home[geometry.key] = _overwrite(home[geometry.key], merged, shapes)
         if geometry.envelope:
             result["xyxy"] = _overwrite(result["xyxy"], merged, geometry.envelope(shapes))
-    return result
+
+
+def _are_native(detections: DetectionsLike, groups: Groups, sizes: Ints) -> Bools:
+    """Return which groups hold boxes with a heading, whose order of corners merging would lose."""
+    if not {"native_obb", "heading"} <= detections.data.keys():
+        return np.zeros(len(sizes), dtype=bool)
+    name, count = "detections.data['native_obb']", len(detections.xyxy)
+    flags = _checks.array(fields.per_row(detections.data["native_obb"], count), name)
+    if flags.size != count:
+        raise ValueError(f"`{name}` has shape {flags.shape}. Pass one bool a row: ({count},).")
+    native = flags.reshape(count).astype(bool)[groups.members]
+    leaders: Bools = native[groups.starts]
+    if len(odd := groups.members[native != leaders.repeat(sizes)]):
+        raise ValueError(
+            f"`{name}` differs between row {odd[0]} and the row that it would merge into. "
+            "Merge native and ordinary rows separately."
+        )
+    return leaders
 
 
 def _overwrite(stored: Any, merged: Bools, values: Array) -> Any:
     """Put `values` in the merged rows, in a dtype that also holds the rows that stay."""
-    column = np.asarray(stored)
+    column = _checks.array(stored, "detections")
     values = values.reshape(len(values), *column.shape[1:])
     if not merged.all():
         dtype = bool if values.dtype == bool else np.result_type(column, values)
@@ -52,7 +74,7 @@ def _overwrite(stored: Any, merged: Bools, values: Array) -> Any:
 
 def translated_fields(detections: DetectionsLike, offset: object, resolution_wh: object) -> Fields:
     """Return a copy of the fields with every geometry moved."""
-    shift = _checks.pair(offset, "offset", "(dx, dy)")
+    shift = _inputs.offset(offset)
     result = fields.select(detections, np.arange(len(detections.xyxy)), skip=("xyxy", "mask"))
     for geometry in present(detections):
         stored = geometry.stored(detections)

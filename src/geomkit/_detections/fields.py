@@ -1,21 +1,23 @@
-"""Validate, index, join and compare the fields of `Detections`."""
+"""Validate, index and join the fields of `Detections`."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from geomkit import _checks
-from geomkit._arrays import Array, Ints
+from geomkit import _checks, _core
+from geomkit._arrays import Array, Ints, join_exactly, take_rows
+from geomkit._detections.equality import equal as equal
 
 Fields: TypeAlias = dict[str, Any]  # the constructor's keyword arguments
 Column: TypeAlias = Array | list[Any]
 
 ARRAY_FIELDS = ("xyxy", "mask", "confidence", "class_id", "tracker_id")
+_VECTORS = ARRAY_FIELDS[2:]
 _FIELDS = (*ARRAY_FIELDS, "data", "metadata")
 
 
@@ -44,39 +46,70 @@ def check_detections(value: object, name: str) -> None:
 def validate(detections: DetectionsLike) -> None:
     """Raise a `ValueError` unless every field has the right type and one entry a row."""
     xyxy = detections.xyxy
-    if not isinstance(xyxy, np.ndarray) or xyxy.shape[1:] != (4,):
-        raise _wrong_array("xyxy", xyxy, "(N, 4)")
-    _checks.finite(_checks.numbers(xyxy, "xyxy"), "xyxy")
+    if not _core.try_coordinates(xyxy, (4,)):
+        if not isinstance(xyxy, np.ndarray) or xyxy.shape[1:] != (4,):
+            raise _wrong_array("xyxy", xyxy, "(N, 4)")
+        _checks.finite(_checks.numbers(xyxy, "xyxy"), "xyxy")
     count = len(xyxy)
-    for name in ARRAY_FIELDS[2:]:
-        value = getattr(detections, name)
-        if value is not None and not (isinstance(value, np.ndarray) and value.shape == (count,)):
-            raise _wrong_array(name, value, f"({count},)")
+    for name in _VECTORS:
+        if (value := getattr(detections, name)) is not None:
+            if not isinstance(value, np.ndarray) or value.shape != (count,):
+                raise _wrong_array(name, value, f"({count},)")
+            _checks.unmasked(value, name)
     if (mask := detections.mask) is not None:
         if not isinstance(mask, np.ndarray) or mask.ndim != 3 or len(mask) != count:
             raise _wrong_array("mask", mask, f"({count}, H, W)")
-        if mask.dtype != bool:
+        if _checks.unmasked(mask, "mask").dtype != bool:
             message = f"`mask` has dtype {mask.dtype}; any value but 0 counts. Pass `mask != 0`."
             warnings.warn(message, stacklevel=4)
-    for name in ("data", "metadata"):
-        if not isinstance(getattr(detections, name), Mapping):
-            raise TypeError(f"`{name}` must be a dict. Pass one, or leave it out.")
-    for key, value in detections.data.items():
+    check_dict(detections.metadata, "metadata")
+    for key, value in check_dict(detections.data, "data").items():
         validate_column(key, value, count)
+
+
+def check_dict(value: object, name: str) -> Mapping[str, Any]:
+    """Return `value`, which must be a mapping."""
+    if type(value) is dict or isinstance(value, Mapping):  # the first test is much quicker
+        return value
+    raise TypeError(f"`{name}` must be a dict. Pass one, or leave it out.")
 
 
 def validate_column(key: str, value: object, count: int) -> None:
     """Raise a `ValueError` unless `value` can be stored under `data[key]`."""
-    if not (isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim)):
+    name = f"data[{key!r}]"
+    if isinstance(value, np.ndarray):
+        if not _checks.unmasked(value, name).ndim:  # one value for every row
+            return
+    elif not isinstance(value, list):
         raise ValueError(
-            f"`data[{key!r}]` must be a list or an array with one entry a row. "
+            f"`{name}` must be a list or an array with one entry a row. "
             "A value for all rows belongs in `metadata`."
         )
-    _checks.same_length(len(value), f"data[{key!r}]", count, "xyxy")
+    _checks.same_length(len(value), name, count, "xyxy")
+
+
+def per_row(column: Column, count: int) -> Column:
+    """Return a column of `data` with one entry a row, also if it is a 0-d array."""
+    return column if isinstance(column, list) or column.ndim else column.repeat(count)
+
+
+def data_rows(detections: DetectionsLike) -> Iterator[dict[str, Any]]:
+    """Yield each row's `data`. As in supervision, a list gives a list of one item."""
+    columns = detections.data.items()
+    for row in range(len(detections.xyxy)):
+        entries = {}
+        for key, column in columns:
+            if isinstance(column, list):
+                entries[key] = [column[row]]
+            else:
+                entries[key] = column[row] if column.ndim else column
+        yield entries
 
 
 def _wrong_array(name: str, value: object, shape: str) -> ValueError:
-    found = f"shape {value.shape}" if isinstance(value, np.ndarray) else type(value).__name__
+    found = f"{type(value).__name__}. `Detections.from_arrays` takes lists and tensors"
+    if isinstance(value, np.ndarray):
+        found = f"shape {value.shape}"
     return ValueError(f"`{name}` must be a NumPy array of shape {shape}, but got {found}.")
 
 
@@ -88,7 +121,12 @@ def row_numbers(index: object, count: int) -> Ints:
         index = index[0]
     if isinstance(index, slice):
         return np.arange(*index.indices(count))
-    picks = _checks.array(int(index) if isinstance(index, int) else index, "index")
+    if isinstance(index, int):
+        _check_range(index, index, count)
+        return np.array([int(index)])
+    if index is ... or (isinstance(index, tuple) and not index):
+        return np.arange(count)
+    picks = _checks.array(index, "index")
     if isinstance(index, tuple) or picks.ndim > 1 or (picks.size and picks.dtype.kind not in "biu"):
         raise TypeError(
             "`index` must be an int, a slice, or a flat list or array of ints or bools."
@@ -97,24 +135,32 @@ def row_numbers(index: object, count: int) -> Ints:
         if picks.shape != (count,):
             raise IndexError(f"`index` has {picks.size} bools. Pass one for each of {count} rows.")
         return picks.nonzero()[0]
-    if picks.size and not -count <= int(picks.min()) <= int(picks.max()) < count:
-        raise IndexError(f"`index` is out of range. Pass rows from {-count} to {count - 1}.")
+    if picks.size:
+        _check_range(int(picks.min()), int(picks.max()), count)
     return picks.astype(np.int64).reshape(-1)
+
+
+def _check_range(low: int, high: int, count: int) -> None:
+    if low < -count or high >= count:
+        raise IndexError(f"`index` is out of range. Pass rows from {-count} to {count - 1}.")
 
 
 def select(detections: DetectionsLike, rows: Ints, skip: tuple[str, ...] = ()) -> Fields:
     """Return a copy of these rows, without the fields in `skip`."""
+    result: Fields = {"data": {}, "metadata": dict(detections.metadata)}
+    for name in ARRAY_FIELDS:
+        if name not in skip:
+            column = getattr(detections, name)
+            result[name] = None if column is None else _pick(column, rows)
+    for key, column in detections.data.items():
+        result["data"][key] = _pick(column, rows)
+    return result
 
-    def pick(column: Column | None) -> Column | None:
-        if isinstance(column, list):
-            return [column[row] for row in rows.tolist()]
-        return None if column is None else column.take(rows, axis=0)
 
-    return {
-        **{name: pick(getattr(detections, name)) for name in ARRAY_FIELDS if name not in skip},
-        "data": {key: pick(column) for key, column in detections.data.items()},
-        "metadata": dict(detections.metadata),
-    }
+def _pick(column: Column, rows: Ints) -> Column:
+    if isinstance(column, list):
+        return [column[row] for row in rows.tolist()]
+    return take_rows(column, rows) if column.ndim else column.copy()
 
 
 def concatenate(parts: Mapping[int, DetectionsLike]) -> Fields:
@@ -127,11 +173,14 @@ def concatenate(parts: Mapping[int, DetectionsLike]) -> Fields:
                 "Make them agree before merging."
             )
     items = parts.values()
-    return {
-        **{name: _join([getattr(part, name) for part in items]) for name in ARRAY_FIELDS},
-        "data": {key: _join([part.data[key] for part in items]) for key in first.data},
-        "metadata": dict(first.metadata),
-    }
+    result: Fields = {"data": {}, "metadata": dict(first.metadata or {})}
+    for name in ARRAY_FIELDS:
+        if getattr(first, name) is not None:
+            result[name] = _join_field([getattr(part, name) for part in items], name)
+    for key in first.data:
+        columns = [per_row(part.data[key], len(part.xyxy)) for part in items]
+        result["data"][key] = _join(columns, f"data[{key!r}]")
+    return result
 
 
 def _difference(a: DetectionsLike, b: DetectionsLike) -> str | None:
@@ -146,24 +195,24 @@ def _difference(a: DetectionsLike, b: DetectionsLike) -> str | None:
         both_arrays = isinstance(column, np.ndarray) and isinstance(b.data[key], np.ndarray)
         if both_arrays and column.shape[1:] != b.data[key].shape[1:]:
             return f"the shape of `data[{key!r}]`"
-    return None if equal(a.metadata, b.metadata) else "`metadata`"
+    return None if equal(a.metadata or {}, b.metadata or {}, equal_nan=True) else "`metadata`"
 
 
-def _join(columns: Sequence[Any]) -> Column | None:
-    if columns[0] is None:
-        return None
-    if any(isinstance(column, list) for column in columns):
-        return list(chain.from_iterable(columns))
-    return np.concatenate(columns)
+def _join(columns: Sequence[Any], name: str) -> Column:
+    for column in columns:
+        if isinstance(column, list):
+            return list(chain.from_iterable(columns))
+        _checks.unmasked(column, name)
+    return join_exactly(columns)
 
 
-def equal(a: Any, b: Any) -> bool:
-    """Compare by value, through dicts and ragged lists. A list may equal an array."""
-    if isinstance(a, Mapping) and isinstance(b, Mapping):
-        return a.keys() == b.keys() and all(equal(a[key], b[key]) for key in a)
-    nested = [isinstance(x, list | tuple) or np.ndim(x) > 0 for x in (a, b)]
-    if not any(nested):
-        return bool(a == b)
-    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and object not in (a.dtype, b.dtype):
-        return np.array_equal(a, b)
-    return all(nested) and len(a) == len(b) and all(map(equal, a, b))
+def _join_field(columns: Sequence[Any], name: str) -> Column:
+    joined = _join(columns, name)
+    if isinstance(joined, np.ndarray) and joined.dtype == object:
+        dtypes = sorted({str(column.dtype) for column in columns})
+        if "object" not in dtypes:
+            raise ValueError(
+                f"`detections_list` holds `{name}` as {' and '.join(dtypes)}, and no dtype keeps "
+                "all those values exact. Convert them to one dtype before merging."
+            )
+    return joined

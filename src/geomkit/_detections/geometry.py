@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from geomkit import _checks, _core, _inputs
-from geomkit._arrays import Array
+from geomkit._arrays import Array, at_least_float32, columns, corner_envelopes
 from geomkit._core import Groups, Kind, Rivals, Shapes
 from geomkit._detections import anchors, covering, merging
 from geomkit._detections.fields import DetectionsLike, Fields
 from geomkit._masks import packing, unions
-from geomkit.boxes import move_boxes, move_oriented_boxes, xyxyxyxy_to_xyxy
+from geomkit.boxes import move_boxes, move_oriented_boxes
 from geomkit.config import ORIENTED_BOX_COORDINATES
 from geomkit.masks import move_masks
 from geomkit.options import MetricTarget, OverlapOn, Position, parse_option
@@ -64,9 +64,10 @@ class Geometry:
 
 
 def _box_area(xyxy: Array) -> Array:
-    x1, y1, x2, y2 = xyxy.astype(np.float64, copy=False).T
-    dtype = np.dtype(np.float32) if xyxy.dtype == np.float16 else xyxy.dtype
-    return _checks.narrowed((x2 - x1) * (y2 - y1), dtype, "xyxy")
+    x1, y1, x2, y2 = columns(xyxy.astype(np.float64, copy=False))
+    with np.errstate(under="ignore"):
+        area = (x2 - x1) * (y2 - y1)
+    return _checks.narrowed(area, at_least_float32(xyxy.dtype), "xyxy")
 
 
 def _move_masks(masks: Array, offset: Array, resolution_wh: tuple[int, int] | None) -> Array:
@@ -96,7 +97,7 @@ CORNERS = Geometry(
     prepare=partial(_core.prepare, Kind.QUADS),
     area=lambda corners: _core.prepare(Kind.QUADS, corners).area.copy(),
     merge=merging.rectangles,
-    envelope=xyxyxyxy_to_xyxy,
+    envelope=corner_envelopes,
     move=lambda corners, offset, _: move_oriented_boxes(corners, offset),
     cover=covering.by_corners,
     anchor=anchors.on_corners,

@@ -5,8 +5,6 @@ A field that is absent raises `missing`; one that is invalid raises as in `_chec
 
 from __future__ import annotations
 
-import numpy as np
-
 from geomkit import _checks, _inputs
 from geomkit._arrays import Array
 from geomkit._core import Rivals
@@ -40,8 +38,4 @@ def classes(detections: DetectionsLike, name: str, missing: type[Exception] = Va
             f"`{name}.class_id` is None. Give each row a class, or pass `class_agnostic=True` "
             "where there is such an argument."
         )
-    labels = np.asarray(detections.class_id)
-    is_text = labels.dtype.kind in "USO" and all(isinstance(x, str) for x in labels.flat)
-    if is_text and labels.shape == (len(detections.xyxy),):
-        return labels
-    return _checks.vector(labels, f"{name}.class_id", len(detections.xyxy))
+    return _checks.classes(detections.class_id, f"{name}.class_id", len(detections.xyxy))

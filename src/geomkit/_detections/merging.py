@@ -5,23 +5,23 @@ from __future__ import annotations
 import numpy as np
 
 from geomkit import _checks, _core
-from geomkit._arrays import Array, Bools, run_lengths
+from geomkit._arrays import Array, Bools, at_least_float32, run_lengths, take_rows
 from geomkit._core import Groups
 
 
 def mean_score(scores: Array, xyxy: Array, groups: Groups) -> Array:
     """Return each group's score, weighted by box area; the leader's if there is no area."""
     members, starts = groups
-    weights = _core.prepare(_core.Kind.BOXES, xyxy).area.take(members)
+    weights = _core.prepare(_core.Kind.BOXES, xyxy).area[members]
     weights[starts[np.add.reduceat(weights, starts) == 0]] = 1
     weights /= np.add.reduceat(weights, starts).repeat(run_lengths(starts, len(members)))
-    mean = np.add.reduceat(weights * scores.take(members), starts)
+    mean = np.add.reduceat(weights * scores[members], starts)
     return _checks.narrowed(mean, np.dtype(np.float32), "confidence")
 
 
 def envelopes(xyxy: Array, groups: Groups) -> Array:
     """Return the box around each group."""
-    boxes = xyxy.take(groups.members, axis=0)
+    boxes = take_rows(xyxy, groups.members).astype(at_least_float32(xyxy.dtype), copy=False)
     low = np.minimum.reduceat(boxes[:, :2], groups.starts)
     return np.hstack([low, np.maximum.reduceat(boxes[:, 2:], groups.starts)])
 
@@ -37,8 +37,8 @@ def unions(masks: Bools, groups: Groups) -> Bools:
 
 def rectangles(corners: Array, groups: Groups) -> Array:
     """Return the smallest rectangle around each group that is aligned with its leader."""
-    dtype = corners.dtype if corners.dtype.kind == "f" else np.float64
-    corners, starts = corners.take(groups.members, axis=0), groups.starts
+    dtype = at_least_float32(corners.dtype)
+    corners, starts = take_rows(corners, groups.members), groups.starts
     sizes = run_lengths(starts, len(corners))
     leaders = _core.prepare(_core.Kind.QUADS, corners.take(starts, axis=0)).values
     origin, edge = leaders[:, 0], leaders[:, 1] - leaders[:, 0]
@@ -52,6 +52,6 @@ def rectangles(corners: Array, groups: Groups) -> Array:
     u0, v0 = (np.minimum.reduceat(side.min(axis=0), starts) for side in (u, v))
     u1, v1 = (np.maximum.reduceat(side.max(axis=0), starts) for side in (u, v))
     u, v = np.array([u0, u1, u1, u0]), np.array([v0, v0, v1, v1])
-    return np.ascontiguousarray(
-        np.array([u * cos - v * sin, u * sin + v * cos]).T + origin[:, None], dtype
-    )
+    turned_back = np.array([u * cos - v * sin, u * sin + v * cos]).T
+    rectangles = np.add(turned_back, origin[:, None], order="C")
+    return _checks.narrowed(rectangles, dtype, "detections.data['xyxyxyxy']")

@@ -1,0 +1,88 @@
+"""Check the values in arrays, and name the first row that fails."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from geomkit._arrays import Array, Bools
+from geomkit._checks.reading import numbers
+
+# Areas are products of two lengths. Between these bounds they neither overflow nor vanish.
+MAX_COORDINATE = 1e120
+MIN_COORDINATE = 1e-120
+# A side this short counts as 0, so that dividing by it cannot overflow.
+NO_LENGTH = 1e-160
+
+
+def require(good: Bools, values: Array, name: str, problem: str) -> None:
+    """Raise a `ValueError` for the first row of `values` where `good` is false."""
+    if not good.all():
+        row = int(np.argmin(good.reshape(len(good), -1).all(axis=1)))
+        shown = f" ({values[row].tolist()})" if values[row].size <= 8 else ""
+        raise ValueError(f"`{name}` row {row}{shown} {problem}")
+
+
+def finite(values: Array, name: str) -> Array:
+    """Return `values`, which must hold no NaN or infinity."""
+    if values.dtype.kind == "f":
+        require(np.isfinite(values), values, name, "is not finite. Fix or remove that row.")
+    return values
+
+
+def coordinates(values: Array, name: str) -> Array:
+    """Return `values`, which must be finite and of a size that float64 can square."""
+    if values.dtype.kind == "f" and values.size:
+        peak = float(np.maximum.reduce(np.abs(values), axis=None))
+        if not MIN_COORDINATE <= peak <= MAX_COORDINATE and peak != 0:
+            finite(values, name)
+            require(
+                np.abs(values) < peak,
+                values,
+                name,
+                f"has the largest coordinate, and its size is outside {MIN_COORDINATE:g} to "
+                f"{MAX_COORDINATE:g}. Rescale the coordinates.",
+            )
+    return values
+
+
+def vector(value: object, name: str, length: int) -> Array:
+    """Return `(length,)` finite numbers."""
+    values = numbers(value, name, "biuf")
+    if values.shape != (length,):
+        raise ValueError(f"`{name}` has shape {values.shape}. Pass one value a row: ({length},).")
+    return finite(values, name)
+
+
+def whole(values: Array, name: str) -> Array:
+    """Return finite `values` as int64, if that loses nothing."""
+    problem = "is not a whole number that fits int64. Round it first."
+    if values.dtype.kind == "u":
+        require(values <= np.uint64(2**63 - 1), values, name, problem)
+    elif values.dtype.kind == "f":
+        wide = values.astype(np.promote_types(values.dtype, np.float64))
+        require((wide == np.trunc(wide)) & (np.abs(wide) < 2.0**63), values, name, problem)
+    return values.astype(np.int64)
+
+
+def same_length(first: int, first_name: str, second: int, second_name: str) -> None:
+    """Raise a `ValueError` unless two arguments have as many rows."""
+    if first != second:
+        raise ValueError(
+            f"`{first_name}` has {first} rows but `{second_name}` has {second}, so row "
+            f"{min(first, second)} has no partner. Pass equally many."
+        )
+
+
+def narrowed(result: Array, dtype: np.dtype[Any], name: str) -> Array:
+    """Return `result` in `dtype` if that is a narrower float, which it must fit."""
+    if dtype.itemsize >= 8 or dtype.kind != "f":
+        return result
+    try:
+        with np.errstate(over="raise", under="ignore"):
+            return result.astype(dtype)
+    except FloatingPointError:
+        fits = np.abs(result) <= float(np.finfo(dtype).max)
+        require(fits, result, name, f"is a result too large for {dtype}. Pass float64, or rescale.")
+        raise

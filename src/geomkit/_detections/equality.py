@@ -1,0 +1,70 @@
+"""Compare by value whatever users keep in `data` and `metadata`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from geomkit import _checks
+from geomkit._arrays import Array, join_exactly
+
+_SIMPLE = {str, bytes, int, bool, type(None)}
+
+
+def equal(a: Any, b: Any, equal_nan: bool = False) -> bool:
+    """Compare through dicts and ragged lists. A list may equal an array.
+
+    Every object equals itself, even one that holds NaN.
+    """
+    if a is b:
+        return True
+    if type(a) in _SIMPLE and type(b) in _SIMPLE:
+        return bool(a == b)
+    a, b = _plain(a), _plain(b)
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and object not in (a.dtype, b.dtype):
+        return _equal_arrays(a, b, equal_nan)
+    if isinstance(a, Mapping) and isinstance(b, Mapping):
+        return a.keys() == b.keys() and all(equal(a[key], b[key], equal_nan) for key in a)
+    if _has_items(a) and _has_items(b):
+        return len(a) == len(b) and all(equal(x, y, equal_nan) for x, y in zip(a, b, strict=True))
+    if hasattr(a, "equals") or hasattr(b, "equals"):  # tables, whose labels count too
+        return type(a) is type(b) and bool(a.equals(b))
+    return _equal_objects(a, b, equal_nan)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        is_masked = type(value) is not np.ndarray and np.ma.is_masked(value)
+        return value.tolist() if is_masked else np.asarray(value)  # None for each masked entry
+    if isinstance(value, np.integer | np.floating):
+        return value.item()  # Python compares ints with floats exactly
+    return _checks.array(value, "metadata") if _checks.is_tensor(value) else value
+
+
+def _has_items(value: object) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim > 0
+    return isinstance(value, Sequence) and not isinstance(value, str | bytes)
+
+
+def _equal_arrays(a: Array, b: Array, equal_nan: bool) -> bool:
+    if a.shape != b.shape:
+        return False
+    if a.dtype.kind != b.dtype.kind:
+        a, b = np.split(join_exactly([a.ravel(), b.ravel()]), 2)
+    return np.array_equal(a, b, equal_nan=equal_nan and a.dtype.kind in "fcmM")
+
+
+def _equal_objects(a: Any, b: Any, equal_nan: bool) -> bool:
+    shape = getattr(a, "shape", ())
+    if shape != getattr(b, "shape", ()) or _has_items(a) != _has_items(b):
+        return False
+    try:
+        if shape:  # another library's array, which compares entry by entry
+            return not np.sum(a != b)
+        return bool(a == b or (equal_nan and a != a and b != b))
+    except (TypeError, ValueError, RuntimeError):  # as from a dataclass that holds arrays
+        has_state = type(a) is type(b) and bool(getattr(a, "__dict__", None))
+        return has_state and equal(vars(a), vars(b), equal_nan)
