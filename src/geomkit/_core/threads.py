@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import threading
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from itertools import starmap
 from time import perf_counter
 
 # Starting a thread takes about a tenth of this, so a thread is given no less work.
@@ -41,11 +42,19 @@ def blocks(rows: int, wanted: int) -> list[tuple[int, int]]:
     return [(rows * k // count, rows * (k + 1) // count) for k in range(count)]
 
 
+def call_each(work: Callable[[int, int], None], parts: Sequence[tuple[int, int]]) -> None:
+    """Call `work(start, stop)` for each part, as `exhaust` runs jobs."""
+    exhaust([starmap(work, [part]) for part in parts])
+
+
 def exhaust(jobs: Sequence[Iterable[object]]) -> None:
     """Run each job to its end. Threads join in once the pace so far says that they will pay.
 
     An error or Ctrl-C ends every job at its next step, and is raised without waiting for that.
     """
+    if len(jobs) == 1:
+        deque(jobs[0], maxlen=0)
+        return
     waiting, failures = deque(jobs), list[BaseException]()
 
     def run_next() -> bool:
@@ -63,7 +72,7 @@ def exhaust(jobs: Sequence[Iterable[object]]) -> None:
             failures.append(failure)
 
     helpers: list[threading.Thread] = []
-    most, began = limit() if len(jobs) > 1 else 1, perf_counter()
+    most, began = limit(), perf_counter()
     try:
         while run_next() and waiting:
             seconds_left = (perf_counter() - began) * len(waiting) / (len(jobs) - len(waiting))

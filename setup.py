@@ -1,0 +1,60 @@
+"""Build the compiled core where that is possible. Everything else is in `pyproject.toml`."""
+
+import runpy
+import sys
+import sysconfig
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+NATIVE = Path("src/geomkit/_core/native")
+# The stable ABI has the buffer protocol from 3.11 on. One such build serves all later versions.
+STABLE_ABI = sys.version_info >= (3, 11) and not sysconfig.get_config_var("Py_GIL_DISABLED")
+FLAGS = [
+    "-std=c11",
+    "-O3",  # gcc 12 does not vectorise the kernel below this
+    "-fno-fast-math",
+    "-ffp-contract=off",  # fused multiply-add would round differently from NumPy
+    "-fno-trapping-math",  # lets a choice between two doubles be made without a branch
+    "-fvisibility=hidden",
+]
+MSVC_FLAGS = ["/std:c11", "/O2", "/fp:precise"]
+
+
+class FreshBuild(build_ext):
+    """Deletes earlier libraries first. A failed build is silent, and would leave one in place."""
+
+    def run(self) -> None:
+        """Clear every folder from which a library could be shipped or imported, and build."""
+        built = Path(self.build_lib, *NATIVE.parts[1:])
+        stale = [*built.glob("compiled.*")]
+        if self.inplace:
+            stale.append(NATIVE / Path(self.get_ext_filename(self.extensions[0].name)).name)
+        for path in stale:
+            if path.suffix != ".pyi":
+                path.unlink(missing_ok=True)
+        super().run()
+
+    def build_extension(self, extension: Extension) -> None:
+        """Choose the flags, now that the compiler is known."""
+        is_msvc = self.compiler.compiler_type == "msvc"
+        extension.extra_compile_args = MSVC_FLAGS if is_msvc else FLAGS
+        super().build_extension(extension)
+
+
+digest = runpy.run_path(str(NATIVE / "digest.py"))["source_digest"]()
+core = Extension(
+    "geomkit._core.native.compiled",
+    sorted(path.as_posix() for path in NATIVE.glob("*.c")),
+    define_macros=[("SOURCE_DIGEST", str(digest))]
+    + [("Py_LIMITED_API", "0x030B0000")] * STABLE_ABI,
+    libraries=[] if sys.platform == "win32" else ["m"],
+    py_limited_api=STABLE_ABI,
+    optional=True,
+)
+setup(
+    ext_modules=[core],
+    cmdclass={"build_ext": FreshBuild},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if STABLE_ABI else {},
+)

@@ -1,0 +1,154 @@
+"""The compiled backend: it lays arrays out for C, and cuts long work into parts for threads.
+
+`core.h` is the table of contents of the C. Importing this fails if no current library was built.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import geomkit._core.native.compiled as compiled
+from geomkit._arrays import Array, Bools, Floats, Ints
+from geomkit._core import threads
+from geomkit._core.collect import collect
+from geomkit._core.native.digest import source_digest
+from geomkit._core.shapes import Divisor, Groups, Kind, Pairs, Rivals, Shapes
+
+if source_digest() not in (None, compiled.SOURCE_DIGEST):
+    warnings.warn(
+        "geomkit's compiled core was built from other source, so it is not used. "
+        "Install geomkit again to rebuild it.",
+        stacklevel=1,
+    )
+    raise ImportError("it was built from other source")
+
+try_coordinates = compiled.try_coordinates
+try_matrix = compiled.try_matrix
+try_suppress = compiled.try_suppress
+
+# The least that is worth handing to a thread as one part.
+_CELLS_A_PART = 2**15
+_ROWS_A_PART = 2**10
+_DTYPES = {Kind.BOXES: np.float64, Kind.QUADS: np.float64, Kind.BITMASKS: np.uint64}
+
+
+def _packed(values: Array, dtype: type) -> Any:
+    """Return `values` contiguous, aligned and in this machine's byte order."""
+    values = np.ascontiguousarray(values, dtype)
+    return values if values.flags.aligned else values.copy()
+
+
+def _key(key: Ints | None) -> Ints | None:
+    return None if key is None else _packed(key, np.int64)
+
+
+def _unpacked(rivals: Rivals) -> tuple[Shapes, Floats, Ints | None, Divisor]:
+    return rivals.shapes, _packed(rivals.scores, np.float64), _key(rivals.key), rivals.divisor
+
+
+def prepare(kind: Kind, values: Array) -> Shapes:
+    """Return the shapes, with extents that lie row by row in memory."""
+    values = _packed(values, _DTYPES[kind])
+    sound, extents = compiled.survey(kind, values)
+    if sound:
+        return Shapes(kind, values, extents)
+    from geomkit._core import reference  # mending is rare, so it is written only once
+
+    mended = reference.prepare(kind, values)
+    return Shapes(kind, mended.values, np.ascontiguousarray(mended.extents))
+
+
+def matrix(a: Shapes, b: Shapes, divisor: Divisor, out: Array) -> None:
+    """Write the overlaps into `out`."""
+    fill = partial(compiled.matrix, a, b, compiled.gate(b, None), divisor, out)
+    threads.call_each(fill, threads.blocks(len(a), out.size // _CELLS_A_PART))
+
+
+def aligned(a: Shapes, i: Ints, b: Shapes, j: Ints, divisor: Divisor) -> Floats:
+    """Return the overlap of `a[i]` with `b[j]`."""
+    i, j, out = _packed(i, np.int64), _packed(j, np.int64), np.empty(len(i))
+
+    def fill(start: int, stop: int) -> None:
+        compiled.aligned(a, i[start:stop], b, j[start:stop], divisor, out[start:stop])
+
+    threads.call_each(fill, threads.blocks(len(i), len(i) // (4 * _ROWS_A_PART)))
+    return out
+
+
+class _Search:
+    """Finds the partners of `a` in `b`, or within `a`. With no divisor, nothing is measured."""
+
+    def __init__(
+        self,
+        a: Shapes,
+        b: Shapes | None,
+        divisor: Divisor | None,
+        floor: float,
+        key_a: Ints | None,
+        key_b: Ints | None,
+    ) -> None:
+        self._a, self._key, self._rule = a, _key(key_a), (divisor, floor)
+        # C takes one object twice to mean each pair once, so two sets must be two objects.
+        self._b = a if b is None else Shapes(b.kind, b.values, b.extents)
+        self._gate = compiled.gate(self._b, self._key if b is None else _key(key_b))
+
+    def batches(self, start: int, stop: int) -> Iterator[Pairs]:
+        """Yield the pairs of these rows of `a`."""
+        while start < stop:
+            end = min(stop, start + 64 * _ROWS_A_PART)  # C copies the keys of all rows that it gets
+            key = None if self._key is None else self._key[start:end]
+            start, i, j, overlap = compiled.pairs(
+                self._a, key, self._b, self._gate, *self._rule, start, end
+            )
+            yield i, j, overlap
+
+
+def pairs(
+    a: Shapes,
+    b: Shapes | None,
+    divisor: Divisor,
+    floor: float,
+    key_a: Ints | None,
+    key_b: Ints | None,
+) -> Pairs:
+    """Return the pairs that reach `floor`, sorted."""
+    search = _Search(a, b, divisor, floor, key_a, key_b)
+    parts = threads.blocks(len(a), len(a) // (_ROWS_A_PART // 4))
+    return collect(lambda: [search.batches(*part) for part in parts])
+
+
+def meeting(a: Shapes, b: Shapes | None) -> Iterator[tuple[Ints, Ints]]:
+    """Yield batches of the pairs whose envelopes overlap."""
+    batches = _Search(a, b, None, 0.0, None, None).batches(0, len(a))
+    return ((i, j) for i, j, _ in batches if len(i))
+
+
+def suppress(rivals: Rivals, floor: float) -> Bools:
+    """Return which rows no kept row overlaps by `floor` or more."""
+    return compiled.suppress(*_unpacked(rivals), floor)
+
+
+def group(rivals: Rivals, floor: float) -> Groups:
+    """Return each leader with the rows that it claims."""
+    count, members, starts = compiled.group(*_unpacked(rivals), floor)
+    return Groups(members, starts[:count])
+
+
+def decay(rivals: Rivals, sigma: float) -> Floats:
+    """Return every score after soft-NMS, in input order."""
+    return compiled.decay(*_unpacked(rivals), sigma)
+
+
+def assign(i: Ints, j: Ints) -> Bools:
+    """Return which pairs are accepted when each, in the given order, is if both ends are free."""
+    return compiled.assign(_packed(i, np.int64), _packed(j, np.int64), len(i))
+
+
+def best_first(scores: Array, key: Ints | None) -> Ints:
+    """Return the rows by rising key, then by falling score, then by rising row."""
+    return compiled.best_first(_packed(scores, np.float64), _key(key))

@@ -1,0 +1,22 @@
+/* Axis-aligned boxes: four doubles each. An inverted box has no area. */
+#include "envelope.h"
+
+bool survey_box(const Shapes *shapes, size_t row, Extent *extent)
+{
+    const double *box = (const double *)shapes->values + 4 * row;
+    Extent found = {box[0], box[1], box[2], box[3], 0};
+    found.area = larger(width_of(&found), 0) * larger(height_of(&found), 0);
+    *extent = found;
+    return true;
+}
+
+void intersect_boxes(Job *job, Batch *batch)
+{
+    for (size_t k = 0; k < batch->count; k++) {
+        const Extent *p = &batch->a->extents[batch->i[k]];
+        const Extent *q = &batch->b->extents[batch->j[k]];
+        batch->shared[k] = shared_envelope_area(p, q);
+        batch->noise[k] = noise_between(p, q);
+    }
+    keep_going(job, batch->count);
+}

@@ -1,0 +1,214 @@
+/* The compiled core on one page. `../reference/` states the same operations in NumPy.
+ *
+ * Shapes' values, scores and lists of rows may belong to a caller whose other threads change them.
+ * So no size or index is ever derived from them twice, and any double, NaN too, is harmless. */
+#ifndef GEOMKIT_CORE_H
+#define GEOMKIT_CORE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "platform.h"
+
+/* ---- job.c: the memory and the pace of one call ---- */
+
+typedef enum { RUNNING, OUT_OF_MEMORY, BAD_ROW, STOPPED } State;
+
+/* After a failure, functions return early and what they wrote means nothing. */
+typedef struct Job {
+    State state;
+    int64_t work_left;                 /* until the next check-in, in steps of about 10 ns */
+    void (*check_in)(struct Job *job); /* refills `work_left`, and may stop the job */
+    struct Allocation *allocations;
+} Job;
+
+/* Returns memory that lives until `release`, or NULL once the job has failed. */
+void *allocate(Job *job, size_t count, size_t size);
+void release(struct Allocation *allocations);
+
+/* Accounts for some work, and returns whether to go on. */
+INLINE bool keep_going(Job *job, size_t work)
+{
+    job->work_left -= (int64_t)work;
+    if (job->work_left < 0 && job->state == RUNNING) {
+        job->check_in(job);
+    }
+    return job->state == RUNNING;
+}
+
+/* ---- tables.c: a caller's array, of any layout ---- */
+
+typedef uint32_t Row;
+typedef uint32_t Key; /* only rows of one key interact */
+enum { MOST_ROWS = INT32_MAX, MOST_COLUMNS = 8 };
+typedef enum { FLOAT64, FLOAT32, INT64, INT32 } Element;
+
+typedef struct {
+    const char *data;
+    Element element;
+    size_t rows, columns;
+    ptrdiff_t row_step, column_offsets[MOST_COLUMNS]; /* in bytes */
+} Table;
+
+Table some_columns(const Table *table, size_t first, size_t count);
+/* Returns the cells row after row, and copies them only if it must. */
+const double *as_doubles(Job *job, const Table *table);
+/* Returns a copy of one column, or NULL if it holds anything but whole numbers below 2^31. */
+Key *as_keys(Job *job, const Table *table);
+/* Whether Python's checks would accept these as coordinates. All zeros are left to them. */
+bool are_coordinates(Job *job, const double *values, size_t count);
+
+/* ---- measure.c: prepare shapes and measure pairs of them ---- */
+
+typedef enum { BOXES, QUADS, BITMASKS, KIND_COUNT } Kind;
+typedef enum { BY_UNION, BY_SMALLER, BY_FIRST, DIVISOR_COUNT } Divisor;
+
+/* A shape's envelope and its own area. A shape without area overlaps nothing. */
+typedef struct {
+    double left, top, right, bottom, area;
+} Extent;
+
+typedef struct {
+    Kind kind;
+    size_t count;
+    const void *values;
+    size_t lines, words; /* of each bitmask */
+    const Extent *extents;
+} Shapes;
+
+/* Pairs are measured this many at a time, with the pair axis last, so that loops vectorise. */
+enum { BLOCK = 64 };
+
+typedef struct {
+    const Shapes *a, *b;
+    Divisor divisor;
+    size_t count;
+    Row i[BLOCK], j[BLOCK];
+    double area_a[BLOCK], area_b[BLOCK];
+    double shared[BLOCK], noise[BLOCK]; /* the intersection, and a bound on its rounding */
+    double overlap[BLOCK];
+} Batch;
+
+/* Writes the extents. Returns false if some shape must be mended first, which Python does. */
+bool survey(Job *job, const Shapes *shapes, Extent *extents);
+void start_batch(Batch *batch, const Shapes *a, const Shapes *b, Divisor divisor);
+/* Fills `overlap`, for pairs whose envelopes meet. */
+void measure(Job *job, Batch *batch);
+
+/* ---- boxes.c, quads.c, bitmasks.c: what differs between the kinds ---- */
+
+bool survey_box(const Shapes *shapes, size_t row, Extent *extent);
+bool survey_quad(const Shapes *shapes, size_t row, Extent *extent);
+bool survey_bitmask(const Shapes *shapes, size_t row, Extent *extent);
+/* Each fills `shared` and `noise`. */
+void intersect_boxes(Job *job, Batch *batch);
+void intersect_quads(Job *job, Batch *batch);
+void intersect_bitmasks(Job *job, Batch *batch);
+
+/* ---- sort.c ---- */
+
+typedef struct {
+    Key key;
+    Row row;
+} Item;
+
+/* Sorts by key, and keeps the order of equals. `spare` has room for as many items. */
+void sort_items(Job *job, Item *items, Item *spare, size_t count);
+/* Returns the end of the run of equal keys that begins at `start`. */
+size_t run_end(const Item *items, size_t start, size_t count);
+/* Returns the rows by rising key, then falling score, then rising row. `keys` may be NULL. */
+Item *best_first(Job *job, const double *scores, const Key *keys, size_t count);
+
+/* ---- nearby.c: an order in which neighbours in space are neighbours in memory ---- */
+
+void prepare_curve(void);
+/* Sorts each long run of equal keys by position, and leaves the keys meaningless. */
+void sort_runs_by_position(Job *job, const Extent *extents, Item *items, Item *spare, size_t count);
+
+/* ---- gate.c: which envelopes meet ---- */
+
+enum { FANOUT_BITS = 4, FANOUT = 1 << FANOUT_BITS, MOST_LEVELS = 8 };
+
+typedef struct {
+    double left[FANOUT], top[FANOUT], right[FANOUT], bottom[FANOUT];
+} Node;
+
+/* A packed tree. Each shape has a place among the leaves: by key, and then by position. */
+typedef struct {
+    size_t count;
+    Row *row_at, *place_of;
+    Item *key_starts; /* each key with its first place, and then an end mark */
+    size_t key_count;
+    unsigned top_level;
+    Node *nodes[MOST_LEVELS];
+    uint16_t *alive[MOST_LEVELS]; /* a bit for each entry: whether a shape below it is in play */
+} Gate;
+
+typedef struct {
+    size_t start, stop;
+} Range;
+
+/* The answer of a query, and its working space. */
+typedef struct {
+    const Row *rows;
+    size_t count;
+    Row *queue;
+} Found;
+
+bool build_gate(Job *job, const Shapes *shapes, const Key *keys, Gate *gate);
+bool make_room(Job *job, const Gate *gate, Found *found);
+Range places_of_key(const Gate *gate, Key key);
+/* Finds the rows in play, within these places, whose envelopes more than touch the probe. */
+void find(const Gate *gate, const Extent *probe, Range places, Found *found);
+/* Takes a row out of play. */
+void retire(Gate *gate, Row row);
+void prefetch_leaf(const Gate *gate, Row row);
+
+/* ---- overlap.c ---- */
+
+/* A pair counts if it overlaps by at least `floor`, and by more than 0. */
+typedef struct {
+    Divisor divisor;
+    double floor;
+} Rule;
+
+typedef struct {
+    void *cells;
+    Element element; /* FLOAT64 or FLOAT32 */
+} Matrix;
+
+typedef struct {
+    Row *i, *j;
+    double *overlap;
+    size_t count;
+} Pairs;
+
+/* `gate` holds `b`, and `part` says which of `a` to do. If `a == b`, each pair comes once. */
+void fill_matrix(Job *job, const Shapes *a, const Shapes *b, const Gate *gate, Range part,
+                 Divisor divisor, Matrix out);
+/* Lists, in order, the pairs that their envelopes do not rule out. So that the list stays short it
+ * may end early, and returns the first row that is still to do. `keys` are those of `part` alone.
+ */
+size_t list_pairs(Job *job, const Shapes *a, const Key *keys, const Shapes *b, const Gate *gate,
+                  Range part, Rule rule, Pairs *pairs);
+/* Measures the listed pairs, and keeps those that count. */
+void filter_pairs(Job *job, const Shapes *a, const Shapes *b, Rule rule, Pairs *pairs);
+void measure_aligned(Job *job, const Shapes *a, const int64_t *i, const Shapes *b, const int64_t *j,
+                     size_t count, Divisor divisor, double *overlaps);
+
+/* ---- suppress.c, soft_nms.c, assign.c: decide ---- */
+
+typedef struct {
+    Shapes shapes;
+    const double *scores;
+    const Key *keys; /* or NULL */
+} Rivals;
+
+void suppress(Job *job, const Rivals *rivals, Rule rule, bool *keep);
+/* Writes every row into `members`, group after group. Returns how many `starts` it wrote. */
+size_t group(Job *job, const Rivals *rivals, Rule rule, int64_t *members, int64_t *starts);
+void decay(Job *job, const Rivals *rivals, Divisor divisor, double sigma, double *scores);
+/* Accepts each pair in turn if both its ends are still free. */
+void assign(Job *job, const Key *i, const Key *j, size_t count, bool *accepted);
+
+#endif

@@ -1,0 +1,97 @@
+/* Arithmetic on envelopes and areas, in the order of `../reference/boxes.py` and `measure.py`. */
+#ifndef GEOMKIT_ENVELOPE_H
+#define GEOMKIT_ENVELOPE_H
+
+#include <math.h>
+
+#include "core.h"
+
+/* Rounding moves an area by less than this times the width and height that it spans. */
+#define NOISE (8 * DBL_EPSILON)
+/* The bound from envelopes has rounding of its own, so it must miss a floor by this share. */
+#define MARGIN 1e-5
+
+/* Unlike fmin and fmax, these are one instruction. */
+INLINE double smaller(double a, double b)
+{
+    return a < b ? a : b;
+}
+
+INLINE double larger(double a, double b)
+{
+    return a > b ? a : b;
+}
+
+INLINE double width_of(const Extent *extent)
+{
+    return extent->right - extent->left;
+}
+
+INLINE double height_of(const Extent *extent)
+{
+    return extent->bottom - extent->top;
+}
+
+INLINE double shared_envelope_area(const Extent *p, const Extent *q)
+{
+    double width = smaller(p->right, q->right) - larger(p->left, q->left);
+    double height = smaller(p->bottom, q->bottom) - larger(p->top, q->top);
+    return larger(width, 0) * larger(height, 0);
+}
+
+/* A bound on the rounding error of the area that two shapes share. */
+INLINE double noise_between(const Extent *p, const Extent *q)
+{
+    return smaller(width_of(p), width_of(q)) * (height_of(p) + height_of(q)) * NOISE;
+}
+
+/* The denominator of an overlap. */
+INLINE double whole_area(double shared, double area_a, double area_b, Divisor divisor)
+{
+    if (divisor == BY_UNION) {
+        return area_a + area_b - shared;
+    }
+    return divisor == BY_SMALLER ? smaller(area_a, area_b) : area_a;
+}
+
+INLINE bool counts(double overlap, Rule rule)
+{
+    return overlap >= rule.floor && overlap > 0;
+}
+
+/* Shapes share no more than their envelopes do, so this rules out most pairs cheaply. */
+INLINE bool may_count(const Extent *p, const Extent *q, Rule rule)
+{
+    double most = smaller(shared_envelope_area(p, q), smaller(p->area, q->area));
+    return most >= rule.floor * (1 - MARGIN) * whole_area(most, p->area, q->area, rule.divisor);
+}
+
+/* The part of an envelope that another must reach for `may_count` to hold. It may be inside out,
+ * and then the other must span it. */
+INLINE Extent probe_for(const Extent *extent, Rule rule)
+{
+    /* By IoS, the smallest speck on the edge would count. */
+    double least = rule.divisor == BY_SMALLER ? 0 : rule.floor * (1 - 2 * MARGIN) * extent->area;
+    double x_rounding = (fabs(extent->left) + fabs(extent->right)) * DBL_EPSILON;
+    double y_rounding = (fabs(extent->top) + fabs(extent->bottom)) * DBL_EPSILON;
+    double x_inset = larger(least / height_of(extent) - x_rounding, 0);
+    double y_inset = larger(least / width_of(extent) - y_rounding, 0);
+    return (Extent){extent->left + x_inset, extent->top + y_inset, extent->right - x_inset,
+                    extent->bottom - y_inset, extent->area};
+}
+
+/* Adds a pair, and returns whether the batch is now full. */
+INLINE bool add_pair(Batch *batch, Row i, Row j)
+{
+    batch->i[batch->count] = i;
+    batch->j[batch->count] = j;
+    return ++batch->count == BLOCK;
+}
+
+/* Within one set the lower row goes first, since the order can change the last bit. */
+INLINE bool add_unordered_pair(Batch *batch, Row one, Row other)
+{
+    return add_pair(batch, one < other ? one : other, one < other ? other : one);
+}
+
+#endif

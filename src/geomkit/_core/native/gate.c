@@ -1,0 +1,229 @@
+/* The gate: a packed tree of envelopes, whose nodes are tested FANOUT entries at a time.
+ *
+ * The rows of one key have consecutive places, so a query never looks at another key's shapes. */
+#include "envelope.h"
+
+static const Extent NOWHERE = {INFINITY, INFINITY, -INFINITY, -INFINITY, 0};
+
+static size_t nodes_for(size_t entries)
+{
+    return entries ? (entries - 1) / FANOUT + 1 : 1;
+}
+
+/* More than the nodes of all levels together. */
+static size_t most_nodes(size_t count)
+{
+    return count <= FANOUT ? 1 : count / (FANOUT - 1) + MOST_LEVELS;
+}
+
+static bool assign_places(Job *job, const Shapes *shapes, const Key *keys, Gate *gate)
+{
+    size_t count = shapes->count;
+    Item *items = allocate(job, 2 * count + 1, sizeof(Item));
+    gate->row_at = allocate(job, count, 2 * sizeof(Row));
+    if (!items || !gate->row_at) {
+        return false;
+    }
+    Item *spare = items + count;
+    for (size_t row = 0; row < count; row++) {
+        items[row] = (Item){keys ? keys[row] : 0, (Row)row};
+    }
+    if (keys) {
+        sort_items(job, items, spare, count);
+    }
+    sort_runs_by_position(job, shapes->extents, items, spare, count);
+
+    gate->place_of = gate->row_at + count;
+    gate->key_starts = spare;
+    gate->key_count = 0;
+    for (size_t place = 0; place < count; place++) {
+        Row row = items[place].row;
+        gate->row_at[place] = row;
+        gate->place_of[row] = (Row)place;
+        Key key = keys ? keys[row] : 0;
+        if (place == 0 || key != gate->key_starts[gate->key_count - 1].key) {
+            gate->key_starts[gate->key_count++] = (Item){key, (Row)place};
+        }
+    }
+    gate->key_starts[gate->key_count] = (Item){UINT32_MAX, (Row)count};
+    return keep_going(job, count);
+}
+
+INLINE void set_entry(Node *node, unsigned entry, const Extent *extent)
+{
+    node->left[entry] = extent->left;
+    node->top[entry] = extent->top;
+    node->right[entry] = extent->right;
+    node->bottom[entry] = extent->bottom;
+}
+
+static void fill_leaves(Job *job, const Shapes *shapes, Gate *gate)
+{
+    for (size_t node = 0; node < nodes_for(gate->count) && keep_going(job, FANOUT); node++) {
+        unsigned alive = 0;
+        for (unsigned entry = 0; entry < FANOUT; entry++) {
+            size_t place = node * FANOUT + entry;
+            const Extent *extent =
+                place < gate->count ? &shapes->extents[gate->row_at[place]] : &NOWHERE;
+            bool has_area = extent->area > 0;
+            set_entry(&gate->nodes[0][node], entry, has_area ? extent : &NOWHERE);
+            alive |= (unsigned)has_area << entry;
+        }
+        gate->alive[0][node] = (uint16_t)alive;
+    }
+}
+
+static Extent around(const Node *node)
+{
+    Extent all = NOWHERE;
+    for (unsigned entry = 0; entry < FANOUT; entry++) {
+        all.left = smaller(all.left, node->left[entry]);
+        all.top = smaller(all.top, node->top[entry]);
+        all.right = larger(all.right, node->right[entry]);
+        all.bottom = larger(all.bottom, node->bottom[entry]);
+    }
+    return all;
+}
+
+/* Adds a level that has one entry for each of the `children` on the level below. */
+static void add_level(Gate *gate, size_t children)
+{
+    unsigned below = gate->top_level++;
+    Node *nodes = gate->nodes[below + 1] = gate->nodes[below] + children;
+    uint16_t *alive = gate->alive[below + 1] = gate->alive[below] + children;
+    for (size_t node = 0; node < nodes_for(children); node++) {
+        alive[node] = 0;
+        for (unsigned entry = 0; entry < FANOUT; entry++) {
+            size_t child = node * FANOUT + entry;
+            Extent extent = NOWHERE;
+            if (child < children && gate->alive[below][child]) {
+                extent = around(&gate->nodes[below][child]);
+                alive[node] |= (uint16_t)(1U << entry);
+            }
+            set_entry(&nodes[node], entry, &extent);
+        }
+    }
+}
+
+bool build_gate(Job *job, const Shapes *shapes, const Key *keys, Gate *gate)
+{
+    size_t nodes = most_nodes(shapes->count);
+    gate->count = shapes->count;
+    gate->top_level = 0;
+    gate->nodes[0] = allocate(job, nodes, sizeof(Node) + sizeof(uint16_t));
+    if (!gate->nodes[0] || !assign_places(job, shapes, keys, gate)) {
+        return false;
+    }
+    gate->alive[0] = (uint16_t *)(gate->nodes[0] + nodes);
+    fill_leaves(job, shapes, gate);
+    size_t width = nodes_for(gate->count);
+    for (; width > 1 && keep_going(job, width); width = nodes_for(width)) {
+        add_level(gate, width);
+    }
+    return job->state == RUNNING;
+}
+
+bool make_room(Job *job, const Gate *gate, Found *found)
+{
+    found->queue = allocate(job, gate->count + most_nodes(gate->count), sizeof(Row));
+    return found->queue != NULL;
+}
+
+Range places_of_key(const Gate *gate, Key key)
+{
+    const Item *first = gate->key_starts;
+    for (size_t left = gate->key_count; left > 1; left -= left / 2) {
+        first += first[left / 2].key <= key ? left / 2 : 0;
+    }
+    return first->key == key ? (Range){first[0].row, first[1].row} : (Range){0, 0};
+}
+
+/* Returns a bit for each entry that the probe more than touches. */
+INLINE unsigned entries_meeting(const Node *node, const Extent *probe)
+{
+    static const uint64_t BITS[FANOUT] = {0x1,    0x2,    0x4,    0x8,   0x10,  0x20,
+                                          0x40,   0x80,   0x100,  0x200, 0x400, 0x800,
+                                          0x1000, 0x2000, 0x4000, 0x8000};
+    uint64_t hits = 0;
+    NOT_UNROLLED
+    for (unsigned entry = 0; entry < FANOUT; entry++) {
+        uint64_t bit = BITS[entry];
+        bit = node->left[entry] < probe->right ? bit : 0;
+        bit = node->top[entry] < probe->bottom ? bit : 0;
+        bit = probe->left < node->right[entry] ? bit : 0;
+        bit = probe->top < node->bottom[entry] ? bit : 0;
+        hits |= bit;
+    }
+    return (unsigned)hits;
+}
+
+/* Returns a bit for each entry of a node from `first` to `last`, counted along its level. */
+INLINE unsigned entries_between(size_t node, size_t first, size_t last)
+{
+    unsigned from_first = node == first / FANOUT ? ~0U << first % FANOUT : ~0U;
+    unsigned to_last = node == last / FANOUT ? (2U << last % FANOUT) - 1 : ~0U;
+    return from_first & to_last;
+}
+
+/* Goes down level by level, so that the loads of one level's nodes overlap. */
+INLINE void find_body(const Gate *gate, const Extent *probe, Range places, Found *found)
+{
+    found->count = 0;
+    if (places.start >= places.stop) {
+        return;
+    }
+    const Extent sought = *probe;
+    size_t first = places.start;
+    size_t last = places.stop - 1;
+    unsigned level = gate->top_level;
+    while (level > 0 && first >> level * FANOUT_BITS == last >> level * FANOUT_BITS) {
+        level--; /* all the places lie below one entry */
+    }
+
+    Row *head = found->queue;
+    Row *tail = head;
+    *tail++ = (Row)(first >> level * FANOUT_BITS >> FANOUT_BITS);
+    do {
+        unsigned shift = level * FANOUT_BITS;
+        for (const Row *end = tail; head < end; head++) {
+            Row node = *head;
+            unsigned hits = entries_meeting(&gate->nodes[level][node], &sought);
+            hits &= gate->alive[level][node] & entries_between(node, first >> shift, last >> shift);
+            for (; hits; hits &= hits - 1) {
+                *tail++ = node * FANOUT + lowest_bit(hits);
+            }
+        }
+    } while (level-- > 0);
+
+    found->rows = head;
+    found->count = (size_t)(tail - head);
+    for (; head < tail; head++) {
+        *head = gate->row_at[*head];
+    }
+}
+
+VECTORISED(find, find_body, (const Gate *gate, const Extent *probe, Range places, Found *found),
+           (gate, probe, places, found))
+
+void retire(Gate *gate, Row row)
+{
+    size_t entry = gate->place_of[row];
+    for (unsigned level = 0; level <= gate->top_level; level++, entry /= FANOUT) {
+        uint16_t *alive = &gate->alive[level][entry / FANOUT];
+        *alive &= (uint16_t)~(1U << entry % FANOUT);
+        if (*alive) {
+            return;
+        }
+    }
+}
+
+void prefetch_leaf(const Gate *gate, Row row)
+{
+    enum { CACHE_LINE = 64 };
+    size_t place = gate->place_of[row];
+    const char *leaf = (const char *)&gate->nodes[0][place / FANOUT];
+    for (size_t offset = 0; offset < sizeof(Node); offset += CACHE_LINE) {
+        PREFETCH(leaf + offset);
+    }
+    PREFETCH(&gate->row_at[place]);
+}

@@ -1,0 +1,775 @@
+/* The binding, and the only file that knows Python. `compiled.pyi` gives the signatures.
+ *
+ * Each function borrows its arrays through the buffer protocol, checks their sizes, runs one
+ * operation of `core.h`, and ends in `finish`, which gives everything back. */
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <math.h>
+#include <string.h>
+
+#include "core.h"
+
+/* A call keeps the GIL for about 0.1 ms, since getting it back can take far longer. After that it
+ * takes the GIL only to look for Ctrl-C, about every 50 ms. */
+enum { WORK_WITH_GIL = 10000, WORK_BETWEEN_SIGNALS = 5000000 };
+/* A larger matrix takes the way through Python, which can share it among threads. */
+enum { MOST_SHORTCUT_CELLS = 1 << 18 };
+enum { MOST_VIEWS = 12, MOST_RESULTS = 3 };
+
+static const char GATE_CAPSULE[] = "geomkit.gate";
+
+static struct {
+    PyObject *ndarray, *empty, *zeros, *float64, *float32, *int64, *boolean;
+} numpy;
+
+static struct {
+    PyObject *kind, *values, *extents;
+} attribute;
+
+/* ---- One call ---- */
+
+typedef struct {
+    Job job;               /* first, so that a Job pointer is a Call pointer */
+    PyThreadState *paused; /* while the GIL is released */
+    Py_buffer views[MOST_VIEWS];
+    PyObject *results[MOST_RESULTS];
+    int view_count, result_count;
+} Call;
+
+static void hold_gil(Call *call)
+{
+    if (call->paused) {
+        PyEval_RestoreThread(call->paused);
+        call->paused = NULL;
+        call->job.work_left = WORK_WITH_GIL;
+    }
+}
+
+static void check_in(Job *job)
+{
+    Call *call = (Call *)job;
+    hold_gil(call);
+    if (PyErr_CheckSignals() < 0) {
+        job->state = STOPPED;
+        return;
+    }
+    call->paused = PyEval_SaveThread();
+    job->work_left = WORK_BETWEEN_SIGNALS;
+}
+
+static Job *begin(Call *call)
+{
+    call->job = (Job){RUNNING, WORK_WITH_GIL, check_in, NULL};
+    call->paused = NULL;
+    call->view_count = call->result_count = 0;
+    return &call->job;
+}
+
+/* Stops the call, with Python's pending error if there is one. Returns false. */
+static bool refuse(Call *call)
+{
+    hold_gil(call);
+    if (call->job.state == RUNNING) {
+        call->job.state = STOPPED;
+        if (!PyErr_Occurred()) {
+            PyErr_SetString(PyExc_ValueError, "an argument of the compiled core is malformed");
+        }
+    }
+    return false;
+}
+
+static bool require(Call *call, bool condition)
+{
+    return condition || refuse(call);
+}
+
+/* What a call returns: None; its first result, or None if it made none; or a tuple. */
+typedef enum { NOTHING, ONE_RESULT, NUMBER_AND_RESULTS } Answer;
+
+static PyObject *finish(Call *call, Answer answer, size_t number)
+{
+    release(call->job.allocations);
+    hold_gil(call);
+    PyObject **results = call->results;
+    PyObject *value = NULL;
+    if (call->job.state == OUT_OF_MEMORY) {
+        PyErr_NoMemory();
+    } else if (call->job.state == BAD_ROW) {
+        PyErr_SetString(PyExc_IndexError, "a row is out of range");
+    } else if (call->job.state == RUNNING && answer == NUMBER_AND_RESULTS) {
+        static const char *const FORMATS[] = {"(n)", "(nO)", "(nOO)", "(nOOO)"};
+        for (int k = call->result_count; k < MOST_RESULTS; k++) {
+            results[k] = NULL;
+        }
+        value = Py_BuildValue(FORMATS[call->result_count], (Py_ssize_t)number, results[0],
+                              results[1], results[2]);
+    } else if (call->job.state == RUNNING) {
+        value = Py_NewRef(answer == ONE_RESULT && call->result_count ? results[0] : Py_None);
+    }
+    while (call->view_count > 0) {
+        PyBuffer_Release(&call->views[--call->view_count]);
+    }
+    while (call->result_count > 0) {
+        Py_DECREF(results[--call->result_count]);
+    }
+    return value;
+}
+
+/* ---- Arrays ---- */
+
+static const Py_buffer *borrow(Call *call, PyObject *array, int flags)
+{
+    hold_gil(call);
+    Py_buffer *view = &call->views[call->view_count];
+    if (call->job.state != RUNNING || call->view_count == MOST_VIEWS ||
+        PyObject_GetBuffer(array, view, flags) < 0) {
+        return NULL;
+    }
+    call->view_count++;
+    return view;
+}
+
+/* Borrows an array that our own Python code laid out: contiguous and aligned. */
+static const Py_buffer *borrow_packed(Call *call, PyObject *array, int flags)
+{
+    const Py_buffer *view = borrow(call, array, PyBUF_ND | flags);
+    bool usable = view && view->ndim > 0 &&
+                  (!view->len || (uintptr_t)view->buf % (size_t)view->itemsize == 0);
+    return require(call, usable) ? view : NULL;
+}
+
+static bool holds(const Py_buffer *view, size_t count, size_t size)
+{
+    return view && (size_t)view->len % size == 0 && (size_t)view->len / size == count;
+}
+
+/* Makes an array for the answer with `numpy.empty` or `numpy.zeros`. It takes over `shape`. */
+static void *new_result(Call *call, PyObject *make, PyObject *shape, PyObject *dtype)
+{
+    PyObject *array = shape ? PyObject_CallFunctionObjArgs(make, shape, dtype, NULL) : NULL;
+    Py_XDECREF(shape);
+    if (array) {
+        call->results[call->result_count++] = array;
+    }
+    const Py_buffer *view = array ? borrow(call, array, PyBUF_WRITABLE) : NULL;
+    return require(call, view != NULL) ? view->buf : NULL;
+}
+
+static void *new_vector(Call *call, size_t length, PyObject *dtype)
+{
+    hold_gil(call);
+    bool running = call->job.state == RUNNING;
+    return running ? new_result(call, numpy.empty, PyLong_FromSize_t(length), dtype) : NULL;
+}
+
+static void *new_matrix(Call *call, PyObject *make, size_t rows, size_t columns, PyObject *dtype)
+{
+    hold_gil(call);
+    if (call->job.state != RUNNING) {
+        return NULL;
+    }
+    return new_result(call, make, Py_BuildValue("nn", (Py_ssize_t)rows, (Py_ssize_t)columns),
+                      dtype);
+}
+
+static void add_rows(Call *call, const Row *rows, size_t count)
+{
+    int64_t *wide = new_vector(call, count, numpy.int64);
+    for (size_t k = 0; wide && k < count; k++) {
+        wide[k] = rows[k];
+    }
+}
+
+static bool read_element(const Py_buffer *view, Element *element)
+{
+    /* Another byte order or a loose alignment shows as a prefix. */
+    char letter = view->format[0] && !view->format[1] ? view->format[0] : '?';
+    bool is_wide = view->itemsize == 8;
+    if (letter == 'd' || letter == 'f') {
+        *element = is_wide ? FLOAT64 : FLOAT32;
+        return true;
+    }
+    *element = is_wide ? INT64 : INT32;
+    return letter == 'q' || letter == 'l' || letter == 'i';
+}
+
+/* Looks at a caller's argument. Returns NULL, with no error, unless it is a plain array. */
+static const Py_buffer *try_table(Call *call, PyObject *array, Table *table)
+{
+    if ((PyObject *)Py_TYPE(array) != numpy.ndarray || call->job.state != RUNNING) {
+        return NULL;
+    }
+    const Py_buffer *view = borrow(call, array, PyBUF_RECORDS_RO);
+    if (!view) {
+        PyErr_Clear(); /* some dtypes have no buffer format */
+        return NULL;
+    }
+    if (view->ndim < 1 || view->ndim > 3 || !read_element(view, &table->element)) {
+        return NULL;
+    }
+    Py_ssize_t outer = view->ndim > 1 ? view->shape[1] : 1;
+    Py_ssize_t inner = view->ndim > 2 ? view->shape[2] : 1;
+    if (view->shape[0] > MOST_ROWS || outer < 1 || inner < 1 || outer > MOST_COLUMNS / inner) {
+        return NULL;
+    }
+    table->data = view->buf;
+    table->rows = (size_t)view->shape[0];
+    table->row_step = view->strides[0];
+    table->columns = 0;
+    for (Py_ssize_t major = 0; major < outer; major++) {
+        for (Py_ssize_t minor = 0; minor < inner; minor++) {
+            table->column_offsets[table->columns++] =
+                (major ? major * view->strides[1] : 0) + (minor ? minor * view->strides[2] : 0);
+        }
+    }
+    return view;
+}
+
+static bool read_column(Call *call, PyObject *array, Table *table)
+{
+    return require(call, try_table(call, array, table) && table->columns == 1);
+}
+
+/* Reads one key for each of `count` rows, or None. */
+static bool read_keys(Call *call, PyObject *array, size_t count, const Key **keys)
+{
+    Table table;
+    *keys = NULL;
+    if (array != Py_None && read_column(call, array, &table)) {
+        *keys = table.rows == count ? as_keys(&call->job, &table) : NULL;
+        return require(call, *keys != NULL);
+    }
+    return call->job.state == RUNNING;
+}
+
+/* ---- Shapes ---- */
+
+static const size_t DOUBLES_A_ROW[KIND_COUNT] = {[BOXES] = 4, [QUADS] = 8};
+
+static bool read_choice(Call *call, PyObject *number, long count, int *choice)
+{
+    hold_gil(call);
+    long value = number ? PyLong_AsLong(number) : -1;
+    *choice = (int)value;
+    return require(call, value >= 0 && value < count);
+}
+
+static bool read_values(Call *call, PyObject *kind, PyObject *values, Shapes *shapes)
+{
+    int choice = 0;
+    if (!require(call, values != NULL) || !read_choice(call, kind, KIND_COUNT, &choice)) {
+        return false;
+    }
+    const Py_buffer *view = borrow_packed(call, values, 0);
+    if (!view || !require(call, view->itemsize == 8 && view->shape[0] <= MOST_ROWS)) {
+        return false;
+    }
+    *shapes = (Shapes){.kind = (Kind)choice, .count = (size_t)view->shape[0], .values = view->buf};
+    if (DOUBLES_A_ROW[choice]) {
+        return require(call, holds(view, shapes->count, DOUBLES_A_ROW[choice] * sizeof(double)));
+    }
+    if (view->ndim == 3) {
+        shapes->lines = (size_t)view->shape[1];
+        shapes->words = (size_t)view->shape[2];
+    }
+    return require(call, view->ndim == 3);
+}
+
+/* Reads a `Shapes` of Python's. */
+static bool read_shapes(Call *call, PyObject *object, Shapes *shapes)
+{
+    hold_gil(call);
+    if (call->job.state != RUNNING) {
+        return false;
+    }
+    PyObject *kind = PyObject_GetAttr(object, attribute.kind);
+    PyObject *values = kind ? PyObject_GetAttr(object, attribute.values) : NULL;
+    PyObject *extents = values ? PyObject_GetAttr(object, attribute.extents) : NULL;
+    if (require(call, extents != NULL) && read_values(call, kind, values, shapes)) {
+        const Py_buffer *view = borrow_packed(call, extents, 0);
+        if (require(call, holds(view, shapes->count, sizeof(Extent)) && view->itemsize == 8)) {
+            shapes->extents = view->buf;
+        }
+    }
+    Py_XDECREF(kind);
+    Py_XDECREF(values);
+    Py_XDECREF(extents);
+    return call->job.state == RUNNING;
+}
+
+/* Two sets of one kind. If they are one object, `b` is `a`, which means each pair once. */
+typedef struct {
+    Shapes storage[2];
+    const Shapes *a, *b;
+} Sides;
+
+static bool read_sides(Call *call, PyObject *a, PyObject *b, Sides *sides)
+{
+    sides->a = &sides->storage[0];
+    sides->b = &sides->storage[a == b ? 0 : 1];
+    return read_shapes(call, a, &sides->storage[0]) &&
+           (a == b || read_shapes(call, b, &sides->storage[1])) &&
+           require(call, sides->a->kind == sides->b->kind);
+}
+
+static bool read_rivals(Call *call, PyObject *shapes, PyObject *scores, PyObject *keys,
+                        Rivals *rivals)
+{
+    Table table;
+    if (!read_shapes(call, shapes, &rivals->shapes) || !read_column(call, scores, &table) ||
+        !require(call, table.rows == rivals->shapes.count)) {
+        return false;
+    }
+    rivals->scores = as_doubles(&call->job, &table);
+    return read_keys(call, keys, table.rows, &rivals->keys);
+}
+
+static bool read_part(Call *call, Py_ssize_t start, Py_ssize_t stop, size_t count, Range *part)
+{
+    *part = (Range){(size_t)start, (size_t)stop};
+    return require(call, 0 <= start && start <= stop && part->stop <= count);
+}
+
+/* ---- The gate, as an object that several threads can query ---- */
+
+static void free_gate(PyObject *capsule)
+{
+    release(PyCapsule_GetContext(capsule));
+}
+
+static const Gate *read_gate(Call *call, PyObject *capsule, const Shapes *shapes)
+{
+    hold_gil(call);
+    const Gate *gate = PyCapsule_GetPointer(capsule, GATE_CAPSULE);
+    return require(call, gate && gate->count == shapes->count) ? gate : NULL;
+}
+
+static PyObject *call_gate(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *shapes_object, *keys_object;
+    if (!PyArg_ParseTuple(arguments, "OO", &shapes_object, &keys_object)) {
+        return NULL;
+    }
+    Call call;
+    Job *job = begin(&call);
+    Shapes shapes;
+    const Key *keys;
+    Gate *gate = allocate(job, 1, sizeof(Gate));
+    if (read_shapes(&call, shapes_object, &shapes) &&
+        read_keys(&call, keys_object, shapes.count, &keys) &&
+        build_gate(job, &shapes, keys, gate)) {
+        hold_gil(&call);
+        PyObject *capsule = PyCapsule_New(gate, GATE_CAPSULE, free_gate);
+        if (require(&call, capsule != NULL)) {
+            call.results[call.result_count++] = capsule;
+            PyCapsule_SetContext(capsule, job->allocations);
+            job->allocations = NULL;
+        }
+    }
+    return finish(&call, ONE_RESULT, 0);
+}
+
+/* ---- The operations ---- */
+
+static PyObject *call_survey(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *kind, *values;
+    if (!PyArg_ParseTuple(arguments, "OO", &kind, &values)) {
+        return NULL;
+    }
+    Call call;
+    Job *job = begin(&call);
+    Shapes shapes;
+    bool sound = false;
+    if (read_values(&call, kind, values, &shapes)) {
+        Extent *extents = new_matrix(&call, numpy.empty, shapes.count,
+                                     sizeof(Extent) / sizeof(double), numpy.float64);
+        sound = extents && survey(job, &shapes, extents);
+    }
+    return finish(&call, NUMBER_AND_RESULTS, sound);
+}
+
+static PyObject *call_matrix(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *a, *b, *capsule, *divisor_object, *out;
+    Py_ssize_t start, stop;
+    if (!PyArg_ParseTuple(arguments, "OOOOOnn", &a, &b, &capsule, &divisor_object, &out, &start,
+                          &stop)) {
+        return NULL;
+    }
+    Call call;
+    Job *job = begin(&call);
+    Sides sides;
+    Range part;
+    int divisor;
+    if (read_sides(&call, a, b, &sides) && read_part(&call, start, stop, sides.a->count, &part) &&
+        read_choice(&call, divisor_object, DIVISOR_COUNT, &divisor)) {
+        const Gate *gate = read_gate(&call, capsule, sides.b);
+        const Py_buffer *view = borrow_packed(&call, out, PyBUF_WRITABLE | PyBUF_FORMAT);
+        Element element;
+        if (view &&
+            require(&call, read_element(view, &element) && element <= FLOAT32 && view->ndim == 2 &&
+                               (size_t)view->shape[0] == sides.a->count &&
+                               (size_t)view->shape[1] == sides.b->count)) {
+            fill_matrix(job, sides.a, sides.b, gate, part, (Divisor)divisor,
+                        (Matrix){view->buf, element});
+        }
+    }
+    return finish(&call, NOTHING, 0);
+}
+
+static PyObject *call_aligned(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *a, *i, *b, *j, *divisor_object, *out;
+    if (!PyArg_ParseTuple(arguments, "OOOOOO", &a, &i, &b, &j, &divisor_object, &out)) {
+        return NULL;
+    }
+    Call call;
+    Job *job = begin(&call);
+    Sides sides;
+    int divisor;
+    if (read_sides(&call, a, b, &sides) &&
+        read_choice(&call, divisor_object, DIVISOR_COUNT, &divisor)) {
+        const Py_buffer *rows_a = borrow_packed(&call, i, 0);
+        const Py_buffer *rows_b = borrow_packed(&call, j, 0);
+        const Py_buffer *overlaps = borrow_packed(&call, out, PyBUF_WRITABLE);
+        if (rows_a && rows_b && overlaps &&
+            require(&call, rows_a->len == overlaps->len && rows_b->len == overlaps->len &&
+                               rows_a->itemsize == 8 && rows_b->itemsize == 8 &&
+                               overlaps->itemsize == 8)) {
+            measure_aligned(job, sides.a, rows_a->buf, sides.b, rows_b->buf,
+                            (size_t)overlaps->len / 8, (Divisor)divisor, overlaps->buf);
+        }
+    }
+    return finish(&call, NOTHING, 0);
+}
+
+static PyObject *call_pairs(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *a, *keys_object, *b, *capsule, *divisor_object;
+    Py_ssize_t start, stop;
+    double floor;
+    if (!PyArg_ParseTuple(arguments, "OOOOOdnn", &a, &keys_object, &b, &capsule, &divisor_object,
+                          &floor, &start, &stop)) {
+        return NULL;
+    }
+    Call call;
+    Job *job = begin(&call);
+    Sides sides;
+    Range part;
+    const Key *keys;
+    int divisor = BY_UNION;
+    bool measured = divisor_object != Py_None;
+    size_t next = 0;
+    if (read_sides(&call, a, b, &sides) && read_part(&call, start, stop, sides.a->count, &part) &&
+        (!measured || read_choice(&call, divisor_object, DIVISOR_COUNT, &divisor)) &&
+        read_keys(&call, keys_object, part.stop - part.start, &keys)) {
+        const Gate *gate = read_gate(&call, capsule, sides.b);
+        Rule rule = {(Divisor)divisor, floor};
+        Pairs pairs = {0};
+        next = gate ? list_pairs(job, sides.a, keys, sides.b, gate, part, rule, &pairs) : 0;
+        if (measured) {
+            filter_pairs(job, sides.a, sides.b, rule, &pairs);
+        }
+        add_rows(&call, pairs.i, pairs.count);
+        add_rows(&call, pairs.j, pairs.count);
+        size_t values = measured ? pairs.count : 0;
+        double *overlaps = new_vector(&call, values, numpy.float64);
+        if (overlaps && values) {
+            memcpy(overlaps, pairs.overlap, values * sizeof(double));
+        }
+    }
+    return finish(&call, NUMBER_AND_RESULTS, next);
+}
+
+/* Starts a call whose arguments are a `Rivals` of Python's and one number. */
+static bool begin_contest(Call *call, PyObject *arguments, Rivals *rivals, Rule *rule)
+{
+    PyObject *shapes, *scores, *keys, *divisor_object;
+    int divisor = 0;
+    begin(call);
+    bool parsed = PyArg_ParseTuple(arguments, "OOOOd", &shapes, &scores, &keys, &divisor_object,
+                                   &rule->floor);
+    if (!require(call, parsed) || !read_choice(call, divisor_object, DIVISOR_COUNT, &divisor)) {
+        return false;
+    }
+    rule->divisor = (Divisor)divisor;
+    return read_rivals(call, shapes, scores, keys, rivals);
+}
+
+static void add_survivors(Call *call, const Rivals *rivals, Rule rule)
+{
+    bool *keep = new_vector(call, rivals->shapes.count, numpy.boolean);
+    if (keep) {
+        suppress(&call->job, rivals, rule, keep);
+    }
+}
+
+static PyObject *call_suppress(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    Call call;
+    Rivals rivals;
+    Rule rule;
+    if (begin_contest(&call, arguments, &rivals, &rule)) {
+        add_survivors(&call, &rivals, rule);
+    }
+    return finish(&call, ONE_RESULT, 0);
+}
+
+static PyObject *call_group(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    Call call;
+    Rivals rivals;
+    Rule rule;
+    size_t groups = 0;
+    if (begin_contest(&call, arguments, &rivals, &rule)) {
+        int64_t *members = new_vector(&call, rivals.shapes.count, numpy.int64);
+        int64_t *starts = new_vector(&call, rivals.shapes.count, numpy.int64);
+        groups = members && starts ? group(&call.job, &rivals, rule, members, starts) : 0;
+    }
+    return finish(&call, NUMBER_AND_RESULTS, groups);
+}
+
+static PyObject *call_decay(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    Call call;
+    Rivals rivals;
+    Rule rule;
+    if (begin_contest(&call, arguments, &rivals, &rule)) {
+        double sigma = rule.floor;
+        double *scores = new_vector(&call, rivals.shapes.count, numpy.float64);
+        if (scores) {
+            decay(&call.job, &rivals, rule.divisor, sigma, scores);
+        }
+    }
+    return finish(&call, ONE_RESULT, 0);
+}
+
+static PyObject *call_assign(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *i_object, *j_object;
+    Py_ssize_t count;
+    if (!PyArg_ParseTuple(arguments, "OOn", &i_object, &j_object, &count)) {
+        return NULL;
+    }
+    Call call;
+    Job *job = begin(&call);
+    const Key *i, *j;
+    if (read_keys(&call, i_object, (size_t)count, &i) &&
+        read_keys(&call, j_object, (size_t)count, &j) && require(&call, i && j)) {
+        bool *accepted = new_vector(&call, (size_t)count, numpy.boolean);
+        if (accepted) {
+            assign(job, i, j, (size_t)count, accepted);
+        }
+    }
+    return finish(&call, ONE_RESULT, 0);
+}
+
+static PyObject *call_best_first(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *scores_object, *keys_object;
+    if (!PyArg_ParseTuple(arguments, "OO", &scores_object, &keys_object)) {
+        return NULL;
+    }
+    Call call;
+    Job *job = begin(&call);
+    Table table;
+    const Key *keys;
+    if (read_column(&call, scores_object, &table) &&
+        read_keys(&call, keys_object, table.rows, &keys)) {
+        int64_t *order = new_vector(&call, table.rows, numpy.int64);
+        const Item *items = best_first(job, as_doubles(job, &table), keys, table.rows);
+        for (size_t k = 0; order && items && k < table.rows; k++) {
+            order[k] = items[k].row;
+        }
+    }
+    return finish(&call, ONE_RESULT, 0);
+}
+
+/* ---- Shortcuts: raw arguments in, and None if Python has to look at them ---- */
+
+static const double *try_coordinates(Job *job, const Table *table)
+{
+    const double *values = as_doubles(job, table);
+    return values && are_coordinates(job, values, table->rows * table->columns) ? values : NULL;
+}
+
+static bool try_survey(Job *job, Kind kind, const Table *table, Shapes *shapes)
+{
+    *shapes = (Shapes){.kind = kind, .count = table->rows, .values = try_coordinates(job, table)};
+    Extent *extents = shapes->values ? allocate(job, table->rows, sizeof(Extent)) : NULL;
+    shapes->extents = extents;
+    return extents && survey(job, shapes, extents) && job->state == RUNNING;
+}
+
+/* Takes boxes as (N, 4), and quads as (N, 8) or (N, 4, 2). */
+static bool try_shape_table(Call *call, int kind, PyObject *array, Table *table)
+{
+    const Py_buffer *view = try_table(call, array, table);
+    return view && table->columns == DOUBLES_A_ROW[kind] &&
+           (view->ndim == 2 || (kind == QUADS && view->shape[1] == 4));
+}
+
+static PyObject *call_try_coordinates(PyObject *Py_UNUSED(module), PyObject *const *arguments,
+                                      Py_ssize_t count)
+{
+    Call call;
+    Job *job = begin(&call);
+    Table table;
+    bool plain = false;
+    if (require(&call, count == 2 && PyTuple_Check(arguments[1]))) {
+        const Py_buffer *view = try_table(&call, arguments[0], &table);
+        plain = view && view->ndim == PyTuple_Size(arguments[1]) + 1;
+        for (int axis = 1; plain && axis < view->ndim; axis++) {
+            Py_ssize_t length = PyLong_AsSsize_t(PyTuple_GetItem(arguments[1], axis - 1));
+            plain = require(&call, length >= 0) && view->shape[axis] == length;
+        }
+        /* Every integer is within the limits. */
+        plain = plain && (table.element > FLOAT32 || try_coordinates(job, &table));
+    }
+    PyObject *none = finish(&call, NOTHING, 0);
+    Py_XDECREF(none);
+    return none ? PyBool_FromLong(plain) : NULL;
+}
+
+static PyObject *call_try_matrix(PyObject *Py_UNUSED(module), PyObject *const *arguments,
+                                 Py_ssize_t count)
+{
+    Call call;
+    Job *job = begin(&call);
+    int kind, divisor;
+    if (!require(&call, count == 5) || !read_choice(&call, arguments[0], KIND_COUNT, &kind) ||
+        !read_choice(&call, arguments[3], DIVISOR_COUNT, &divisor)) {
+        return finish(&call, NOTHING, 0);
+    }
+    size_t other = arguments[1] == arguments[2] ? 0 : 1;
+    Table tables[2];
+    Shapes sides[2];
+    Gate gate;
+    if (try_shape_table(&call, kind, arguments[1], &tables[0]) &&
+        (!other || try_shape_table(&call, kind, arguments[2], &tables[1])) &&
+        (uint64_t)tables[0].rows * tables[other].rows <= MOST_SHORTCUT_CELLS &&
+        try_survey(job, (Kind)kind, &tables[0], &sides[0]) &&
+        (!other || try_survey(job, (Kind)kind, &tables[1], &sides[1])) &&
+        build_gate(job, &sides[other], NULL, &gate)) {
+        bool is_wide = arguments[4] == numpy.float64;
+        Matrix out = {new_matrix(&call, numpy.zeros, sides[0].count, sides[other].count,
+                                 is_wide ? numpy.float64 : numpy.float32),
+                      is_wide ? FLOAT64 : FLOAT32};
+        fill_matrix(job, &sides[0], &sides[other], &gate, (Range){0, sides[0].count},
+                    (Divisor)divisor, out);
+    }
+    return finish(&call, ONE_RESULT, 0);
+}
+
+/* Reads the score and the class of rows of (x1, y1, x2, y2, score) or that and a class. */
+static bool try_scores(Job *job, const Table *predictions, Rivals *rivals)
+{
+    Table column = some_columns(predictions, 4, 1);
+    rivals->scores = try_coordinates(job, &column);
+    rivals->keys = NULL;
+    if (rivals->scores && predictions->columns == 6) {
+        column = some_columns(predictions, 5, 1);
+        rivals->keys = as_keys(job, &column);
+        return rivals->keys != NULL;
+    }
+    return rivals->scores != NULL;
+}
+
+static PyObject *call_try_suppress(PyObject *Py_UNUSED(module), PyObject *const *arguments,
+                                   Py_ssize_t count)
+{
+    Call call;
+    Job *job = begin(&call);
+    int kind, divisor;
+    if (!require(&call, count == 5) || !read_choice(&call, arguments[0], KIND_COUNT, &kind) ||
+        !read_choice(&call, arguments[4], DIVISOR_COUNT, &divisor) ||
+        !PyFloat_Check(arguments[3])) {
+        return finish(&call, NOTHING, 0);
+    }
+    double threshold = PyFloat_AsDouble(arguments[3]);
+    Table predictions, table;
+    const Py_buffer *view = try_table(&call, arguments[1], &predictions);
+    if (!(threshold > 0 && threshold < 1) || !view || view->ndim != 2 || predictions.columns < 5 ||
+        predictions.columns > 6) {
+        return finish(&call, NOTHING, 0);
+    }
+    table = some_columns(&predictions, 0, 4);
+    Rivals rivals;
+    if ((kind == BOXES || try_shape_table(&call, kind, arguments[2], &table)) &&
+        table.rows == predictions.rows && try_scores(job, &predictions, &rivals) &&
+        try_survey(job, (Kind)kind, &table, &rivals.shapes)) {
+        add_survivors(&call, &rivals, (Rule){(Divisor)divisor, nextafter(threshold, 1)});
+    }
+    return finish(&call, ONE_RESULT, 0);
+}
+
+/* ---- The module ---- */
+
+static PyObject *call_allow_avx2(PyObject *Py_UNUSED(module), PyObject *allowed)
+{
+    avx2_enabled = allowed == Py_True && processor_has_avx2();
+    return PyBool_FromLong(avx2_enabled);
+}
+
+#define FASTCALL(function) (PyCFunction)(void (*)(void))(function), METH_FASTCALL
+
+static PyMethodDef functions[] = {
+    {"survey", call_survey, METH_VARARGS, NULL},
+    {"gate", call_gate, METH_VARARGS, NULL},
+    {"matrix", call_matrix, METH_VARARGS, NULL},
+    {"aligned", call_aligned, METH_VARARGS, NULL},
+    {"pairs", call_pairs, METH_VARARGS, NULL},
+    {"suppress", call_suppress, METH_VARARGS, NULL},
+    {"group", call_group, METH_VARARGS, NULL},
+    {"decay", call_decay, METH_VARARGS, NULL},
+    {"assign", call_assign, METH_VARARGS, NULL},
+    {"best_first", call_best_first, METH_VARARGS, NULL},
+    {"try_coordinates", FASTCALL(call_try_coordinates), NULL},
+    {"try_matrix", FASTCALL(call_try_matrix), NULL},
+    {"try_suppress", FASTCALL(call_try_suppress), NULL},
+    {"allow_avx2", call_allow_avx2, METH_O, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+static bool look_up_names(PyObject *library)
+{
+    const struct {
+        PyObject **home;
+        const char *name;
+    } members[] = {{&numpy.ndarray, "ndarray"}, {&numpy.empty, "empty"}, {&numpy.zeros, "zeros"}},
+      dtypes[] = {{&numpy.float64, "float64"},
+                  {&numpy.float32, "float32"},
+                  {&numpy.int64, "int64"},
+                  {&numpy.boolean, "bool"}},
+      attributes[] = {{&attribute.kind, "kind"},
+                      {&attribute.values, "values"},
+                      {&attribute.extents, "extents"}};
+    for (size_t k = 0; k < sizeof members / sizeof *members && !PyErr_Occurred(); k++) {
+        *members[k].home = PyObject_GetAttrString(library, members[k].name);
+    }
+    for (size_t k = 0; k < sizeof dtypes / sizeof *dtypes && !PyErr_Occurred(); k++) {
+        *dtypes[k].home = PyObject_CallMethod(library, "dtype", "s", dtypes[k].name);
+    }
+    for (size_t k = 0; k < sizeof attributes / sizeof *attributes && !PyErr_Occurred(); k++) {
+        *attributes[k].home = PyUnicode_InternFromString(attributes[k].name);
+    }
+    return !PyErr_Occurred();
+}
+
+PyMODINIT_FUNC PyInit_compiled(void)
+{
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "compiled", .m_size = -1,
+                                     .m_methods = functions};
+    PyObject *library = PyImport_ImportModule("numpy");
+    bool ready = library && look_up_names(library);
+    Py_XDECREF(library);
+    PyObject *module = ready ? PyModule_Create(&definition) : NULL;
+    if (module && PyModule_AddIntConstant(module, "SOURCE_DIGEST", SOURCE_DIGEST) < 0) {
+        Py_CLEAR(module);
+    }
+    prepare_curve();
+    avx2_enabled = processor_has_avx2();
+    return module;
+}

@@ -1,0 +1,103 @@
+/* Order shapes along a Hilbert curve, so that each stretch of the order is a compact patch.
+ *
+ * Cells that stay crowded are sorted again at their own scale. So outliers, rows, columns and
+ * distant clumps need no code of their own. The order affects speed, never a result. */
+#include "envelope.h"
+
+/* This many shapes are quicker to scan than to sort. */
+enum { FEW_SHAPES = 128 };
+/* The grid has 2^GRID_BITS cells a side, and the curve is looked up STEP_BITS at a time. */
+enum { GRID_BITS = 12, STEP_BITS = 4, STEP_CELLS = 1 << STEP_BITS };
+enum { SWAPPED = 1, FLIPPED = 2, ORIENTATIONS = 4 };
+
+/* For a square in some orientation, and a cell in it: the cell's turn, and its own orientation. */
+static struct {
+    uint8_t turn, orientation;
+} curve[ORIENTATIONS][STEP_CELLS][STEP_CELLS];
+
+static void trace_cell(unsigned start, unsigned x, unsigned y)
+{
+    unsigned orientation = start;
+    unsigned turn = 0;
+    for (unsigned bit = STEP_BITS; bit-- > 0;) {
+        unsigned flip = orientation & FLIPPED ? 1 : 0;
+        unsigned right = ((orientation & SWAPPED ? y : x) >> bit & 1) ^ flip;
+        unsigned down = ((orientation & SWAPPED ? x : y) >> bit & 1) ^ flip;
+        /* The curve visits the quarters in the shape of a U, and turns the first and the last. */
+        turn = turn << 2 | right << 1 | (right ^ down);
+        if (!down) {
+            orientation ^= right ? SWAPPED | FLIPPED : SWAPPED;
+        }
+    }
+    curve[start][x][y].turn = (uint8_t)turn;
+    curve[start][x][y].orientation = (uint8_t)orientation;
+}
+
+void prepare_curve(void)
+{
+    for (unsigned orientation = 0; orientation < ORIENTATIONS; orientation++) {
+        for (unsigned cell = 0; cell < STEP_CELLS * STEP_CELLS; cell++) {
+            trace_cell(orientation, cell / STEP_CELLS, cell % STEP_CELLS);
+        }
+    }
+}
+
+static Key turn_of_cell(unsigned x, unsigned y)
+{
+    Key turn = 0;
+    unsigned orientation = 0;
+    UNROLLED
+    for (int shift = GRID_BITS - STEP_BITS; shift >= 0; shift -= STEP_BITS) {
+        unsigned column = (x >> shift) % STEP_CELLS;
+        unsigned line = (y >> shift) % STEP_CELLS;
+        turn = turn << 2 * STEP_BITS | curve[orientation][column][line].turn;
+        orientation = curve[orientation][column][line].orientation;
+    }
+    return turn;
+}
+
+static unsigned cell_at(double position)
+{
+    return (unsigned)(int)smaller(larger(position, 0), (1 << GRID_BITS) - 1);
+}
+
+/* Sets each key to the turn of the shape's cell, on a grid that just covers these shapes. */
+static void place_on_curve(const Extent *extents, Item *items, size_t count)
+{
+    /* Twice the centre orders as well as the centre. */
+    Extent spread = {INFINITY, INFINITY, -INFINITY, -INFINITY, 0};
+    for (size_t k = 0; k < count; k++) {
+        const Extent *extent = &extents[items[k].row];
+        spread.left = smaller(extent->left + extent->right, spread.left);
+        spread.right = larger(extent->left + extent->right, spread.right);
+        spread.top = smaller(extent->top + extent->bottom, spread.top);
+        spread.bottom = larger(extent->top + extent->bottom, spread.bottom);
+    }
+    double scale = (1 << GRID_BITS) / larger(width_of(&spread), height_of(&spread));
+    /* Fewer shapes need fewer cells, and then the sort has fewer digits. */
+    unsigned surplus_bits = count < 1 << GRID_BITS ? 8 : 2;
+    for (size_t k = 0; k < count; k++) {
+        const Extent *extent = &extents[items[k].row];
+        unsigned x = cell_at((extent->left + extent->right - spread.left) * scale);
+        unsigned y = cell_at((extent->top + extent->bottom - spread.top) * scale);
+        items[k].key = turn_of_cell(x, y) >> surplus_bits;
+    }
+}
+
+/* Each level down has a span at least 256 times smaller, so doubles run out within 200 levels. */
+// NOLINTNEXTLINE(misc-no-recursion)
+void sort_runs_by_position(Job *job, const Extent *extents, Item *items, Item *spare, size_t count)
+{
+    for (size_t start = 0, end; start < count; start = end) {
+        end = run_end(items, start, count);
+        size_t length = end - start;
+        if (length > FEW_SHAPES && keep_going(job, length)) {
+            Item *run = items + start;
+            place_on_curve(extents, run, length);
+            sort_items(job, run, spare, length);
+            if (run[0].key != run[length - 1].key && job->state == RUNNING) {
+                sort_runs_by_position(job, extents, run, spare, length);
+            }
+        }
+    }
+}

@@ -1,0 +1,154 @@
+/* Overlap as a matrix, as sparse pairs, or row by row. */
+#include "envelope.h"
+
+/* A list of pairs ends with the row that takes it past this many. */
+enum { LONG_LIST = 1 << 16 };
+
+INLINE void set_cell(Matrix out, size_t cell, double value)
+{
+    if (out.element == FLOAT32) {
+        ((float *)out.cells)[cell] = (float)value;
+    } else {
+        ((double *)out.cells)[cell] = value;
+    }
+}
+
+static void measure_into_matrix(Job *job, Batch *batch, Matrix out)
+{
+    size_t columns = batch->b->count;
+    bool symmetric = batch->a == batch->b;
+    measure(job, batch);
+    for (size_t k = 0; k < batch->count; k++) {
+        set_cell(out, batch->i[k] * columns + batch->j[k], batch->overlap[k]);
+        if (symmetric) {
+            set_cell(out, batch->j[k] * columns + batch->i[k], batch->overlap[k]);
+        }
+    }
+    batch->count = 0;
+}
+
+void fill_matrix(Job *job, const Shapes *a, const Shapes *b, const Gate *gate, Range part,
+                 Divisor divisor, Matrix out)
+{
+    Found found;
+    if (!make_room(job, gate, &found)) {
+        return;
+    }
+    Batch batch;
+    start_batch(&batch, a, b, divisor);
+    bool symmetric = a == b;
+    for (size_t turn = part.start; turn < part.stop && keep_going(job, 4); turn++) {
+        /* Within one set, shapes go by their place, and each looks only at the later places. */
+        Row i = symmetric ? gate->row_at[turn] : (Row)turn;
+        if (!(a->extents[i].area > 0)) {
+            continue;
+        }
+        if (symmetric) {
+            set_cell(out, i * b->count + i, 1);
+        }
+        find(gate, &a->extents[i], (Range){symmetric ? turn + 1 : 0, gate->count}, &found);
+        for (size_t k = 0; k < found.count && job->state == RUNNING; k++) {
+            Row j = found.rows[k];
+            if (symmetric ? add_unordered_pair(&batch, i, j) : add_pair(&batch, i, j)) {
+                measure_into_matrix(job, &batch, out);
+            }
+        }
+    }
+    measure_into_matrix(job, &batch, out);
+}
+
+size_t list_pairs(Job *job, const Shapes *a, const Key *keys, const Shapes *b, const Gate *gate,
+                  Range part, Rule rule, Pairs *pairs)
+{
+    uint64_t all_pairs = (uint64_t)(part.stop - part.start) * b->count;
+    size_t capacity = b->count + (all_pairs < LONG_LIST ? (size_t)all_pairs : LONG_LIST);
+    Item *partners = allocate(job, b->count, 2 * sizeof(Item));
+    pairs->i = allocate(job, capacity, sizeof(Row));
+    pairs->j = allocate(job, capacity, sizeof(Row));
+    pairs->count = 0;
+    Found found;
+    if (!make_room(job, gate, &found)) {
+        return part.stop;
+    }
+
+    size_t i = part.start;
+    size_t examined = 0;
+    for (; i < part.stop && examined < LONG_LIST && keep_going(job, 8); i++) {
+        const Extent *extent = &a->extents[i];
+        if (!(extent->area > 0)) {
+            continue;
+        }
+        Extent probe = probe_for(extent, rule);
+        find(gate, &probe, places_of_key(gate, keys ? keys[i - part.start] : 0), &found);
+        examined += found.count;
+        size_t count = 0;
+        size_t first_partner = a == b ? i + 1 : 0;
+        for (size_t k = 0; k < found.count; k++) {
+            Row j = found.rows[k];
+            partners[count] = (Item){j, j};
+            count += j >= first_partner && may_count(extent, &b->extents[j], rule);
+        }
+        sort_items(job, partners, partners + count, count);
+        for (size_t k = 0; k < count; k++, pairs->count++) {
+            pairs->i[pairs->count] = (Row)i;
+            pairs->j[pairs->count] = partners[k].row;
+        }
+    }
+    return i;
+}
+
+void filter_pairs(Job *job, const Shapes *a, const Shapes *b, Rule rule, Pairs *pairs)
+{
+    size_t listed = pairs->count;
+    pairs->overlap = allocate(job, listed, sizeof(double));
+    pairs->count = 0;
+    Batch batch;
+    start_batch(&batch, a, b, rule.divisor);
+    for (size_t pair = 0; pair < listed && job->state == RUNNING; pair++) {
+        if (add_pair(&batch, pairs->i[pair], pairs->j[pair]) || pair + 1 == listed) {
+            measure(job, &batch);
+            for (size_t k = 0; k < batch.count; k++) {
+                pairs->i[pairs->count] = batch.i[k];
+                pairs->j[pairs->count] = batch.j[k];
+                pairs->overlap[pairs->count] = batch.overlap[k];
+                pairs->count += counts(batch.overlap[k], rule);
+            }
+            batch.count = 0;
+        }
+    }
+}
+
+static bool can_overlap(const Extent *p, const Extent *q)
+{
+    return p->area > 0 && q->area > 0 && larger(p->left, q->left) < smaller(p->right, q->right) &&
+           larger(p->top, q->top) < smaller(p->bottom, q->bottom);
+}
+
+void measure_aligned(Job *job, const Shapes *a, const int64_t *i, const Shapes *b, const int64_t *j,
+                     size_t count, Divisor divisor, double *overlaps)
+{
+    Batch batch;
+    start_batch(&batch, a, b, divisor);
+    size_t pair_at[BLOCK];
+    for (size_t pair = 0; pair < count && keep_going(job, 1); pair++) {
+        uint64_t row_a = (uint64_t)i[pair];
+        uint64_t row_b = (uint64_t)j[pair];
+        if (row_a >= a->count || row_b >= b->count) {
+            job->state = BAD_ROW;
+            return;
+        }
+        overlaps[pair] = 0;
+        if (can_overlap(&a->extents[row_a], &b->extents[row_b])) {
+            pair_at[batch.count] = pair;
+            add_pair(&batch, (Row)row_a, (Row)row_b);
+        }
+        if (batch.count == BLOCK || pair + 1 == count) {
+            size_t measured = batch.count;
+            measure(job, &batch);
+            for (size_t k = 0; k < measured; k++) {
+                overlaps[pair_at[k]] = batch.overlap[k];
+            }
+            batch.count = 0;
+        }
+    }
+}

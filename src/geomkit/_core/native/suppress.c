@@ -1,0 +1,159 @@
+/* The greedy loop of suppression and merging.
+ *
+ * By falling score, each shape that is still free becomes a leader and claims the free shapes that
+ * it overlaps enough. Leaders share a batch of pairs until the fate of one depends on it. */
+#include <string.h>
+
+#include "envelope.h"
+
+/* Leaders come from all over memory, so what they need is fetched this many turns ahead. */
+enum { LOOKAHEAD = 16 };
+
+typedef enum { FREE, AWAITING_BATCH, CLAIMED } Fate;
+
+typedef struct {
+    Job *job;
+    const Shapes *shapes;
+    Rule rule;
+    Gate gate; /* of the shapes that can still be claimed */
+    Found found;
+    Batch batch;
+    Item *order;
+    uint8_t *fate;
+    Row *leader; /* of each claimed row; NULL if nobody asks */
+} Contest;
+
+static void settle_batch(Contest *contest)
+{
+    Batch *batch = &contest->batch;
+    measure(contest->job, batch);
+    for (size_t k = 0; k < batch->count; k++) {
+        Row rival = batch->j[k];
+        if (contest->fate[rival] == CLAIMED) {
+            continue; /* by a better leader, earlier in this batch */
+        }
+        contest->fate[rival] = FREE;
+        if (counts(batch->overlap[k], contest->rule)) {
+            contest->fate[rival] = CLAIMED;
+            retire(&contest->gate, rival);
+            if (contest->leader) {
+                contest->leader[rival] = batch->i[k];
+            }
+        }
+    }
+    batch->count = 0;
+}
+
+static void lead(Contest *contest, Item leader)
+{
+    const Extent *extents = contest->shapes->extents;
+    const Extent own = extents[leader.row];
+    const Rule rule = contest->rule;
+    if (!(own.area > 0)) {
+        return;
+    }
+    retire(&contest->gate, leader.row);
+    Extent probe = probe_for(&own, rule);
+    find(&contest->gate, &probe, places_of_key(&contest->gate, leader.key), &contest->found);
+    const Found found = contest->found;
+    for (size_t k = 0; k < found.count; k++) {
+        Row rival = found.rows[k];
+        if (may_count(&own, &extents[rival], rule) && contest->fate[rival] != CLAIMED) {
+            contest->fate[rival] = AWAITING_BATCH;
+            if (add_pair(&contest->batch, leader.row, rival)) {
+                settle_batch(contest);
+                if (contest->job->state != RUNNING) {
+                    return;
+                }
+            }
+        }
+    }
+    keep_going(contest->job, 8 + found.count);
+}
+
+static void look_ahead(const Contest *contest, size_t turn)
+{
+    Row later = contest->order[turn + LOOKAHEAD + LOOKAHEAD].row;
+    Row sooner = contest->order[turn + LOOKAHEAD].row;
+    PREFETCH(&contest->gate.place_of[later]);
+    if (contest->fate[sooner] != CLAIMED) {
+        PREFETCH(&contest->shapes->extents[sooner]);
+        prefetch_leaf(&contest->gate, sooner);
+    }
+}
+
+static bool run_contest(Job *job, const Rivals *rivals, Rule rule, Row *leader, Contest *contest)
+{
+    size_t count = rivals->shapes.count;
+    contest->job = job;
+    contest->shapes = &rivals->shapes;
+    contest->rule = rule;
+    contest->leader = leader;
+    contest->order = best_first(job, rivals->scores, rivals->keys, count);
+    contest->fate = allocate(job, count, 1);
+    if (!contest->order || !contest->fate ||
+        !build_gate(job, contest->shapes, rivals->keys, &contest->gate) ||
+        !make_room(job, &contest->gate, &contest->found)) {
+        return false;
+    }
+    memset(contest->fate, FREE, count);
+    start_batch(&contest->batch, contest->shapes, contest->shapes, rule.divisor);
+
+    for (size_t turn = 0; turn < count && job->state == RUNNING; turn++) {
+        if (count - turn > LOOKAHEAD + LOOKAHEAD) {
+            look_ahead(contest, turn);
+        }
+        Item next = contest->order[turn];
+        if (contest->fate[next.row] == AWAITING_BATCH) {
+            settle_batch(contest);
+        }
+        if (contest->fate[next.row] == FREE) {
+            lead(contest, next);
+        }
+    }
+    return job->state == RUNNING;
+}
+
+void suppress(Job *job, const Rivals *rivals, Rule rule, bool *keep)
+{
+    Contest contest;
+    if (run_contest(job, rivals, rule, NULL, &contest)) {
+        for (size_t row = 0; row < rivals->shapes.count; row++) {
+            keep[row] = contest.fate[row] != CLAIMED;
+        }
+    }
+}
+
+size_t group(Job *job, const Rivals *rivals, Rule rule, int64_t *members, int64_t *starts)
+{
+    size_t count = rivals->shapes.count;
+    Row *leader = allocate(job, count, sizeof(Row));
+    Row *slot = allocate(job, count, sizeof(Row));
+    Contest contest;
+    if (!leader || !slot || !run_contest(job, rivals, rule, leader, &contest)) {
+        return 0;
+    }
+
+    /* A leader's slot first counts its followers, and then says where the next of them goes. */
+    memset(slot, 0, count * sizeof(Row));
+    for (size_t row = 0; row < count; row++) {
+        if (contest.fate[row] == CLAIMED) {
+            slot[leader[row]]++;
+        }
+    }
+    size_t groups = 0;
+    Row taken = 0;
+    for (size_t turn = 0; turn < count && keep_going(job, 1); turn++) {
+        Row row = contest.order[turn].row;
+        if (contest.fate[row] == CLAIMED) {
+            members[slot[leader[row]]++] = row;
+        } else {
+            Row followers = slot[row];
+            starts[groups++] = taken;
+            members[taken] = row;
+            slot[row] = taken + 1;
+            taken += followers + 1;
+        }
+    }
+    return groups;
+}

@@ -1,0 +1,306 @@
+"""The compiled core against the NumPy reference, and against input meant to trip it.
+
+CI runs this file once more under AddressSanitizer and UBSan, so it imports no heavy peer.
+"""
+
+import threading
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import geomkit as gk
+from tests import copies, generate, scenes
+from tests.data import oriented_labels
+from tests.families import FAMILIES
+
+if gk.backend() != "native":
+    pytest.skip("there is only one backend to compare", allow_module_level=True)
+
+from geomkit import _core
+from geomkit._core.native import compiled
+
+COUNTS = st.sampled_from([0, 1, 2, 15, 17, 49, 65, 129, 257, 600])
+
+
+@pytest.fixture(params=["baseline", "avx2"])
+def instruction_set(request):
+    if compiled.allow_avx2(request.param == "avx2") != (request.param == "avx2"):
+        pytest.skip("this processor has no AVX2")
+    yield
+    compiled.allow_avx2(True)
+
+
+def bits(result):
+    if isinstance(result, np.ndarray):
+        return result.dtype, result.shape, result.tobytes()
+    return [bits(part) for part in result] if isinstance(result, list | tuple) else result
+
+
+def agree(name, *arguments, **options):
+    ours, reference = (getattr(lib, name)(*arguments, **options) for lib in (gk, copies.on_numpy()))
+    if "soft" in name:
+        np.testing.assert_allclose(ours, reference, rtol=1e-12, atol=1e-300)
+    else:
+        assert bits(ours) == bits(reference), name
+
+
+def any_quads(rng, count):
+    """Ordinary, piled, tied, crossing, flat or thin quads, at any scale and offset."""
+    side = rng.choice([20, 200, 2000])
+    makers = [
+        lambda: generate.quads(rng, count, side),
+        lambda: scenes.corners(
+            scenes.jitter(
+                generate.angled(rng, count, side)[
+                    rng.integers(0, count // 9 + 1, count) % max(count, 1)
+                ]
+            )
+        ),
+        lambda: scenes.corners(generate.angled(rng, count, side) * [1, 1, 9, 0.01, 0.01]),
+        lambda: generate.lattice_quads(rng, count, side // 4),
+        lambda: gk.xyxy_to_polygons(generate.lattice_boxes(rng, count, side // 4) / 10),
+        lambda: rng.integers(0, 6, (count, 4, 2)) + rng.integers(0, side // 4, (count, 1, 2)),
+    ]
+    quads = makers[rng.integers(len(makers))]() + rng.choice([0, 0, -100, 4e6, 2.0**48])
+    scale = rng.choice([1, 1, 1, 1e-100, 1e100])
+    return quads.astype(rng.choice(["f8", "f4"])) if scale == 1 else quads * scale
+
+
+def shapes_of(kind, rng, count):
+    """Return two sets that overlap each other."""
+    if kind == "mask":
+        both = generate.masks(rng, 2 * min(count, 65), 140)
+    else:
+        both = any_quads(rng, 2 * count)
+        both = gk.xyxyxyxy_to_xyxy(both) if kind == "box" else both
+    return both[::2], both[1::2].copy()
+
+
+@pytest.mark.usefixtures("instruction_set")
+@pytest.mark.parametrize("kind", ["box", "oriented_box", "mask"])
+class TestSameBits:
+    @given(generate.rngs, COUNTS, generate.metrics, generate.thresholds)
+    def test_overlap(self, kind, rng, count, metric, floor):
+        a, b = shapes_of(kind, rng, min(count, 257))
+        agree(f"{kind}_iou_batch", a, b[: rng.choice([3, count])], metric)
+        agree(f"{kind}_iou_batch", b, b, metric)
+        if kind != "mask":
+            agree(f"{kind}_iou_pairs", a, b, metric, min_overlap=floor)
+            agree(f"{kind}_iou_pairs", a, None, metric, min_overlap=floor)
+            agree(f"{kind}_iou_pairs", a, a, metric)
+        if kind == "oriented_box":
+            agree("oriented_box_iou_aligned", a, b, metric)
+        if kind == "box":
+            agree("box_iou_batch_with_jaccard", a, b, rng.random(len(a)) < 0.5)
+
+    @given(generate.rngs, COUNTS, generate.metrics, generate.thresholds)
+    def test_decisions(self, kind, rng, count, metric, threshold):
+        shapes = shapes_of(kind, rng, count)[0]
+        count = len(shapes)
+        classes = rng.choice([0, 1, rng.choice([2, 2**31 - 1, -1, 0.5])], count)
+        scores = rng.integers(-2, 6, count) / 5 if rng.random() < 0.5 else rng.random(count)
+        rows = generate.predictions(
+            scores, classes if rng.random() < 0.5 else None, shapes if kind == "box" else None
+        )
+        arguments = [rows] if kind == "box" else [rows, shapes]
+        agree(f"{kind}_non_max_suppression", *arguments, threshold, metric)
+        agree(f"{kind}_non_max_merge", *arguments, threshold, overlap_metric=metric)
+        rows[:, 4] = rng.random(count) - rng.choice([0, 0.5])
+        agree(f"{kind}_soft_non_max_suppression", *arguments, rng.choice([0.5, 9]), metric)
+
+
+@pytest.mark.usefixtures("instruction_set")
+@pytest.mark.parametrize("family", FAMILIES)
+def test_hard_pairs(family):
+    for metric in ("IOU", "IOS"):
+        agree("oriented_box_iou_aligned", *FAMILIES[family](5000), metric)
+
+
+@pytest.mark.parametrize("layout", scenes.LAYOUTS)
+def test_deep_trees(layout):
+    boxes, scores, classes = scenes.LAYOUTS[layout](5000)
+    rows, quads = generate.predictions(scores, classes), scenes.corners(boxes)
+    agree("oriented_box_non_max_merge", rows, quads, 0.3)
+    agree("oriented_box_iou_pairs", quads[:2000], min_overlap=0.2)
+
+
+def test_scales_within_scales():
+    sizes = 0.5 ** np.arange(350).repeat(3)[:, None]
+    agree("box_iou_pairs", sizes * [1, 1, 2.5, 2.5])
+
+
+@pytest.mark.parametrize("name", ["pklot_obb", "wedtect_obb", "pens_obb"])
+def test_real_labels(name):
+    quads, classes = map(np.concatenate, zip(*oriented_labels(name), strict=True))
+    found = gk.Detections.from_oriented_boxes(quads, class_id=classes)
+    moved = gk.Detections.from_oriented_boxes(quads[::-1] + 1.5, class_id=classes[::-1])
+    agree("oriented_box_iou_batch", quads, quads)
+    for target in ("boxes", "obb"):
+        agree("match_detections", found, moved, metric_target=target)
+
+
+@given(generate.rngs, st.integers(0, 400), st.integers(1, 50))
+def test_assign(rng, count, rows):
+    i, j = rng.integers(0, rows, (2, count))
+    assert bits(_core.assign(i, j)) == bits(copies.on_numpy()._core.assign(i, j))
+
+
+def layouts(values):
+    """The same numbers in every odd place in memory, with nothing to spare around them."""
+    for dtype in ("f8", "f4", "i8", "i4", "i2", "u8", ">f8", ">i4"):
+        typed = values.astype(dtype)
+        misaligned = np.empty(typed.nbytes + 1, np.uint8)[1:].view(dtype).reshape(typed.shape)
+        misaligned[:] = typed
+        record = np.zeros(len(typed), [("row", dtype, typed.shape[1:]), ("byte", "u1")])
+        record["row"] = typed
+        frozen = np.frombuffer(typed.tobytes(), dtype).reshape(typed.shape)
+        yield from (typed, misaligned, record["row"], frozen, np.asfortranarray(typed))
+        yield np.flip(np.flip(typed).copy())
+        yield np.broadcast_to(typed[:1], typed.shape)
+
+
+@pytest.mark.parametrize("count", [1, 70])
+def test_any_memory_layout(count):
+    rng = np.random.default_rng(0)
+    quads = generate.lattice_quads(rng, count) + 20
+    rows = generate.predictions(
+        rng.permutation(count), np.arange(count) % 2, gk.xyxyxyxy_to_xyxy(quads)
+    )
+    for row_form, quad_form in zip(layouts(rows), layouts(quads), strict=True):
+        agree("box_non_max_suppression", row_form)
+        agree("box_iou_batch", row_form[:, :4], rows[:, :4])
+        agree("oriented_box_non_max_suppression", row_form, quad_form)
+        agree("oriented_box_non_max_merge", row_form, quad_form)
+        agree("oriented_box_iou_batch", quad_form, quad_form.reshape(-1, 8))
+        agree("oriented_box_iou_aligned", quad_form, quads)
+
+
+def outcome(library, name, arguments):
+    try:
+        return bits(getattr(library, name)(*arguments))
+    except (ValueError, TypeError) as error:
+        return type(error), str(error)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "box_iou_batch",
+        "oriented_box_iou_batch",
+        "box_non_max_suppression",
+        "oriented_box_non_max_suppression",
+    ],
+)
+def test_bad_input_gets_the_same_error(name):
+    quads = generate.quads(np.random.default_rng(0), 4)
+    rows = generate.predictions([4, 3, 2, 1], [0, 0, 1, 1], gk.xyxyxyxy_to_xyxy(quads))
+    good = {
+        "box_iou_batch": [rows[:, :4], rows[:, :4].copy(), "IOU"],
+        "oriented_box_iou_batch": [quads, quads.copy(), "IOU"],
+        "box_non_max_suppression": [rows, 0.5, "IOU"],
+        "oriented_box_non_max_suppression": [rows, quads, 0.5, "IOU"],
+    }[name]
+
+    def spoiled(value):
+        if not isinstance(value, np.ndarray):
+            yield from (np.nan, -0.1, 1.5, True, None, "text", np.float32(0.5), np.array([0.5]))
+            return
+        for place in range(value[0].size):
+            for bad in (np.nan, -np.inf, 1e121):
+                damaged = value.copy()
+                damaged[2].flat[place] = bad
+                yield damaged
+        yield from (value * 1e-130, value * 0, value[:3], value[:0], value[..., :-1], value[0])
+        yield from (
+            value.reshape(4, 2, -1) if value[0].size % 2 == 0 else value.T,
+            value[..., None],
+        )
+        yield from (value > 0, value * 1j, value.astype("m8[s]"), np.ma.masked_less(value, 50))
+
+    for place, value in enumerate(good):
+        for bad in spoiled(value):
+            arguments = [*good[:place], bad, *good[place + 1 :]]
+            assert outcome(gk, name, arguments) == outcome(copies.on_numpy(), name, arguments)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_arrays_that_another_thread_is_changing():
+    """The answers mean nothing then. But they keep their shape, and no memory is touched."""
+    rng, count = np.random.default_rng(0), 3000
+    clean = scenes.corners(scenes.clusters(count))
+    found = gk.Detections.from_oriented_boxes(
+        clean.copy(), confidence=scenes.scores(count), class_id=np.arange(count) % 3
+    )
+    quads, rows = found["xyxyxyxy"], generate.predictions(found.confidence, found.class_id)
+    arrays = [(array, array.copy()) for array in (quads, rows, found.confidence, found.class_id)]
+    done = threading.Event()
+
+    def scribble():
+        while not done.is_set():
+            for array, original in arrays:
+                is_float = array.dtype.kind == "f"
+                array[rng.integers(0, count, 200)] = rng.choice(
+                    [np.nan, np.inf, -1e308, 0] if is_float else [-1, 2**40, 7]
+                )
+                done.wait(1e-5)
+                array[:] = original
+            done.wait(1e-3)
+
+    scribbler = threading.Thread(target=scribble)
+    scribbler.start()
+    try:
+        for _ in range(25):
+            for call in (
+                lambda: gk.oriented_box_non_max_suppression(rows, quads),
+                lambda: gk.oriented_box_soft_non_max_suppression(rows, quads),
+                lambda: np.concatenate(gk.oriented_box_non_max_merge(rows, quads)),
+                lambda: gk.oriented_box_iou_batch(quads, quads[:50]),
+                lambda: np.concatenate([*map(np.ravel, gk.match_detections(found, found[:0])[:2])]),
+            ):
+                with suppress(ValueError):
+                    assert len(call()) == count
+    finally:
+        done.set()
+        scribbler.join()
+
+
+def test_values_that_turn_bad_after_the_checks():
+    rng, count = np.random.default_rng(0), 700
+    quads, scores = scenes.corners(scenes.clusters(count)), scenes.scores(count)
+    for values in (quads, scores):
+        values.flat[rng.integers(0, values.size, 99)] = rng.choice([np.nan, np.inf, -1e308], 99)
+    shapes = _core.Shapes(_core.Kind.QUADS, quads, compiled.survey(_core.Kind.QUADS, quads)[1])
+    rivals = _core.Rivals(shapes, scores, None, _core.Divisor.UNION)
+    assert sorted(_core.group(rivals, 0.5).members) == list(range(count))
+    assert len(_core.decay(rivals, 0.5)) == count
+    i, j, _ = _core.pairs(shapes, None, _core.Divisor.UNION, 0.1)
+    assert len(i) > count and (i < j).all() and j.max() < count
+
+
+def test_the_binding_trusts_no_size():
+    union, quads = _core.Divisor.UNION, generate.quads(np.random.default_rng(0), 5)
+    five, three = (_core.prepare(_core.Kind.QUADS, quads[:count]) for count in (5, 3))
+    short = _core.Shapes(five.kind, three.values, five.extents)
+    boxes, gate = _core.prepare(_core.Kind.BOXES, np.ones((5, 4))), compiled.gate(five, None)
+    for attempt in (
+        lambda: compiled.survey(_core.Kind.QUADS, np.ones((5, 4))),
+        lambda: compiled.survey(9, quads),
+        lambda: compiled.gate(short, None),
+        lambda: compiled.gate(five, np.arange(3)),
+        lambda: compiled.gate(five, np.arange(5) - 1),
+        lambda: compiled.matrix(five, five, gate, union, np.zeros((5, 4)), 0, 5),
+        lambda: compiled.matrix(five, five, gate, union, np.zeros((5, 5)), 0, 6),
+        lambda: compiled.matrix(five, three, gate, union, np.zeros((5, 3)), 0, 5),
+        lambda: compiled.matrix(boxes, five, gate, union, np.zeros((5, 5)), 0, 5),
+        lambda: compiled.pairs(five, None, five, None, union, 0, 0, 5),
+        lambda: compiled.suppress(five, np.ones(3), None, union, 0.5),
+        lambda: compiled.assign(np.arange(3), np.arange(2), 3),
+    ):
+        with pytest.raises(ValueError):
+            attempt()
+    for row in (-1, 5):
+        with pytest.raises(IndexError):
+            _core.aligned(five, np.array([row]), five, np.array([0]), union)
