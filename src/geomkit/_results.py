@@ -4,6 +4,7 @@ from geomkit._scoring.results import (
     F1ScoreResult,
     MeanAveragePrecisionResult,
     MeanAverageRecallResult,
+    NotComputedError,
     PrecisionResult,
     RecallResult,
 )
@@ -12,6 +13,7 @@ __all__ = [
     "F1ScoreResult",
     "MeanAveragePrecisionResult",
     "MeanAverageRecallResult",
+    "NotComputedError",
     "PrecisionResult",
     "RecallResult",
 ]

@@ -20,27 +20,37 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from math import inf, nextafter
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from geomkit import _checks
-from geomkit._arrays import Array, Floats
-from geomkit._scoring import curves as _tally
-from geomkit._scoring.collect import Image, Reading
-from geomkit._scoring.curves import share
-from geomkit._scoring.match import Bucket, Table
-from geomkit._scoring.metric import Metric, ResultT
+from geomkit._arrays import Array, Floats, Ints
+from geomkit._detections import fields
+from geomkit._detections.fields import DetectionsLike
+from geomkit._detections.geometry import BY_TARGET
+from geomkit._scoring import collect, report
+from geomkit._scoring.base import Metric, ResultT
+from geomkit._scoring.collect import Reading
+from geomkit._scoring.curves import Ranking, count_positives, count_targets, share
+from geomkit._scoring.image_ids import ImageIds
+from geomkit._scoring.match import Matcher
 from geomkit._scoring.results import (
     Caps,
     F1ScoreResult,
     MeanAveragePrecisionResult,
     MeanAverageRecallResult,
+    NotComputedError,
     PrecisionResult,
     RecallResult,
 )
-from geomkit.options import AveragingMethod, MetricTarget, parse_option
+from geomkit._scoring.table import Bucket, Table
+from geomkit.options import AveragingMethod, MetricTarget, _Option, parse_option
+
+if TYPE_CHECKING:
+    import pandas
+    from matplotlib.figure import Figure
 
 __all__ = [
     "AveragingMethod",
@@ -51,11 +61,28 @@ __all__ = [
     "MeanAverageRecall",
     "MeanAverageRecallResult",
     "MetricTarget",
+    "NotComputedError",
+    "ObjectSizeCategory",
     "Precision",
     "PrecisionResult",
     "Recall",
     "RecallResult",
+    "aggregate_metric_results",
+    "get_detection_size_category",
+    "get_object_size_category",
+    "plot_aggregate_metric_results",
 ]
+
+# A pickle names a class by its module, and only this path is sure to last.
+for _public in (
+    F1ScoreResult,
+    MeanAveragePrecisionResult,
+    MeanAverageRecallResult,
+    NotComputedError,
+    PrecisionResult,
+    RecallResult,
+):
+    _public.__module__ = __name__
 
 _SMALL, _MEDIUM = 32.0**2, 96.0**2
 _COCO_LARGEST = 1e10
@@ -65,6 +92,16 @@ _COCO_SIZES = ((0, _SMALL), (_SMALL, _MEDIUM), (_MEDIUM, _COCO_LARGEST))
 def _class_ids(classes: Array) -> Array:
     narrow = classes.astype(np.int32)
     return narrow if (narrow == classes).all() else classes
+
+
+def _exact_mapping(class_mapping: Mapping[int, int]) -> dict[int, int]:
+    mapping = _checks.class_mapping(class_mapping)
+    for old, new in class_mapping.items():
+        if mapping[old] != int(new):
+            raise ValueError(
+                f"`class_mapping` would round the id {new}. Pass the new ids as one kind of int."
+            )
+    return mapping
 
 
 class _CountingMetric(Metric[ResultT]):
@@ -99,11 +136,11 @@ class _CountingMetric(Metric[ResultT]):
         return super()._settings() | {"averaging_method": self.averaging_method}
 
     def _scorer(self, table: Table) -> Callable[[Bucket], ResultT]:
-        match = table.by_overlap(self._thresholds)
+        matcher = Matcher.by_overlap(table, self._thresholds)
 
         def score(bucket: Bucket) -> ResultT:
-            true, false = _tally.counts(table, bucket, match(bucket))
-            targets = table.per_class(table.target_class[bucket.targets])
+            true, false = count_positives(table, bucket, matcher.matches(bucket))
+            targets = count_targets(table, bucket)
             present = (targets > 0) | false.any(axis=1)
             true, false, targets = true[present], false[present], targets[present]
             missed = targets[:, None] - true
@@ -120,7 +157,7 @@ class _CountingMetric(Metric[ResultT]):
                 overall,
                 per_class,
                 self._thresholds.copy(),
-                _class_ids(table.classes[present]),
+                _class_ids(table.classes.ids[present]),
                 *[None] * 3,
                 true_positives=true,
                 false_positives=false,
@@ -191,15 +228,19 @@ class _CappedMetric(Metric[ResultT]):
 
     _caps: Caps
 
+    @property
+    def _cap(self) -> float:
+        return self._caps[2] or inf
+
     def _how_to_read(self) -> Reading:
-        return super()._how_to_read()._replace(cap=self._caps[2] or inf)
+        return super()._how_to_read()._replace(cap=self._cap)
 
     def _settings(self) -> dict[str, object]:
         return super()._settings() | {"max_detection_thresholds": self._caps}
 
     def _left_out(self, table: Table) -> list[str]:
         messages = []
-        if dropped := np.count_nonzero(~table.within_cap):
+        if dropped := np.count_nonzero(table.rank >= self._cap):
             messages.append(
                 f"The cap of {self._caps[2]} for each image and class dropped {dropped:,} "
                 f"predictions. Pass `max_detection_thresholds={(*self._caps[:2], None)}` to "
@@ -254,15 +295,16 @@ class MeanAverageRecall(_CappedMetric[MeanAverageRecallResult]):
         return np.array(self._caps)
 
     def _scorer(self, table: Table) -> Callable[[Bucket], MeanAverageRecallResult]:
-        match = table.by_score(self._thresholds, flagged=False)
+        matcher = Matcher.by_score(table, self._thresholds, flagged=False)
+        tally = table.classes.tally
 
         def score(bucket: Bucket) -> MeanAverageRecallResult:
-            targets = table.per_class(table.target_class[bucket.targets])
+            targets = count_targets(table, bucket)
             present = targets > 0
             true = np.zeros((3, len(targets), len(self._thresholds)))
-            for step, (hits, _) in enumerate(match(bucket)):
-                rank, labels = table.predictions.rank[hits], table.prediction_class[hits]
-                true[:, :, step] = [table.per_class(labels[rank < (c or inf)]) for c in self._caps]
+            for step, (hits, _) in enumerate(matcher.matches(bucket)):
+                rank, labels = table.rank[hits], table.classes.of_predictions[hits]
+                true[:, :, step] = [tally(labels[rank < (cap or inf)]) for cap in self._caps]
             per_class = true[:, present] / targets[present, None]
             return MeanAverageRecallResult(
                 self._target,
@@ -270,7 +312,7 @@ class MeanAverageRecall(_CappedMetric[MeanAverageRecallResult]):
                 per_class,
                 self.max_detections,
                 self._thresholds.copy(),
-                _class_ids(table.classes[present]),
+                _class_ids(table.classes.ids[present]),
                 *[None] * 3,
             )
 
@@ -280,14 +322,16 @@ class MeanAverageRecall(_CappedMetric[MeanAverageRecallResult]):
 class MeanAveragePrecision(_CappedMetric[MeanAveragePrecisionResult]):
     """COCO's mAP: precision averaged over 101 recall levels, then over classes.
 
-    A missing class or score counts as 0. `compute` warns if the cap dropped any prediction.
+    A missing class or score counts as 0. `update` warns if only the targets have scores, and
+    `compute` if the cap dropped any prediction.
 
     Args:
         metric_target: `"boxes"`, `"obb"` or `"masks"`.
         class_agnostic: Whether to treat all rows as one class, -1.
         class_mapping: A new id for every class id, on both sides. `compute` raises a `KeyError`
             for one that is missing. It applies after `class_agnostic`.
-        image_indices: A distinct id for each image. Equal scores rank by it, not by arrival.
+        image_indices: A distinct id for each image, all ints or all strings. Equal scores rank
+            by it, not by arrival.
         max_detection_thresholds: Three rising caps on the predictions for each image and class.
             Only the last is used. It may be None, for no cap.
         iou_thresholds: Each from 0 to 1. The default is 0.5, 0.55, ... 0.95.
@@ -318,13 +362,15 @@ class MeanAveragePrecision(_CappedMetric[MeanAveragePrecisionResult]):
     ) -> None:
         super().__init__(metric_target, iou_thresholds)
         self._caps = _checks.caps(max_detection_thresholds)
-        self._class_agnostic = bool(class_agnostic)
-        self._class_mapping = (
-            None if class_mapping is None else _checks.class_mapping(class_mapping)
-        )
-        self._image_ids: list[Any] | None = None
-        if image_indices is not None:
-            self._image_ids = _checks.sequence(image_indices, "image_indices", "image ids")
+        self._class_agnostic = _checks.flag(class_agnostic, "class_agnostic")
+        self._class_mapping = None if class_mapping is None else _exact_mapping(class_mapping)
+        self._image_ids = None if image_indices is None else ImageIds(image_indices)
+
+    def reset(self) -> None:
+        """Forget all images. The next one gets the first of `image_indices` again."""
+        super().reset()
+        if self._image_ids is not None:
+            self._image_ids.reset()
 
     def _how_to_read(self) -> Reading:
         reading = super()._how_to_read()
@@ -340,32 +386,17 @@ class MeanAveragePrecision(_CappedMetric[MeanAveragePrecisionResult]):
         }
 
     def _absorb(self, other: MeanAveragePrecision) -> None:
-        # Shards hold either the ids of their own images, or all the same full list.
-        if self._image_ids is not None and self._image_ids != other._image_ids:
-            self._image_ids = self._ids() + other._ids()
+        if self._image_ids is not None and other._image_ids is not None:
+            self._image_ids.merge(self._images, other._image_ids, other._images)
         super()._absorb(other)
 
-    def _ids(self) -> list[Any]:
-        ids = (self._image_ids or [])[: len(self._images)]
-        if len(set(ids)) != len(self._images):
-            raise ValueError(
-                f"`image_indices` has {len(set(ids))} distinct ids for {len(self._images)} images. "
-                "Give each image an id of its own, or pass None."
-            )
-        return ids
-
-    def _ordered(self, images: list[Image]) -> list[Image]:
-        if self._image_ids is None:
-            return images
-        return [images[place] for place in sorted(range(len(images)), key=self._ids().__getitem__)]
-
     def _scorer(self, table: Table) -> Callable[[Bucket], MeanAveragePrecisionResult]:
-        match = table.by_score(self._thresholds, flagged=True)
-        ranking = _tally.Ranking(table)
-        present = table.per_class(table.target_class) > 0
+        matcher = Matcher.by_score(table, self._thresholds, flagged=True)
+        image_ranks = None if self._image_ids is None else self._image_ids.ranks(table.images)
+        ranking = Ranking(table, self._cap, image_ranks)
 
         def score(bucket: Bucket) -> MeanAveragePrecisionResult:
-            curves = ranking.curves(bucket, match(bucket))[present]
+            curves = ranking.curves(bucket, matcher.matches(bucket))
             per_class = curves.mean(axis=2)
             scored = per_class[per_class[:, 0] >= 0]
             return MeanAveragePrecisionResult(
@@ -374,9 +405,118 @@ class MeanAveragePrecision(_CappedMetric[MeanAveragePrecisionResult]):
                 scored.mean(axis=0) if len(scored) else np.full(len(self._thresholds), -1.0),
                 per_class,
                 self._thresholds.copy(),
-                _class_ids(table.classes[present]),
+                _class_ids(table.classes.ids[ranking.classes]),
                 max_detection_thresholds=self._caps,
                 precision_curves=curves,
             )
 
         return score
+
+
+class ObjectSizeCategory(_Option):
+    """An object's size by area: SMALL below 32², MEDIUM from there to below 96², then LARGE."""
+
+    ANY = -1
+    SMALL = 1
+    MEDIUM = 2
+    LARGE = 3
+
+
+def _size_categories(areas: Floats) -> Ints:
+    return np.digitize(areas, [_SMALL, _MEDIUM]) + ObjectSizeCategory.SMALL.value
+
+
+def get_object_size_category(data: ArrayLike, metric_target: MetricTarget | str) -> Ints:
+    """Return the value of each shape's `ObjectSizeCategory`, as `(N,)` ints.
+
+    Args:
+        data: `(N, 4)` xyxy boxes, `(N, 4, 2)` corners or `(N, H, W)` masks, in pixels. An inverted
+            box has no area.
+        metric_target: Which of those it is: `"boxes"`, `"obb"` or `"masks"`.
+
+    Raises:
+        ValueError: For another shape, or a coordinate that is not finite.
+
+    Examples:
+        >>> get_object_size_category([[0, 0, 31, 33], [0, 0, 32, 32], [4, 0, 100, 96]], "boxes")
+        array([1, 2, 3])
+    """
+    geometry = BY_TARGET[parse_option(MetricTarget, metric_target, "metric_target")]
+    return _size_categories(geometry.prepare(geometry.check(data, "data")).area)
+
+
+def get_detection_size_category(
+    detections: DetectionsLike, metric_target: MetricTarget | str = MetricTarget.BOXES
+) -> Ints:
+    """Return the value of each row's `ObjectSizeCategory`, as `(N,)` ints.
+
+    The area is `data["area"]` if there is one, else that of the `metric_target` geometry.
+
+    Raises:
+        ValueError: If that geometry is missing, or an area is negative or not finite.
+
+    Examples:
+        >>> from geomkit import Detections
+        >>> found = Detections(np.array([[0, 0, 50, 40]]))
+        >>> get_detection_size_category(found)
+        array([2])
+        >>> found["area"] = [700]
+        >>> get_detection_size_category(found)
+        array([1])
+    """
+    fields.check_detections(detections, "detections")
+    geometry = BY_TARGET[parse_option(MetricTarget, metric_target, "metric_target")]
+    if "area" in detections.data:
+        return _size_categories(collect.given_areas(detections, "detections"))
+    return _size_categories(geometry.prepare(geometry.read(detections, "detections")).area)
+
+
+def aggregate_metric_results(
+    metric_results: Sequence[report.Report],
+    *,
+    model_names: Sequence[str] | None = None,
+    include_object_sizes: bool = False,
+) -> pandas.DataFrame:
+    """Return the headline figures of several results, one row for each.
+
+    Args:
+        metric_results: What `compute` returned, all for one kind of metric.
+        model_names: The index of the table. The default counts from 0.
+        include_object_sizes: Whether to add the columns for small, medium and large objects.
+
+    Raises:
+        ValueError: For no results, results with different figures, or another number of names.
+        TypeError: For results of different metrics.
+        ImportError: Without pandas.
+
+    Examples:
+        >>> aggregate_metric_results([Recall().compute()] * 2, model_names=["old", "new"])
+             R@50  R@75
+        old   0.0   0.0
+        new   0.0   0.0
+    """
+    return report.compare_in_table(metric_results, model_names, include_object_sizes)
+
+
+def plot_aggregate_metric_results(
+    metric_results: Sequence[report.Report],
+    *,
+    model_names: Sequence[str] | None = None,
+    include_object_sizes: bool = False,
+    show: bool = False,
+) -> Figure:
+    """Return a bar chart of what `aggregate_metric_results` lists, and perhaps `show` it.
+
+    Each result has one colour. Its name is `"Model 1"` and so on, unless `model_names` gives one.
+
+    Raises:
+        ValueError: As there, and for results whose geometry, averaging or cap differs.
+        TypeError: For results of different metrics.
+        ImportError: Without matplotlib.
+
+    Examples:
+        >>> figure = plot_aggregate_metric_results([Recall().compute()] * 3)
+        >>> len(figure.axes[0].patches)
+        6
+    """
+    return report.compare_in_chart(metric_results, model_names, include_object_sizes, show)

@@ -1,32 +1,29 @@
-"""What a metric keeps of each image: copies of a few columns, and never a mask."""
+"""Read lists of detections into tables, checking them once. Nothing of the caller's is kept."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from geomkit import _checks, _core
-from geomkit._arrays import Array, Bools, Floats, Ints, label_keys
-from geomkit._core import Divisor, Shapes
+from geomkit import _checks
+from geomkit._arrays import Array, Bools, Floats, Ints
 from geomkit._detections import fields, inputs
 from geomkit._detections.fields import DetectionsLike
-from geomkit._detections.geometry import BY_TARGET
+from geomkit._detections.geometry import BY_TARGET, Geometry
+from geomkit._scoring import match
+from geomkit._scoring.table import Predictions, Table, Targets
 from geomkit.options import MetricTarget
 
-Pairs = tuple[Ints, Ints, Floats]  # prediction, target, overlap
-
-
-class _MissingField(Exception):
-    """An image lacks what the metric needs."""
+Images = DetectionsLike | Sequence[DetectionsLike]
 
 
 class Reading(NamedTuple):
     """How a metric reads detections."""
 
     target: MetricTarget
-    lowest_threshold: float
+    floor: float  # the least overlap that can matter
     cap: float = np.inf  # predictions for each image and class
     prediction_areas: bool = False  # whether `data["area"]` counts for predictions too
     lenient: bool = False  # whether a missing class or score stands for 0
@@ -34,141 +31,205 @@ class Reading(NamedTuple):
     class_mapping: Mapping[int, int] | None = None
 
 
-class Rows(NamedTuple):
-    """The predictions or the targets of one image. A column that it lacks is None."""
+class Gap(NamedTuple):
+    """What an image lacks. As in supervision, that is for `compute` to raise, not `update`."""
 
-    class_id: Ints
-    geometry: Floats | None  # boxes or corners
-    area: Floats | None
-    score: Floats | None = None
-    crowd: Bools | None = None
-    ignore: Bools | None = None
+    image: int
+    kind: type[Exception]
+    message: str
 
-
-class Image(NamedTuple):
-    """One image. Masks are measured at once, so they leave only their `pairs`."""
-
-    predictions: Rows
-    targets: Rows
-    pairs: Pairs | None
+    def error(self) -> Exception:
+        """Return the exception to raise."""
+        return self.kind(_in_image(self.image, self.message))
 
 
-def read_images(
-    predictions: DetectionsLike | Sequence[DetectionsLike],
-    targets: DetectionsLike | Sequence[DetectionsLike],
-    reading: Reading,
-) -> list[Image | Exception]:
-    """Check and copy a batch. As in supervision, a missing field is for `compute` to raise."""
+class _MissingFieldError(Exception):
+    """Raised with a message by the checks of one image, which do not know its number."""
+
+
+class _GapError(Exception):
+    """Carries a `Gap` out of a block."""
+
+
+def _in_image(image: int, message: object) -> str:
+    return f"Image {image} of this metric: {message}"
+
+
+def as_lists(predictions: Images, targets: Images) -> tuple[list[Any], list[Any]]:
+    """Return the arguments of `update` as two equally long lists of detections."""
     found, wanted = _as_list(predictions, "predictions"), _as_list(targets, "targets")
     _checks.same_length(len(found), "predictions", len(wanted), "targets")
-    images: list[Image | Exception] = []
-    for place, (one, other) in enumerate(zip(found, wanted, strict=True)):
-        try:
-            images.append(_read_image(one, other, place, reading))
-        # Fresh exceptions, because a traceback would keep the masks alive.
-        except _MissingField as problem:
-            images.append(ValueError(*problem.args))
-        except KeyError as problem:
-            images.append(KeyError(*problem.args))
-    return images
+    return found, wanted
 
 
-def _as_list(value: object, name: str) -> list[DetectionsLike]:
-    items: list[Any]
+def _as_list(value: object, name: str) -> list[Any]:
     items = [value] if hasattr(value, "xyxy") else _checks.sequence(value, name, "`Detections`")
     for place, item in enumerate(items):
         fields.check_detections(item, f"{name}[{place}]")
     return items
 
 
-def _read_image(
-    found: DetectionsLike, wanted: DetectionsLike, place: int, reading: Reading
-) -> Image:
-    name, other_name = f"predictions[{place}]", f"targets[{place}]"
-    values = BY_TARGET[reading.target].read(found, name, _MissingField)
-    other_values = BY_TARGET[reading.target].read(wanted, other_name, _MissingField)
-    is_mask = reading.target is MetricTarget.MASKS
-    has_score = found.confidence is not None or (len(values) and not reading.lenient)
-    predictions = Rows(
-        _class_ids(found, name, reading),
-        None if is_mask else values.astype(np.float64),
-        _areas(found, name) if reading.prediction_areas else None,
-        score=inputs.confidence(found, name, _MissingField).astype(np.float64)
-        if has_score
-        else None,
-    )
-    targets = Rows(
-        _class_ids(wanted, other_name, reading),
-        None if is_mask else other_values.astype(np.float64),
-        _areas(wanted, other_name),
-        crowd=_flags(wanted, "iscrowd", other_name),
-        ignore=_flags(wanted, "ignore", other_name),
-    )
-    if not is_mask:
-        return Image(predictions, targets, None)
-
-    _checks.same_canvas(values.shape, other_values.shape, f"`{name}` and `{other_name}`")
-    a, b = (BY_TARGET[reading.target].prepare(masks) for masks in (values, other_values))
-    crowd = np.zeros(len(b), dtype=bool) if targets.crowd is None else targets.crowd
-    groups = predictions.class_id, targets.class_id
-    return Image(
-        predictions._replace(area=a.area) if predictions.area is None else predictions,
-        targets._replace(area=b.area) if targets.area is None else targets,
-        measure_pairs(a, b, groups, crowd, reading.lowest_threshold, np.ones(len(a), bool)),
+def look_swapped(found: list[DetectionsLike], wanted: list[DetectionsLike]) -> bool:
+    """Return whether an image has predictions without scores, and targets with them."""
+    return any(
+        one.confidence is None and other.confidence is not None and len(one.xyxy) * len(other.xyxy)
+        for one, other in zip(found, wanted, strict=True)
     )
 
 
-def _class_ids(detections: DetectionsLike, name: str, reading: Reading) -> Ints:
-    count = len(detections.xyxy)
-    if reading.class_agnostic:
-        ids = np.full(count, -1)
-    elif detections.class_id is None and (reading.lenient or not count):
-        ids = np.zeros(count, dtype=np.int64)
-    else:
-        label = f"{name}.class_id"
-        ids = _checks.whole(
-            _checks.numbers(inputs.classes(detections, name, _MissingField), label, "biuf"),
-            label,
-        )
-    if reading.class_mapping is None:
-        return ids
+def read(
+    found: list[DetectionsLike], wanted: list[DetectionsLike], first: int, reading: Reading
+) -> tuple[list[Table], Gap | None]:
+    """Return the tables of these images, which are numbered from `first`, and their first gap."""
+    sides = _Side.of(found, "predictions", first), _Side.of(wanted, "targets", first)
+    rows = [one + other for one, other in zip(sides[0].rows, sides[1].rows, strict=True)]
+    tables, gap = [], None
+    for block in match.blocks(rows, reading.target):
+        try:
+            tables.append(_table(sides[0].part(block), sides[1].part(block), reading))
+        except _GapError as error:
+            gap = gap or error.args[0]
+    return tables, gap
+
+
+def _table(found: _Side, wanted: _Side, reading: Reading) -> Table:
+    geometry = BY_TARGET[reading.target]
+    values, target_values = found.stack(geometry), wanted.stack(geometry)
     try:
-        return np.array([reading.class_mapping[old] for old in ids.tolist()], dtype=np.int64)
-    except KeyError as error:
-        raise KeyError(f"`class_mapping` lacks class {error} of `{name}`. Add it.") from None
+        names = f"`{found.names[0]}` and `{wanted.names[0]}`"
+        _checks.same_canvas(values.shape, target_values.shape, names)
+    except ValueError as error:
+        raise ValueError(_in_image(found.first, error)) from None
+    a, b = geometry.prepare(values), geometry.prepare(target_values)
+    predictions = Predictions(
+        image=found.image_of_rows(),
+        class_id=found.class_ids(reading),
+        area=found.areas(a.area) if reading.prediction_areas else a.area.copy(),
+        score=found.scores(reading),
+    )
+    targets = Targets(
+        image=wanted.image_of_rows(),
+        class_id=wanted.class_ids(reading),
+        area=wanted.areas(b.area),
+        crowd=wanted.flags("iscrowd"),
+        ignore=wanted.flags("ignore"),
+    )
+    return match.measure(len(found.rows), predictions, targets, (a, b), reading.floor, reading.cap)
 
 
-def _column(detections: DetectionsLike, key: str, name: str) -> Array:
-    return _checks.vector(detections.data[key], f"{name}.data[{key!r}]", len(detections.xyxy))
+class _Side(NamedTuple):
+    """The predictions or the targets of some images, read a column at a time."""
+
+    images: list[DetectionsLike]
+    names: list[str]
+    rows: list[int]
+    first: int  # the number of the first image, within its metric
+
+    @classmethod
+    def of(cls, images: list[DetectionsLike], name: str, first: int) -> _Side:
+        names = [name] if len(images) == 1 else [f"{name}[{k}]" for k in range(len(images))]
+        return cls(images, names, [len(image.xyxy) for image in images], first)
+
+    def part(self, block: slice) -> _Side:
+        first = self.first + block.start
+        return _Side(self.images[block], self.names[block], self.rows[block], first)
+
+    def image_of_rows(self) -> Ints:
+        return np.arange(len(self.rows)).repeat(self.rows)
+
+    def stack(self, geometry: Geometry) -> Any:
+        """Return the checked shapes, which may be the caller's own array."""
+        parts = self._each(lambda image, name: geometry.read(image, name, _MissingFieldError))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def scores(self, reading: Reading) -> Floats:
+        def check(image: DetectionsLike, name: str) -> Array:
+            if image.confidence is None and (reading.lenient or not len(image.xyxy)):
+                return np.zeros(len(image.xyxy))
+            return inputs.confidence(image, name, _MissingFieldError)
+
+        return self._column([image.confidence for image in self.images], np.float64, check)
+
+    def class_ids(self, reading: Reading) -> Ints:
+        def check(image: DetectionsLike, name: str) -> Ints:
+            if image.class_id is None and (reading.lenient or not len(image.xyxy)):
+                return np.zeros(len(image.xyxy), np.int64)
+            return _exact_ids(image, name)
+
+        if reading.class_agnostic:
+            ids = np.full(sum(self.rows), -1)
+        else:
+            ids = self._column([image.class_id for image in self.images], np.int64, check)
+        return ids if reading.class_mapping is None else self._mapped(ids, reading.class_mapping)
+
+    def areas(self, measured: Floats) -> Floats:
+        """Return `data["area"]` for the images that have it, and `measured` for the others."""
+        areas = measured.copy()
+        if any(given := ["area" in image.data for image in self.images]):
+            areas[np.repeat(given, self.rows)] = np.concatenate(self._each(given_areas))
+        return areas
+
+    def flags(self, key: str) -> Bools:
+        def check(image: DetectionsLike, name: str) -> Array:
+            return _data(image, key, name) if key in image.data else np.zeros(len(image.xyxy))
+
+        if not any(key in image.data for image in self.images):
+            return np.zeros(sum(self.rows), dtype=bool)
+        stored = [image.data.get(key) for image in self.images]
+        return self._column(stored, np.float64, check).astype(bool)
+
+    def _mapped(self, ids: Ints, mapping: Mapping[int, int]) -> Ints:
+        try:
+            return np.fromiter(map(mapping.__getitem__, ids.tolist()), np.int64)
+        except KeyError as error:
+            place = int(self.image_of_rows()[ids == error.args[0]][0])
+            message = f"`class_mapping` lacks class {error} of `{self.names[place]}`. Add it."
+            raise _GapError(Gap(self.first + place, KeyError, message)) from None
+
+    def _column(self, stored: list[Any], dtype: type, check: Callable[[Any, str], Array]) -> Array:
+        """Return a new array of what each image has `stored`. Plain arrays are checked as one."""
+        if (
+            all(type(part) is np.ndarray for part in stored)
+            and [part.shape for part in stored] == [(count,) for count in self.rows]
+            and all(np.can_cast(given, dtype) for given in {part.dtype for part in stored})
+        ):
+            values: Array = np.concatenate(stored, dtype=dtype)
+            if np.isfinite(values).all():
+                return values
+        return np.concatenate(self._each(check), dtype=dtype)
+
+    def _each(self, check: Callable[[Any, str], Any]) -> list[Any]:
+        """Return what `check` gives for each image. Its errors gain the image's number."""
+        parts: list[Any] = []
+        try:
+            for image, name in zip(self.images, self.names, strict=True):
+                parts.append(check(image, name))
+        except _MissingFieldError as error:
+            raise _GapError(Gap(self.first + len(parts), ValueError, str(error))) from None
+        except (TypeError, ValueError) as error:
+            error.args = (_in_image(self.first + len(parts), error),)
+            raise
+        return parts
 
 
-def _flags(detections: DetectionsLike, key: str, name: str) -> Bools | None:
-    return _column(detections, key, name) != 0 if key in detections.data else None
+def _exact_ids(detections: DetectionsLike, name: str) -> Ints:
+    label = f"{name}.class_id"
+    labels = inputs.classes(detections, name, _MissingFieldError)
+    ids = _checks.whole(_checks.numbers(labels, label, "biuf"), label)
+    if (given := np.asarray(detections.class_id)).dtype == object:  # read by way of float64
+        kept = np.array([int(old) for old in given], dtype=object) == ids
+        _checks.require(kept, ids, label, "cannot be read exactly. Pass an int64 array.")
+    return ids
 
 
-def _areas(detections: DetectionsLike, name: str) -> Floats | None:
+def given_areas(detections: DetectionsLike, name: str) -> Floats:
+    """Return the checked `data["area"]`, or no entries if there is none."""
     if "area" not in detections.data:
-        return None
-    areas = _column(detections, "area", name).astype(np.float64)
+        return np.empty(0)
+    areas = _data(detections, "area", name).astype(np.float64)
     _checks.require(areas >= 0, areas, f"{name}.data['area']", "is negative. Fix or remove it.")
     return areas
 
 
-def measure_pairs(
-    predictions: Shapes,
-    targets: Shapes,
-    labels: tuple[Ints, Ints],
-    crowd: Bools,
-    lowest: float,
-    kept: Bools,
-) -> Pairs:
-    """Return the `kept` predictions' pairs with targets of their label that may reach `lowest`."""
-    floor = lowest * (1 - 1e-6)  # leaves room for a comparison in float32
-    group, target_group = label_keys(*labels)
-    found = predictions.only(kept)
-    single = _core.pairs(found, targets.only(~crowd), Divisor.UNION, floor, group, target_group)
-    if not crowd.any():
-        return single
-    crowded = _core.pairs(found, targets.only(crowd), Divisor.FIRST, floor, group, target_group)
-    i, j, overlap = (np.concatenate(column) for column in zip(single, crowded, strict=True))
-    return i, j, overlap
+def _data(detections: DetectionsLike, key: str, name: str) -> Array:
+    return _checks.vector(detections.data[key], f"{name}.data[{key!r}]", len(detections.xyxy))

@@ -39,10 +39,13 @@ def _mean_at(scores: Floats, thresholds: Array, wanted: Array | list[float]) -> 
 def _at_thresholds(
     prefix: str, scores: Floats, per_class: Floats, thresholds: Array
 ) -> dict[str, tuple[float, Array]]:
-    """Return headlines at 0.5 and 0.75 for COCO's thresholds, else at every one."""
-    is_coco = _places(thresholds, COCO_THRESHOLDS) is not None
-    places = _places(thresholds, [0.5, 0.75] if is_coco else thresholds) or []
-    return {f"{prefix}@{thresholds[k] * 100:.4g}": (scores[k], per_class[:, k]) for k in places}
+    """Return a headline for each threshold. A full set of COCO's is shown by 0.5 and 0.75."""
+    shown = thresholds.tolist()
+    if _places(thresholds, COCO_THRESHOLDS) is not None:
+        shown = [0.5, 0.75, *(t for t in shown if _places(COCO_THRESHOLDS, [t]) is None)]
+    percent = {k: 100 * float(thresholds[k]) for k in _places(thresholds, shown) or []}
+    digits = 4 if len({f"{value:.4g}" for value in percent.values()}) == len(percent) else 6
+    return {f"{prefix}@{v:.{digits}g}": (scores[k], per_class[:, k]) for k, v in percent.items()}
 
 
 @dataclass(eq=False, kw_only=True)

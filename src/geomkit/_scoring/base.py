@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike
 
 from geomkit import _checks
 from geomkit._arrays import Array
-from geomkit._detections.fields import DetectionsLike
-from geomkit._scoring.collect import Image, Reading, read_images
-from geomkit._scoring.match import Bucket, Table
+from geomkit._scoring import collect
+from geomkit._scoring.collect import Gap, Images, Reading
 from geomkit._scoring.results import COCO_THRESHOLDS
+from geomkit._scoring.table import Bucket, Table, join
 from geomkit.options import MetricTarget, parse_option
 
 ResultT = TypeVar("ResultT")
@@ -34,17 +34,16 @@ class Metric(ABC, Generic[ResultT]):
     def __init__(self, metric_target: MetricTarget | str, iou_thresholds: ArrayLike | None) -> None:
         self._target = parse_option(MetricTarget, metric_target, "metric_target")
         given = COCO_THRESHOLDS if iou_thresholds is None else _checks.thresholds(iou_thresholds)
-        self._thresholds: Array = given.astype(self._PRECISION)
-        self._images: list[Image | Exception] = []
+        with np.errstate(under="ignore"):
+            self._thresholds: Array = given.astype(self._PRECISION)
+        self._tables: list[Table] = []
+        self._images = 0
+        self._gap: Gap | None = None
 
-    def update(
-        self: MetricT,
-        predictions: DetectionsLike | Sequence[DetectionsLike],
-        targets: DetectionsLike | Sequence[DetectionsLike],
-    ) -> MetricT:
+    def update(self: MetricT, predictions: Images, targets: Images) -> MetricT:
         """Add one image, or a list of them, and return this metric.
 
-        It copies what it needs, and keeps no masks. If it fails, nothing is added.
+        It measures the overlaps at once, and keeps no shapes. If it fails, nothing is added.
 
         Args:
             predictions: One `Detections` for each image.
@@ -54,11 +53,25 @@ class Metric(ABC, Generic[ResultT]):
         Raises:
             ValueError: For lists of unequal length, or a value that is not finite.
         """
-        self._images += read_images(predictions, targets, self._how_to_read())
+        found, wanted = collect.as_lists(predictions, targets)
+        reading = self._how_to_read()
+        if reading.lenient and collect.look_swapped(found, wanted):
+            warnings.warn(
+                "`predictions` has no `confidence` but `targets` has, so they may be swapped. "
+                "The order is `update(predictions, targets)`.",
+                stacklevel=2,
+            )
+        with np.errstate(under="ignore"):
+            tables, gap = collect.read(found, wanted, self._images, reading)
+        self._tables += tables
+        self._images += len(found)
+        self._gap = self._gap or gap
         return self
 
     def merge(self: MetricT, other: MetricT) -> MetricT:
         """Add the images of `other` after this metric's own, and return this metric.
+
+        It changes this metric, and leaves `other` as it is.
 
         Raises:
             ValueError: If `other` is another kind of metric or has other settings.
@@ -77,7 +90,7 @@ class Metric(ABC, Generic[ResultT]):
 
     def reset(self) -> None:
         """Forget all images."""
-        self._images = []
+        self._tables, self._images, self._gap = [], 0, None
 
     def compute(self) -> ResultT:
         """Return the scores of all images so far. It can be called again.
@@ -85,25 +98,21 @@ class Metric(ABC, Generic[ResultT]):
         Raises:
             ValueError: If an image lacked the chosen geometry, or a class or score that is needed.
         """
-        table = Table(self._ordered(self._valid_images()), self._how_to_read())
+        if self._gap is not None:
+            raise self._gap.error()
+        table = join(self._tables)
         for message in self._left_out(table):
             warnings.warn(message, stacklevel=2)
-        score = self._scorer(table)
-        everything, small, medium, large = (score(table.bucket(*r)) for r in self._AREA_RANGES)
+        with np.errstate(under="ignore"):
+            score = self._scorer(table)
+            everything, small, medium, large = (score(table.bucket(*r)) for r in self._AREA_RANGES)
         sizes = {"small_objects": small, "medium_objects": medium, "large_objects": large}
         result: ResultT = replace(everything, **sizes)  # type: ignore[type-var]
         return result
 
-    def _valid_images(self) -> list[Image]:
-        images = []
-        for image in self._images:
-            if isinstance(image, Exception):
-                raise type(image)(*image.args)
-            images.append(image)
-        return images
-
     def _how_to_read(self) -> Reading:
-        return Reading(self._target, float(self._thresholds.min()))
+        # The floor leaves room for overlaps that round up to the lowest threshold.
+        return Reading(self._target, floor=min(self._thresholds.tolist()) * (1 - 1e-6))
 
     def _settings(self) -> dict[str, object]:
         return {
@@ -113,10 +122,10 @@ class Metric(ABC, Generic[ResultT]):
         }
 
     def _absorb(self, other: Any) -> None:
-        self._images = self._images + other._images
-
-    def _ordered(self, images: list[Image]) -> list[Image]:
-        return images
+        if self._gap is None and other._gap is not None:
+            self._gap = other._gap._replace(image=self._images + other._gap.image)
+        self._tables += other._tables
+        self._images += other._images
 
     def _left_out(self, table: Table) -> list[str]:
         """Return a warning for each reason that rows do not count."""
