@@ -46,6 +46,7 @@ from geomkit._scoring.results import (
     RecallResult,
 )
 from geomkit._scoring.table import Bucket, Table
+from geomkit.config import AREA_DATA_FIELD
 from geomkit.options import AveragingMethod, MetricTarget, _Option, parse_option
 
 if TYPE_CHECKING:
@@ -421,6 +422,12 @@ class ObjectSizeCategory(_Option):
     MEDIUM = 2
     LARGE = 3
 
+    @classmethod
+    def _missing_(cls, value: object) -> ObjectSizeCategory | None:
+        """Find a member by its number, where other options have text, or by its name."""
+        wanted = value.upper() if isinstance(value, str) else value
+        return next((size for size in cls if wanted in (size, size.name, size.value)), None)
+
 
 def _size_categories(areas: Floats) -> Ints:
     return np.digitize(areas, [_SMALL, _MEDIUM]) + ObjectSizeCategory.SMALL.value
@@ -466,7 +473,7 @@ def get_detection_size_category(
     """
     fields.check_detections(detections, "detections")
     geometry = BY_TARGET[parse_option(MetricTarget, metric_target, "metric_target")]
-    if "area" in detections.data:
+    if AREA_DATA_FIELD in detections.data:
         return _size_categories(collect.given_areas(detections, "detections"))
     return _size_categories(geometry.prepare(geometry.read(detections, "detections")).area)
 

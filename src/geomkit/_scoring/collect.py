@@ -14,6 +14,7 @@ from geomkit._detections.fields import DetectionsLike
 from geomkit._detections.geometry import BY_TARGET, Geometry
 from geomkit._scoring import match
 from geomkit._scoring.table import Predictions, Table, Targets
+from geomkit.config import AREA_DATA_FIELD, ISCROWD_DATA_FIELD
 from geomkit.options import MetricTarget
 
 Images = DetectionsLike | Sequence[DetectionsLike]
@@ -111,7 +112,7 @@ def _table(found: _Side, wanted: _Side, reading: Reading) -> Table:
         image=wanted.image_of_rows(),
         class_id=wanted.class_ids(reading),
         area=wanted.areas(b.area),
-        crowd=wanted.flags("iscrowd"),
+        crowd=wanted.flags(ISCROWD_DATA_FIELD),
         ignore=wanted.flags("ignore"),
     )
     return match.measure(len(found.rows), predictions, targets, (a, b), reading.floor, reading.cap)
@@ -165,7 +166,7 @@ class _Side(NamedTuple):
     def areas(self, measured: Floats) -> Floats:
         """Return `data["area"]` for the images that have it, and `measured` for the others."""
         areas = measured.copy()
-        if any(given := ["area" in image.data for image in self.images]):
+        if any(given := [AREA_DATA_FIELD in image.data for image in self.images]):
             areas[np.repeat(given, self.rows)] = np.concatenate(self._each(given_areas))
         return areas
 
@@ -224,9 +225,9 @@ def _exact_ids(detections: DetectionsLike, name: str) -> Ints:
 
 def given_areas(detections: DetectionsLike, name: str) -> Floats:
     """Return the checked `data["area"]`, or no entries if there is none."""
-    if "area" not in detections.data:
+    if AREA_DATA_FIELD not in detections.data:
         return np.empty(0)
-    areas = _data(detections, "area", name).astype(np.float64)
+    areas = _data(detections, AREA_DATA_FIELD, name).astype(np.float64)
     _checks.require(areas >= 0, areas, f"{name}.data['area']", "is negative. Fix or remove it.")
     return areas
 

@@ -18,6 +18,9 @@ Caps = tuple[int, int, int | None]
 class NotComputedError(ValueError, AttributeError):
     """A result was asked for a threshold or a cap that its metric was not given."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+
 
 def _places(thresholds: Array, wanted: Array | list[float]) -> list[int] | None:
     """Return where each of `wanted` is among `thresholds`, or None if one is not."""
