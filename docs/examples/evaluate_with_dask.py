@@ -1,6 +1,6 @@
 """Score a data set in shards on Dask, and get exactly the single-process result.
 
-Usage: pip install ".[dask]" in a clone, then python evaluate_with_dask.py
+Usage: pip install "dask[distributed]", then python evaluate_with_dask.py
 """
 
 from functools import reduce
@@ -49,8 +49,9 @@ if __name__ == "__main__":
     with cluster, Client(cluster) as client:
         metrics = client.gather(client.map(collect, shards))
 
-    # Equal scores rank by the order of the images, so merge the shards in order.
-    result = reduce(MeanAveragePrecision.merge, metrics).compute()
+    # Equal scores rank by the order of the images, so merge the shards in order. `merge`
+    # changes its receiver, so start from a new metric: then this step is safe to run again.
+    result = reduce(MeanAveragePrecision.merge, metrics, MeanAveragePrecision("obb")).compute()
     print(result)
     alone = collect(range(100)).compute()
     print("Equal to one process:", result == alone)
