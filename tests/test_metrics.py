@@ -1,16 +1,20 @@
 import gc
+import inspect
 import pickle
 import sys
+import tracemalloc
 import warnings
 import weakref
 from dataclasses import fields
 
 import numpy as np
+import pandas as pd
 import pytest
 import supervision as sv
 import supervision.metrics as sv_metrics
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib import pyplot
 from pycocotools.cocoeval import COCOeval
 
 import geomkit as gk
@@ -117,12 +121,9 @@ def test_jittered_parking_lots_agree_with_supervision(target):
         compare(name, target, predictions, targets)
 
 
-@pytest.mark.parametrize("crowds", [True, False])
 @pytest.mark.parametrize(("kind", "target"), [("bbox", "boxes"), ("segm", "masks")])
-def test_equals_pycocotools(coco, kind, target, crowds):
+def test_equals_pycocotools(coco, kind, target):
     truth = pickle.loads(pickle.dumps(coco))
-    truth.dataset["annotations"] = [a for a in truth.anns.values() if crowds or not a["iscrowd"]]
-    truth.createIndex()
     found = truth.loadRes(str(data_file(f"coco_val2014_100/{kind}_results.json")))
 
     def detections(source, image):
@@ -141,26 +142,23 @@ def test_equals_pycocotools(coco, kind, target, crowds):
             xyxy, masks, column.pop("score"), column.pop("category_id"), data=column
         )
 
-    metric = (metrics.MeanAveragePrecision if crowds else metrics.MeanAverageRecall)(target)
+    both = metrics.MeanAveragePrecision(target), metrics.MeanAverageRecall(target)
     for image in sorted(truth.imgs):
-        metric.update(detections(found, image), detections(truth, image))
-    result = metric.compute()
-    sized = [getattr(result, size) for size in SIZES]
+        pair = detections(found, image), detections(truth, image)
+        for metric in both:
+            metric.update(*pair)
+    result, recall = (metric.compute() for metric in both)
     reference = COCOeval(truth, found, kind)
     for step in (reference.evaluate, reference.accumulate, reference.summarize):
         step()
-    if crowds:
-        ours = [result.map50_95, result.map50, result.map75, *(r.map50_95 for r in sized)]
-        assert ours == pytest.approx(reference.stats[:6], abs=1e-9)
-        assert ours[0] == pytest.approx(
-            {"bbox": 0.5045806987, "segm": 0.3195452759}[kind], abs=1e-9
-        )
-        present = np.isin(reference.params.catIds, result.matched_classes)
-        curves = reference.eval["precision"][:, :, present, 0, 2].transpose(2, 0, 1)
-        np.testing.assert_allclose(result.precision_curves, curves, atol=1e-12)
-    else:
-        ours = [*result.recall_scores, *(r.mAR_at_100 for r in sized)]
-        assert ours == pytest.approx(reference.stats[6:], abs=1e-9)
+    ours = [result.map50_95, result.map50, result.map75]
+    ours += [getattr(result, size).map50_95 for size in SIZES]
+    ours += [*recall.recall_scores, *(getattr(recall, size).mAR_at_100 for size in SIZES)]
+    assert ours == pytest.approx(reference.stats, abs=1e-9)
+    assert ours[0] == pytest.approx({"bbox": 0.5045806987, "segm": 0.3195452759}[kind], abs=1e-9)
+    present = np.isin(reference.params.catIds, result.matched_classes)
+    curves = reference.eval["precision"][:, :, present, 0, 2].transpose(2, 0, 1)
+    np.testing.assert_allclose(result.precision_curves, curves, atol=1e-12)
 
 
 def test_counts():
@@ -292,6 +290,195 @@ def test_compute_names_what_is_missing(metric, error, message):
         metric.compute()
 
 
+def one_box(width=10, **columns):
+    columns = {"confidence": np.ones(1), "class_id": np.zeros(1, int)} | columns
+    return gk.Detections(np.array([[0, 0, width, 10]]), **columns)
+
+
+@pytest.mark.usefixtures("every_path")
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("name", NAMES)
+def test_single_updates_equal_one_update(name, target):
+    data = images(np.random.default_rng(2), target, count=9, flags=True)
+    metric = getattr(metrics, name)(target)
+    for image in zip(*data, strict=True):
+        metric.update(*image)
+    assert metric.compute() == getattr(metrics, name)(target).update(*data).compute()
+
+
+def test_each_image_has_its_own_canvas():
+    found = [one_box(mask=np.ones((1, side, side), bool)) for side in (5, 70)]
+    result = metrics.Recall("masks").update(found, found).compute()
+    assert result.true_positives[0, 0] == 2 and result.medium_objects.true_positives[0, 0] == 1
+    with pytest.raises(ValueError, match=r"Image 1 .*predictions\[1\].*different sizes"):
+        metrics.Recall("masks").update(found, found[:1] * 2)
+
+
+@pytest.mark.usefixtures("every_path")
+@pytest.mark.parametrize("batch", [1, 25, 50])
+@pytest.mark.parametrize(
+    ("metric", "fault", "error"),
+    [
+        (metrics.Recall, {"confidence": None}, ValueError),
+        (metrics.Recall, {"class_id": None}, ValueError),
+        (metrics.Recall, {"confidence": np.array([np.nan])}, ValueError),
+        (metrics.Recall, {"class_id": np.array(["cat"])}, TypeError),
+        (metrics.Recall, {"data": {"area": [-1]}}, ValueError),
+        (
+            lambda: metrics.MeanAveragePrecision(class_mapping={0: 0}),
+            {"class_id": np.array([4])},
+            KeyError,
+        ),
+    ],
+)
+def test_errors_name_the_image(metric, fault, error, batch):
+    found = [one_box(**fault) if image == 37 else one_box() for image in range(50)]
+    place = "" if batch == 1 else rf"\[{37 % batch}\]"
+    scores = metric()
+    with pytest.raises(error, match=f"Image 37 .*`predictions{place}[.`]"):
+        for start in range(0, 50, batch):
+            scores.update(found[start : start + batch], [one_box()] * batch)
+        scores.compute()
+
+
+def test_a_missing_field_survives_a_merge_but_not_a_reset():
+    metric = metrics.Recall().update([one_box()] * 3, [one_box()] * 3)
+    shard = metrics.Recall().update([one_box(), one_box(confidence=None)], [one_box()] * 2)
+    with pytest.raises(ValueError, match=r"Image 4 .*confidence"):
+        metric.merge(pickle.loads(pickle.dumps(shard))).compute()
+    metric.reset()
+    assert metric.compute() == metrics.Recall().compute()
+
+
+def test_swapped_arguments_warn():
+    scored, plain = one_box(), one_box(confidence=None)
+    with pytest.warns(UserWarning, match="swapped") as caught:
+        metrics.MeanAveragePrecision().update([scored, plain], [scored, scored])
+    assert [warning.filename for warning in caught] == [__file__]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        metrics.MeanAveragePrecision().update(
+            [scored, plain, plain, plain[:0]], [plain, plain, gk.Detections.empty(), scored]
+        )
+
+
+def tied(*hits):
+    """Images with one prediction each, of equal scores, so that AP tells their order."""
+    return [one_box(10 if hit else 1) for hit in hits], [one_box()] * len(hits)
+
+
+def in_this_order(*hits):
+    return sv_metrics.MeanAveragePrecision().update(*tied(*hits)).compute().map50
+
+
+def test_image_ids_outlast_merge_and_reset():
+    metric = metrics.MeanAveragePrecision(image_indices=[5, 1]).update(*tied(False))
+    metric.merge(metrics.MeanAveragePrecision(image_indices=[3]).update(*tied(False)))
+    assert metric.update(*tied(True)).compute().map50 == pytest.approx(in_this_order(1, 0, 0))
+    metric.reset()
+    assert metric.update(*tied(False, True)).compute().map50 == pytest.approx(in_this_order(1, 0))
+
+
+def test_shards_may_share_one_list_of_image_ids():
+    first, *others = (
+        metrics.MeanAveragePrecision(image_indices=["c", "a", "b"]).update(*tied(hit))
+        for hit in (False, False, True)
+    )
+    for shard in others:
+        first.merge(shard)
+    assert first.compute().map50 == pytest.approx(in_this_order(0, 1, 0))
+
+
+@pytest.mark.parametrize("ids", [[1, "2"], [1, None], np.ones((2, 2))])
+def test_image_ids_must_be_of_one_kind(ids):
+    with pytest.raises(TypeError, match="image_indices"):
+        metrics.MeanAveragePrecision(image_indices=ids)
+
+
+@pytest.mark.parametrize(("other", "error"), [("a", TypeError), (np.nan, ValueError)])
+def test_merged_image_ids_must_have_an_order(other, error):
+    first, second = (
+        metrics.MeanAveragePrecision(image_indices=ids).update(*tied(*[True] * len(ids)))
+        for ids in ([1], [other])
+    )
+    with pytest.raises(error, match="image_indices"):
+        first.merge(second).compute()
+
+
+@pytest.mark.parametrize("name", ["Recall", "MeanAveragePrecision"])
+def test_an_extra_threshold_is_shown(name):
+    metric = getattr(metrics, name)(iou_thresholds=[0.25, *np.linspace(0.5, 0.95, 10)])
+    result = metric.update(one_box(3), one_box()).compute()
+    header, overall = (line.split() for line in str(result).splitlines()[1:3])
+    assert header[-1].endswith("@25") and overall[-3:] == ["0.0000", "0.0000", "1.0000"]
+    assert result.to_pandas()[header[-1]].item() == 1
+
+
+def test_close_thresholds_are_both_shown():
+    assert "R@33.331  R@33.332" in str(metrics.Recall(iou_thresholds=[0.33331, 0.33332]).compute())
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64, object])
+def test_large_class_ids_stay_exact(dtype):
+    found = [one_box(class_id=np.array([2**60 + 1], dtype)), one_box(class_id=np.array([1.0]))]
+    wanted = [one_box(class_id=np.array([2**60])), one_box(class_id=np.array([1]))]
+    result = metrics.Recall().update(found, wanted).compute()
+    assert result.matched_classes.tolist() == [1, 2**60, 2**60 + 1]
+    assert result.true_positives[:, 0].tolist() == [1, 0, 0]
+
+
+def test_class_ids_that_would_change_are_refused():
+    with pytest.raises(ValueError, match="class_id"):
+        metrics.Recall().update(one_box(class_id=np.array([2**63], np.uint64)), one_box())
+    with pytest.raises(ValueError, match="class_mapping"):
+        metrics.MeanAveragePrecision(class_mapping={0: 2**60 + 1, 1: 1.0})
+
+
+def test_classes_without_targets_cost_no_curves():
+    count = 20_000
+    found = gk.Detections(np.tile([0, 0, 10, 10], (count, 1)), class_id=np.arange(count))
+    metric = metrics.MeanAveragePrecision().update(found, found[7])
+    tracemalloc.start()
+    result = metric.compute()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (result.map50, result.matched_classes.tolist()) == (1, [7])
+    assert peak < count * 101 * 8 / 4
+
+
+@pytest.mark.parametrize("target", ["boxes", "obb"])
+@pytest.mark.parametrize("name", NAMES)
+def test_numpy_may_be_set_to_raise(name, target):
+    boxes = np.array([[0, 0, 1e-30, 1e-30], [0, 0, 1e-20, 1e-20], [0, 0, 1, 1], [0, 0, 0, 0]])
+    found = gk.Detections.from_oriented_boxes(
+        gk.xyxy_to_polygons(boxes), confidence=[1e-320, 1, 0.5, 0], class_id=[0] * 4
+    )
+
+    def printed():
+        metric = getattr(metrics, name)(target, iou_thresholds=[0, 1e-42, 1e-60, 0.5])
+        return str(metric.update(found, found[2]).compute())
+
+    expected = printed()
+    with np.errstate(all="raise"):
+        assert printed() == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [
+        ("class_agnostic", metrics.MeanAveragePrecision),
+        ("show", metrics.Recall().compute().plot),
+        ("show", metrics.plot_aggregate_metric_results),
+        ("include_object_sizes", metrics.plot_aggregate_metric_results),
+        ("include_object_sizes", metrics.aggregate_metric_results),
+    ],
+)
+def test_text_is_no_flag(name, call):
+    results = [[metrics.Recall().compute()]] if "aggregate" in call.__name__ else []
+    with pytest.raises(TypeError, match=name):
+        call(*results, **{name: "no"})
+
+
 def test_a_huge_target_is_not_dropped_in_silence():
     huge = gk.Detections(np.array([[0, 0, 2e5, 2e5]]))
     with pytest.warns(UserWarning, match="area above"):
@@ -313,5 +500,108 @@ def test_reports(name, monkeypatch):
 
     for module, method in [("pandas", result.to_pandas), ("matplotlib.pyplot", result.plot)]:
         monkeypatch.setitem(sys.modules, module, None)
-        with pytest.raises(ImportError, match=f"pip install {module.partition('.')[0]}"):
+        with pytest.raises(ImportError, match=f"`pip install {module.partition('.')[0]}`.$"):
             method()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "get_object_size_category",
+        "get_detection_size_category",
+        "aggregate_metric_results",
+        "plot_aggregate_metric_results",
+    ],
+)
+def test_functions_have_supervisions_arguments(name):
+    ours, theirs = (
+        [(p.name, p.kind, p.default) for p in inspect.signature(f).parameters.values()]
+        for f in (getattr(metrics, name), getattr(sv_metrics, name))
+    )
+    assert ours == theirs
+
+
+def test_size_categories_equal_supervisions():
+    for ours, theirs in zip(metrics.ObjectSizeCategory, sv_metrics.ObjectSizeCategory, strict=True):
+        assert (ours, ours.value, hash(ours)) == (theirs, theirs.value, hash(theirs))
+        for given_as in (theirs, theirs.value, theirs.name.lower()):
+            assert metrics.ObjectSizeCategory.from_value(given_as) is ours
+    with pytest.raises(ValueError, match="huge"):
+        metrics.ObjectSizeCategory("huge")
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@settings(max_examples=10)
+@given(generate.rngs, st.booleans(), st.booleans())
+def test_sizes_agree_with_supervision(target, rng, lattice, flags):
+    kind = sv_metrics.MetricTarget(target)
+    for found in images(rng, target, lattice=lattice, flags=flags)[0]:
+        shapes = {"boxes": found.xyxy, "obb": found["xyxyxyxy"], "masks": found.mask}[target]
+        for name, value in [("object", shapes), ("detection", found)]:
+            ours, theirs = (
+                getattr(module, f"get_{name}_size_category")(value, kind)
+                for module in (metrics, sv_metrics)
+            )
+            assert (ours.dtype, ours.tolist()) == (theirs.dtype, theirs.tolist())
+
+
+def test_sizes_of_bad_input():
+    with pytest.raises(ValueError, match="`data` row 0"):
+        metrics.get_object_size_category([[0, 0, np.nan, 1]], "boxes")
+    with pytest.raises(ValueError, match="mask` is missing"):
+        metrics.get_detection_size_category(one_box(), "masks")
+
+
+@pytest.mark.parametrize("sizes", [False, True])
+@pytest.mark.parametrize("name", NAMES)
+def test_aggregates_agree_with_supervision(name, sizes):
+    models = [images(np.random.default_rng(seed), "boxes") for seed in (1, 2)]
+    options = {"model_names": ["a", "b"] if sizes else None, "include_object_sizes": sizes}
+
+    def compared(module):
+        results = [getattr(module, name)().update(*data).compute() for data in models]
+        module.plot_aggregate_metric_results(results, **options)
+        axes = pyplot.gca()
+        pyplot.close()
+        return (
+            module.aggregate_metric_results(results, **options),
+            [max(bar.get_height(), 0) for bar in axes.patches],
+            [text.get_text() for text in axes.get_legend().get_texts()],
+        )
+
+    ours, theirs = compared(metrics), compared(sv_metrics)
+    pd.testing.assert_frame_equal(ours[0], theirs[0], check_dtype=False, atol=1e-6)
+    assert ours[1] == pytest.approx(theirs[1], abs=1e-6) and ours[2] == theirs[2]
+
+
+@pytest.mark.parametrize("function", ["aggregate_metric_results", "plot_aggregate_metric_results"])
+@pytest.mark.parametrize(
+    ("kinds", "names", "error"),
+    [
+        ([], None, ValueError),
+        (["Recall"], ["a", "b"], ValueError),
+        (["Recall", "F1Score"], None, TypeError),
+    ],
+)
+def test_aggregates_refuse_what_supervision_does(function, kinds, names, error):
+    for module in (metrics, sv_metrics):
+        results = [getattr(module, kind)().compute() for kind in kinds]
+        with pytest.raises(error):
+            getattr(module, function)(results, model_names=names)
+
+
+def test_unlike_results_are_not_compared():
+    plain = metrics.Recall().compute()
+    with pytest.raises(ValueError, match=r"metric_results\[1\].*R@25"):
+        metrics.aggregate_metric_results([plain, metrics.Recall(iou_thresholds=0.25).compute()])
+    with pytest.raises(ValueError, match=r"metric_results\[1\].*obb"):
+        metrics.plot_aggregate_metric_results([plain, metrics.Recall("obb").compute()])
+
+
+def test_model_names_stay_plain_text():
+    names = ["_draft", r"$\no_such_command$"]
+    results = [metrics.Recall().compute()] * 2
+    figure = metrics.plot_aggregate_metric_results(results, model_names=names)
+    figure.canvas.draw()  # would fail on the second name, if that were typeset
+    assert [text.get_text() for text in figure.axes[0].get_legend().get_texts()] == names
+    pyplot.close(figure)
