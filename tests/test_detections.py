@@ -257,6 +257,13 @@ def test_a_0d_column_holds_for_every_row(found):
     assert gk.Detections.merge([found[:2], later[:1]])["frame"].tolist() == [3, 3, 4]
 
 
+@pytest.mark.parametrize("values", [[0, "a"], [2**63 + 1, 1], [2**60 + 1, 0.5], [None, {}]])
+def test_a_list_that_is_set_as_a_column_keeps_its_values(found, values):
+    pair = found[:2]
+    pair["key"] = values
+    assert pair["key"].tolist() == values
+
+
 def test_metadata_may_be_none():
     assert gk.Detections(BOX, metadata=None)[0] == gk.Detections(BOX)
 

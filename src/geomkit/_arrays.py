@@ -14,6 +14,9 @@ Bools: TypeAlias = NDArray[np.bool_]
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 
+# NumPy takes a dtype faster than the type that names it.
+FLOAT64 = np.dtype(np.float64)
+
 # Temporaries of this many elements stay in cache. It affects speed, never a result.
 BATCH_SIZE = 32_768
 
@@ -108,9 +111,16 @@ def join_exactly(parts: Sequence[Array]) -> Array:
 
 def label_keys(*labels: Array) -> list[Ints]:
     """Number the labels of several arrays alike, in rising order and from 0 to below 2**31."""
+    keys = []
+    for part in labels:
+        if part.dtype.kind not in "iu" or int(np.bitwise_or.reduce(part)) >> 31:  # or negative
+            return _ranks(labels)
+        keys.append(part.astype(np.int64, copy=False))
+    return keys
+
+
+def _ranks(labels: Sequence[Array]) -> list[Ints]:
     joined = join_exactly([part for part in labels if len(part)] or labels[:1])
-    if joined.dtype.kind in "iu" and len(joined) and joined.min() >= 0 and joined.max() < 2**31:
-        return [part.astype(np.int64, copy=False) for part in labels]
     keys = np.unique(joined, return_inverse=True)[1]
     return np.split(keys, np.cumsum([len(part) for part in labels[:-1]], dtype=np.int64))
 
@@ -129,3 +139,13 @@ def corner_envelopes(corners: Array) -> Array:
     """Return the `(N, 4)` xyxy rows around `(N, 4, 2)` corners, in their dtype."""
     by_axis = np.ascontiguousarray(corners.T)
     return np.concatenate([by_axis.min(axis=1), by_axis.max(axis=1)]).T.copy()
+
+
+def product(a: Array, b: Array) -> Array:
+    """Return `a * b`, even if NumPy is set to raise on underflow."""
+    try:  # cheaper than `errstate`, which takes as long as three products of 100 rows
+        result: Array = a * b
+    except FloatingPointError:
+        with np.errstate(under="ignore"):
+            result = a * b
+    return result

@@ -16,6 +16,7 @@ from geomkit._masks import packing
 from geomkit.options import OverlapMetric, parse_option
 
 Check = Callable[[Any, str], Array]
+VectorCheck = Callable[[Any, str, int], Array]
 # Looking up a member of an enum is slow enough to show in a call of one microsecond.
 BOXES, QUADS = Kind.BOXES, Kind.QUADS
 _IOU, _UNION, _SMALLER = OverlapMetric.IOU, Divisor.UNION, Divisor.SMALLER
@@ -34,12 +35,24 @@ boxes = _unless_plain(_checks.boxes, (4,))
 corners = _unless_plain(_checks.corners, (4, 2))
 
 
-def offset(value: object) -> Array:
+def _unless_plain_vector(check: VectorCheck) -> VectorCheck:
+    """As `_unless_plain`, for a check that also takes a length."""
+
+    def checked(value: Any, name: str, length: int) -> Array:
+        is_plain = _core.try_coordinates(value, ()) and len(value) == length
+        return value if is_plain else check(value, name, length)
+
+    return checked
+
+
+vector = _unless_plain_vector(_checks.vector)
+classes = _unless_plain_vector(_checks.classes)
+
+
+def offset(value: Any) -> Array:
     """Check `offset`."""
-    shift = _checks.array(value, "offset")
-    if _core.try_coordinates(shift, ()) and len(shift) == 2:
-        return shift
-    return _checks.pair(value, "offset", "(dx, dy)")
+    is_plain = _core.try_coordinates(value, ()) and len(value) == 2
+    return value if is_plain else _checks.pair(value, "offset", "(dx, dy)")
 
 
 def divisor(overlap_metric: object) -> Divisor:
@@ -93,4 +106,4 @@ def _rivals(rows: Array, shapes: Shapes, overlap_metric: object) -> Rivals:
 
 def class_key(labels: Array) -> Ints | None:
     """Return the core's key for checked class labels, or None if they are all the same."""
-    return None if (labels == labels[:1]).all() else label_keys(labels)[0]
+    return label_keys(labels)[0] if np.count_nonzero(labels != labels[:1]) else None

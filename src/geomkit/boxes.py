@@ -6,7 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from geomkit import _checks, _inputs
-from geomkit._arrays import Array, Floats, at_least_float32, columns, corner_envelopes
+from geomkit._arrays import (
+    FLOAT64,
+    Array,
+    Floats,
+    at_least_float32,
+    columns,
+    corner_envelopes,
+    product,
+)
 
 __all__ = [
     "clip_boxes",
@@ -23,15 +31,17 @@ __all__ = [
     "xyxyxyxy_to_xyxy",
 ]
 
-# Arithmetic goes column by column throughout: NumPy is slow along an axis of length 2 or 4.
+_COMPLEX = np.dtype(np.complex128)
+
+# Arithmetic goes column by column: NumPy is slow along an axis of length 2 or 4.
 
 
 def _wide_copy(values: Array, name: str) -> Array:
     """Copy floats as float64, and integers as int64 with room to add two of them."""
     if values.dtype.kind == "f":
-        return values.astype(np.float64, order="C")
+        return values.astype(FLOAT64, order="C")
     if values.itemsize == 8 and values.size and max(-int(values.min()), int(values.max())) >> 62:
-        fits = np.abs(values.astype(np.float64)) < 2.0**62
+        fits = np.abs(values.astype(FLOAT64)) < 2.0**62
         _checks.require(fits, values, name, "would overflow int64. Pass floats.")
     return values.astype(np.int64, order="C")
 
@@ -89,7 +99,7 @@ def xcycwh_to_xyxy(xcycwh: ArrayLike) -> Array:
         [[8.0, 18.5, 12.0, 21.5]]
     """
     given = _inputs.boxes(xcycwh, "xcycwh")
-    boxes = given.astype(np.float64)
+    boxes = given.astype(FLOAT64)
     x, y, width, height = columns(boxes)
     with np.errstate(under="ignore"):
         for centre, size in ((x, width), (y, height)):
@@ -111,7 +121,7 @@ def xyxy_to_xcycarh(xyxy: ArrayLike) -> Floats:
         >>> xyxy_to_xcycarh([[0, 0, 6, 2]]).tolist()
         [[3.0, 1.0, 3.0, 2.0]]
     """
-    x1, y1, x2, y2 = columns(_inputs.boxes(xyxy, "xyxy").astype(np.float64, copy=False))
+    x1, y1, x2, y2 = columns(_inputs.boxes(xyxy, "xyxy").astype(FLOAT64, copy=False))
     result = np.zeros((len(x1), 4))
     x, y, ratio, height = columns(result)
     np.subtract(y2, y1, out=height)
@@ -208,7 +218,7 @@ def scale_boxes(xyxy: ArrayLike, factor: float) -> Array:
         [[5.0, 8.0, 25.0, 16.0]]
     """
     given = _inputs.boxes(xyxy, "xyxy")
-    boxes = given.astype(np.float64)
+    boxes = given.astype(FLOAT64)
     half_factor = _checks.length(factor, "factor") / 2
     x1, y1, x2, y2 = columns(boxes)
     with np.errstate(under="ignore"):
@@ -234,14 +244,10 @@ def denormalize_boxes(
         [[0.0, 240.0, 160.0, 480.0]]
     """
     given = _inputs.boxes(xyxy, "xyxy")
-    boxes = given.astype(np.float64, order="C")
     factor = _checks.number(normalization_factor, "normalization_factor", 1e-60, 1e60)
     width, height = _checks.resolution(resolution_wh)
-    flat = boxes.ravel()
-    x, y = flat[0::2], flat[1::2]
-    with np.errstate(under="ignore"):
-        x *= width / factor
-        y *= height / factor
+    scale = np.array((width / factor, height / factor) * 2)
+    boxes = product(np.ascontiguousarray(given, FLOAT64), scale)
     return _checks.narrowed(boxes, at_least_float32(given.dtype), "xyxy")
 
 
@@ -284,7 +290,7 @@ def _move(points: Array, name: str, offset: ArrayLike) -> Array:
         flat[0::2] += shift[0]
         flat[1::2] += shift[1]
         return moved
-    moved = points.astype(np.float64, order="C")
-    as_complex = moved.view(np.complex128)  # one pass over both axes
+    moved = points.astype(FLOAT64, order="C")
+    as_complex = moved.view(_COMPLEX)  # one pass over both axes
     as_complex += complex(*shift.tolist())
     return _checks.narrowed(moved, np.promote_types(points.dtype, shift.dtype), name)

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import repeat
 from types import EllipsisType
 from typing import Any, overload
 
@@ -13,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from geomkit import _checks, _core, _inputs
-from geomkit._arrays import Array, Floats, columns, corner_envelopes
+from geomkit._arrays import FLOAT64, Array, Floats, columns, corner_envelopes
 from geomkit._detections import building, derived, fields, inputs
 from geomkit._detections.equality import equal
 from geomkit._detections.fields import Column, DetectionsLike
@@ -179,16 +177,15 @@ class Detections:
 
     def __iter__(self) -> Iterator[tuple[Any, Any, Any, Any, Any, dict[str, Any]]]:
         """Yield `(xyxy, mask, confidence, class_id, tracker_id, data)` for each row."""
-        arrays = self.xyxy, self.mask, self.confidence, self.class_id, self.tracker_id
-        per_row = [repeat(None, len(self.xyxy)) if column is None else column for column in arrays]
-        return zip(*per_row, fields.data_rows(self), strict=True)
+        return fields.each_row(self)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Detections):
             return NotImplemented
-        names = (*fields.ARRAY_FIELDS, "data")
-        same_rows = all(equal(getattr(self, name), getattr(other, name)) for name in names)
-        return same_rows and equal(self.metadata, other.metadata, equal_nan=True)
+        for name in (*fields.ARRAY_FIELDS, "data"):
+            if not equal(getattr(self, name), getattr(other, name)):
+                return False
+        return equal(self.metadata, other.metadata, equal_nan=True)
 
     @overload
     def __getitem__(self, index: str) -> Column | None: ...
@@ -198,11 +195,9 @@ class Detections:
         return self.get_data(index) if isinstance(index, str) else self.select(index)
 
     def __setitem__(self, key: str, value: Column) -> None:
-        if not isinstance(value, list | np.ndarray) and not _checks.is_tensor(value):
-            raise TypeError(f"`value` for {key!r} must be a list or an array, one entry a row.")
-        with suppress(ValueError):  # a ragged list stays a list
-            value = _checks.array(value, f"data[{key!r}]")
-        fields.validate_column(key, value, len(self))
+        if type(value) is not np.ndarray:
+            value = building.column(key, value)
+        fields.validate_column(key, value, len(self.xyxy))
         self.data[key] = value
 
     def is_empty(self) -> bool:
@@ -212,7 +207,7 @@ class Detections:
             >>> Detections.empty().is_empty()
             True
         """
-        return not len(self)
+        return not len(self.xyxy)
 
     def get_data(self, key: str) -> Column | None:
         """Return `data[key]`, or None. `detections[key]` does the same.
@@ -237,7 +232,7 @@ class Detections:
             >>> Detections(np.arange(8).reshape(2, 4)).select(-1).xyxy
             array([[4, 5, 6, 7]])
         """
-        return type(self)(**fields.select(self, fields.row_numbers(index, len(self))))
+        return type(self)(**fields.select(self, fields.row_numbers(index, len(self.xyxy))))
 
     def remap_classes(
         self, classes: Sequence[str], class_name_mapping: Mapping[str, str] | None = None
@@ -290,7 +285,7 @@ class Detections:
             >>> Detections(np.array([[0, 0, 4, 2], [0, 0, 4, 0]])).box_aspect_ratio.tolist()
             [2.0, nan]
         """
-        x1, y1, x2, y2 = columns(_inputs.boxes(self.xyxy, "xyxy").astype(np.float64, copy=False))
+        x1, y1, x2, y2 = columns(_inputs.boxes(self.xyxy, "xyxy").astype(FLOAT64, copy=False))
         height = y2 - y1
         height[np.abs(height) <= _checks.NO_LENGTH] = np.nan
         with np.errstate(under="ignore"):

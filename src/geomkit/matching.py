@@ -70,13 +70,11 @@ def match_detections(
     )
     with np.errstate(under="ignore"):
         order = _core.best_first(iou.astype(np.float32))
-    order = order[_core.assign(i.take(order), j.take(order))]
-    pairs = np.empty((len(order), 2), dtype=np.int64)
-    pairs[:, 0], pairs[:, 1] = i.take(order), j.take(order)
-    return pairs, _others(pairs[:, 0], len(a)), _others(pairs[:, 1], len(b))
+    i, j = i[order], j[order]
+    accepted = _core.assign(i, j)
+    i, j = i[accepted], j[accepted]
+    return np.array((i, j)).T.copy(), _others(i, len(values_a)), _others(j, len(values_b))
 
 
 def _others(rows: Ints, count: int) -> Ints:
-    matched = np.zeros(count, dtype=bool)
-    matched[rows] = True
-    return (~matched).nonzero()[0]
+    return np.logical_not(np.bincount(rows, minlength=count)).nonzero()[0]

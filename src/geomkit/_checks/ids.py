@@ -14,15 +14,25 @@ from geomkit._checks.values import vector, whole
 def labels(value: object, name: str) -> Array:
     """Return classes or ids as an array that keeps each value exactly, if need be as objects."""
     values = array(value, name)
-    is_guess = isinstance(value, list | tuple) and values.dtype.kind in "fU"
-    if values.ndim != 1 or not (is_guess or values.dtype == object):
+    if values.ndim != 1 or not (values.dtype == object or _may_be_changed(value, values)):
         return values
-    # NumPy turns `[0, "a"]` into text and `[2**63, 1]` into floats.
-    items = [x.item() if hasattr(x, "item") else x for x in unwrapped(value, name)]
-    if all(isinstance(item, int) for item in items):
-        return np.array(items, integer_dtype(min(items, default=0), max(items, default=0)))
+    items = [
+        item.item() if isinstance(item, np.generic | np.ndarray) and not item.ndim else item
+        for item in unwrapped(value, name)
+    ]
+    if items and all(isinstance(item, int) for item in items):
+        return np.array(items, integer_dtype(min(items), max(items)))
+    if values.dtype == object:
+        return values
     is_exact = all(a == b or a != a for a, b in zip(items, values.tolist(), strict=True))
     return values if is_exact else np.array(items, dtype=object)
+
+
+def _may_be_changed(value: object, values: Array) -> bool:
+    """NumPy turns `[0, "a"]` into text and `[2**63, 1]` into floats."""
+    if not isinstance(value, list | tuple) or values.dtype.kind not in "fU":
+        return False
+    return set(map(type, value)) not in ({float}, {str})
 
 
 def classes(value: object, name: str, length: int) -> Array:

@@ -46,11 +46,13 @@ def on_boxes(xyxy: Array, anchor: Position) -> Array:
 
 def on_corners(corners: Array, anchor: Position) -> Array:
     """Return the anchor on each rotated box, whose side that spans more x runs left to right."""
-    corners, (step_x, step_y) = _core.prepare(_core.Kind.QUADS, corners).values, _STEPS[anchor]
+    corners = _core.prepare(_core.Kind.QUADS, corners).values
     first, second = corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 1]
     first_is_wider = np.abs(first[:, :1]) >= np.abs(second[:, :1])
-    across, down = np.where(first_is_wider, first, second), np.where(first_is_wider, second, first)
     with np.errstate(under="ignore"):
-        across *= np.where(across[:, :1] < 0, -0.5, 0.5)
-        down *= np.where(down[:, 1:] < 0, -0.5, 0.5)
-        return np.asarray(corners.mean(axis=1) + step_x * across + step_y * down)
+        points: Array = corners.sum(axis=1) / 4
+        for axis, step in enumerate(_STEPS[anchor]):
+            if step:
+                side = np.where(first_is_wider ^ bool(axis), first, second)
+                points += side * np.where(side[:, axis, None] < 0, -step / 2, step / 2)
+    return points

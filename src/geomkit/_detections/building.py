@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from geomkit import _checks
 from geomkit._arrays import Array
 from geomkit._detections import fields
-from geomkit._detections.fields import DetectionsLike, Fields
+from geomkit._detections.fields import Column, DetectionsLike, Fields
 from geomkit.config import CLASS_NAME_DATA_FIELD
 
 
@@ -22,14 +23,25 @@ def ids(value: object, name: str) -> Array | None:
     return _checks.whole(values, name) if values.dtype.kind == "f" and values.ndim else values
 
 
+def column(key: str, value: Any) -> Column:
+    """Return a list, array or tensor as an array. A list stays one if it is ragged or masked."""
+    if isinstance(value, list):
+        with suppress(ValueError):
+            return _checks.labels(value, f"data[{key!r}]")
+        return value
+    if isinstance(value, np.ndarray) or _checks.is_tensor(value):
+        return _checks.array(value, f"data[{key!r}]")
+    raise TypeError(f"`value` for {key!r} must be a list or an array, one entry a row.")
+
+
 def columns(data: object) -> Fields:
     """Return a copy of `data` in which tuples are lists, and tensors and the like are arrays."""
     result = {} if data is None else dict(fields.check_dict(data, "data"))
-    for key, column in result.items():
-        if isinstance(column, tuple):
-            result[key] = list(column)
-        elif hasattr(column, "__array__") and not isinstance(column, np.ndarray):
-            result[key] = _checks.array(column, f"data[{key!r}]")
+    for key, value in result.items():
+        if isinstance(value, tuple):
+            result[key] = list(value)
+        elif hasattr(value, "__array__") and not isinstance(value, np.ndarray):
+            result[key] = _checks.array(value, f"data[{key!r}]")
     return result
 
 

@@ -11,6 +11,7 @@ from geomkit import _checks
 from geomkit._arrays import Array, join_exactly
 
 _SIMPLE = {str, bytes, int, bool, type(None)}
+_MAPPINGS = (dict, Mapping)  # the first is much quicker to test for
 
 
 def equal(a: Any, b: Any, equal_nan: bool = False) -> bool:
@@ -23,9 +24,9 @@ def equal(a: Any, b: Any, equal_nan: bool = False) -> bool:
     if type(a) in _SIMPLE and type(b) in _SIMPLE:
         return bool(a == b)
     a, b = _plain(a), _plain(b)
-    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and object not in (a.dtype, b.dtype):
+    if type(a) is type(b) is np.ndarray and a.dtype.kind != "O" != b.dtype.kind:
         return _equal_arrays(a, b, equal_nan)
-    if isinstance(a, Mapping) and isinstance(b, Mapping):
+    if isinstance(a, _MAPPINGS) and isinstance(b, _MAPPINGS):
         return a.keys() == b.keys() and all(equal(a[key], b[key], equal_nan) for key in a)
     if _has_items(a) and _has_items(b):
         return len(a) == len(b) and all(equal(x, y, equal_nan) for x, y in zip(a, b, strict=True))
@@ -35,9 +36,10 @@ def equal(a: Any, b: Any, equal_nan: bool = False) -> bool:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        is_masked = type(value) is not np.ndarray and np.ma.is_masked(value)
-        return value.tolist() if is_masked else np.asarray(value)  # None for each masked entry
+    if type(value) in (np.ndarray, dict, list):
+        return value
+    if isinstance(value, np.ndarray):  # a masked entry becomes None
+        return value.tolist() if np.ma.is_masked(value) else np.asarray(value)
     if isinstance(value, np.integer | np.floating):
         return value.item()  # Python compares ints with floats exactly
     return _checks.array(value, "metadata") if _checks.is_tensor(value) else value
@@ -54,7 +56,12 @@ def _equal_arrays(a: Array, b: Array, equal_nan: bool) -> bool:
         return False
     if a.dtype.kind != b.dtype.kind:
         a, b = np.split(join_exactly([a.ravel(), b.ravel()]), 2)
-    return np.array_equal(a, b, equal_nan=equal_nan and a.dtype.kind in "fcmM")
+    if a.dtype.kind == "V" and a.dtype != b.dtype:  # records with other fields do not compare
+        return False
+    differs = a != b
+    if equal_nan:
+        differs &= (a == a) | (b == b)
+    return not np.count_nonzero(differs)
 
 
 def _equal_objects(a: Any, b: Any, equal_nan: bool) -> bool:

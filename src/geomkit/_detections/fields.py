@@ -76,6 +76,8 @@ def check_dict(value: object, name: str) -> Mapping[str, Any]:
 
 def validate_column(key: str, value: object, count: int) -> None:
     """Raise a `ValueError` unless `value` can be stored under `data[key]`."""
+    if type(value) is np.ndarray and value.ndim and len(value) == count:
+        return
     name = f"data[{key!r}]"
     if isinstance(value, np.ndarray):
         if not _checks.unmasked(value, name).ndim:  # one value for every row
@@ -93,17 +95,25 @@ def per_row(column: Column, count: int) -> Column:
     return column if isinstance(column, list) or column.ndim else column.repeat(count)
 
 
-def data_rows(detections: DetectionsLike) -> Iterator[dict[str, Any]]:
-    """Yield each row's `data`. As in supervision, a list gives a list of one item."""
-    columns = detections.data.items()
-    for row in range(len(detections.xyxy)):
+def each_row(detections: DetectionsLike) -> Iterator[tuple[Any, Any, Any, Any, Any, Fields]]:
+    """Yield the fields of each row. As in supervision, a list in `data` gives a list of one."""
+    xyxy, mask, confidence = detections.xyxy, detections.mask, detections.confidence
+    class_id, tracker_id, data = detections.class_id, detections.tracker_id, detections.data
+    for row in range(len(xyxy)):
         entries = {}
-        for key, column in columns:
+        for key, column in data.items():
             if isinstance(column, list):
                 entries[key] = [column[row]]
             else:
                 entries[key] = column[row] if column.ndim else column
-        yield entries
+        yield (
+            xyxy[row],
+            None if mask is None else mask[row],
+            None if confidence is None else confidence[row],
+            None if class_id is None else class_id[row],
+            None if tracker_id is None else tracker_id[row],
+            entries,
+        )
 
 
 def _wrong_array(name: str, value: object, shape: str) -> ValueError:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from geomkit import _checks, _core, _inputs
-from geomkit._arrays import Array, at_least_float32, columns, corner_envelopes
+from geomkit._arrays import FLOAT64, Array, at_least_float32, columns, corner_envelopes, product
 from geomkit._core import Groups, Kind, Rivals, Shapes
 from geomkit._detections import anchors, covering, merging
 from geomkit._detections.fields import DetectionsLike, Fields
@@ -59,15 +59,14 @@ class Geometry:
         if value is None and count:
             raise missing(f"`{label}` is missing. {self.how_to_add}, or measure boxes instead.")
         values = self.check([] if value is None else value, label)
-        _checks.same_length(len(values), label, count, f"{name}.xyxy")
+        if len(values) != count:
+            _checks.same_length(len(values), label, count, f"{name}.xyxy")
         return values
 
 
 def _box_area(xyxy: Array) -> Array:
-    x1, y1, x2, y2 = columns(xyxy.astype(np.float64, copy=False))
-    with np.errstate(under="ignore"):
-        area = (x2 - x1) * (y2 - y1)
-    return _checks.narrowed(area, at_least_float32(xyxy.dtype), "xyxy")
+    x1, y1, x2, y2 = columns(xyxy.astype(FLOAT64, copy=False))
+    return _checks.narrowed(product(x2 - x1, y2 - y1), at_least_float32(xyxy.dtype), "xyxy")
 
 
 def _move_masks(masks: Array, offset: Array, resolution_wh: tuple[int, int] | None) -> Array:
@@ -129,7 +128,9 @@ def present(detections: DetectionsLike) -> list[Geometry]:
 def finest(detections: DetectionsLike, overlap_on: object = None) -> Geometry:
     """Return the most precise geometry present, or the one that `overlap_on` asks for."""
     if overlap_on is None:
-        return present(detections)[-1]
-    if parse_option(OverlapOn, overlap_on, "overlap_on") is OverlapOn.MASK:
+        wants_masks = detections.mask is not None
+    else:
+        wants_masks = parse_option(OverlapOn, overlap_on, "overlap_on") is OverlapOn.MASK
+    if wants_masks:
         return MASKS
     return BOXES if CORNERS.stored(detections) is None else CORNERS

@@ -5,7 +5,7 @@ A field that is absent raises `missing`; one that is invalid raises as in `_chec
 
 from __future__ import annotations
 
-from geomkit import _checks, _inputs
+from geomkit import _inputs
 from geomkit._arrays import Array
 from geomkit._core import Rivals
 from geomkit._detections.fields import DetectionsLike
@@ -28,7 +28,7 @@ def confidence(
     """Return the checked scores."""
     if detections.confidence is None:
         raise missing(f"`{name}.confidence` is None. Give each row a score.")
-    return _checks.vector(detections.confidence, f"{name}.confidence", len(detections.xyxy))
+    return _inputs.vector(detections.confidence, f"{name}.confidence", len(detections.xyxy))
 
 
 def classes(detections: DetectionsLike, name: str, missing: type[Exception] = ValueError) -> Array:
@@ -38,4 +38,4 @@ def classes(detections: DetectionsLike, name: str, missing: type[Exception] = Va
             f"`{name}.class_id` is None. Give each row a class, or pass `class_agnostic=True` "
             "where there is such an argument."
         )
-    return _checks.classes(detections.class_id, f"{name}.class_id", len(detections.xyxy))
+    return _inputs.classes(detections.class_id, f"{name}.class_id", len(detections.xyxy))
