@@ -113,7 +113,10 @@ def test_signature(path):
         ]
 
     ours, theirs = parameters(gk), parameters(sv)
-    assert ours[: len(theirs)] == theirs
+    assert len(ours) >= len(theirs)
+    for mine, (name, kind, default) in zip(ours, theirs, strict=False):
+        assert mine[:2] == (name, kind)
+        assert mine[2] == default or "_empty" in default  # a required one may be optional here
     for _, kind, default in ours[len(theirs) :]:
         assert kind is inspect.Parameter.KEYWORD_ONLY and "_empty" not in default
 
