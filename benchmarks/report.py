@@ -1,19 +1,17 @@
 """Turn measurements into Markdown tables and a chart."""
 
-from dataclasses import dataclass, field
+from benchmarks.harness import FASTEST_PEER, ON_NUMPY, OURS, RELEASED
 
-from benchmarks.memory import JOBS
-from benchmarks.workloads import WORKLOADS
-
-CHARTED = {
-    "Self IoU, Scatter 1,000": ["powerboxes", "gated OpenCV loop", "shapely", "supervision"],
-    "Oriented NMS, Clusters 10,000": ["powerboxes"],
-    "Oriented NMS, Clusters 300": ["powerboxes"],
-    "with_nmm, Clusters 2,000": ["supervision"],
-    "Match, 5,000 x 5,000": ["supervision"],
-    "Oriented mAP, 200 images of 300": ["supervision"],
-    "Box mAP, 5,000 images": ["hotcoco", "faster-coco-eval", "pycocotools"],
-}
+SPEED_HEADING = (
+    "| Work | geomkit | On NumPy | Against | geomkit is | Target |\n" + "| --- " * 6 + "|"
+)
+MEMORY_HEADING = "| Work | Peak | Target |\n" + "| --- " * 3 + "|"
+CHARTED = [
+    *(f"Self IoU, Scatter {size}" for size in ("10", "200", "1,000")),
+    *(f"Oriented NMS, Clusters {size}" for size in ("30", "300", "10,000")),
+    *(f"Box IoU, {size} a side" for size in ("10", "100", "1,000")),
+    *(f"Box NMS, Clusters {size}" for size in ("30", "300", "100,000")),
+]
 
 
 def _figure(value):
@@ -21,7 +19,8 @@ def _figure(value):
 
 
 def _time(seconds):
-    return f"{_figure(seconds * 1000)} ms"
+    scale, unit = (1e6, "µs") if seconds < 1e-3 else (1e3, "ms") if seconds < 1 else (1, "s")
+    return f"{_figure(seconds * scale)} {unit}"
 
 
 def _ratio(ratio):
@@ -32,50 +31,44 @@ def _row(*cells):
     return f"| {' | '.join(cells)} |"
 
 
-@dataclass
-class Report:
-    seconds: dict = field(default_factory=dict)  # (title, contender): best time
-    megabytes: dict = field(default_factory=dict)
-    panics: set = field(default_factory=set)
+def _verdict(ratio, target):
+    goal = "" if target is None else "no slower" if target == 1 else _ratio(target)
+    return _ratio(ratio), goal + ": **missed**" * (ratio < (target or 0))
 
-    def speed_table(self):
-        yield _row("Work", "geomkit", "Against", "geomkit is", "Target")
-        yield _row(*["---"] * 5)
-        for workload in WORKLOADS:
-            if (ours := self.seconds.get((workload.title, "geomkit"))) is None:
-                continue
-            first = [workload.title, _time(ours)]
-            for contender, target in (workload.against or {"": None}).items():
-                result = "the peer panics" if (workload.title, contender) in self.panics else ""
-                goal = "" if target is None else "no slower" if target == 1 else _ratio(target)
-                if theirs := self.seconds.get((workload.title, contender)):
-                    result = _ratio(theirs / ours)
-                    goal += ": **missed**" * (theirs / ours < (target or 0))
-                yield _row(*first, contender, result, goal)
-                first = ["", ""]
 
-    def memory_table(self):
-        yield _row("Work", "Peak", "Target")
-        yield _row(*["---"] * 3)
-        for title, peak in self.megabytes.items():
-            limit = JOBS[title][2]
-            yield _row(title, f"{peak:,.0f} MB", f"{limit:,} MB" + ": **missed**" * (peak > limit))
+def speed_rows(workload, seconds, fastest_peer):
+    comparisons = []
+    for name, target in workload.against.items():
+        label = f"{fastest_peer}, {name}" if name == FASTEST_PEER else name
+        ratio = seconds[name] and seconds[name] / seconds[OURS]
+        comparisons.append([label, *(_verdict(ratio, target) if ratio else ["it panics", ""])])
+    if ON_NUMPY in seconds and RELEASED in seconds:
+        verdict = _verdict(seconds[RELEASED] / seconds[ON_NUMPY], workload.on_numpy)
+        comparisons.append([f"on NumPy: {RELEASED}", *verdict])
+    first = [workload.title, *(_time(seconds[n]) if n in seconds else "" for n in (OURS, ON_NUMPY))]
+    for comparison in comparisons or [["", "", ""]]:
+        yield _row(*first, *comparison)
+        first = ["", "", ""]
 
-    def save_chart(self, path):
-        from matplotlib.figure import Figure
 
-        ratios = {
-            f"{title}: {name}": self.seconds[title, name] / self.seconds[title, "geomkit"]
-            for title, names in CHARTED.items()
-            for name in names
-            if (title, name) in self.seconds
-        }
-        figure = Figure(figsize=(9, 4.6), layout="constrained")
-        axes = figure.subplots()
-        colours = ["tab:blue" if ratio >= 1 else "tab:red" for ratio in ratios.values()]
-        bars = axes.barh(list(ratios), [r - 1 for r in ratios.values()], left=1, color=colours)
-        axes.bar_label(bars, [f"{_figure(ratio)}x" for ratio in ratios.values()], padding=3)
-        axes.set(xscale="log", xlim=(0.05, 2000), xlabel="their time / geomkit's time")
-        axes.axvline(1, color="black", linewidth=0.8)
-        axes.invert_yaxis()
-        figure.savefig(path, dpi=100)
+def memory_row(title, megabytes, limit):
+    return _row(
+        title, f"{megabytes:,.0f} MB", f"{limit:,} MB" + ": **missed**" * (megabytes > limit)
+    )
+
+
+def save_chart(measured, path):
+    from matplotlib.figure import Figure
+
+    titles = [title for title in CHARTED if title in measured]
+    ratios = [measured[title][FASTEST_PEER] / measured[title][OURS] for title in titles]
+    figure = Figure(figsize=(8, 4.4), layout="constrained")
+    axes = figure.subplots()
+    colours = ["tab:blue" if ratio >= 1 else "tab:red" for ratio in ratios]
+    bars = axes.barh(titles, ratios, color=colours)
+    axes.bar_label(bars, [f"{ratio:.1f}x" for ratio in ratios], padding=3)
+    axes.set(xlabel="times as fast as the fastest of powerboxes, lsnms and cv2.dnn")
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.margins(x=0.08)
+    axes.invert_yaxis()
+    figure.savefig(path, dpi=100)

@@ -28,6 +28,12 @@ def pile(count, seed=0):
     return jitter(scatter(1, seed).repeat(count, axis=0), seed)
 
 
+def diagonals(count):
+    """Long thin boxes side by side at 45 degrees: all envelopes meet, and no boxes do."""
+    across = np.arange(count)[:, None] * np.array([-2.0, 2.0]) / np.sqrt(2)
+    return np.column_stack([across, np.tile([4.0 * count, 1.0, np.pi / 4], (count, 1))])
+
+
 def scores(count, seed=0):
     return np.random.default_rng([seed, 2]).uniform(size=count)
 
@@ -90,6 +96,11 @@ LAYOUTS = {
     "row and column": lambda n: (_cross(n), scores(n), None),
     "chain": lambda n: (_chain(n), np.linspace(1, 0, n), None),
     "1,000 classes": lambda n: (clusters(n), scores(n), (scores(n, 1) * 1000).astype(int)),
+    "1,000 classes in one square": lambda n: (
+        scatter(n),
+        scores(n),
+        (scores(n, 1) * 1000).astype(int),
+    ),
     "UTM": lambda n: (clusters(n) + np.array([5e5, 4e6, 0, 0, 0]), scores(n), None),
     "outlier": lambda n: (_first_replaced(n, [1e9, 1e9, 40, 30, 0.3]), scores(n), None),
 }
