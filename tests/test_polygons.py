@@ -12,6 +12,8 @@ from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
 import geomkit as gk
+from benchmarks import cliffs
+from geomkit._outlines import simplify
 from tests import generate
 
 SQUARE = np.array([[0, 0], [2, 0], [2, 2], [0, 2]])
@@ -189,7 +191,7 @@ def test_orient_repairs_real_objects(coco_objects):
     assert 25 <= repaired <= 35
 
 
-@given(generate.rngs, st.integers(2, 30), st.sampled_from([0, 1e5]))
+@given(generate.rngs, st.sampled_from([2, 3, 9, 30, 70]), st.sampled_from([0, 1e5]))
 def test_shortest_seams_form_a_minimum_spanning_tree(rng, count, far):
     parts = [
         generate.outline(rng, 6, rng.uniform(1, 40)) + rng.uniform(0, 300, 2) for _ in range(count)
@@ -216,3 +218,124 @@ def test_an_area_that_is_only_rounding_has_the_mean_for_its_centre():
     square = SQUARE * 1.1
     ring = gk.merge_multi_segment([square + 0.3, square[::-1] + [5.7, 0.3]])
     assert gk.get_polygon_center(ring) == gk.Point(*ring.mean(axis=0).round())
+
+
+@pytest.mark.parametrize("layout", ["clumps", "lattice", "holes"])
+def test_shortest_seams_of_many_parts(layout):
+    rng = np.random.default_rng(0)
+    parts = rng.uniform(0, 9, (300, 3, 2)) + rng.uniform(0, 400, (300, 1, 2))
+    if layout == "lattice":
+        parts = (parts / 9).round()
+    parts[::2] += 1e6 * (layout == "clumps")
+    parts = [*parts, generate.circle(500, 900 if layout == "holes" else 1)]
+    starts, points = np.arange(0, 901, 3), np.concatenate(parts)
+    gaps = np.minimum.reduceat(np.minimum.reduceat(cdist(points, points), starts), starts, axis=1)
+    ring = gk.merge_multi_segment(parts, shortest_seams=True)
+    seams = (perimeter(ring) - sum(map(perimeter, parts))) / 2
+    # SciPy takes a gap of 0 for no seam.
+    assert seams == pytest.approx(minimum_spanning_tree(gaps + 1).sum() - 300, rel=1e-9)
+
+
+def test_orient_finds_many_holes_in_a_jagged_outline():
+    rng = np.random.default_rng(0)
+    outer = generate.outline(rng, 3000, 1000)
+    specks = SQUARE * 0.01 + rng.uniform(outer.min(axis=0), outer.max(axis=0), (600, 1, 2))
+    probes = np.hstack([specks, (specks + np.roll(specks, 1, axis=1)) / 2])
+    inside = shapely.contains_xy(shapely.Polygon(outer), *probes.T).all(axis=0)
+    merged = gk.merge_multi_segment([outer, *specks], orient=True)
+    extra = (gk.polygon_area(merged) - shapely.Polygon(outer).area) / 0.02**2
+    assert extra == pytest.approx(600 - 2 * inside.sum(), abs=0.1)
+
+
+@pytest.mark.parametrize("outline", [cliffs.zigzag, cliffs.spiral])
+@pytest.mark.parametrize("step", [0.05, None])
+def test_zigzags_and_spirals_stay_as_close_as_by_the_plain_method(outline, step, monkeypatch):
+    polygon = outline(2500)
+
+    def error():
+        result = gk.approximate_polygon(polygon, 0.5, step)
+        assert len(result) <= 1250 and own_vertices(result, polygon)
+        return shapely.distance(shapely.points(polygon[::7]), shapely.LinearRing(result)).max()
+
+    plain = error()
+    monkeypatch.setattr(simplify, "_FREE_READS", 0)
+    assert error() <= 1.5 * plain
+
+
+def test_a_long_real_outline_simplifies_as_in_supervision():
+    polygon = cliffs.coast(20_000).round().astype(np.int32)
+    results = [library.approximate_polygon(polygon, 0.8) for library in (gk, sv)]
+    assert np.array_equal(*results)
+
+
+def check_topology(polygon, percentage, step):
+    """Return whether it took more vertices."""
+    plain = gk.approximate_polygon(polygon, percentage, step)
+    kept = gk.approximate_polygon(polygon, percentage, step, preserve_topology=True)
+    assert own_vertices(plain, kept) and own_vertices(kept, polygon)
+    if shapely.LinearRing(polygon).is_simple:
+        assert shapely.LinearRing(kept).is_simple
+    if shapely.Polygon(plain).is_valid:
+        assert np.array_equal(kept, plain)
+    return len(kept) > len(plain)
+
+
+@pytest.mark.parametrize("tip", [-1, 0, -1e-300])
+@pytest.mark.parametrize("closed", [False, True])
+def test_a_spike_keeps_the_vertex_that_makes_room_for_it(tip, closed):
+    ring = np.array([[0, 0], [20, -2], [40, 0], [40, 20], [24, 20], [20, tip], [16, 20], [0, 20]])
+    assert check_topology(np.vstack([ring, ring[:closed]]), 0.1 + 0.1 * closed, 0.05)
+
+
+@given(
+    generate.rngs, st.floats(0.1, 0.99), st.sampled_from([0.05, None]), st.sampled_from([1, 0.1])
+)
+def test_simple_rings_stay_simple(rng, percentage, step, scale):
+    """On a grid, edges touch and run along each other; scaled by 0.1, within rounding."""
+    corners = rng.integers(0, 12, (70, 2))
+    cells = shapely.union_all(shapely.box(*corners.T, *(corners + 1).T))
+    for part in shapely.get_parts(cells):
+        check_topology(shapely.get_coordinates(part.exterior) * scale, percentage, step)
+    check_topology(generate.outline(rng, 40).repeat(rng.integers(1, 3, 40), 0), percentage, step)
+    check_topology(rng.integers(0, 5, (12, 2)), percentage, step)
+
+
+def test_real_outlines_stay_simple(coco_objects):
+    assert sum(check_topology(ring, 0.7, 0.05) for parts in coco_objects for ring in parts)
+
+
+@pytest.mark.parametrize("percentage", [0.9, 0.999])
+def test_a_tight_coil_stays_simple(percentage):
+    angles = np.linspace(0, 80 * np.pi, 4000)
+    arms = [(500 + angles + width) * np.exp(1j * angles) for width in (0, 3)]
+    coil = np.concatenate([arms[0], arms[1][::-1]]).view(float).reshape(-1, 2)
+    assert shapely.LinearRing(coil).is_simple and check_topology(coil, percentage, None)
+
+
+@pytest.mark.parametrize("tiny", [0, 1e-200, 5e-324])
+def test_underflow_is_no_error(tiny):
+    ring = np.array([[0, 0], [tiny, tiny], [3 * tiny, -tiny], [9, 0], [9, 9], [4, 5], [tiny, 9]])
+    for call in [
+        lambda: gk.merge_multi_segment([ring, SQUARE, -ring], orient=True, shortest_seams=True),
+        lambda: gk.merge_multi_segment([ring, -ring]),
+        lambda: gk.approximate_polygon(ring, 0.3, preserve_topology=True),
+        lambda: gk.approximate_polygon(ring, 0.3, None),
+        lambda: gk.polygon_area(ring),
+        lambda: gk.get_polygon_center(ring).as_xy_float_tuple(),
+        lambda: gk.filter_polygons_by_area([ring], 1),
+        lambda: [gk.polygon_to_mask(ring, (9, 9), rule=r) for r in ("opencv", "center", "coco")],
+    ]:
+        expected = call()
+        with np.errstate(all="raise"):
+            assert np.array_equal(call(), expected)
+
+
+def test_text_is_no_flag():
+    for name, call in [
+        ("orient", lambda: gk.merge_multi_segment([], orient="no")),
+        ("shortest_seams", lambda: gk.merge_multi_segment([], shortest_seams="no")),
+        ("preserve_topology", lambda: gk.approximate_polygon(SQUARE, 0, preserve_topology="no")),
+        ("compressed", lambda: gk.mask_to_rle([[1]], "no")),
+    ]:
+        with pytest.raises(TypeError, match=f"`{name}`"):
+            call()

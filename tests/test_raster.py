@@ -11,7 +11,7 @@ from scipy import ndimage
 
 import geomkit as gk
 from geomkit._masks import spans
-from geomkit._outlines import filling, nesting
+from geomkit._outlines import filling, nesting, tracing
 from tests import generate
 
 
@@ -201,3 +201,35 @@ def test_shapes_are_taken_and_joined_as_lists_are():
 def test_a_bad_shape_is_named(shape, message):
     with pytest.raises((TypeError, ValueError), match="`shapes" + message):
         nesting.read_shapes([OUTER, shape], "shapes")
+
+
+@given(generate.rngs, st.sampled_from([0, 0, 1]), st.sampled_from([-0.5, 0, 0.2]))
+def test_edges_hold_exactly_the_pixels(rng, blur, level):
+    mask = ndimage.gaussian_filter(rng.normal(size=rng.integers(1, 25, 2)), blur) > level
+    groups = gk.mask_to_polygon_groups(mask, outline="edges")
+    assert list(map(len, groups)) == list(map(len, gk.mask_to_polygon_groups(mask)))
+    assert sum(shapely.Polygon(outer, holes).area for outer, *holes in groups) == mask.sum()
+    for rule in ORACLES:
+        assert np.array_equal(gk.polygon_to_mask(groups, mask.shape[::-1], rule=rule), mask)
+    for ring in (ring for group in groups for ring in group):
+        moves = ring != np.roll(ring, 1, axis=0)  # along x and y in turn
+        assert ring.dtype == np.int32 and (moves == ~np.roll(moves, 1, axis=0)).all()
+
+
+@pytest.mark.parametrize("density", [0.3, 0.5, 0.6, 0.9])
+@pytest.mark.parametrize("mode", [cv2.RETR_TREE, cv2.RETR_CCOMP])
+def test_labels_nest_contours_as_opencv_does(density, mode, monkeypatch):
+    monkeypatch.setattr(tracing, "_FEW_HOLES", 0)
+    mask = np.pad(np.random.default_rng(0).random((200, 200)) < density, ((3, 0), (5, 0)))
+    mask[50:120, 50:120] = np.hypot(*(np.indices((70, 70)) - 35)) % 6 < 3
+    contours, links = cv2.findContours(mask.view(np.uint8), mode, cv2.CHAIN_APPROX_SIMPLE)
+    found, parents = tracing.trace(mask, nested=mode == cv2.RETR_TREE)
+    assert parents == links[0, :, 3].tolist()
+    assert [ring.tolist() for ring in found] == [ring[:, 0].tolist() for ring in contours]
+
+
+def test_unknown_options_are_refused():
+    with pytest.raises(ValueError, match="`rule`"):
+        gk.polygon_to_mask(OUTER, (9, 9), rule="centre")
+    with pytest.raises(ValueError, match="`outline`"):
+        gk.mask_to_polygon_groups([[1]], outline="edge")

@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike
 from geomkit import _checks
 from geomkit._arrays import Bools, Ints
 from geomkit._masks.cropping import crop, extent
-from geomkit._outlines.tracing import trace
+from geomkit._masks.reach import within
+from geomkit._outlines.tracing import has_holes
+from geomkit._outlines.tracing import trace as trace  # programs import it from here
 
 __all__ = [
     "calculate_masks_centroids",
@@ -139,7 +141,7 @@ def contains_holes(mask: ArrayLike) -> bool:
         >>> contains_holes([[1, 1, 1], [1, 0, 1], [1, 1, 1]])
         True
     """
-    return any(parent >= 0 for parent in trace(_checks.mask(mask, "mask"), nested=False)[1])
+    return has_holes(_checks.mask(mask, "mask"))
 
 
 def contains_multiple_segments(mask: ArrayLike, connectivity: int = 4) -> bool:
@@ -214,12 +216,12 @@ def filter_segments_by_distance(
     if mode == "centroid":
         keep = np.hypot(*(centroids - centroids[largest]).T) <= limit
     else:
-        outside = labels != largest
-        distance = cv2.distanceTransform(outside.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-        others = outside & pixels.view(bool)
-        # Squared distances are whole numbers, so rounding them undoes OpenCV's float32.
-        near = np.sqrt(np.rint(distance[others].astype(np.float64) ** 2)) <= limit
-        keep = np.bincount(labels[others][near], minlength=count) > 0
+        x, y, width, height = stats[largest, :4].tolist()
+        is_largest = labels == largest
+        others = (pixels.view(bool) ^ is_largest).ravel().nonzero()[0]
+        rows, columns = np.divmod(others, pixels.shape[1])
+        near = within(is_largest[y : y + height, x : x + width], columns - x, rows - y, limit)
+        keep = np.bincount(labels.take(others[near]), minlength=count) > 0
     keep[0], keep[largest] = False, True
     result = np.zeros(whole.shape, dtype=bool)
     result[top : top + len(pixels), left : left + pixels.shape[1]] = keep.take(labels)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from geomkit import _checks
 from geomkit._arrays import Array
-from geomkit._outlines import rings, seams, simplify
+from geomkit._outlines import rings, seams, simplify, topology
 from geomkit._outlines.shortest_seams import spanning_tree
 
 __all__ = [
@@ -83,6 +83,7 @@ def polygon_to_xyxy(polygon: ArrayLike) -> Array:
     return points.take([2 * left, 2 * top + 1, 2 * right, 2 * bottom + 1])
 
 
+@np.errstate(under="ignore")
 def get_polygon_center(polygon: ArrayLike) -> Point:
     """Return the area centroid of `(K, 2)` vertices, rounded to whole units.
 
@@ -141,7 +142,11 @@ def filter_polygons_by_area(
 
 
 def approximate_polygon(
-    polygon: ArrayLike, percentage: float, epsilon_step: float | None = 0.05
+    polygon: ArrayLike,
+    percentage: float,
+    epsilon_step: float | None = 0.05,
+    *,
+    preserve_topology: bool = False,
 ) -> Array:
     """Drop a share of a closed outline's vertices, by the Ramer-Douglas-Peucker method.
 
@@ -155,6 +160,8 @@ def approximate_polygon(
             before it is used, and the budget is missed. A step that is too coarse for a small
             or normalised polygon is refined instead. None keeps exactly the budget, the most
             significant vertices in input order, whatever the scale.
+        preserve_topology: Put vertices back until the outline neither crosses nor touches itself,
+            even past the budget. Where the input does so itself, the result may too.
 
     Returns:
         `(M, 2)` of the input's own vertices, in its dtype; the input itself if it fits already.
@@ -171,13 +178,17 @@ def approximate_polygon(
     if not 0 <= share < 1:
         raise ValueError(f"`percentage` is {share}. Pass a share from 0 to below 1, such as 0.5.")
     step = None if epsilon_step is None else _checks.positive(epsilon_step, "epsilon_step")
+    preserve_topology = _checks.flag(preserve_topology, "preserve_topology")
     points = _checks.polygon(polygon, "polygon")
     budget = max(int(len(points) * (1 - share)), 3)
     if len(points) <= budget:
         return polygon if isinstance(polygon, np.ndarray) else points
-    if step is None:
-        return points.take(simplify.most_significant(points, budget), axis=0)
-    return points.take(simplify.by_steps(points, budget, step), axis=0)
+    with np.errstate(under="ignore"):
+        if step is None:
+            rows = simplify.most_significant(points, budget)
+        else:
+            rows = simplify.by_steps(points, budget, step)
+        return points.take(topology.untangled(points, rows) if preserve_topology else rows, axis=0)
 
 
 def merge_multi_segment(
@@ -224,9 +235,10 @@ def merge_multi_segment(
     for place, part in placed.items():
         _checks.coordinates(part, f"segments[{place}]")
 
-    outlines = seams.measurable(placed)
-    if orient:
-        for place in rings.to_reverse(outlines):
-            parts[place], outlines[place] = parts[place][::-1], outlines[place][::-1]
-    join = spanning_tree if shortest_seams else seams.in_list_order
-    return seams.walk(parts, join(outlines))
+    with np.errstate(under="ignore"):
+        outlines = seams.measurable(placed)
+        if orient:
+            for place in rings.to_reverse(outlines):
+                parts[place], outlines[place] = parts[place][::-1], outlines[place][::-1]
+        join = spanning_tree if shortest_seams else seams.in_list_order
+        return seams.walk(parts, join(outlines))

@@ -12,7 +12,7 @@ from geomkit._arrays import Bools
 from geomkit._masks import spans
 from geomkit._outlines.filling import fill_polygon, runs
 from geomkit._outlines.nesting import read_shape
-from geomkit._outlines.tracing import trace
+from geomkit._outlines.tracing import trace, trace_edges
 from geomkit.masks import Convention, is_inclusive
 
 __all__ = ["mask_to_polygon_groups", "mask_to_polygons", "polygon_to_mask", "xyxy_to_mask"]
@@ -108,23 +108,35 @@ def mask_to_polygons(mask: ArrayLike) -> list[NDArray[np.int32]]:
     return [ring for ring in trace(_checks.mask(mask, "mask"), nested=True)[0] if len(ring) >= 3]
 
 
-def mask_to_polygon_groups(mask: ArrayLike) -> list[list[NDArray[np.int32]]]:
-    """Return `[outer, *holes]` for each component of an `(H, W)` mask.
+def mask_to_polygon_groups(
+    mask: ArrayLike, *, outline: Literal["centers", "edges"] = "centers"
+) -> list[list[NDArray[np.int32]]]:
+    """Return `[outer, *holes]`, each `(K, 2)` int32, for each component of a mask.
 
-    Diagonal pixels connect, and an island within a hole is a component of its own. Rings are
-    `(K, 2)` int32 and run through foreground pixels, holes included. A speck too small to form
-    a ring (one pixel, or a straight line one pixel wide) repeats a vertex to make 3: it has no
-    area, but `polygon_to_mask` draws it.
+    Diagonal pixels connect, and an island within a hole is a component of its own.
+
+    Args:
+        mask: `(H, W)`.
+        outline: With `"centers"`, rings run through foreground pixels, holes included. A speck
+            too small to form a ring (one pixel, or a straight line one pixel wide) repeats a
+            vertex to make 3: it has no area, but `polygon_to_mask` draws it. With `"edges"`, rings
+            run along the borders of the pixels. Their area is the pixel count, and the rules
+            `"center"` and `"coco"` fill them back to the mask.
 
     Raises:
-        ValueError: For another shape, or fractions.
+        ValueError: For another shape, fractions, or an unknown outline. With `"edges"`, for
+            foreground whose bounds hold 2**29 pixels or more.
 
     Examples:
         >>> groups = mask_to_polygon_groups([[1, 1, 1], [1, 0, 1], [1, 1, 1]])
         >>> [[len(ring) for ring in group] for group in groups]
         [[4, 4]]
+        >>> mask_to_polygon_groups([[0, 1]], outline="edges")[0][0].tolist()
+        [[1, 0], [1, 1], [2, 1], [2, 0]]
     """
-    contours, parents = trace(_checks.mask(mask, "mask"), nested=False)
+    _checks.choice(outline, "outline", ("centers", "edges"))
+    whole = _checks.mask(mask, "mask")
+    contours, parents = trace_edges(whole) if outline == "edges" else trace(whole, nested=False)
     rings = [ring if len(ring) >= 3 else ring[[0, -1, -1]] for ring in contours]
     groups = {place: [rings[place]] for place, parent in enumerate(parents) if parent < 0}
     for ring, parent in zip(rings, parents, strict=True):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from geomkit import _checks
@@ -75,5 +74,4 @@ def rle_to_mask(
         raise TypeError("`resolution_wh` is missing. Pass (width, height), or COCO's whole dict.")
     else:
         height, width = _checks.canvas(resolution_wh)
-    filled = counts.read([rle], np.array([height * width]), lambda _: "rle")[0]
-    return spans.to_mask(filled, height, width)
+    return spans.paint(counts.read_one(rle, height * width, "rle"), height, width)

@@ -11,6 +11,7 @@ mask k, and `sizes` holds each mask's number of pixels, at most `_checks.MAX_CEL
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,16 @@ def read(rles: Sequence[Any], sizes: Ints, name_of: Callable[[int], str]) -> tup
     return _spans.concatenate([read_batch(batch) for batch in batches(lengths)])
 
 
+def read_one(rle: Any, size: int, name: str) -> Ints:
+    """Return the checked counts of one list of counts or compressed string."""
+    counts = _bounded(rle, size, name)
+    if isinstance(counts, bytes):
+        counts = decompress([counts], lambda _: name)[0]
+    if counts.view(np.uint64).max(initial=0) > size or counts.sum() != size:
+        to_spans(counts, np.array([0, len(counts)]), np.array([size]), lambda _: name)  # says why
+    return counts
+
+
 def from_spans(spans: Ints, size: int) -> Ints:
     """Return the counts of one mask's tidy spans."""
     counts = _spans.lengths_between(spans, 0, size)
@@ -122,7 +133,7 @@ def to_spans(
 
 def decompress(texts: Sequence[bytes], name_of: Callable[[int], str]) -> tuple[Ints, Ints]:
     """Return the counts in compressed strings, and their offsets. `to_spans` checks the values."""
-    bounds = offsets_of(np.fromiter(map(len, texts), np.int64, len(texts)))
+    bounds = np.array([0, *accumulate(map(len, texts))])
     codes = np.frombuffer(b"".join(texts), np.uint8) - np.uint8(_FIRST_CHARACTER)
     if codes.max(initial=0) >= 2 * _MORE:
         mask, row = _locate(int((codes >= 2 * _MORE).argmax()), bounds)
@@ -131,7 +142,8 @@ def decompress(texts: Sequence[bytes], name_of: Callable[[int], str]) -> tuple[I
     np.less(codes, _MORE, out=is_cut[1:])
     cuts = is_cut.nonzero()[0]
     groups = cuts[1:] - cuts[:-1]
-    if not is_cut[bounds].all() or groups.max(initial=0) > _MOST_GROUPS:
+    most_groups = int(groups.max(initial=0))
+    if not is_cut[bounds].all() or most_groups > _MOST_GROUPS:
         endless = np.concatenate([bounds[~is_cut[bounds]] - 1, cuts[:-1][groups > _MOST_GROUPS]])
         raise ValueError(
             f"`{name_of(_locate(int(endless.min()), bounds)[0])}` is cut off or damaged: one of "
@@ -140,13 +152,17 @@ def decompress(texts: Sequence[bytes], name_of: Callable[[int], str]) -> tuple[I
 
     # From each count's highest group, which has the sign, down to its lowest. Most have only one.
     counts = (codes.take(cuts[1:] - 1) ^ _SIGN).astype(np.int64) - _SIGN
-    longer, done = (groups > 1).nonzero()[0], 1
-    while len(longer):
-        done += 1
-        counts[longer] = (counts[longer] << _BITS) + (codes[cuts[longer + 1] - done] - _MORE)
-        longer = longer[groups[longer] > done]
+    longer = (groups > 1).nonzero()[0]
+    value, place, left = counts[longer], cuts[longer + 1] - 1, groups[longer]
+    for done in range(1, most_groups):
+        lower = codes.take(place - done, mode="clip") & _MORE - 1
+        value = np.where(left > done, value << _BITS | lower, value)
+    counts[longer] = value
 
     offsets = cuts.searchsorted(bounds)
+    if len(texts) == 1:  # the same sums, in a third of the calls
+        counts[1::2], counts[2::2] = counts[1::2].cumsum(), counts[2::2].cumsum()
+        return counts, offsets
     first = offsets[:-1][offsets[:-1] < offsets[1:]]
     leading, counts[first] = counts[first], 0  # no later count builds on a mask's first
     for parity in (0, 1):

@@ -74,14 +74,22 @@ def from_mask(mask: Bools) -> Ints:
 
 def to_mask(spans: Ints, height: int, width: int) -> Bools:
     """Return the `(height, width)` mask of one mask's tidy spans."""
+    return paint(lengths_between(spans, 0, height * width), height, width)
+
+
+def paint(lengths: Ints, height: int, width: int) -> Bools:
+    """Return the mask of runs, background first, whose lengths add up to its size."""
     mask = np.zeros((height, width), dtype=bool)
-    if len(spans):
-        # Turning columns into rows is the slow part, so do only those that the spans reach.
-        left, right = int(spans[0, 0]) // height, -(-int(spans[-1, 1]) // height)
-        counts = lengths_between(spans, left * height, right * height)
-        is_foreground = np.zeros(len(counts), dtype=bool)
+    if len(lengths) > 1 and mask.size:
+        # Turning columns into rows is the slow part, so do only the foreground's bounds.
+        lengths, left, right = lengths.copy(), int(lengths[0]) // height, width
+        lengths[0] -= left * height
+        if len(lengths) % 2:
+            right -= int(lengths[-1]) // height
+            lengths[-1] %= height
+        is_foreground = np.zeros(len(lengths), dtype=bool)
         is_foreground[1::2] = True
-        columns = is_foreground.repeat(counts).reshape(-1, height)
+        columns = is_foreground.repeat(lengths).reshape(-1, height)
         used = np.logical_or.reduce(columns, axis=0).tobytes()
         rows = slice(used.find(1), used.rfind(1) + 1)
         mask[rows, left:right] = columns[:, rows].T

@@ -58,7 +58,6 @@ class Rule(NamedTuple):
     fill: Callable[[Edges], tuple[Ints, Ints]]  # rising starts and stops; some empty or touching
 
 
-@np.errstate(under="ignore")
 def _fill_centres(edges: Edges) -> tuple[Ints, Ints]:
     """Fill the pixels whose centre the ring winds around. A tie moves right, and then down."""
     counts, columns = edges.crossed()

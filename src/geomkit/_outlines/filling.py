@@ -9,6 +9,7 @@ from geomkit._arrays import Array, Ints, batches
 from geomkit._masks import spans
 from geomkit._outlines.crossings import RULES, Edges, Rule
 from geomkit._outlines.nesting import Nested
+from geomkit._outlines.rings import following
 
 # OpenCV steps through every row that a polygon spans, on the canvas or not.
 _FARTHEST_VERTEX = 2**24
@@ -31,6 +32,7 @@ def fill_polygon(canvas: Array, points: Array, name: str) -> None:
     cv2.fillPoly(canvas, [points.astype(np.int32, order="C")], (1,))
 
 
+@np.errstate(under="ignore")
 def runs(
     nested: Nested, heights: int | Ints, widths: int | Ints, rule: str, name: str = "polygons"
 ) -> tuple[Ints, Ints]:
@@ -57,8 +59,8 @@ def runs(
     # An edge crosses the columns from that of one end up to that of the other.
     unbounded = RULES[rule].columns(points[:, 0])
     columns = unbounded.clip(0, widths.repeat(np.diff(first_points))).astype(np.int64)
-    following = _following(ring_starts)
-    work = spans.offsets_of(np.abs(columns[following] - columns) + 1)[first_points]
+    after = following(ring_starts)
+    work = spans.offsets_of(np.abs(columns[after] - columns) + 1)[first_points]
 
     filled = []
     for batch in batches(np.diff(work) + np.diff(first_rings)):
@@ -68,7 +70,7 @@ def runs(
         ring = (rings[:-1] - rings[0]).repeat(np.diff(ring_starts[rings]))
         height = heights[batch].repeat(np.diff(first_points[first : last + 1]))
         stride = int((heights[batch] * widths[batch]).max()) + 1
-        ends = following[own]
+        ends = after[own]
         (x0, y0), (x1, y1) = points[own].T, points.take(ends, axis=0).T
         edges = Edges(x0, y0, x1, y1, columns[own], columns[ends], height, ring * stride)
         parts = part_starts[shape_starts[first] : shape_starts[last] + 1] - rings[0]
@@ -76,14 +78,6 @@ def runs(
         inside = _inside(edges, RULES[rule], stride, parts, shapes)
         filled.append(spans.split(*inside, stride, last - first))
     return spans.concatenate(filled)
-
-
-def _following(ring_starts: Ints) -> Ints:
-    """Return the row of the next point round its ring, for each point."""
-    following = np.arange(1, ring_starts[-1] + 1)
-    filled = ring_starts[:-1] < ring_starts[1:]
-    following[ring_starts[1:][filled] - 1] = ring_starts[:-1][filled]
-    return following
 
 
 def _inside(edges: Edges, rule: Rule, stride: int, parts: Ints, shapes: Ints) -> tuple[Ints, Ints]:

@@ -14,7 +14,6 @@ _TINY = 2.0**-960
 _GRID, _EXACT_ON_GRID = 2.0**8, 2.0**36
 
 
-@np.errstate(under="ignore")
 def side(ax: Floats, ay: Floats, bx: Floats, by: Floats, x: Floats, y: Floats) -> Floats:
     """Return 1 where a, b and (x, y) turn clockwise with y down, -1 the other way, 0 in line.
 

@@ -17,6 +17,11 @@ _FINEST_STEP = 2.0**-40
 _NORMALISED_SIZE = 2.5
 # Outlines of another size are scaled to 1 first, because OpenCV works in float32.
 _ORDINARY_SIZES = (2.0**-20, 2.0**40)
+# The method reads a real outline's vertices some tens of times each. On a long zigzag or spiral it
+# peels off one turn at a time. Past this many reads, spans are split near their middle instead.
+_FREE_READS, _READS_A_VERTEX = 2**22, 64
+# Spans shorter than this are cheap however they split.
+_LONG_SPAN = 512
 
 
 def by_steps(points: Array, budget: int, step: float) -> Ints:
@@ -30,14 +35,41 @@ def by_steps(points: Array, budget: int, step: float) -> Ints:
     curve = local.astype(np.float32, order="C")
 
     step = min(max(step, size * _FINEST_STEP), 2 * size)
+    is_normalised = size <= _NORMALISED_SIZE and points.dtype.kind == "f"
+    if _peels(curve, step):
+        rows, significance = _ranked(local @ [1, 1j] / size, budget + 1, balanced=True)
+        steps = np.ceil(significance * size / step).clip(1)
+        kept = np.count_nonzero(steps > steps[budget])
+        is_coarse = kept < 3 or (is_normalised and steps[budget] == 1)
+        return np.sort(rows[: budget if is_coarse else kept])
     before, fitting = _first_fit(curve, budget, step, size)
     # Pixel outlines keep their step unless even the first is too coarse.
-    is_normalised = size <= _NORMALISED_SIZE and points.dtype.kind == "f"
     collapsed, at_once = len(fitting) < 3, before is curve
     if (collapsed and at_once) or (is_normalised and (collapsed or at_once)):
         fitting = _first_fit(curve, budget, min(step, size * _FINE_STEP), size)[1]
         return _rows_of(fitting, curve) if len(fitting) >= 3 else most_significant(points, budget)
     return _rows_of(before if collapsed else fitting, curve)
+
+
+def _peels(curve: Array, tolerance: float) -> bool:
+    """Return whether OpenCV would read the vertices too often, by a trial on the long spans."""
+    allowed = _FREE_READS + _READS_A_VERTEX * len(curve)
+    if len(curve) ** 2 // 2 <= allowed:
+        return False
+    ring = curve.view(np.complex64).ravel().astype(np.complex128)  # unscaled, to keep its ties
+    first = int(np.abs(ring - ring[0]).argmax())
+    ring = np.concatenate([ring[first:], ring[: first + 1]])
+    second = int(np.abs(ring - ring[0]).argmax())
+    pending = [ring[: second + 1], ring[second:]]
+    while pending and allowed >= 0:
+        if len(span := pending.pop()) > _LONG_SPAN:
+            allowed -= len(span)
+            chord = span[-1] - span[0]
+            areas = np.abs(((span[1:-1] - span[0]) * chord.conjugate()).imag)
+            split = int(areas.argmax())
+            if areas[split] > tolerance * abs(chord):
+                pending += [span[: split + 2], span[split + 1 :]]
+    return allowed < 0
 
 
 def _first_fit(curve: Array, budget: int, step: float, size: float) -> tuple[Array, Array]:
@@ -83,16 +115,26 @@ def _rows_of(kept: Array, curve: Array) -> Ints:
     return np.array(rows)
 
 
+def as_complex(points: Array) -> Array:
+    """Return points as `x + iy`, from the first of them and scaled to fit the unit circle."""
+    ring: Array = points[:, 0].astype(np.float64) + 1j * points[:, 1].astype(np.float64)
+    ring -= ring[0]
+    ring /= np.abs(ring).max() or 1.0
+    return ring
+
+
 def most_significant(points: Array, budget: int) -> Ints:
-    """Return the rising rows of the `budget` vertices that the method would give up last.
+    """Return the rising rows of the `budget` vertices that the method would give up last."""
+    return np.sort(_ranked(as_complex(points), budget, balanced=False)[0][:budget])
+
+
+def _ranked(ring: Array, budget: int, *, balanced: bool) -> tuple[Ints, Floats]:
+    """Return the rows by falling significance, and that significance. Only `budget` are right.
 
     All spans are split at once, level by level. A vertex is as significant as its distance from
     the chord that it splits, but never more than the vertices that made that chord.
     """
-    count = len(points)
-    ring = points[:, 0].astype(np.float64) + 1j * points[:, 1].astype(np.float64)
-    ring -= ring[0]
-    ring /= np.abs(ring).max() or 1.0
+    count = len(ring)
     first = int(np.abs(ring - ring.mean()).argmax())  # a true extreme, wherever the list starts
     ring = np.concatenate([ring[first:], ring[: first + 1]])
 
@@ -100,21 +142,26 @@ def most_significant(points: Array, budget: int) -> Ints:
     significance[0], depth[0] = np.inf, 0
     start, stop, ceiling = np.array([0]), np.array([count]), np.array([np.inf])
     ranked = np.array([np.inf])  # the `budget` highest significances so far
-    level = 0
+    level, allowed = 0, _FREE_READS + _READS_A_VERTEX * count
     while len(start):
         level += 1
-        split, distance = _farthest(ring, start, stop)
+        allowed -= int((stop - start).sum())
+        split, distance = farthest(ring, start, stop, balanced=balanced or allowed < 0)
         significance[split], depth[split] = np.minimum(distance, ceiling), level
         ranked = np.sort(np.concatenate([ranked, significance[split]]))[-budget:]
         start, stop = np.concatenate([start, split]), np.concatenate([split, stop])
         ceiling = np.tile(significance[split], 2)
         live = (stop - start > 1) & (ceiling > (ranked[0] if len(ranked) == budget else -1.0))
         start, stop, ceiling = start[live], stop[live], ceiling[live]
-    return np.sort((np.lexsort((depth, -significance))[:budget] + first) % count)
+    order = np.lexsort((depth, -significance))
+    return (order + first) % count, significance[order]
 
 
-def _farthest(ring: Array, start: Ints, stop: Ints) -> tuple[Ints, Floats]:
-    """Return the inner vertex of each span that is farthest from its chord, and how far."""
+def farthest(ring: Array, start: Ints, stop: Ints, *, balanced: bool) -> tuple[Ints, Floats]:
+    """Return the inner vertex of each span that is farthest from its chord, and how far.
+
+    If `balanced`, the vertex is the farthest in the span's middle half. The distance stays.
+    """
     inner = stop - start - 1
     rows, spans = expand(start + 1, inner), first_positions(inner)
     chord = (ring[stop] - ring[start]).repeat(inner)
@@ -123,7 +170,12 @@ def _farthest(ring: Array, start: Ints, stop: Ints) -> tuple[Ints, Floats]:
     distance = np.abs(offset - chord * along.clip(0, 1))
     distance[distance < 1e-14] = 0.0  # on the chord, but for rounding
     largest = np.maximum.reduceat(distance, spans)
+    peak = largest
+    if balanced:
+        place, margin = rows - start.repeat(inner) - 1, (inner // 4).repeat(inner)
+        distance[(place < margin) | (place >= inner.repeat(inner) - margin)] = -1.0
+        peak = np.maximum.reduceat(distance, spans)
     # Among equals take the middle one, so that a straight or zigzag run halves at each level.
-    ties = (distance == largest.repeat(inner)).nonzero()[0]
+    ties = (distance == peak.repeat(inner)).nonzero()[0]
     middle = (ties.searchsorted(spans) + ties.searchsorted(spans + inner) - 1) // 2
     return rows[ties[middle]], largest

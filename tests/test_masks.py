@@ -1,0 +1,59 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+from scipy.spatial.distance import cdist
+
+import geomkit as gk
+from tests import generate
+
+
+@given(generate.rngs, st.sampled_from([0.05, 0.3, 0.5]), st.sampled_from([4, 8]))
+def test_segments_within_the_distance_stay(rng, density, connectivity):
+    mask = rng.random(rng.integers(1, 25, 2)) < density
+    mask[rng.integers(len(mask)), :3] = True
+    labels, count = ndimage.label(mask, np.ones((3, 3)) if connectivity == 8 else None)
+    largest = gk.filter_segments_by_distance(mask, 0, connectivity=connectivity)
+    assert largest.sum() == np.bincount(labels[mask]).max()
+    gaps = [cdist(np.argwhere(labels == k + 1), np.argwhere(largest)).min() for k in range(count)]
+    gap = rng.choice(gaps)
+    for limit in (gap, np.nextafter(gap, 0), rng.uniform(0, 9), math.inf):
+        kept = gk.filter_segments_by_distance(mask, limit, connectivity=connectivity)
+        assert np.array_equal(kept, np.append(False, np.less_equal(gaps, limit))[labels])
+
+
+@pytest.mark.parametrize("gap", [2500, 4500, 65_536, 70_000, 300_000])
+@pytest.mark.parametrize("turns", range(4))
+def test_distances_are_exact_at_any_size(gap, turns):
+    mask = np.zeros((2, gap + 2), bool)
+    mask[0, :2] = mask[1, -1] = True
+    mask = np.rot90(mask, turns)
+    assert gk.filter_segments_by_distance(mask, gap).sum() == 2
+    assert gk.filter_segments_by_distance(mask, math.sqrt(gap**2 + 1)).sum() == 3
+
+
+@given(generate.rngs, st.sampled_from([0, 0.4, 0.6, 0.9, 1]))
+def test_a_hole_is_what_filling_fills(rng, density):
+    mask = rng.random(rng.integers(1, 8, 2)) < density
+    assert gk.contains_holes(mask) is bool((ndimage.binary_fill_holes(mask) != mask).any())
+
+
+@pytest.mark.parametrize("holed", [False, True])
+def test_a_hole_among_thousands_of_notches(holed):
+    mask = np.add(*np.indices((200, 200))) % 4 < 2
+    mask[0] = True
+    mask[:, 0] = holed
+    assert gk.contains_holes(mask) is bool((ndimage.binary_fill_holes(mask) != mask).any()) is holed
+
+
+def test_helpers_stay_importable():
+    from geomkit.masks import crop, is_inclusive, trace
+    from geomkit.raster import fill_polygon
+
+    canvas = np.zeros((4, 4), np.uint8)
+    fill_polygon(canvas, np.array([[1, 2], [3, 2], [3, 3]]), "polygon")
+    assert crop(canvas > 0)[1:] == (1, 2) and trace(canvas > 0, nested=True)[1] == [-1]
+    assert is_inclusive("inclusive")
