@@ -323,20 +323,11 @@ def test_box_columns_that_are_not_read_may_hold_nan(name):
     assert numbers_in(call(name, predictions=rows)) == numbers_in(call(name))
 
 
-NOT_YET = [
-    "merge_multi_segment",
-    "mask_to_rle",
-    "box_soft_non_max_suppression",
-    "approximate_polygon",
-    "filter_polygons_by_area",
-    "get_polygon_center",
-    "polygon_area",
-]
 FLAGS = [
     (name, argument)
     for name in TABLE
     for argument, parameter in inspect.signature(function(name)).parameters.items()
-    if isinstance(parameter.default, bool) and name not in NOT_YET
+    if isinstance(parameter.default, bool)
 ]
 
 
@@ -373,10 +364,10 @@ SPECKS = [("f8", 1), ("f8", 1e-155), ("f8", 1e-200), ("f8", 5e-324), ("f4", 1e-4
 SHRINKABLE = ("box", "boxes", "corners", "angled", "predictions", "polygon", "polygons")
 
 
-@pytest.mark.parametrize(
-    "name", [n for n in TABLE if not n.startswith("Detections.") and n not in NOT_YET]
-)
-def test_numpy_may_be_set_to_raise(name):
+@pytest.mark.parametrize("name", [n for n in TABLE if not n.startswith("Detections.")])
+def test_numpy_may_be_set_to_raise(name, request):
+    if name == "box_soft_non_max_suppression":
+        request.applymarker(pytest.mark.xfail(raises=FloatingPointError, reason="it underflows"))
     for dtype, speck in SPECKS:
         changed = {
             argument: with_specks(VALID[kind], dtype, speck)

@@ -81,6 +81,12 @@ def test_classes_of_different_dtypes_are_compared_exactly(first, second):
     assert gk.match_detections(a, b)[0].tolist() == same
 
 
+def test_an_iou_too_small_for_float32_with_numpy_set_to_raise():
+    a, b = (gk.Detections(np.array([[0, 0, width, 1]])) for width in (1, 1e40))
+    with np.errstate(all="raise"):
+        assert gk.match_detections(a, b, 0, True)[0].tolist() == [[0, 0]]
+
+
 @pytest.mark.skipif(np.__version__ < "2", reason="StringDType came with NumPy 2")
 @pytest.mark.parametrize("dtype", ["T", "U", "O"])
 def test_string_dtype_classes_are_text(dtype):

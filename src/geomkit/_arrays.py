@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -141,11 +141,13 @@ def corner_envelopes(corners: Array) -> Array:
     return np.concatenate([by_axis.min(axis=1), by_axis.max(axis=1)]).T.copy()
 
 
-def product(a: Array, b: Array) -> Array:
-    """Return `a * b`, even if NumPy is set to raise on underflow."""
-    try:  # cheaper than `errstate`, which takes as long as three products of 100 rows
-        result: Array = a * b
+def despite_underflow(operation: Callable[..., Array], *arguments: Any) -> Array:
+    """Return `operation(*arguments)`, even if NumPy is set to raise on underflow.
+
+    For one step of a small call, where entering `errstate` would take longer than the step.
+    """
+    try:
+        return operation(*arguments)
     except FloatingPointError:
         with np.errstate(under="ignore"):
-            result = a * b
-    return result
+            return operation(*arguments)

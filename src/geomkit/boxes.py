@@ -13,7 +13,7 @@ from geomkit._arrays import (
     at_least_float32,
     columns,
     corner_envelopes,
-    product,
+    despite_underflow,
 )
 
 __all__ = [
@@ -247,7 +247,7 @@ def denormalize_boxes(
     factor = _checks.number(normalization_factor, "normalization_factor", 1e-60, 1e60)
     width, height = _checks.resolution(resolution_wh)
     scale = np.array((width / factor, height / factor) * 2)
-    boxes = product(np.ascontiguousarray(given, FLOAT64), scale)
+    boxes = despite_underflow(np.multiply, np.ascontiguousarray(given, FLOAT64), scale)
     return _checks.narrowed(boxes, at_least_float32(given.dtype), "xyxy")
 
 

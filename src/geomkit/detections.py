@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from geomkit import _checks, _core, _inputs
-from geomkit._arrays import FLOAT64, Array, Floats, columns, corner_envelopes
+from geomkit._arrays import FLOAT64, Array, Floats, columns, corner_envelopes, despite_underflow
 from geomkit._detections import building, derived, fields, inputs
 from geomkit._detections.equality import equal
 from geomkit._detections.fields import Column, DetectionsLike
@@ -288,9 +288,7 @@ class Detections:
         x1, y1, x2, y2 = columns(_inputs.boxes(self.xyxy, "xyxy").astype(FLOAT64, copy=False))
         height = y2 - y1
         height[np.abs(height) <= _checks.NO_LENGTH] = np.nan
-        with np.errstate(under="ignore"):
-            ratio: Floats = (x2 - x1) / height
-        return ratio
+        return despite_underflow(np.divide, x2 - x1, height)
 
     def get_anchors_coordinates(self, anchor: Position | str) -> Array:
         """Return one `(x, y)` on each detection, as `(N, 2)`.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from geomkit import _checks, _core, _inputs
-from geomkit._arrays import Ints, label_keys
+from geomkit._arrays import Ints, despite_underflow, label_keys
 from geomkit._detections import inputs
 from geomkit._detections.fields import DetectionsLike, check_detections
 from geomkit._detections.geometry import BY_TARGET
@@ -68,13 +68,15 @@ def match_detections(
     i, j, iou = _core.pairs(
         a, b, _core.Divisor.UNION, _inputs.float32_floor(threshold), key_a, key_b
     )
-    with np.errstate(under="ignore"):
-        order = _core.best_first(iou.astype(np.float32))
+    order = _core.best_first(despite_underflow(iou.astype, np.float32))
+    order = order[_core.assign(i[order], j[order])]
     i, j = i[order], j[order]
-    accepted = _core.assign(i, j)
-    i, j = i[accepted], j[accepted]
-    return np.array((i, j)).T.copy(), _others(i, len(values_a)), _others(j, len(values_b))
+    pairs = np.empty((len(order), 2), np.int64)
+    pairs[:, 0], pairs[:, 1] = i, j
+    return pairs, _others(i, len(values_a)), _others(j, len(values_b))
 
 
 def _others(rows: Ints, count: int) -> Ints:
-    return np.logical_not(np.bincount(rows, minlength=count)).nonzero()[0]
+    matched = np.zeros(count, bool)
+    matched[rows] = True
+    return (~matched).nonzero()[0]

@@ -56,13 +56,13 @@ def unwrapped(value: Any, name: str, depth: int = _DEEPEST_LIST) -> Any:
 
 def _is_plain(items: Sequence[Any]) -> bool:
     """Return whether nested lists hold only what NumPy reads rightly, without a loop in Python."""
-    for _ in range(_DEEPEST_LIST):
-        types = set(map(type, items))
-        if types <= _PLAIN:
-            return True
-        if not types.issubset(_LISTS):
-            break
-        items = list(chain.from_iterable(items))
+    for depth in range(_DEEPEST_LIST):
+        level: Iterable[Any] = items
+        for _ in range(depth):
+            level = chain.from_iterable(level)
+        types = set(map(type, level))
+        if not types or not types.issubset(_LISTS):
+            return types <= _PLAIN
     return False
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -27,12 +28,16 @@ def equal(a: Any, b: Any, equal_nan: bool = False) -> bool:
     if type(a) is type(b) is np.ndarray and a.dtype.kind != "O" != b.dtype.kind:
         return _equal_arrays(a, b, equal_nan)
     if isinstance(a, _MAPPINGS) and isinstance(b, _MAPPINGS):
-        return a.keys() == b.keys() and all(equal(a[key], b[key], equal_nan) for key in a)
+        return a.keys() == b.keys() and _all_equal(a.values(), map(b.__getitem__, a), equal_nan)
     if _has_items(a) and _has_items(b):
-        return len(a) == len(b) and all(equal(x, y, equal_nan) for x, y in zip(a, b, strict=True))
+        return len(a) == len(b) and _all_equal(a, b, equal_nan)
     if hasattr(a, "equals") or hasattr(b, "equals"):  # tables, whose labels count too
         return type(a) is type(b) and bool(a.equals(b))
     return _equal_objects(a, b, equal_nan)
+
+
+def _all_equal(a: Iterable[Any], b: Iterable[Any], equal_nan: bool) -> bool:
+    return all(map(equal, a, b, repeat(equal_nan)))
 
 
 def _plain(value: Any) -> Any:

@@ -10,7 +10,14 @@ from typing import Any
 import numpy as np
 
 from geomkit import _checks, _core, _inputs
-from geomkit._arrays import FLOAT64, Array, at_least_float32, columns, corner_envelopes, product
+from geomkit._arrays import (
+    FLOAT64,
+    Array,
+    at_least_float32,
+    columns,
+    corner_envelopes,
+    despite_underflow,
+)
 from geomkit._core import Groups, Kind, Rivals, Shapes
 from geomkit._detections import anchors, covering, merging
 from geomkit._detections.fields import DetectionsLike, Fields
@@ -66,7 +73,8 @@ class Geometry:
 
 def _box_area(xyxy: Array) -> Array:
     x1, y1, x2, y2 = columns(xyxy.astype(FLOAT64, copy=False))
-    return _checks.narrowed(product(x2 - x1, y2 - y1), at_least_float32(xyxy.dtype), "xyxy")
+    area = despite_underflow(np.multiply, x2 - x1, y2 - y1)
+    return _checks.narrowed(area, at_least_float32(xyxy.dtype), "xyxy")
 
 
 def _move_masks(masks: Array, offset: Array, resolution_wh: tuple[int, int] | None) -> Array:
