@@ -430,6 +430,9 @@ def test_large_class_ids_stay_exact(dtype):
 def test_class_ids_that_would_change_are_refused():
     with pytest.raises(ValueError, match="class_id"):
         metrics.Recall().update(one_box(class_id=np.array([2**63], np.uint64)), one_box())
+    mixed = gk.Detections(np.ones((2, 4)), class_id=np.array([1.0, 2**60 + 1], object))
+    with pytest.raises(ValueError, match="class_id` row 1"):
+        metrics.MeanAveragePrecision().update(mixed, mixed)
     with pytest.raises(ValueError, match="class_mapping"):
         metrics.MeanAveragePrecision(class_mapping={0: 2**60 + 1, 1: 1.0})
 

@@ -217,9 +217,8 @@ def _exact_ids(detections: DetectionsLike, name: str) -> Ints:
     label = f"{name}.class_id"
     labels = inputs.classes(detections, name, _MissingFieldError)
     ids = _checks.whole(_checks.numbers(labels, label, "biuf"), label)
-    if (given := np.asarray(detections.class_id)).dtype == object:  # read by way of float64
-        kept = np.array([int(old) for old in given], dtype=object) == ids
-        _checks.require(kept, ids, label, "cannot be read exactly. Pass an int64 array.")
+    if labels.dtype == object:  # large ints among floats, which were read by way of float64
+        _checks.require(labels == ids, ids, label, "cannot be read exactly. Pass an int64 array.")
     return ids
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from geomkit import _core
-from geomkit._arrays import Array, Ints, batches, count_within_runs, label_keys
+from geomkit._arrays import Array, Bools, Ints, batches, count_within_runs, label_keys
 from geomkit._core import Divisor, Pairs, Shapes
 from geomkit._scoring.table import Bucket, Predictions, Table, Targets
 from geomkit.options import MetricTarget
@@ -69,7 +69,10 @@ def _keys(predictions: Predictions, targets: Targets) -> list[Ints]:
 
 
 class Matches(NamedTuple):
-    """The predictions that found a target, at one threshold."""
+    """The predictions that found a target, at one threshold.
+
+    One that is outside the bucket and no hit counts for nothing, and may be left out.
+    """
 
     hits: Ints  # found a target that counts
     absorbed: Ints  # found a crowd, an ignored target or one of another size
@@ -116,7 +119,8 @@ class Matcher(NamedTuple):
         """Yield the matches at each threshold."""
         is_own = bucket.targets.take(self.table.pairs[1])
         own = self.own_order.compress(is_own.take(self.own_order))
-        order = np.concatenate([own, self.other_order.compress(~is_own.take(self.other_order))])
+        is_other = ~is_own & self._may_matter(bucket)
+        order = np.concatenate([own, self.other_order.compress(is_other.take(self.other_order))])
         i, j, overlap = _take(self.table.pairs, order)
         overlap = overlap.astype(self.thresholds.dtype, copy=False)
         # A crowd is never used up, so each of its pairs gets a target of its own.
@@ -129,3 +133,18 @@ class Matcher(NamedTuple):
             taken = offered.compress(_core.assign(i.take(offered), j.take(offered)))
             matched, hits = i.take(taken), taken.searchsorted(len(own))
             yield Matches(matched[:hits], matched[hits:])
+
+    def _may_matter(self, bucket: Bucket) -> Bools:
+        """Return which pairs can decide whether one of the bucket's predictions is absorbed.
+
+        Those of a target cannot, if all its predictions are outside and have no other target.
+        Leaving them out nearly halves the work for the three sizes.
+        """
+        i, j, _ = self.table.pairs
+        is_linked = bucket.predictions.take(i)
+        same_prediction = i[1:] == i[:-1]
+        is_linked[1:] |= same_prediction
+        is_linked[:-1] |= same_prediction
+        matters = np.zeros(len(bucket.targets), dtype=bool)
+        matters[j.compress(is_linked)] = True
+        return matters.take(j)
