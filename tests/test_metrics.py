@@ -306,6 +306,16 @@ def test_single_updates_equal_one_update(name, target):
     assert metric.compute() == getattr(metrics, name)(target).update(*data).compute()
 
 
+@pytest.mark.usefixtures("every_path")
+def test_a_metric_can_be_merged_into_itself():
+    found, wanted = images(np.random.default_rng(2), "boxes", count=9)
+    metric = metrics.MeanAveragePrecision()
+    for image in zip(found, wanted, strict=True):
+        metric.update(*image)
+    twice = metrics.MeanAveragePrecision().update(found * 2, wanted * 2)
+    assert metric.merge(metric).compute() == twice.compute()
+
+
 def test_each_image_has_its_own_canvas():
     found = [one_box(mask=np.ones((1, side, side), bool)) for side in (5, 70)]
     result = metrics.Recall("masks").update(found, found).compute()

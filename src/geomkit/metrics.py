@@ -30,12 +30,12 @@ from geomkit._arrays import Array, Floats, Ints
 from geomkit._detections import fields
 from geomkit._detections.fields import DetectionsLike
 from geomkit._detections.geometry import BY_TARGET
-from geomkit._scoring import collect, report
+from geomkit._scoring import report
 from geomkit._scoring.base import Metric, ResultT
-from geomkit._scoring.collect import Reading
 from geomkit._scoring.curves import Ranking, count_positives, count_targets, share
 from geomkit._scoring.image_ids import ImageIds
 from geomkit._scoring.match import Matcher
+from geomkit._scoring.reading import Reading, given_areas
 from geomkit._scoring.results import (
     Caps,
     F1ScoreResult,
@@ -388,7 +388,9 @@ class MeanAveragePrecision(_CappedMetric[MeanAveragePrecisionResult]):
 
     def _absorb(self, other: MeanAveragePrecision) -> None:
         if self._image_ids is not None and other._image_ids is not None:
-            self._image_ids.merge(self._images, other._image_ids, other._images)
+            self._image_ids.merge(
+                self._collection.images, other._image_ids, other._collection.images
+            )
         super()._absorb(other)
 
     def _scorer(self, table: Table) -> Callable[[Bucket], MeanAveragePrecisionResult]:
@@ -474,7 +476,7 @@ def get_detection_size_category(
     fields.check_detections(detections, "detections")
     geometry = BY_TARGET[parse_option(MetricTarget, metric_target, "metric_target")]
     if AREA_DATA_FIELD in detections.data:
-        return _size_categories(collect.given_areas(detections, "detections"))
+        return _size_categories(given_areas(detections, "detections"))
     return _size_categories(geometry.prepare(geometry.read(detections, "detections")).area)
 
 

@@ -1,6 +1,6 @@
 """The work behind the metrics.
 
-`collect` reads detections into the flat columns of a `table`. `match` measures their pairs, once,
-and later picks the matches among them. `curves` turns matches into the numbers that `results` hold
-and `report` shows. `base` is the class that runs these steps for every metric.
+`reading` checks detections into flat columns, and `collect` gathers those into one `table`. `match`
+measures their pairs, once, and later picks the matches among them. `curves` turns matches into the
+numbers that `results` hold and `report` shows. `base` runs these steps for every metric.
 """

@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike
 
 from geomkit import _checks
 from geomkit._arrays import Array
-from geomkit._scoring import collect
-from geomkit._scoring.collect import Gap, Images, Reading
+from geomkit._scoring.collect import Collection
+from geomkit._scoring.reading import Images, Reading, as_lists, look_swapped
 from geomkit._scoring.results import COCO_THRESHOLDS
-from geomkit._scoring.table import Bucket, Table, join
+from geomkit._scoring.table import Bucket, Table
 from geomkit.options import MetricTarget, parse_option
 
 ResultT = TypeVar("ResultT")
@@ -36,14 +36,12 @@ class Metric(ABC, Generic[ResultT]):
         given = COCO_THRESHOLDS if iou_thresholds is None else _checks.thresholds(iou_thresholds)
         with np.errstate(under="ignore"):
             self._thresholds: Array = given.astype(self._PRECISION)
-        self._tables: list[Table] = []
-        self._images = 0
-        self._gap: Gap | None = None
+        self._collection = Collection()
 
     def update(self: MetricT, predictions: Images, targets: Images) -> MetricT:
         """Add one image, or a list of them, and return this metric.
 
-        It measures the overlaps at once, and keeps no shapes. If it fails, nothing is added.
+        It copies what it needs, and keeps no masks. If it fails, nothing is added.
 
         Args:
             predictions: One `Detections` for each image.
@@ -53,19 +51,16 @@ class Metric(ABC, Generic[ResultT]):
         Raises:
             ValueError: For lists of unequal length, or a value that is not finite.
         """
-        found, wanted = collect.as_lists(predictions, targets)
+        found, wanted = as_lists(predictions, targets)
         reading = self._how_to_read()
-        if reading.lenient and collect.look_swapped(found, wanted):
+        if reading.lenient and look_swapped(found, wanted):
             warnings.warn(
                 "`predictions` has no `confidence` but `targets` has, so they may be swapped. "
                 "The order is `update(predictions, targets)`.",
                 stacklevel=2,
             )
         with np.errstate(under="ignore"):
-            tables, gap = collect.read(found, wanted, self._images, reading)
-        self._tables += tables
-        self._images += len(found)
-        self._gap = self._gap or gap
+            self._collection.add(found, wanted, reading)
         return self
 
     def merge(self: MetricT, other: MetricT) -> MetricT:
@@ -90,7 +85,7 @@ class Metric(ABC, Generic[ResultT]):
 
     def reset(self) -> None:
         """Forget all images."""
-        self._tables, self._images, self._gap = [], 0, None
+        self._collection = Collection()
 
     def compute(self) -> ResultT:
         """Return the scores of all images so far. It can be called again.
@@ -98,12 +93,10 @@ class Metric(ABC, Generic[ResultT]):
         Raises:
             ValueError: If an image lacked the chosen geometry, or a class or score that is needed.
         """
-        if self._gap is not None:
-            raise self._gap.error()
-        table = join(self._tables)
-        for message in self._left_out(table):
-            warnings.warn(message, stacklevel=2)
         with np.errstate(under="ignore"):
+            table = self._collection.table(self._how_to_read())
+            for message in self._left_out(table):
+                warnings.warn(message, stacklevel=2)
             score = self._scorer(table)
             everything, small, medium, large = (score(table.bucket(*r)) for r in self._AREA_RANGES)
         sizes = {"small_objects": small, "medium_objects": medium, "large_objects": large}
@@ -122,10 +115,8 @@ class Metric(ABC, Generic[ResultT]):
         }
 
     def _absorb(self, other: Any) -> None:
-        if self._gap is None and other._gap is not None:
-            self._gap = other._gap._replace(image=self._images + other._gap.image)
-        self._tables += other._tables
-        self._images += other._images
+        with np.errstate(under="ignore"):
+            self._collection.merge(other._collection, self._how_to_read())
 
     def _left_out(self, table: Table) -> list[str]:
         """Return a warning for each reason that rows do not count."""

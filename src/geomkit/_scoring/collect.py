@@ -1,235 +1,81 @@
-"""Read lists of detections into tables, checking them once. Nothing of the caller's is kept."""
+"""Gather a metric's images, in any number of updates and shards, into one table."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
 
-import numpy as np
-
-from geomkit import _checks
-from geomkit._arrays import Array, Bools, Floats, Ints
-from geomkit._detections import fields, inputs
 from geomkit._detections.fields import DetectionsLike
-from geomkit._detections.geometry import BY_TARGET, Geometry
 from geomkit._scoring import match
-from geomkit._scoring.table import Predictions, Table, Targets
-from geomkit.config import AREA_DATA_FIELD, ISCROWD_DATA_FIELD
-from geomkit.options import MetricTarget
-
-Images = DetectionsLike | Sequence[DetectionsLike]
+from geomkit._scoring.reading import Gap, GapError, Reading, Side, read_block
+from geomkit._scoring.table import Block, Table, join
 
 
-class Reading(NamedTuple):
-    """How a metric reads detections."""
+class Collection:
+    """Every image is read into a block. Blocks wait until they are worth measuring together.
 
-    target: MetricTarget
-    floor: float  # the least overlap that can matter
-    cap: float = np.inf  # predictions for each image and class
-    prediction_areas: bool = False  # whether `data["area"]` counts for predictions too
-    lenient: bool = False  # whether a missing class or score stands for 0
-    class_agnostic: bool = False
-    class_mapping: Mapping[int, int] | None = None
+    So many small updates share the fixed cost of measuring. Masks never wait.
+    """
 
+    def __init__(self) -> None:
+        self.images = 0
+        self._tables: list[Table] = []
+        self._waiting: list[Block] = []  # their images follow those of the tables
+        self._waiting_rows = 0
+        self._gap: Gap | None = None  # the first
 
-class Gap(NamedTuple):
-    """What an image lacks. As in supervision, that is for `compute` to raise, not `update`."""
+    def add(
+        self, predictions: list[DetectionsLike], targets: list[DetectionsLike], reading: Reading
+    ) -> None:
+        """Add equally long lists of images. If that fails, nothing is added."""
+        found = Side.of(predictions, "predictions", self.images)
+        wanted = Side.of(targets, "targets", self.images)
+        rows = [one + other for one, other in zip(found.rows, wanted.rows, strict=True)]
+        gaps: list[Gap] = []
 
-    image: int
-    kind: type[Exception]
-    message: str
+        def blocks() -> Iterator[Block]:
+            for run in match.runs(rows, reading.target):
+                try:
+                    yield read_block(found.part(run), wanted.part(run), reading)
+                except GapError as error:
+                    gaps.append(error.args[0])
 
-    def error(self) -> Exception:
-        """Return the exception to raise."""
-        return self.kind(_in_image(self.image, self.message))
+        self._take(blocks(), reading)
+        self._gap = self._gap or next(iter(gaps), None)
+        self.images += len(predictions)
 
+    def merge(self, other: Collection, reading: Reading) -> None:
+        """Add the images of `other`, which may be this collection."""
+        waiting, rows = other._waiting, other._waiting_rows
+        if other._tables:
+            self._tables += [*self._measure_waiting(reading), *other._tables]
+            self._waiting, self._waiting_rows = [], 0
+        self._waiting += waiting
+        self._waiting_rows += rows
+        if self._gap is None and other._gap is not None:
+            self._gap = other._gap._replace(image=self.images + other._gap.image)
+        self.images += other.images
 
-class _MissingFieldError(Exception):
-    """Raised with a message by the checks of one image, which do not know its number."""
+    def table(self, reading: Reading) -> Table:
+        """Return all images as one table, or raise for the first that lacked something."""
+        if self._gap is not None:
+            raise self._gap.error()
+        return join([*self._tables, *self._measure_waiting(reading)])
 
+    def _measure_waiting(self, reading: Reading) -> list[Table]:
+        runs = match.runs([block.rows for block in self._waiting], reading.target)
+        return [match.measure(self._waiting[run], reading) for run in runs]
 
-class _GapError(Exception):
-    """Carries a `Gap` out of a block."""
-
-
-def _in_image(image: int, message: object) -> str:
-    return f"Image {image} of this metric: {message}"
-
-
-def as_lists(predictions: Images, targets: Images) -> tuple[list[Any], list[Any]]:
-    """Return the arguments of `update` as two equally long lists of detections."""
-    found, wanted = _as_list(predictions, "predictions"), _as_list(targets, "targets")
-    _checks.same_length(len(found), "predictions", len(wanted), "targets")
-    return found, wanted
-
-
-def _as_list(value: object, name: str) -> list[Any]:
-    items = [value] if hasattr(value, "xyxy") else _checks.sequence(value, name, "`Detections`")
-    for place, item in enumerate(items):
-        fields.check_detections(item, f"{name}[{place}]")
-    return items
-
-
-def look_swapped(found: list[DetectionsLike], wanted: list[DetectionsLike]) -> bool:
-    """Return whether an image has predictions without scores, and targets with them."""
-    return any(
-        one.confidence is None and other.confidence is not None and len(one.xyxy) * len(other.xyxy)
-        for one, other in zip(found, wanted, strict=True)
-    )
-
-
-def read(
-    found: list[DetectionsLike], wanted: list[DetectionsLike], first: int, reading: Reading
-) -> tuple[list[Table], Gap | None]:
-    """Return the tables of these images, which are numbered from `first`, and their first gap."""
-    sides = _Side.of(found, "predictions", first), _Side.of(wanted, "targets", first)
-    rows = [one + other for one, other in zip(sides[0].rows, sides[1].rows, strict=True)]
-    tables, gap = [], None
-    for block in match.blocks(rows, reading.target):
-        try:
-            tables.append(_table(sides[0].part(block), sides[1].part(block), reading))
-        except _GapError as error:
-            gap = gap or error.args[0]
-    return tables, gap
-
-
-def _table(found: _Side, wanted: _Side, reading: Reading) -> Table:
-    geometry = BY_TARGET[reading.target]
-    values, target_values = found.stack(geometry), wanted.stack(geometry)
-    try:
-        names = f"`{found.names[0]}` and `{wanted.names[0]}`"
-        _checks.same_canvas(values.shape, target_values.shape, names)
-    except ValueError as error:
-        raise ValueError(_in_image(found.first, error)) from None
-    a, b = geometry.prepare(values), geometry.prepare(target_values)
-    predictions = Predictions(
-        image=found.image_of_rows(),
-        class_id=found.class_ids(reading),
-        area=found.areas(a.area) if reading.prediction_areas else a.area.copy(),
-        score=found.scores(reading),
-    )
-    targets = Targets(
-        image=wanted.image_of_rows(),
-        class_id=wanted.class_ids(reading),
-        area=wanted.areas(b.area),
-        crowd=wanted.flags(ISCROWD_DATA_FIELD),
-        ignore=wanted.flags("ignore"),
-    )
-    return match.measure(len(found.rows), predictions, targets, (a, b), reading.floor, reading.cap)
-
-
-class _Side(NamedTuple):
-    """The predictions or the targets of some images, read a column at a time."""
-
-    images: list[DetectionsLike]
-    names: list[str]
-    rows: list[int]
-    first: int  # the number of the first image, within its metric
-
-    @classmethod
-    def of(cls, images: list[DetectionsLike], name: str, first: int) -> _Side:
-        names = [name] if len(images) == 1 else [f"{name}[{k}]" for k in range(len(images))]
-        return cls(images, names, [len(image.xyxy) for image in images], first)
-
-    def part(self, block: slice) -> _Side:
-        first = self.first + block.start
-        return _Side(self.images[block], self.names[block], self.rows[block], first)
-
-    def image_of_rows(self) -> Ints:
-        return np.arange(len(self.rows)).repeat(self.rows)
-
-    def stack(self, geometry: Geometry) -> Any:
-        """Return the checked shapes, which may be the caller's own array."""
-        parts = self._each(lambda image, name: geometry.read(image, name, _MissingFieldError))
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
-
-    def scores(self, reading: Reading) -> Floats:
-        def check(image: DetectionsLike, name: str) -> Array:
-            if image.confidence is None and (reading.lenient or not len(image.xyxy)):
-                return np.zeros(len(image.xyxy))
-            return inputs.confidence(image, name, _MissingFieldError)
-
-        return self._column([image.confidence for image in self.images], np.float64, check)
-
-    def class_ids(self, reading: Reading) -> Ints:
-        def check(image: DetectionsLike, name: str) -> Ints:
-            if image.class_id is None and (reading.lenient or not len(image.xyxy)):
-                return np.zeros(len(image.xyxy), np.int64)
-            return _exact_ids(image, name)
-
-        if reading.class_agnostic:
-            ids = np.full(sum(self.rows), -1)
-        else:
-            ids = self._column([image.class_id for image in self.images], np.int64, check)
-        return ids if reading.class_mapping is None else self._mapped(ids, reading.class_mapping)
-
-    def areas(self, measured: Floats) -> Floats:
-        """Return `data["area"]` for the images that have it, and `measured` for the others."""
-        areas = measured.copy()
-        if any(given := [AREA_DATA_FIELD in image.data for image in self.images]):
-            areas[np.repeat(given, self.rows)] = np.concatenate(self._each(given_areas))
-        return areas
-
-    def flags(self, key: str) -> Bools:
-        def check(image: DetectionsLike, name: str) -> Array:
-            return _data(image, key, name) if key in image.data else np.zeros(len(image.xyxy))
-
-        if not any(key in image.data for image in self.images):
-            return np.zeros(sum(self.rows), dtype=bool)
-        stored = [image.data.get(key) for image in self.images]
-        return self._column(stored, np.float64, check).astype(bool)
-
-    def _mapped(self, ids: Ints, mapping: Mapping[int, int]) -> Ints:
-        try:
-            return np.fromiter(map(mapping.__getitem__, ids.tolist()), np.int64)
-        except KeyError as error:
-            place = int(self.image_of_rows()[ids == error.args[0]][0])
-            message = f"`class_mapping` lacks class {error} of `{self.names[place]}`. Add it."
-            raise _GapError(Gap(self.first + place, KeyError, message)) from None
-
-    def _column(self, stored: list[Any], dtype: type, check: Callable[[Any, str], Array]) -> Array:
-        """Return a new array of what each image has `stored`. Plain arrays are checked as one."""
-        if (
-            all(type(part) is np.ndarray for part in stored)
-            and [part.shape for part in stored] == [(count,) for count in self.rows]
-            and all(np.can_cast(given, dtype) for given in {part.dtype for part in stored})
-        ):
-            values: Array = np.concatenate(stored, dtype=dtype)
-            if np.isfinite(values).all():
-                return values
-        return np.concatenate(self._each(check), dtype=dtype)
-
-    def _each(self, check: Callable[[Any, str], Any]) -> list[Any]:
-        """Return what `check` gives for each image. Its errors gain the image's number."""
-        parts: list[Any] = []
-        try:
-            for image, name in zip(self.images, self.names, strict=True):
-                parts.append(check(image, name))
-        except _MissingFieldError as error:
-            raise _GapError(Gap(self.first + len(parts), ValueError, str(error))) from None
-        except (TypeError, ValueError) as error:
-            error.args = (_in_image(self.first + len(parts), error),)
-            raise
-        return parts
-
-
-def _exact_ids(detections: DetectionsLike, name: str) -> Ints:
-    label = f"{name}.class_id"
-    labels = inputs.classes(detections, name, _MissingFieldError)
-    ids = _checks.whole(_checks.numbers(labels, label, "biuf"), label)
-    if labels.dtype == object:  # large ints among floats, which were read by way of float64
-        _checks.require(labels == ids, ids, label, "cannot be read exactly. Pass an int64 array.")
-    return ids
-
-
-def given_areas(detections: DetectionsLike, name: str) -> Floats:
-    """Return the checked `data["area"]`, or no entries if there is none."""
-    if AREA_DATA_FIELD not in detections.data:
-        return np.empty(0)
-    areas = _data(detections, AREA_DATA_FIELD, name).astype(np.float64)
-    _checks.require(areas >= 0, areas, f"{name}.data['area']", "is negative. Fix or remove it.")
-    return areas
-
-
-def _data(detections: DetectionsLike, key: str, name: str) -> Array:
-    return _checks.vector(detections.data[key], f"{name}.data[{key!r}]", len(detections.xyxy))
+    def _take(self, blocks: Iterable[Block], reading: Reading) -> None:
+        """Queue the blocks, and measure whenever enough wait. Nothing changes until the end."""
+        tables: list[Table] = []
+        fresh: list[Block] = []
+        older, rows = self._waiting, self._waiting_rows
+        for block in blocks:
+            fresh.append(block)
+            rows += block.rows
+            if rows >= match.rows_at_once(reading.target):
+                tables.append(match.measure(older + fresh, reading))
+                older, fresh, rows = [], [], 0
+        older += fresh
+        self._tables += tables
+        self._waiting, self._waiting_rows = older, rows

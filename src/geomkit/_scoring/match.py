@@ -2,58 +2,74 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from geomkit import _core
-from geomkit._arrays import Array, Bools, Ints, batches, count_within_runs, label_keys
+from geomkit._arrays import Array, Bools, Floats, Ints, batches, count_within_runs, label_keys
 from geomkit._core import Divisor, Pairs, Shapes
-from geomkit._scoring.table import Bucket, Predictions, Table, Targets
+from geomkit._detections.geometry import BY_TARGET, Geometry
+from geomkit._scoring.reading import STACKS, Reading
+from geomkit._scoring.table import (
+    Block,
+    Bucket,
+    Predictions,
+    Table,
+    Targets,
+    Unmeasured,
+    join_rows,
+    stack,
+)
 from geomkit.options import MetricTarget
 
 # Images are measured together, this many rows at a time, so that sorting stays in cache.
 _ROWS_PER_BLOCK = 50_000
-# Whether the shapes of several images fit in one array. Each image's masks have their own canvas.
-_STACKS = {
-    MetricTarget.BOXES: True,
-    MetricTarget.ORIENTED_BOUNDING_BOXES: True,
-    MetricTarget.MASKS: False,
-}
 
 
-def blocks(rows: list[int], target: MetricTarget) -> list[slice]:
-    """Return the runs of images to measure together, given how many rows each image has."""
-    if len(rows) > 1 and _STACKS[target]:
-        return list(batches(np.array(rows), _ROWS_PER_BLOCK))
-    return [slice(image, image + 1) for image in range(len(rows))]
+def rows_at_once(target: MetricTarget) -> int:
+    """Return how many rows are worth measuring together. For 0, each image is measured alone."""
+    return _ROWS_PER_BLOCK if STACKS[target] else 0
 
 
-def measure(
-    images: int,
-    predictions: Predictions,
-    targets: Targets,
-    shapes: tuple[Shapes, Shapes],
-    floor: float,
-    cap: float,
-) -> Table:
-    """Return the table of these rows, with the pairs of one image and class that reach `floor`.
+def runs(rows: list[int], target: MetricTarget) -> list[slice]:
+    """Return the runs of images, or of blocks, that go together, given the rows of each."""
+    if len(rows) > 1 and (size := rows_at_once(target)):
+        return list(batches(np.array(rows), size))
+    return [slice(place, place + 1) for place in range(len(rows))]
 
-    Only the `cap` best predictions of an image and class get pairs.
+
+def measure(blocks: Sequence[Block], reading: Reading) -> Table:
+    """Return the table of the blocks' images.
+
+    It has the pairs of one image and class that reach the floor, for predictions within the cap.
     """
+    images, predictions, targets = join_rows(blocks)
+    geometry = BY_TARGET[reading.target]
+    a = _prepare([block.prediction_shapes for block in blocks], geometry, predictions.area)
+    b = _prepare([block.target_shapes for block in blocks], geometry, targets.area)
+
     keys = _keys(predictions, targets)
     order = _core.best_first(predictions.score, keys[0])
     rank = np.empty_like(order)
     rank[order] = count_within_runs(keys[0].take(order))
 
-    found, wanted = shapes[0].only(rank < cap), shapes[1]
-    pairs = _core.pairs(found, wanted.only(~targets.crowd), Divisor.UNION, floor, *keys)
+    a, floor = a.only(rank < reading.cap), reading.floor
+    pairs = _core.pairs(a, b.only(~targets.crowd), Divisor.UNION, floor, *keys)
     if targets.crowd.any():
-        in_crowds = _core.pairs(found, wanted.only(targets.crowd), Divisor.FIRST, floor, *keys)
+        in_crowds = _core.pairs(a, b.only(targets.crowd), Divisor.FIRST, floor, *keys)
         i, j, overlap = map(np.concatenate, zip(pairs, in_crowds, strict=True))
-        pairs = _take((i, j, overlap), (i * len(wanted) + j).argsort(kind="stable"))
+        pairs = _take((i, j, overlap), (i * len(b) + j).argsort(kind="stable"))
     return Table(images, predictions, targets, rank, pairs)
+
+
+def _prepare(parts: Sequence[Unmeasured], geometry: Geometry, areas: Floats) -> Shapes:
+    """Return the parts as one set of shapes, and fill in the `areas` that were not given."""
+    values, has_area = parts[0] if len(parts) == 1 else stack(parts)
+    shapes = geometry.prepare(values)
+    np.copyto(areas, shapes.area, where=~has_area)
+    return shapes
 
 
 def _take(pairs: tuple[Array, Array, Array], order: Ints) -> Pairs:

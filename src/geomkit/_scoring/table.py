@@ -1,15 +1,15 @@
-"""All that scoring knows of any number of images: flat columns and overlaps, but no shapes."""
+"""All that scoring knows of any number of images: flat columns, with shapes or with overlaps."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from geomkit._arrays import Bools, Floats, Ints, first_positions
+from geomkit._arrays import Array, Bools, Floats, Ints, first_positions
 from geomkit._core import Pairs
 
 
@@ -30,6 +30,28 @@ class Targets(NamedTuple):
     area: Floats
     crowd: Bools
     ignore: Bools
+
+
+class Unmeasured(NamedTuple):
+    """The checked shapes of one side of a block."""
+
+    values: Array
+    has_area: Bools  # whether the row came with an area, which then overrules its shape's
+
+
+class Block(NamedTuple):
+    """Some images that have been read, but not yet measured."""
+
+    images: int
+    predictions: Predictions
+    targets: Targets
+    prediction_shapes: Unmeasured
+    target_shapes: Unmeasured
+
+    @property
+    def rows(self) -> int:
+        """The number of predictions and targets."""
+        return len(self.predictions.image) + len(self.targets.image)
 
 
 class Classes(NamedTuple):
@@ -90,20 +112,28 @@ _EMPTY = Table(
 )
 
 
+ColumnsT = TypeVar("ColumnsT", Predictions, Targets, Unmeasured)
+
+
+def stack(parts: Sequence[ColumnsT]) -> ColumnsT:
+    """Return new columns with the rows of all `parts`."""
+    return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def join_rows(parts: Sequence[Block] | Sequence[Table]) -> tuple[int, Predictions, Targets]:
+    """Return the number of images in all `parts`, and their rows, with images numbered through."""
+    images = np.array([part.images for part in parts], np.int64)
+    found, wanted = stack([p.predictions for p in parts]), stack([p.targets for p in parts])
+    found.image[:] += first_positions(images).repeat([len(p.predictions.image) for p in parts])
+    wanted.image[:] += first_positions(images).repeat([len(p.targets.image) for p in parts])
+    return int(images.sum()), found, wanted
+
+
 def join(tables: Sequence[Table]) -> Table:
     """Return one table that has the images of all, in their order."""
     parts = [_EMPTY, *tables]
-    found = Predictions(*map(np.concatenate, zip(*(t.predictions for t in parts), strict=True)))
-    wanted = Targets(*map(np.concatenate, zip(*(t.targets for t in parts), strict=True)))
-    i, j, overlap = map(np.concatenate, zip(*(t.pairs for t in parts), strict=True))
-
-    # Each part numbered its images and rows from 0.
-    images, predictions, targets, pairs = np.array(
-        [(t.images, len(t.rank), len(t.targets.image), len(t.pairs[0])) for t in parts], np.int64
-    ).T
-    found.image[:] += first_positions(images).repeat(predictions)
-    wanted.image[:] += first_positions(images).repeat(targets)
-    i += first_positions(predictions).repeat(pairs)
-    j += first_positions(targets).repeat(pairs)
-    rank = np.concatenate([t.rank for t in parts])
-    return Table(int(images.sum()), found, wanted, rank, (i, j, overlap))
+    i, j, overlap = map(np.concatenate, zip(*(part.pairs for part in parts), strict=True))
+    pairs = [len(part.pairs[0]) for part in parts]
+    i += first_positions(np.array([len(part.rank) for part in parts])).repeat(pairs)
+    j += first_positions(np.array([len(part.targets.image) for part in parts])).repeat(pairs)
+    return Table(*join_rows(parts), np.concatenate([part.rank for part in parts]), (i, j, overlap))
