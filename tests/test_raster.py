@@ -219,7 +219,7 @@ def test_edges_hold_exactly_the_pixels(rng, blur, level):
 @pytest.mark.parametrize("density", [0.3, 0.5, 0.6, 0.9])
 @pytest.mark.parametrize("mode", [cv2.RETR_TREE, cv2.RETR_CCOMP])
 def test_labels_nest_contours_as_opencv_does(density, mode, monkeypatch):
-    monkeypatch.setattr(tracing, "_FEW_HOLES", 0)
+    monkeypatch.setattr(tracing, "_FEW_ENCLOSED", 0)
     mask = np.pad(np.random.default_rng(0).random((200, 200)) < density, ((3, 0), (5, 0)))
     mask[50:120, 50:120] = np.hypot(*(np.indices((70, 70)) - 35)) % 6 < 3
     contours, links = cv2.findContours(mask.view(np.uint8), mode, cv2.CHAIN_APPROX_SIMPLE)

@@ -12,9 +12,9 @@ from geomkit._masks.cropping import crop
 from geomkit._masks.spans import offsets_of
 from geomkit._outlines.rings import following, signed_areas
 
-# OpenCV's own nesting takes time in the square of the number of holes. Up to this many it is still
-# quicker than labelling the pixels. It affects speed, never a result.
-_FEW_HOLES = 5000
+# OpenCV's own nesting walks round a contour again for each contour within it. Up to this many
+# that is still quicker than labelling the pixels. It affects speed, never a result.
+_FEW_ENCLOSED = 5000
 
 
 def trace(mask: Bools, *, nested: bool) -> tuple[list[Array], list[int]]:
@@ -48,17 +48,18 @@ def trace_edges(mask: Bools) -> tuple[list[Array], list[int]]:
 def has_holes(mask: Bools) -> bool:
     """Return whether a checked mask encloses any background."""
     pixels = crop(mask)[0]
-    if _most_holes(pixels) > _FEW_HOLES:
+    if _most_enclosed(pixels) > _FEW_ENCLOSED:
         return _background_labels(pixels)[0] > 0
     return any(parent >= 0 for parent in _contours(pixels, 0, 0, False)[1])
 
 
-def _most_holes(pixels: Array) -> int:
-    """Count the background pixels with foreground above and to the left. Every hole has one."""
-    if pixels.size <= _FEW_HOLES:
+def _most_enclosed(pixels: Array) -> int:
+    """Count the pixels unlike those above and to the left. Every hole and island has one."""
+    if pixels.size <= _FEW_ENCLOSED:
         return pixels.size
     flat, width = pixels.ravel(), pixels.shape[1]
-    return int(np.count_nonzero((flat[:-width] & flat[width - 1 : -1]) > flat[width:]))
+    here = flat[width:]
+    return int(np.count_nonzero((flat[:-width] ^ here) & (flat[width - 1 : -1] ^ here)))
 
 
 def _background_labels(pixels: Array) -> tuple[int, Array]:
@@ -77,7 +78,7 @@ def _contours(pixels: Array, left: int, top: int, nested: bool) -> tuple[list[Ar
     if not pixels.size:
         return [], []
 
-    is_easy = _most_holes(pixels) <= _FEW_HOLES
+    is_easy = _most_enclosed(pixels) <= _FEW_ENCLOSED
     mode = (cv2.RETR_TREE if nested else cv2.RETR_CCOMP) if is_easy else cv2.RETR_LIST
     found, links = cv2.findContours(pixels, mode, cv2.CHAIN_APPROX_SIMPLE, offset=(left, top))
     contours = [contour.reshape(-1, 2) for contour in found]
