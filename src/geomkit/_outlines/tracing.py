@@ -48,18 +48,20 @@ def trace_edges(mask: Bools) -> tuple[list[Array], list[int]]:
 def has_holes(mask: Bools) -> bool:
     """Return whether a checked mask encloses any background."""
     pixels = crop(mask)[0]
-    if _most_enclosed(pixels) > _FEW_ENCLOSED:
-        return _background_labels(pixels)[0] > 0
-    return any(parent >= 0 for parent in _contours(pixels, 0, 0, False)[1])
+    if pixels.size and _encloses_few(pixels):
+        return any(parent >= 0 for parent in _contours(pixels, 0, 0, False)[1])
+    return _background_labels(pixels)[0] > 0
 
 
-def _most_enclosed(pixels: Array) -> int:
-    """Count the pixels unlike those above and to the left. Every hole and island has one."""
-    if pixels.size <= _FEW_ENCLOSED:
-        return pixels.size
+def _encloses_few(pixels: Array) -> bool:
+    """Return whether there are surely few holes and islands, by ever closer bounds."""
     flat, width = pixels.ravel(), pixels.shape[1]
+    if flat.size <= _FEW_ENCLOSED or np.count_nonzero(flat[1:] != flat[:-1]) <= _FEW_ENCLOSED:
+        return True
+    # Each begins with a pixel that is unlike those above it and to its left.
     here = flat[width:]
-    return int(np.count_nonzero((flat[:-width] ^ here) & (flat[width - 1 : -1] ^ here)))
+    corners = np.count_nonzero((flat[:-width] ^ here) & (flat[width - 1 : -1] ^ here))
+    return int(corners) <= _FEW_ENCLOSED
 
 
 def _background_labels(pixels: Array) -> tuple[int, Array]:
@@ -78,7 +80,7 @@ def _contours(pixels: Array, left: int, top: int, nested: bool) -> tuple[list[Ar
     if not pixels.size:
         return [], []
 
-    is_easy = _most_enclosed(pixels) <= _FEW_ENCLOSED
+    is_easy = _encloses_few(pixels)
     mode = (cv2.RETR_TREE if nested else cv2.RETR_CCOMP) if is_easy else cv2.RETR_LIST
     found, links = cv2.findContours(pixels, mode, cv2.CHAIN_APPROX_SIMPLE, offset=(left, top))
     contours = [contour.reshape(-1, 2) for contour in found]
