@@ -272,7 +272,9 @@ def test_values_that_turn_bad_after_the_checks():
     quads, scores = scenes.corners(scenes.clusters(count)), scenes.scores(count)
     for values in (quads, scores):
         values.flat[rng.integers(0, values.size, 99)] = rng.choice([np.nan, np.inf, -1e308], 99)
-    shapes = _core.Shapes(_core.Kind.QUADS, quads, compiled.survey(_core.Kind.QUADS, quads)[1])
+    shapes = _core.Shapes(
+        _core.Kind.QUADS, quads, compiled.survey(_core.Kind.QUADS, quads, None, 0)[1]
+    )
     rivals = _core.Rivals(shapes, scores, None, _core.Divisor.UNION)
     assert sorted(_core.group(rivals, 0.5).members) == list(range(count))
     assert len(_core.decay(rivals, 0.5)) == count
@@ -286,8 +288,8 @@ def test_the_binding_trusts_no_size():
     short = _core.Shapes(five.kind, three.values, five.extents)
     boxes, gate = _core.prepare(_core.Kind.BOXES, np.ones((5, 4))), compiled.gate(five, None)
     for attempt in (
-        lambda: compiled.survey(_core.Kind.QUADS, np.ones((5, 4))),
-        lambda: compiled.survey(9, quads),
+        lambda: compiled.survey(_core.Kind.QUADS, np.ones((5, 4)), None, 0),
+        lambda: compiled.survey(9, quads, None, 0),
         lambda: compiled.gate(short, None),
         lambda: compiled.gate(five, np.arange(3)),
         lambda: compiled.gate(five, np.arange(5) - 1),

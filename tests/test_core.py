@@ -5,10 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from geomkit import _core
+import geomkit as gk
+from geomkit import _core, _inputs
 from geomkit._core import reference
 from geomkit._core.reference.gate import Envelopes, Gate
-from tests import generate, scenes
+from geomkit._masks import spans
+from tests import generate, oracles, scenes
 
 
 def boxes(xyxy):
@@ -82,3 +84,16 @@ def test_best_first_is_a_stable_sort(rng, count, keys):
     key = rng.integers(0, keys, count)
     expected = sorted(range(count), key=lambda row: (key[row], -scores[row]))
     assert _core.best_first(scores, key).tolist() == expected
+
+
+@given(generate.rngs, st.floats(0, 1), generate.metrics)
+def test_runs_measure_as_their_pixels_do(rng, density, metric):
+    masks = rng.random((12, 5, 9)) < density
+    masks[:4, :, :5], masks[4], masks[5:8, :2] = False, False, False
+    each = [spans.from_mask(mask) for mask in masks]
+    runs = _core.prepare(_core.Kind.RUNS, np.vstack(each), np.cumsum([0, *map(len, each)]), 5)
+    assert (runs.xyxy == gk.mask_to_xyxy(masks, "exclusive")).all()
+    assert (runs.area == masks.sum(axis=(1, 2))).all()
+    found = np.zeros((12, 12))
+    _core.matrix(runs, runs, _inputs.divisor(metric), found)
+    assert (found == oracles.matrix(oracles.mask_overlap, masks, masks, metric)).all()

@@ -55,9 +55,17 @@ try_matrix = _backend.try_matrix  # (kind, a, b, divisor, dtype): `matrix`, from
 try_suppress = _backend.try_suppress  # (kind, predictions, values, threshold, divisor): likewise
 
 
-def prepare(kind: Kind, values: Array) -> Shapes:
-    """Return `values`, laid out as `kind` says but of any real dtype, ready to be measured."""
-    return _backend.prepare(kind, values)
+def prepare(kind: Kind, values: Array, offsets: Ints | None = None, height: int = 0) -> Shapes:
+    """Return `values`, shaped as `kind` says but of any real dtype, ready to be measured.
+
+    Runs also need their `offsets` and the `height` of their canvas.
+    """
+    return _backend.prepare(kind, values, offsets, height)
+
+
+def laid_out(shapes: Shapes) -> Shapes:
+    """Return shapes whose extents are known, as polygons' are, ready to be measured."""
+    return _backend.laid_out(shapes)
 
 
 def matrix(a: Shapes, b: Shapes, divisor: Divisor, out: Array) -> None:

@@ -17,6 +17,8 @@ class Kind(IntEnum):
     BOXES = 0  # (N, 4) float64 rows of left, top, right, bottom
     QUADS = 1  # (N, 4, 2) float64 corners
     BITMASKS = 2  # (N, H, words) uint64, 64 pixels to a word
+    RUNS = 3  # (S, 2) int64 spans of pixels, as `reference/runs.py` says
+    POLYGONS = 4  # (E, 5) float64 edges, as `reference/polygons.py` says
 
 
 class Divisor(IntEnum):
@@ -34,6 +36,7 @@ class Shapes:
     kind: Kind
     values: Array
     extents: Floats  # (N, 5): the envelope's left, top, right and bottom, and the shape's area
+    offsets: Ints | None = None  # (N + 1,): where each shape's spans or edges begin
 
     def __len__(self) -> int:
         return len(self.extents)
@@ -52,7 +55,7 @@ class Shapes:
         """Return the same rows, of which only the `wanted` can overlap anything."""
         extents = self.extents.copy(order="K")
         extents[:, 4] *= wanted
-        return Shapes(self.kind, self.values, extents)
+        return Shapes(self.kind, self.values, extents, self.offsets)
 
 
 class Rivals(NamedTuple):

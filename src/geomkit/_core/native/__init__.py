@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -34,7 +35,12 @@ try_suppress = compiled.try_suppress
 # The least that is worth handing to a thread as one part.
 _CELLS_A_PART = 2**15
 _ROWS_A_PART = 2**10
-_DTYPES = {Kind.BOXES: np.float64, Kind.QUADS: np.float64, Kind.BITMASKS: np.uint64}
+_DTYPES = {
+    Kind.BOXES: np.float64,
+    Kind.QUADS: np.float64,
+    Kind.BITMASKS: np.uint64,
+    Kind.RUNS: np.int64,
+}
 
 
 def _packed(values: Array, dtype: type) -> Any:
@@ -43,24 +49,28 @@ def _packed(values: Array, dtype: type) -> Any:
     return values if values.flags.aligned else values.copy()
 
 
-def _key(key: Ints | None) -> Ints | None:
-    return None if key is None else _packed(key, np.int64)
+def _ints(values: Ints | None) -> Ints | None:
+    return None if values is None else _packed(values, np.int64)
 
 
 def _unpacked(rivals: Rivals) -> tuple[Shapes, Floats, Ints | None, Divisor]:
-    return rivals.shapes, _packed(rivals.scores, np.float64), _key(rivals.key), rivals.divisor
+    return rivals.shapes, _packed(rivals.scores, np.float64), _ints(rivals.key), rivals.divisor
 
 
-def prepare(kind: Kind, values: Array) -> Shapes:
-    """Return the shapes, with extents that lie row by row in memory."""
-    values = _packed(values, _DTYPES[kind])
-    sound, extents = compiled.survey(kind, values)
+def prepare(kind: Kind, values: Array, offsets: Ints | None = None, height: int = 0) -> Shapes:
+    """Return the shapes, with their extents."""
+    values, offsets = _packed(values, _DTYPES[kind]), _ints(offsets)
+    sound, extents = compiled.survey(kind, values, offsets, height)
     if sound:
-        return Shapes(kind, values, extents)
+        return Shapes(kind, values, extents, offsets)
     from geomkit._core import reference  # mending is rare, so it is written only once
 
-    mended = reference.prepare(kind, values)
-    return Shapes(kind, mended.values, np.ascontiguousarray(mended.extents))
+    return laid_out(reference.prepare(kind, values, offsets, height))
+
+
+def laid_out(shapes: Shapes) -> Shapes:
+    """Return the shapes with extents that lie row by row in memory."""
+    return replace(shapes, extents=np.ascontiguousarray(shapes.extents))
 
 
 def matrix(a: Shapes, b: Shapes, divisor: Divisor, out: Array) -> None:
@@ -92,10 +102,10 @@ class _Search:
         key_a: Ints | None,
         key_b: Ints | None,
     ) -> None:
-        self._a, self._key, self._rule = a, _key(key_a), (divisor, floor)
+        self._a, self._key, self._rule = a, _ints(key_a), (divisor, floor)
         # C takes one object twice to mean each pair once, so two sets must be two objects.
-        self._b = a if b is None else Shapes(b.kind, b.values, b.extents)
-        self._gate = compiled.gate(self._b, self._key if b is None else _key(key_b))
+        self._b = a if b is None else Shapes(b.kind, b.values, b.extents, b.offsets)
+        self._gate = compiled.gate(self._b, self._key if b is None else _ints(key_b))
 
     def batches(self, start: int, stop: int) -> Iterator[Pairs]:
         """Yield the pairs of these rows of `a`."""
@@ -151,4 +161,4 @@ def assign(i: Ints, j: Ints) -> Bools:
 
 def best_first(scores: Array, key: Ints | None) -> Ints:
     """Return the rows by rising key, then by falling score, then by rising row."""
-    return compiled.best_first(_packed(scores, np.float64), _key(key))
+    return compiled.best_first(_packed(scores, np.float64), _ints(key))

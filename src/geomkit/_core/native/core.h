@@ -60,7 +60,11 @@ bool are_coordinates(Job *job, const double *values, size_t count);
 
 /* ---- measure.c: prepare shapes and measure pairs of them ---- */
 
-typedef enum { BOXES, QUADS, BITMASKS, KIND_COUNT } Kind;
+typedef struct {
+    size_t start, stop;
+} Range;
+
+typedef enum { BOXES, QUADS, BITMASKS, RUNS, POLYGONS, KIND_COUNT } Kind;
 typedef enum { BY_UNION, BY_SMALLER, BY_FIRST, DIVISOR_COUNT } Divisor;
 
 /* A shape's envelope and its own area. A shape without area overlaps nothing. */
@@ -72,9 +76,20 @@ typedef struct {
     Kind kind;
     size_t count;
     const void *values;
-    size_t lines, words; /* of each bitmask */
     const Extent *extents;
+    size_t lines, words;    /* the height of masks, and the width of bitmasks */
+    size_t records;         /* spans or edges in all, and ... */
+    const int64_t *offsets; /* ... where each shape's begin */
 } Shapes;
+
+/* Returns which spans or edges are a shape's, within bounds whatever the offsets hold. */
+INLINE Range records_of(const Shapes *shapes, size_t row)
+{
+    uint64_t start = (uint64_t)shapes->offsets[row];
+    uint64_t stop = (uint64_t)shapes->offsets[row + 1];
+    bool valid = start <= stop && stop <= shapes->records;
+    return valid ? (Range){(size_t)start, (size_t)stop} : (Range){0, 0};
+}
 
 /* Pairs are measured this many at a time, with the pair axis last, so that loops vectorise. */
 enum { BLOCK = 64 };
@@ -95,15 +110,18 @@ void start_batch(Batch *batch, const Shapes *a, const Shapes *b, Divisor divisor
 /* Fills `overlap`, for pairs whose envelopes meet. */
 void measure(Job *job, Batch *batch);
 
-/* ---- boxes.c, quads.c, bitmasks.c: what differs between the kinds ---- */
+/* ---- boxes.c, quads.c, bitmasks.c, runs.c, polygons.c: what differs between the kinds ---- */
 
 bool survey_box(const Shapes *shapes, size_t row, Extent *extent);
 bool survey_quad(const Shapes *shapes, size_t row, Extent *extent);
 bool survey_bitmask(const Shapes *shapes, size_t row, Extent *extent);
+bool survey_runs(const Shapes *shapes, size_t row, Extent *extent);
 /* Each fills `shared` and `noise`. */
 void intersect_boxes(Job *job, Batch *batch);
 void intersect_quads(Job *job, Batch *batch);
 void intersect_bitmasks(Job *job, Batch *batch);
+void intersect_runs(Job *job, Batch *batch);
+void intersect_polygons(Job *job, Batch *batch);
 
 /* ---- sort.c ---- */
 
@@ -143,10 +161,6 @@ typedef struct {
     Node *nodes[MOST_LEVELS];
     uint16_t *alive[MOST_LEVELS]; /* a bit for each entry: whether a shape below it is in play */
 } Gate;
-
-typedef struct {
-    size_t start, stop;
-} Range;
 
 /* The answer of a query, and its working space. */
 typedef struct {

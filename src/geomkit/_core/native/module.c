@@ -15,7 +15,7 @@
 enum { WORK_WITH_GIL = 10000, WORK_BETWEEN_SIGNALS = 5000000 };
 /* A larger matrix takes the way through Python, which can share it among threads. */
 enum { MOST_SHORTCUT_CELLS = 1 << 18 };
-enum { MOST_VIEWS = 12, MOST_RESULTS = 3 };
+enum { MOST_VIEWS = 16, MOST_RESULTS = 3 };
 
 static const char GATE_CAPSULE[] = "geomkit.gate";
 
@@ -23,9 +23,8 @@ static struct {
     PyObject *ndarray, *empty, *zeros, *float64, *float32, *int64, *boolean;
 } numpy;
 
-static struct {
-    PyObject *kind, *values, *extents;
-} attribute;
+enum { KIND, VALUES, OFFSETS, EXTENTS, FIELD_COUNT };
+static PyObject *field_names[FIELD_COUNT]; /* of a `Shapes` */
 
 /* ---- One call ---- */
 
@@ -245,7 +244,14 @@ static bool read_keys(Call *call, PyObject *array, size_t count, const Key **key
 
 /* ---- Shapes ---- */
 
-static const size_t DOUBLES_A_ROW[KIND_COUNT] = {[BOXES] = 4, [QUADS] = 8};
+/* How each kind's values are laid out: rows of this many 8-byte numbers, or 0 for any grid. */
+static const struct {
+    size_t row_length;
+    bool is_ragged; /* whether offsets give each shape several rows */
+} LAYOUTS[KIND_COUNT] = {
+    [BOXES] = {4, false}, [QUADS] = {8, false},   [BITMASKS] = {0, false},
+    [RUNS] = {2, true},   [POLYGONS] = {5, true},
+};
 
 static bool read_choice(Call *call, PyObject *number, long count, int *choice)
 {
@@ -255,47 +261,62 @@ static bool read_choice(Call *call, PyObject *number, long count, int *choice)
     return require(call, value >= 0 && value < count);
 }
 
-static bool read_values(Call *call, PyObject *kind, PyObject *values, Shapes *shapes)
+static bool read_offsets(Call *call, PyObject *offsets, Shapes *shapes)
+{
+    const Py_buffer *view = borrow_packed(call, offsets, 0);
+    if (!view || !require(call, view->itemsize == 8 && view->len > 0)) {
+        return false;
+    }
+    shapes->records = shapes->count;
+    shapes->count = (size_t)view->len / 8 - 1;
+    shapes->offsets = view->buf;
+    return true;
+}
+
+static bool read_values(Call *call, PyObject *kind, PyObject *values, PyObject *offsets,
+                        Shapes *shapes)
 {
     int choice = 0;
-    if (!require(call, values != NULL) || !read_choice(call, kind, KIND_COUNT, &choice)) {
+    if (!read_choice(call, kind, KIND_COUNT, &choice)) {
         return false;
     }
     const Py_buffer *view = borrow_packed(call, values, 0);
-    if (!view || !require(call, view->itemsize == 8 && view->shape[0] <= MOST_ROWS)) {
+    if (!view || !require(call, view->itemsize == 8)) {
         return false;
     }
     *shapes = (Shapes){.kind = (Kind)choice, .count = (size_t)view->shape[0], .values = view->buf};
-    if (DOUBLES_A_ROW[choice]) {
-        return require(call, holds(view, shapes->count, DOUBLES_A_ROW[choice] * sizeof(double)));
+    size_t row_length = LAYOUTS[choice].row_length;
+    if (!require(call, row_length ? holds(view, shapes->count, row_length * 8) : view->ndim == 3)) {
+        return false;
     }
-    if (view->ndim == 3) {
+    if (!row_length) {
         shapes->lines = (size_t)view->shape[1];
         shapes->words = (size_t)view->shape[2];
     }
-    return require(call, view->ndim == 3);
+    return (!LAYOUTS[choice].is_ragged || read_offsets(call, offsets, shapes)) &&
+           require(call, shapes->count <= MOST_ROWS);
 }
 
 /* Reads a `Shapes` of Python's. */
 static bool read_shapes(Call *call, PyObject *object, Shapes *shapes)
 {
     hold_gil(call);
-    if (call->job.state != RUNNING) {
-        return false;
+    PyObject *fields[FIELD_COUNT] = {NULL};
+    for (int field = 0; field < FIELD_COUNT && call->job.state == RUNNING; field++) {
+        fields[field] = PyObject_GetAttr(object, field_names[field]);
+        require(call, fields[field] != NULL);
     }
-    PyObject *kind = PyObject_GetAttr(object, attribute.kind);
-    PyObject *values = kind ? PyObject_GetAttr(object, attribute.values) : NULL;
-    PyObject *extents = values ? PyObject_GetAttr(object, attribute.extents) : NULL;
-    if (require(call, extents != NULL) && read_values(call, kind, values, shapes)) {
-        const Py_buffer *view = borrow_packed(call, extents, 0);
-        if (require(call, holds(view, shapes->count, sizeof(Extent)) && view->itemsize == 8)) {
-            shapes->extents = view->buf;
-        }
+    bool read = call->job.state == RUNNING &&
+                read_values(call, fields[KIND], fields[VALUES], fields[OFFSETS], shapes);
+    const Py_buffer *view = read ? borrow_packed(call, fields[EXTENTS], 0) : NULL;
+    read = view && require(call, holds(view, shapes->count, sizeof(Extent)) && view->itemsize == 8);
+    if (read) {
+        shapes->extents = view->buf;
     }
-    Py_XDECREF(kind);
-    Py_XDECREF(values);
-    Py_XDECREF(extents);
-    return call->job.state == RUNNING;
+    for (int field = 0; field < FIELD_COUNT; field++) {
+        Py_XDECREF(fields[field]);
+    }
+    return read;
 }
 
 /* Two sets of one kind. If they are one object, `b` is `a`, which means each pair once. */
@@ -374,15 +395,17 @@ static PyObject *call_gate(PyObject *Py_UNUSED(module), PyObject *arguments)
 
 static PyObject *call_survey(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    PyObject *kind, *values;
-    if (!PyArg_ParseTuple(arguments, "OO", &kind, &values)) {
+    PyObject *kind, *values, *offsets;
+    Py_ssize_t height;
+    if (!PyArg_ParseTuple(arguments, "OOOn", &kind, &values, &offsets, &height)) {
         return NULL;
     }
     Call call;
     Job *job = begin(&call);
     Shapes shapes;
     bool sound = false;
-    if (read_values(&call, kind, values, &shapes)) {
+    if (read_values(&call, kind, values, offsets, &shapes)) {
+        shapes.lines = shapes.offsets ? (size_t)height : shapes.lines;
         Extent *extents = new_matrix(&call, numpy.empty, shapes.count,
                                      sizeof(Extent) / sizeof(double), numpy.float64);
         sound = extents && survey(job, &shapes, extents);
@@ -607,7 +630,7 @@ static bool try_survey(Job *job, Kind kind, const Table *table, Shapes *shapes)
 static bool try_shape_table(Call *call, int kind, PyObject *array, Table *table)
 {
     const Py_buffer *view = try_table(call, array, table);
-    return view && table->columns == DOUBLES_A_ROW[kind] &&
+    return view && kind <= QUADS && table->columns == LAYOUTS[kind].row_length &&
            (view->ndim == 2 || (kind == QUADS && view->shape[1] == 4));
 }
 
@@ -733,27 +756,29 @@ static PyMethodDef functions[] = {
     {NULL, NULL, 0, NULL},
 };
 
+/* Each returns NULL if this or an earlier look-up failed. */
+static PyObject *member(PyObject *library, const char *name)
+{
+    return PyErr_Occurred() ? NULL : PyObject_GetAttrString(library, name);
+}
+
+static PyObject *dtype_named(PyObject *library, const char *name)
+{
+    return PyErr_Occurred() ? NULL : PyObject_CallMethod(library, "dtype", "s", name);
+}
+
 static bool look_up_names(PyObject *library)
 {
-    const struct {
-        PyObject **home;
-        const char *name;
-    } members[] = {{&numpy.ndarray, "ndarray"}, {&numpy.empty, "empty"}, {&numpy.zeros, "zeros"}},
-      dtypes[] = {{&numpy.float64, "float64"},
-                  {&numpy.float32, "float32"},
-                  {&numpy.int64, "int64"},
-                  {&numpy.boolean, "bool"}},
-      attributes[] = {{&attribute.kind, "kind"},
-                      {&attribute.values, "values"},
-                      {&attribute.extents, "extents"}};
-    for (size_t k = 0; k < sizeof members / sizeof *members && !PyErr_Occurred(); k++) {
-        *members[k].home = PyObject_GetAttrString(library, members[k].name);
-    }
-    for (size_t k = 0; k < sizeof dtypes / sizeof *dtypes && !PyErr_Occurred(); k++) {
-        *dtypes[k].home = PyObject_CallMethod(library, "dtype", "s", dtypes[k].name);
-    }
-    for (size_t k = 0; k < sizeof attributes / sizeof *attributes && !PyErr_Occurred(); k++) {
-        *attributes[k].home = PyUnicode_InternFromString(attributes[k].name);
+    numpy.ndarray = member(library, "ndarray");
+    numpy.empty = member(library, "empty");
+    numpy.zeros = member(library, "zeros");
+    numpy.float64 = dtype_named(library, "float64");
+    numpy.float32 = dtype_named(library, "float32");
+    numpy.int64 = dtype_named(library, "int64");
+    numpy.boolean = dtype_named(library, "bool");
+    const char *names[FIELD_COUNT] = {"kind", "values", "offsets", "extents"};
+    for (int field = 0; field < FIELD_COUNT && !PyErr_Occurred(); field++) {
+        field_names[field] = PyUnicode_InternFromString(names[field]);
     }
     return !PyErr_Occurred();
 }

@@ -2,7 +2,7 @@
 
 from geomkit._arrays import Array
 from geomkit._core.reference.assign import assign
-from geomkit._core.reference.measure import prepare
+from geomkit._core.reference.measure import laid_out, prepare
 from geomkit._core.reference.overlap import aligned, matrix, meeting, pairs
 from geomkit._core.reference.soft_nms import decay
 from geomkit._core.reference.suppress import best_first, group, suppress
@@ -14,6 +14,7 @@ __all__ = [
     "best_first",
     "decay",
     "group",
+    "laid_out",
     "matrix",
     "meeting",
     "pairs",

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from geomkit._arrays import Array, Bools, Floats, Ints
-from geomkit._core.reference import bitmasks, boxes, quads
+from geomkit._core.reference import bitmasks, boxes, polygons, quads, runs
 from geomkit._core.shapes import Divisor, Kind, Shapes
 
 # An overlap within rounding noise of a multiple of 1 / this is that multiple. So touching gives
@@ -21,7 +22,7 @@ _MARGIN = 1e-5
 class Method(NamedTuple):
     """What the backend knows about one kind of shape."""
 
-    survey: Callable[[Array], tuple[Array, Floats]]
+    survey: Callable[..., tuple[Array, Floats]] | None  # None if they come with their extents
     intersect: Callable[[Shapes, Ints, Shapes, Ints], tuple[Floats, Floats | float]]
     pairs_at_once: int  # as many as `intersect` can take and stay in cache
     broadcasts: bool = False  # whether it can measure whole rows, with no gate
@@ -31,14 +32,23 @@ METHODS = {
     Kind.BOXES: Method(boxes.survey, boxes.intersect, 8192, broadcasts=True),
     Kind.QUADS: Method(quads.survey, quads.intersect, 1000),
     Kind.BITMASKS: Method(bitmasks.survey, bitmasks.intersect, 8192),
+    Kind.RUNS: Method(runs.survey, runs.intersect, 8192),
+    Kind.POLYGONS: Method(None, polygons.intersect, 8192),
 }
 
 
 @np.errstate(under="ignore")
-def prepare(kind: Kind, values: Array) -> Shapes:
-    """Return the shapes, with extents that lie column by column in memory."""
-    values, extents = METHODS[kind].survey(values)
-    return Shapes(kind, values, extents.T)
+def prepare(kind: Kind, values: Array, offsets: Ints | None = None, height: int = 0) -> Shapes:
+    """Return the shapes, with their extents."""
+    survey = METHODS[kind].survey
+    assert survey is not None
+    values, extents = survey(values) if offsets is None else survey(values, offsets, height)
+    return Shapes(kind, values, extents.T, offsets)
+
+
+def laid_out(shapes: Shapes) -> Shapes:
+    """Return the shapes with extents that lie column by column in memory."""
+    return replace(shapes, extents=np.asfortranarray(shapes.extents))
 
 
 def _shares(
