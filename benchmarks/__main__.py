@@ -5,6 +5,7 @@ import re
 import sys
 import warnings
 from importlib import import_module
+from pathlib import Path
 
 import cv2
 import pytest
@@ -18,7 +19,7 @@ parser.add_argument("--quick", action="store_true", help="run each once, on a sm
 parser.add_argument("--chart", metavar="PNG", help="also save a chart of the main ratios")
 options = parser.parse_args()
 
-for subject in ("overlap", "suppression", "scoring", "shapes"):
+for subject in sorted(path.stem for path in Path(__file__).parent.glob("[!_]*.py")):
     import_module(f"benchmarks.{subject}")
 gk.set_num_threads(1)
 cv2.setNumThreads(1)
