@@ -1,0 +1,1 @@
+"""Label sets: one flat table, and the readers that fill it."""
