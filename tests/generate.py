@@ -81,3 +81,14 @@ def fields(rng, count, geometry="boxes"):
     if geometry in ("masks", "both"):
         result["mask"] = masks(rng, count)
     return result
+
+
+def tangle(rng, side=6):
+    """Parts with holes, all of random lattice points."""
+
+    def rings():
+        return [
+            rng.integers(0, side, (rng.integers(2, 7), 2)) for _ in range(rng.choice([1, 1, 3]))
+        ]
+
+    return [rings() for _ in range(rng.choice([0, 1, 1, 1, 2, 6]))]

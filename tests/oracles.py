@@ -1,7 +1,8 @@
 """Slow, plain reference results. Nothing here imports geomkit."""
 
+from collections import Counter
 from fractions import Fraction
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
 
@@ -113,3 +114,44 @@ def match(overlaps, classes_a, classes_b, threshold):
         if passes and classes_a[i] == classes_b[j] and all(i != p and j != q for p, q in pairs):
             pairs.append([i, j])
     return pairs
+
+
+def _exact_parts(shape):
+    return [
+        [[tuple(map(Fraction, p)) for p in np.asarray(r).tolist()] for r in part] for part in shape
+    ]
+
+
+def _ring_edges(ring):
+    return [(p, q) for p, q in zip(ring, ring[1:] + ring[:1], strict=True) if p[0] != q[0]]
+
+
+def _y_at(edge, x):
+    (x0, y0), (x1, y1) = edge
+    return y0 + (y1 - y0) * (x - x0) / (x1 - x0)
+
+
+def polygon_overlap(a, b, metric="IOU"):
+    """For lists of `[outer, *holes]`: rational arithmetic on every trapezoid between the edges."""
+    shapes = [_exact_parts(a), _exact_parts(b)]
+    rings = [ring for shape in shapes for part in shape for ring in part]
+    edges = [(edge, id(ring)) for ring in rings for edge in _ring_edges(ring)]
+    cuts = {point[0] for ring in rings for point in ring}
+    for ((p, q), _), ((r, s), _) in combinations(edges, 2):
+        before, after = _cross(r, s, p), _cross(r, s, q)
+        if before * after < 0 and _cross(p, q, r) * _cross(p, q, s) < 0:
+            cuts.add(p[0] + (q[0] - p[0]) * before / (before - after))
+
+    areas = Counter()
+    for left, right in pairwise(sorted(cuts)):
+        x, winding = (left + right) / 2, Counter()
+        met = [(_y_at(e, x), e, ring) for e, ring in edges if (e[0][0] < x) != (e[1][0] < x)]
+        for (y, edge, ring), (below, _, _) in pairwise(sorted(met)):
+            winding[ring] += 1 if edge[0][0] < x else -1
+            inside = tuple(
+                any(winding[id(p[0])] and not any(winding[id(h)] for h in p[1:]) for p in shape)
+                for shape in shapes
+            )
+            areas[inside] += (below - y) * (right - left)
+    shared = areas[True, True]
+    return _ratio(shared, shared + areas[True, False], shared + areas[False, True], metric)

@@ -34,6 +34,15 @@ def diagonals(count):
     return np.column_stack([across, np.tile([4.0 * count, 1.0, np.pi / 4], (count, 1))])
 
 
+def blob(count, seed=0):
+    """The `(count, 2)` outline of a smooth, lobed shape about 2,000 across."""
+    rng = np.random.default_rng([seed, 4])
+    angles, lobes = np.linspace(0, 2 * np.pi, count, endpoint=False), np.arange(2, 12)[:, None]
+    waves = np.sin(lobes * angles + rng.uniform(0, 2 * np.pi, lobes.shape)) / lobes
+    radii = 700 + 120 * waves.sum(axis=0)
+    return 1000 + radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+
+
 def scores(count, seed=0):
     return np.random.default_rng([seed, 2]).uniform(size=count)
 

@@ -71,7 +71,14 @@ def any_quads(rng, count):
 
 def shapes_of(kind, rng, count):
     """Return two sets that overlap each other."""
-    if kind == "mask":
+    if kind == "polygon":
+        offset, scale = rng.choice([0, 4e6]), rng.choice([1, 0.1, 1e-100, 1e100])
+        both = [
+            generate.tangle(rng, 9) + [[generate.outline(rng, 30, 4)]]
+            for _ in range(2 * min(count, 17))
+        ]
+        both = [[[(ring + offset) * scale for ring in part] for part in shape] for shape in both]
+    elif kind == "mask":
         both = generate.masks(rng, 2 * min(count, 65), 140)
     else:
         both = any_quads(rng, 2 * count)
@@ -80,7 +87,7 @@ def shapes_of(kind, rng, count):
 
 
 @pytest.mark.usefixtures("instruction_set")
-@pytest.mark.parametrize("kind", ["box", "oriented_box", "mask"])
+@pytest.mark.parametrize("kind", ["box", "oriented_box", "mask", "polygon"])
 class TestSameBits:
     @given(generate.rngs, COUNTS, generate.metrics, generate.thresholds)
     def test_overlap(self, kind, rng, count, metric, floor):

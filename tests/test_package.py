@@ -23,11 +23,15 @@ LAYERS = [
     {"_checks"},
     {"_core"},
     {"_masks"},
-    {"_inputs", "_outlines"},
-    {"angles", "boxes", "iou", "masks", "nmm", "nms", "polygons", "rle", "runtime"},
+    {"_outlines"},
+    {"polygons"},
+    {"_inputs"},
+    {"angles", "boxes", "iou", "masks", "nmm", "nms", "rle", "runtime"},
     {"raster"},
     {"_detections"},
     {"detections", "matching"},
+    {"_labels"},
+    {"labels"},
     {"_scoring"},
     {"metrics", "_results"},
     {"__init__"},
@@ -59,6 +63,7 @@ def surface(module):
         else:
             yield path + signature(item)
             stored = {field.name for field in fields(item)} if is_dataclass(item) else set()
+            stored |= set(dir(AttributeError))  # what an exception inherits varies with Python
             for member in sorted({m for m in dir(item) if not m.startswith("_")} - stored):
                 value = getattr(item, member)
                 yield f"{path}.{member}{signature(value) if callable(value) else ''}"
@@ -99,7 +104,7 @@ def test_imports_point_one_way():
 
 def test_importing_loads_only_numpy():
     code = (
-        "import sys, numpy; before = set(sys.modules); import geomkit, geomkit.metrics;"
+        "import sys, numpy; before = set(sys.modules); import geomkit, geomkit.labels, geomkit.metrics;"
         "print(*{m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True)

@@ -30,6 +30,9 @@ from geomkit.iou import (
     oriented_box_iou_aligned,
     oriented_box_iou_batch,
     oriented_box_iou_pairs,
+    polygon_iou_aligned,
+    polygon_iou_batch,
+    polygon_iou_pairs,
 )
 from geomkit.masks import (
     calculate_masks_centroids,
@@ -41,7 +44,12 @@ from geomkit.masks import (
     move_masks,
 )
 from geomkit.matching import match_detections
-from geomkit.nmm import box_non_max_merge, mask_non_max_merge, oriented_box_non_max_merge
+from geomkit.nmm import (
+    box_non_max_merge,
+    mask_non_max_merge,
+    oriented_box_non_max_merge,
+    polygon_non_max_merge,
+)
 from geomkit.nms import (
     box_non_max_suppression,
     box_soft_non_max_suppression,
@@ -49,6 +57,8 @@ from geomkit.nms import (
     mask_soft_non_max_suppression,
     oriented_box_non_max_suppression,
     oriented_box_soft_non_max_suppression,
+    polygon_non_max_suppression,
+    polygon_soft_non_max_suppression,
 )
 from geomkit.options import (
     AveragingMethod,
@@ -60,6 +70,7 @@ from geomkit.options import (
 )
 from geomkit.polygons import (
     Point,
+    Polygons,
     approximate_polygon,
     filter_polygons_by_area,
     get_polygon_center,
@@ -72,7 +83,7 @@ from geomkit.rle import is_compressed_rle, mask_to_rle, rle_to_mask
 from geomkit.runtime import backend, get_num_threads, set_num_threads
 
 if TYPE_CHECKING:
-    from geomkit import metrics
+    from geomkit import labels, metrics
 
 __version__ = "0.1.0"
 
@@ -84,6 +95,7 @@ __all__ = [
     "OverlapMetric",
     "OverlapOn",
     "Point",
+    "Polygons",
     "Position",
     "approximate_polygon",
     "backend",
@@ -106,6 +118,7 @@ __all__ = [
     "get_num_threads",
     "get_polygon_center",
     "is_compressed_rle",
+    "labels",
     "mask_iou_batch",
     "mask_non_max_merge",
     "mask_non_max_suppression",
@@ -129,6 +142,12 @@ __all__ = [
     "oriented_box_soft_non_max_suppression",
     "pad_boxes",
     "polygon_area",
+    "polygon_iou_aligned",
+    "polygon_iou_batch",
+    "polygon_iou_pairs",
+    "polygon_non_max_merge",
+    "polygon_non_max_suppression",
+    "polygon_soft_non_max_suppression",
     "polygon_to_mask",
     "polygon_to_xyxy",
     "rle_to_mask",
@@ -146,7 +165,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    # Many programs never score anything, so they do not pay for loading the metrics.
-    if name == "metrics":
-        return import_module("geomkit.metrics")
+    # Many programs never read labels or score anything, so they do not pay for loading that.
+    if name in ("labels", "metrics"):
+        return import_module(f"geomkit.{name}")
     raise AttributeError(f"module 'geomkit' has no attribute {name!r}")

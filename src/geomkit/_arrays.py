@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import wraps
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,8 @@ Array: TypeAlias = NDArray[Any]
 Bools: TypeAlias = NDArray[np.bool_]
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 # NumPy takes a dtype faster than the type that names it.
 FLOAT64 = np.dtype(np.float64)
@@ -139,6 +142,18 @@ def corner_envelopes(corners: Array) -> Array:
     """Return the `(N, 4)` xyxy rows around `(N, 4, 2)` corners, in their dtype."""
     by_axis = np.ascontiguousarray(corners.T)
     return np.concatenate([by_axis.min(axis=1), by_axis.max(axis=1)]).T.copy()
+
+
+def ignoring_underflow(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """Decorate a function whose tiny results rightly become 0, even if NumPy is set to raise."""
+
+    # `errstate` is a decorator too, but in NumPy 1 it shares its saved state between threads.
+    @wraps(function)
+    def quiet(*arguments: _P.args, **options: _P.kwargs) -> _T:
+        with np.errstate(under="ignore"):
+            return function(*arguments, **options)
+
+    return quiet
 
 
 def despite_underflow(operation: Callable[..., Array], *arguments: Any) -> Array:

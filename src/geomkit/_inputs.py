@@ -14,6 +14,7 @@ from geomkit._arrays import Array, Ints, label_keys
 from geomkit._core import Divisor, Kind, Rivals, Shapes
 from geomkit._masks import packing
 from geomkit.options import OverlapMetric, parse_option
+from geomkit.polygons import Polygons
 
 Check = Callable[[Any, str], Array]
 VectorCheck = Callable[[Any, str, int], Array]
@@ -53,6 +54,11 @@ def offset(value: Any) -> Array:
     """Check `offset`."""
     is_plain = _core.try_coordinates(value, ()) and len(value) == 2
     return value if is_plain else _checks.pair(value, "offset", "(dx, dy)")
+
+
+def polygons(value: object, name: str) -> Shapes:
+    """Check polygons, unless they are packed already, and return them ready to be measured."""
+    return Polygons._of(value, name)._prepared
 
 
 def divisor(overlap_metric: object) -> Divisor:
@@ -97,6 +103,13 @@ def mask_rivals(predictions: object, masks: object, overlap_metric: object) -> R
     pixels = _checks.masks(masks, "masks")
     _checks.same_length(len(rows), "predictions", len(pixels), "masks")
     return _rivals(rows, packing.prepare(pixels), overlap_metric)
+
+
+def polygon_rivals(predictions: object, shapes: object, overlap_metric: object) -> Rivals:
+    """Check the arguments of a `polygon_` function."""
+    rows, prepared = _checks.predictions(predictions, "predictions"), polygons(shapes, "polygons")
+    _checks.same_length(len(rows), "predictions", len(prepared), "polygons")
+    return _rivals(rows, prepared, overlap_metric)
 
 
 def _rivals(rows: Array, shapes: Shapes, overlap_metric: object) -> Rivals:

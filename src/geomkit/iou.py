@@ -13,6 +13,7 @@ from geomkit._core import Divisor, Shapes
 from geomkit._inputs import BOXES, QUADS, divisor
 from geomkit._masks import packing
 from geomkit.options import OverlapMetric
+from geomkit.polygons import PolygonsLike
 
 __all__ = [
     "box_iou",
@@ -23,6 +24,9 @@ __all__ = [
     "oriented_box_iou_aligned",
     "oriented_box_iou_batch",
     "oriented_box_iou_pairs",
+    "polygon_iou_aligned",
+    "polygon_iou_batch",
+    "polygon_iou_pairs",
 ]
 
 _BOTH_BOXES = "`boxes_true` and `boxes_detection`"
@@ -197,9 +201,7 @@ def oriented_box_iou_aligned(
     """
     first = _core.prepare(QUADS, _inputs.corners(a, "a"))
     second = _core.prepare(QUADS, _inputs.corners(b, "b"))
-    _checks.same_length(len(first), "a", len(second), "b")
-    rows = np.arange(len(first))
-    return _core.aligned(first, rows, second, rows, divisor(overlap_metric))
+    return _aligned(first, second, overlap_metric)
 
 
 def mask_iou_batch(
@@ -300,6 +302,93 @@ def oriented_box_iou_pairs(
     )
 
 
+def polygon_iou_batch(
+    polygons_true: PolygonsLike,
+    polygons_detection: PolygonsLike,
+    overlap_metric: OverlapMetric | str = OverlapMetric.IOU,
+) -> Floats:
+    """Return the exact overlap of every polygon with every other.
+
+    Pass the same object twice to measure each pair once.
+
+    Args:
+        polygons_true: N shapes in any unit: a `Polygons`, or anything that it takes.
+        polygons_detection: M shapes.
+        overlap_metric: IoU or IoS.
+
+    Returns:
+        `(N, M)` float64 from 0 to 1. Equal shapes give exactly 1, and touching ones exactly 0.
+
+    Raises:
+        ValueError: As `Polygons` does, or for 2**31 cells or more.
+
+    Examples:
+        >>> square, hole = [[0, 0], [4, 0], [4, 4], [0, 4]], [[1, 1], [3, 1], [3, 3], [1, 3]]
+        >>> polygon_iou_batch([[square, hole]], [square, hole]).tolist()
+        [[0.75, 0.0]]
+    """
+    a = _inputs.polygons(polygons_true, "polygons_true")
+    same = polygons_detection is polygons_true
+    b = a if same else _inputs.polygons(polygons_detection, "polygons_detection")
+    names = "`polygons_true` and `polygons_detection`"
+    _checks.dense_size(len(a), len(b), names, "`polygon_iou_pairs`")
+    return _matrix(a, b, overlap_metric)
+
+
+def polygon_iou_aligned(
+    a: PolygonsLike, b: PolygonsLike, overlap_metric: OverlapMetric | str = OverlapMetric.IOU
+) -> Floats:
+    """Return the exact overlap of `a[i]` with `b[i]`, for each row.
+
+    Args:
+        a: N shapes in any unit: a `Polygons`, or anything that it takes.
+        b: As many again.
+        overlap_metric: IoU or IoS.
+
+    Returns:
+        `(N,)` float64 from 0 to 1.
+
+    Raises:
+        ValueError: As `Polygons` does, or for unequal lengths.
+
+    Examples:
+        >>> ell = [[0, 0], [2, 0], [2, 1], [1, 1], [1, 2], [0, 2]]
+        >>> polygon_iou_aligned([ell], [[[0, 0], [2, 0], [2, 2], [0, 2]]]).tolist()
+        [0.75]
+    """
+    return _aligned(_inputs.polygons(a, "a"), _inputs.polygons(b, "b"), overlap_metric)
+
+
+def polygon_iou_pairs(
+    a: PolygonsLike,
+    b: PolygonsLike | None = None,
+    overlap_metric: OverlapMetric | str = OverlapMetric.IOU,
+    *,
+    min_overlap: float = 0.0,
+) -> tuple[Ints, Ints, Floats]:
+    """Return only the pairs of polygons that overlap.
+
+    Args:
+        a: N shapes in any unit: a `Polygons`, or anything that it takes.
+        b: More shapes, or None for each pair within `a` once, with row < column.
+        overlap_metric: IoU or IoS.
+        min_overlap: From 0 to 1. A pair needs at least this, and more than 0.
+
+    Returns:
+        `(rows, cols, values)` as int64, int64 and float64, sorted by row, then column.
+
+    Raises:
+        ValueError: As `Polygons` does, or for over 2**27 pairs.
+
+    Examples:
+        >>> upper, lower = [[0, 0], [2, 0], [0, 2]], [[2, 2], [2, 0], [0, 2]]
+        >>> polygon_iou_pairs([upper, lower, upper])
+        (array([0]), array([2]), array([1.]))
+    """
+    second = None if b is None else _inputs.polygons(b, "b")
+    return _sparse(_inputs.polygons(a, "a"), second, overlap_metric, min_overlap)
+
+
 def _both(
     check: _inputs.Check, boxes_true: object, boxes_detection: object, way_out: str
 ) -> tuple[Array, Array]:
@@ -315,6 +404,12 @@ def _matrix(a: Shapes, b: Shapes, overlap_metric: object, dtype: type = np.float
     matrix: Array = np.zeros((len(a), len(b)), dtype)
     _core.matrix(a, b, divisor(overlap_metric), matrix)
     return matrix
+
+
+def _aligned(a: Shapes, b: Shapes, overlap_metric: object) -> Floats:
+    _checks.same_length(len(a), "a", len(b), "b")
+    rows = np.arange(len(a))
+    return _core.aligned(a, rows, b, rows, divisor(overlap_metric))
 
 
 def _sparse(

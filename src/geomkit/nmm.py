@@ -7,8 +7,14 @@ from numpy.typing import ArrayLike
 from geomkit import _core, _inputs
 from geomkit._masks import unions
 from geomkit.options import OverlapMetric
+from geomkit.polygons import PolygonsLike
 
-__all__ = ["box_non_max_merge", "mask_non_max_merge", "oriented_box_non_max_merge"]
+__all__ = [
+    "box_non_max_merge",
+    "mask_non_max_merge",
+    "oriented_box_non_max_merge",
+    "polygon_non_max_merge",
+]
 
 
 def box_non_max_merge(
@@ -104,3 +110,33 @@ def mask_non_max_merge(
     """
     rivals = _inputs.mask_rivals(predictions, masks, overlap_metric)
     return unions.group(rivals, _inputs.threshold(iou_threshold)).tolist()
+
+
+def polygon_non_max_merge(
+    predictions: ArrayLike,
+    polygons: PolygonsLike,
+    iou_threshold: float = 0.5,
+    overlap_metric: OverlapMetric | str = OverlapMetric.IOU,
+) -> list[list[int]]:
+    """Group overlapping polygons, as `box_non_max_merge` does.
+
+    Args:
+        predictions: `(N, 5)` or `(N, 6)`. Only the score and class columns are used.
+        polygons: N shapes in any unit: a `Polygons`, or anything that it takes.
+        iou_threshold: From 0 to 1. At least this overlap with the leader joins its group.
+        overlap_metric: IoU or IoS.
+
+    Returns:
+        Row indices for each group, the leader first.
+
+    Raises:
+        ValueError: For other shapes, a value that is not finite, or a threshold out of range.
+
+    Examples:
+        >>> rows = [[0, 0, 2, 2, 0.8], [0, 0, 2, 2, 0.9]]
+        >>> shapes = [[[0, 0], [2, 0], [0, 2]], [[0, 0], [2, 0], [2, 2], [0, 2]]]
+        >>> polygon_non_max_merge(rows, shapes)
+        [[1, 0]]
+    """
+    rivals = _inputs.polygon_rivals(predictions, polygons, overlap_metric)
+    return _core.group(rivals, _inputs.threshold(iou_threshold)).tolist()

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from geomkit import _checks, _core, _inputs
-from geomkit._arrays import Array, Bools, Floats
+from geomkit._arrays import Array, Bools, Floats, despite_underflow
 from geomkit._inputs import BOXES, QUADS, divisor
 from geomkit.options import OverlapMetric
+from geomkit.polygons import PolygonsLike
 
 __all__ = [
     "box_non_max_suppression",
@@ -17,6 +18,8 @@ __all__ = [
     "mask_soft_non_max_suppression",
     "oriented_box_non_max_suppression",
     "oriented_box_soft_non_max_suppression",
+    "polygon_non_max_suppression",
+    "polygon_soft_non_max_suppression",
 ]
 
 
@@ -149,7 +152,7 @@ def box_soft_non_max_suppression(
     rows = _checks.numbers(predictions, "predictions")
     scores = _core.decay(_inputs.box_rivals(rows, overlap_metric), _checks.positive(sigma, "sigma"))
     narrow = rows.shape[1:] == (6,) and rows.dtype in (np.float16, np.float32)
-    return scores.astype(np.float32) if narrow else scores
+    return despite_underflow(scores.astype, np.float32) if narrow else scores
 
 
 def oriented_box_soft_non_max_suppression(
@@ -210,4 +213,64 @@ def mask_soft_non_max_suppression(
         [0.9, 0.485]
     """
     rivals = _inputs.mask_rivals(predictions, masks, overlap_metric)
+    return _core.decay(rivals, _checks.positive(sigma, "sigma"))
+
+
+def polygon_non_max_suppression(
+    predictions: ArrayLike,
+    polygons: PolygonsLike,
+    iou_threshold: float = 0.5,
+    overlap_metric: OverlapMetric | str = OverlapMetric.IOU,
+) -> Bools:
+    """Keep the best of each set of overlapping polygons, as `box_non_max_suppression` does.
+
+    Args:
+        predictions: `(N, 5)` or `(N, 6)`. Only the score and class columns are used.
+        polygons: N shapes in any unit: a `Polygons`, or anything that it takes.
+        iou_threshold: From 0 to 1. A greater overlap suppresses.
+        overlap_metric: IoU or IoS.
+
+    Returns:
+        `(N,)` bools in input order, true for the rows to keep.
+
+    Raises:
+        ValueError: For other shapes, a value that is not finite, or a threshold out of range.
+
+    Examples:
+        >>> rows = [[0, 0, 2, 2, 0.8], [0, 0, 2, 2, 0.9]]
+        >>> shapes = [[[0, 0], [2, 0], [0, 2]], [[0, 0], [2, 0], [2, 2], [0, 2]]]
+        >>> polygon_non_max_suppression(rows, shapes, 0.4).tolist()
+        [False, True]
+    """
+    rivals = _inputs.polygon_rivals(predictions, polygons, overlap_metric)
+    return _core.suppress(rivals, _inputs.threshold(iou_threshold))
+
+
+def polygon_soft_non_max_suppression(
+    predictions: ArrayLike,
+    polygons: PolygonsLike,
+    sigma: float = 0.5,
+    overlap_metric: OverlapMetric | str = OverlapMetric.IOU,
+) -> Floats:
+    """Lower the scores of overlapping polygons, as `box_soft_non_max_suppression` does.
+
+    Args:
+        predictions: `(N, 5)` or `(N, 6)`. Only the score and class columns are used.
+        polygons: N shapes in any unit: a `Polygons`, or anything that it takes.
+        sigma: Above 0. A smaller one decays harder.
+        overlap_metric: IoU or IoS.
+
+    Returns:
+        `(N,)` float64 scores in input order.
+
+    Raises:
+        ValueError: For other shapes, a value that is not finite, or `sigma` out of range.
+
+    Examples:
+        >>> rows = [[0, 0, 2, 2, 0.8], [0, 0, 2, 2, 0.9]]
+        >>> shapes = [[[0, 0], [2, 0], [0, 2]], [[0, 0], [2, 0], [2, 2], [0, 2]]]
+        >>> polygon_soft_non_max_suppression(rows, shapes).round(3).tolist()
+        [0.485, 0.9]
+    """
+    rivals = _inputs.polygon_rivals(predictions, polygons, overlap_metric)
     return _core.decay(rivals, _checks.positive(sigma, "sigma"))

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import compress
-from typing import TypeVar
+from functools import cached_property
+from itertools import compress, pairwise
+from typing import Any, TypeAlias, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from geomkit import _checks
-from geomkit._arrays import Array
-from geomkit._outlines import rings, seams, simplify, topology
+from geomkit._arrays import Array, Floats, ignoring_underflow
+from geomkit._core import Shapes
+from geomkit._outlines import edges, nesting, rings, seams, simplify, topology
 from geomkit._outlines.shortest_seams import spanning_tree
 
 __all__ = [
     "Point",
+    "Polygons",
     "approximate_polygon",
     "filter_polygons_by_area",
     "get_polygon_center",
@@ -48,6 +51,114 @@ class Point:
     def as_xy_float_tuple(self) -> tuple[float, float]:
         """Return `(x, y)`."""
         return self.x, self.y
+
+
+class Polygons:
+    """N shapes, checked and packed once so that many calls can measure them. It never changes.
+
+    A shape nests as in GeoJSON: a ring `(K, 2)`; a part `[outer, *holes]`; or a list of parts,
+    which means their union. A GeoJSON dict or an object with `__geo_interface__`, such as
+    shapely's, works too. Rings may be open or closed, in either winding, with repeated points. A
+    ring that crosses itself covers whatever it winds around. An empty list is an empty shape.
+
+    An int index gives that shape as a list of parts. A slice, ints or bools give a `Polygons`.
+
+    Args:
+        shapes: N shapes in any unit, or an `(N, K, 2)` array of rings.
+
+    Raises:
+        ValueError: For other nesting, or a value that is not finite. On first measuring, for a
+            shape that is tangled past the limits.
+        TypeError: For something that is not a shape.
+
+    Examples:
+        >>> square, hole = [[0, 0], [4, 0], [4, 4], [0, 4]], [[1, 1], [3, 1], [3, 3], [1, 3]]
+        >>> bow_tie = [[0, 0], [2, 2], [2, 0], [0, 2]]
+        >>> shapes = Polygons([[square, hole], [[square], [hole]], bow_tie])
+        >>> shapes.area.tolist()
+        [12.0, 16.0, 2.0]
+        >>> shapes[1:].xyxy.tolist()
+        [[0.0, 0.0, 4.0, 4.0], [0.0, 0.0, 2.0, 2.0]]
+    """
+
+    _nested: nesting.Nested
+
+    def __init__(self, shapes: PolygonsLike) -> None:
+        vars(self).update(vars(self._of(shapes, "shapes")))
+
+    @classmethod
+    def _of(cls, shapes: object, name: str) -> Polygons:
+        return (
+            shapes
+            if isinstance(shapes, Polygons)
+            else cls._around(nesting.read_shapes(shapes, name))
+        )
+
+    @classmethod
+    def _around(cls, nested: nesting.Nested) -> Polygons:
+        polygons = cls.__new__(cls)
+        polygons._nested = nested
+        return polygons
+
+    @cached_property
+    def _prepared(self) -> Shapes:
+        return edges.prepare(self._nested)
+
+    @property
+    def area(self) -> Floats:
+        """The `(N,)` float64 areas that the shapes cover."""
+        return self._prepared.area.copy()
+
+    @property
+    def xyxy(self) -> Floats:
+        """The `(N, 4)` float64 envelopes of the shapes' points; zeros for an empty shape."""
+        return edges.envelopes(self._nested)
+
+    def __len__(self) -> int:
+        return len(self._nested.shape_starts) - 1
+
+    @overload
+    def __getitem__(self, index: int | np.integer[Any]) -> list[list[Floats]]: ...
+    @overload
+    def __getitem__(self, index: slice | list[int] | list[bool] | Array) -> Polygons: ...
+    def __getitem__(self, index: Any) -> list[list[Floats]] | Polygons:
+        if isinstance(index, int | np.integer):
+            if not -len(self) <= index < len(self):
+                raise IndexError(f"`index` is {index}, but there are {len(self)} shapes.")
+            return self._parts(int(index) % len(self))
+        rows = np.arange(len(self))[index]
+        if rows.ndim != 1:
+            raise TypeError("`index` must be an int, a slice, or a flat list of ints or bools.")
+        return self._around(nesting.take(self._nested, rows))
+
+    def __iter__(self) -> Iterator[list[list[Floats]]]:
+        return map(self._parts, range(len(self)))
+
+    def _parts(self, row: int) -> list[list[Floats]]:
+        points, ring_starts, part_starts, shape_starts = self._nested
+        parts = pairwise(part_starts[shape_starts[row] : shape_starts[row + 1] + 1].tolist())
+        return [
+            [points[start:stop].copy() for start, stop in pairwise(ring_starts[first : end + 1])]
+            for first, end in parts
+        ]
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Polygons):
+            return NotImplemented
+        return all(map(np.array_equal, self._nested, other._nested))
+
+    def __repr__(self) -> str:
+        return f"<Polygons: {len(self)} shapes, {len(self._nested.points)} points>"
+
+    # Pickles hold only these four plain arrays, so that they outlast changes in the core.
+    def __getstate__(self) -> dict[str, Array]:
+        return self._nested._asdict()
+
+    def __setstate__(self, state: dict[str, Array]) -> None:
+        self._nested = nesting.Nested(**state)
+
+
+PolygonsLike: TypeAlias = Polygons | Iterable[Any]
 
 
 def polygon_area(polygon: ArrayLike) -> float:
@@ -83,7 +194,7 @@ def polygon_to_xyxy(polygon: ArrayLike) -> Array:
     return points.take([2 * left, 2 * top + 1, 2 * right, 2 * bottom + 1])
 
 
-@np.errstate(under="ignore")
+@ignoring_underflow
 def get_polygon_center(polygon: ArrayLike) -> Point:
     """Return the area centroid of `(K, 2)` vertices, rounded to whole units.
 

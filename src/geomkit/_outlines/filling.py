@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from geomkit import _checks
-from geomkit._arrays import Array, Ints, batches
+from geomkit._arrays import Array, Ints, batches, ignoring_underflow
 from geomkit._masks import spans
 from geomkit._outlines.crossings import RULES, Edges, Rule
 from geomkit._outlines.nesting import Nested
@@ -32,7 +32,7 @@ def fill_polygon(canvas: Array, points: Array, name: str) -> None:
     cv2.fillPoly(canvas, [points.astype(np.int32, order="C")], (1,))
 
 
-@np.errstate(under="ignore")
+@ignoring_underflow
 def runs(
     nested: Nested, heights: int | Ints, widths: int | Ints, rule: str, name: str = "polygons"
 ) -> tuple[Ints, Ints]:

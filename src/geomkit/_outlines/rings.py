@@ -14,6 +14,7 @@ from geomkit._arrays import (
     batches,
     expand,
     first_positions,
+    ignoring_underflow,
     run_starts,
 )
 from geomkit._masks.spans import offsets_of
@@ -24,7 +25,7 @@ _ON_EDGE = 1e-9
 _PAIRS_AN_ITEM = 4
 
 
-@np.errstate(under="ignore")
+@ignoring_underflow
 def signed_areas(points: Array, lengths: Ints) -> Floats:
     """Return the shoelace area of each ring in `points`; positive is clockwise with y down."""
     areas = np.zeros(len(lengths))

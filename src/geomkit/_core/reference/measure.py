@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geomkit._arrays import Array, Bools, Floats, Ints
+from geomkit._arrays import Array, Bools, Floats, Ints, ignoring_underflow
 from geomkit._core.reference import bitmasks, boxes, polygons, quads, runs
 from geomkit._core.shapes import Divisor, Kind, Shapes
 
@@ -37,7 +37,7 @@ METHODS = {
 }
 
 
-@np.errstate(under="ignore")
+@ignoring_underflow
 def prepare(kind: Kind, values: Array, offsets: Ints | None = None, height: int = 0) -> Shapes:
     """Return the shapes, with their extents."""
     survey = METHODS[kind].survey
@@ -62,7 +62,7 @@ def _shares(
     return shared, smaller if divisor is Divisor.SMALLER else area_a
 
 
-@np.errstate(under="ignore")
+@ignoring_underflow
 def ratio(
     shared: Floats, area_a: Floats, area_b: Floats, divisor: Divisor, noise: Floats | float
 ) -> Floats:
@@ -74,7 +74,7 @@ def ratio(
     return np.where(np.abs(value - simple) * whole <= noise, simple, value)
 
 
-@np.errstate(under="ignore")
+@ignoring_underflow
 def measure(a: Shapes, i: Ints, b: Shapes, j: Ints, divisor: Divisor) -> Floats:
     """Return the overlap of `a[i]` with `b[j]`, whose envelopes meet."""
     method = METHODS[a.kind]
@@ -86,7 +86,7 @@ def measure(a: Shapes, i: Ints, b: Shapes, j: Ints, divisor: Divisor) -> Floats:
     return values
 
 
-@np.errstate(under="ignore")
+@ignoring_underflow
 def _may_reach(a: Shapes, i: Ints, b: Shapes, j: Ints, divisor: Divisor, floor: float) -> Bools:
     """Shapes share no more than their envelopes do, so this rules out most pairs cheaply."""
     p, q = boxes.extents_of(a, i), boxes.extents_of(b, j)

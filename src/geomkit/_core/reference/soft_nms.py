@@ -7,7 +7,7 @@ from math import isqrt
 
 import numpy as np
 
-from geomkit._arrays import Bools, Floats, Ints
+from geomkit._arrays import Bools, Floats, Ints, ignoring_underflow
 from geomkit._core.collect import collect
 from geomkit._core.reference.gate import Envelopes, Gate
 from geomkit._core.reference.measure import measure
@@ -24,7 +24,7 @@ _WORTHWHILE_WAVE = 1 / 2000
 _Neighbours = Callable[[int], tuple[Ints, Floats]]
 
 
-@np.errstate(over="ignore", under="ignore")  # a tiny sigma or a deep pile rightly gives 0
+@ignoring_underflow
 def decay(rivals: Rivals, sigma: float) -> Floats:
     """Return every score after soft-NMS, in input order."""
     shapes, divisor = rivals.shapes, rivals.divisor
@@ -32,7 +32,8 @@ def decay(rivals: Rivals, sigma: float) -> Floats:
     bounds = Envelopes.of(shapes, rivals.key)
 
     def factor(overlap: Floats) -> Floats:
-        return np.exp(-(overlap**2) / sigma)
+        with np.errstate(over="ignore"):  # a tiny sigma rightly gives exp(-inf)
+            return np.exp(-(overlap**2) / sigma)
 
     gate = Gate(bounds)
     piled = _piled(len(scores), gate)

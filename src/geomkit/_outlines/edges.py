@@ -1,0 +1,130 @@
+"""Turn nested rings into the signed edges that the core measures, mending them where needed.
+
+The core integrates the product of two shapes' winding numbers. That is their shared area if each
+winds once round its inside and not at all elsewhere, which holds exactly when a shape shares its
+own signed area with itself. Rings, parts and shapes are put to that test in turn.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from geomkit import _checks, _core
+from geomkit._arrays import Floats, Ints, ignoring_underflow
+from geomkit._core import Divisor, Kind, Shapes
+from geomkit._masks.spans import offsets_of
+from geomkit._outlines.mending import LEFT, RIGHT, SIGN, SLOPE, Y, boundary, check_depth
+from geomkit._outlines.nesting import Nested
+from geomkit._outlines.rings import following
+
+# Parts are united this many at a time, so that a pile of them never crosses itself all at once.
+_UNITED_AT_ONCE = 4
+# A shape with less than this share of its envelope's area is flat, but for rounding.
+_FLAT = 8 * np.finfo(np.float64).eps
+
+
+def envelopes(nested: Nested) -> Floats:
+    """Return the `(N, 4)` xyxy bounds of each shape's points; zeros if it has none."""
+    starts = nested.ring_starts[nested.part_starts[nested.shape_starts]]
+    xyxy = np.zeros((len(starts) - 1, 4))
+    filled = (starts[:-1] < starts[1:]).nonzero()[0]
+    for axis, values in enumerate(nested.points.T if len(filled) else ()):
+        xyxy[filled, axis] = np.minimum.reduceat(values, starts[filled])
+        xyxy[filled, axis + 2] = np.maximum.reduceat(values, starts[filled])
+    return xyxy
+
+
+@ignoring_underflow
+def prepare(nested: Nested) -> Shapes:
+    """Return the shapes, ready to be measured.
+
+    Raises:
+        ValueError: For a shape that is too tangled to mend.
+    """
+    _, ring_starts, part_starts, shape_starts = nested
+    xyxy = envelopes(nested)
+    shape_of_part, part_of_ring = _owners(shape_starts), _owners(part_starts)
+    shape_of_ring = shape_of_part[part_of_ring]
+    edges, ring = _edges_of(nested, xyxy[shape_of_ring, 1].repeat(np.diff(ring_starts)))
+
+    edges, ring = _sorted(edges, ring)
+    edges[:, SIGN] *= np.where(_areas(edges, ring, len(part_of_ring)) < 0, -1.0, 1.0)[ring]
+    edges, ring = _sound(edges, ring, xyxy, shape_of_ring, np.arange(len(part_of_ring)), True)
+
+    part = part_of_ring[ring]
+    if len(holed := (np.diff(part_starts) > 1).nonzero()[0]):
+        edges[ring != part_starts[part], SIGN] *= -1
+        edges, part = _sound(*_sorted(edges, part), xyxy, shape_of_part, holed, False)
+
+    # Each round hands the edges of a few parts to the first of them.
+    place, step = np.arange(len(shape_of_part)) - shape_starts[shape_of_part], 1
+    while step <= place.max(initial=0):
+        first = np.arange(len(place)) - place % (step * _UNITED_AT_ONCE)
+        grown = first[place % (step * _UNITED_AT_ONCE) == step]
+        edges, part = _sound(*_sorted(edges, first[part]), xyxy, shape_of_part, grown, False)
+        step *= _UNITED_AT_ONCE
+
+    shape = shape_of_part[part]
+    area = _areas(edges, shape, len(xyxy))
+    area[area <= (xyxy[:, 2] - xyxy[:, 0]) * (xyxy[:, 3] - xyxy[:, 1]) * _FLAT] = 0
+    return _shapes(edges, shape, xyxy, area)
+
+
+def _owners(starts: Ints) -> Ints:
+    return np.arange(len(starts) - 1).repeat(np.diff(starts))
+
+
+def _edges_of(nested: Nested, top: Floats) -> tuple[Floats, Ints]:
+    """Return the edges that have an x range, and the ring of each."""
+    x, y = nested.points[:, 0].copy(), nested.points[:, 1] - top
+    end = following(nested.ring_starts)
+    run = x.take(end) - x
+    start = (np.abs(run) > _checks.NO_LENGTH).nonzero()[0]
+    end, run = end.take(start), run.take(start)
+    left, right = np.where(run > 0, start, end), np.where(run > 0, end, start)
+    edges = np.empty((len(start), 5))
+    edges[:, LEFT], edges[:, RIGHT], edges[:, Y] = x.take(left), x.take(right), y.take(left)
+    edges[:, SLOPE], edges[:, SIGN] = (y.take(end) - y.take(start)) / run, np.sign(run)
+    return edges, _owners(nested.ring_starts).take(start)
+
+
+def _sorted(edges: Floats, owner: Ints) -> tuple[Floats, Ints]:
+    order = _core.best_first(-edges[:, LEFT], owner)
+    return edges.take(order, axis=0), owner.take(order)
+
+
+def _offsets(owner: Ints, count: int) -> Ints:
+    return offsets_of(np.bincount(owner, minlength=count))
+
+
+def _areas(edges: Floats, owner: Ints, count: int) -> Floats:
+    """Return the signed area of each owner, whose edges lie together."""
+    width = edges[:, RIGHT] - edges[:, LEFT]
+    above = (edges[:, Y] + edges[:, SLOPE] * width * 0.5) * width * edges[:, SIGN]
+    offsets, areas = _offsets(owner, count), np.zeros(count)
+    filled = (offsets[:-1] < offsets[1:]).nonzero()[0]
+    areas[filled] -= np.add.reduceat(above, offsets[filled])
+    return areas
+
+
+def _shapes(edges: Floats, owner: Ints, xyxy: Floats, area: Floats) -> Shapes:
+    extents = np.column_stack([xyxy, area])
+    return _core.laid_out(Shapes(Kind.POLYGONS, edges, extents, _offsets(owner, len(area))))
+
+
+def _sound(
+    edges: Floats, owner: Ints, xyxy: Floats, shape_of: Ints, doubtful: Ints, either_way: bool
+) -> tuple[Floats, Ints]:
+    """Test the `doubtful` owners, and mend those that fail. The edges are sorted, and stay so."""
+    check_depth(edges, owner, shape_of)
+    # An overlap never comes out above 1, so claim twice the area and look for exactly a half.
+    doubled = _shapes(edges, owner, xyxy[shape_of], 2 * _areas(edges, owner, len(shape_of)))
+    is_faulty = np.zeros(len(shape_of), dtype=bool)
+    is_faulty[doubtful] = _core.aligned(doubled, doubtful, doubled, doubtful, Divisor.FIRST) != 0.5
+    if not (faulty := is_faulty[owner]).any():
+        return edges, owner
+    mended, mended_owner = _sorted(*boundary(edges[faulty], owner[faulty], shape_of, either_way))
+    owner = np.concatenate([owner[~faulty], mended_owner])
+    order = owner.argsort(kind="stable")
+    rows = np.concatenate([(~faulty).nonzero()[0], len(edges) + np.arange(len(mended))])
+    return np.concatenate([edges, mended]).take(rows.take(order), axis=0), owner.take(order)

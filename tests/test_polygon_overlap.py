@@ -1,0 +1,128 @@
+"""`Polygons` and the functions that measure them."""
+
+import pickle
+
+import numpy as np
+import pytest
+import shapely
+from hypothesis import given
+from hypothesis import strategies as st
+
+import geomkit as gk
+from tests import generate, oracles, scenes
+
+SQUARE = np.array([[0, 0], [4, 0], [4, 4], [0, 4]])
+HOLE = SQUARE // 2 + 1
+
+
+def moved(shape, change):
+    return [[change(np.asarray(ring, dtype=float)) for ring in part] for part in shape]
+
+
+@given(generate.rngs, generate.metrics)
+def test_any_lattice_points(rng, metric):
+    """Rings that cross, touch, repeat points and stray from their parts."""
+    a, b = ([generate.tangle(rng) for _ in range(4)] for _ in "ab")
+    exact = np.array([oracles.polygon_overlap(p, q, metric) for p, q in zip(a, b, strict=True)])
+    found = gk.polygon_iou_aligned(a, b, metric)
+    np.testing.assert_allclose(found, exact, atol=1e-13, rtol=0)
+    simple = np.isin(exact, np.arange(21) / 20)
+    assert (found[simple] == exact[simple]).all()
+
+
+@given(generate.rngs, st.sampled_from([1e-100, 1e-6, 1, 1e100]), st.sampled_from([0, 4e6, -1e8]))
+def test_outlines_at_any_scale_and_offset(rng, scale, offset):
+    def shape():
+        first, second = generate.outline(rng, 9), generate.outline(rng, 5) + rng.uniform(0, 150, 2)
+        parts = [[first, first / 4 + 75], [second]]
+        return moved(parts, lambda ring: (ring + offset) * scale)
+
+    a, b = shape(), shape()
+    assert gk.polygon_iou_aligned([a], [b])[0] == pytest.approx(
+        oracles.polygon_overlap(a, b), abs=1e-12
+    )
+    again = moved(a[::-1], lambda ring: np.roll(ring, 2, axis=0)[::-1])
+    assert gk.polygon_iou_aligned([a], [again]) == 1
+
+
+@given(generate.rngs, st.sampled_from([10, 3000]), st.sampled_from([0, 4e6]))
+def test_a_shared_border_gives_0_and_the_same_border_1(rng, count, offset):
+    ring = scenes.blob(count, int(rng.integers(99))) + offset
+    frame = [SQUARE * 1000 - 1000 + offset, ring]
+    found = gk.polygon_iou_batch([ring, frame], [ring[::-1], frame[:], frame[:1]], "IOS")
+    assert found.tolist() == [[1, 0, 1], [0, 1, 1]]
+
+
+def in_shapely(parts):
+    def covered(ring):
+        return shapely.make_valid(shapely.Polygon(ring), method="structure", keep_collapsed=False)
+
+    return shapely.union_all([covered(ring) for ring in parts])
+
+
+def test_coco_outlines_equal_shapelys(coco_objects):
+    rng = np.random.default_rng(0)
+    jittered = [[ring * 1.02 + rng.normal(0, 2, 2) for ring in parts] for parts in coco_objects]
+    a, b = ([[[ring] for ring in parts] for parts in side] for side in (coco_objects, jittered))
+    p, q = (np.array([in_shapely(parts) for parts in side]) for side in (coco_objects, jittered))
+    shared = shapely.area(shapely.intersection(p, q))
+    expected = shared / (shapely.area(p) + shapely.area(q) - shared)
+    np.testing.assert_allclose(gk.Polygons(a).area, shapely.area(p), rtol=1e-12)
+    np.testing.assert_allclose(gk.polygon_iou_aligned(a, b), expected, atol=1e-12, rtol=0)
+    np.testing.assert_allclose(gk.polygon_iou_aligned(p, q), expected, atol=1e-12, rtol=0)
+    assert (gk.polygon_iou_aligned(a, a) == 1).all()
+
+
+def test_long_outlines_and_piles_of_parts_equal_shapelys():
+    rings = [scenes.blob(10_000, seed) for seed in (0, 1)]
+    pile = [scenes.blob(20, seed) for seed in range(300)]
+    shapes = [*map(shapely.Polygon, rings), in_shapely(pile)]
+    expected = [[(p & q).area / (p | q).area for q in shapes] for p in shapes]
+    ours = [*rings, [[ring] for ring in pile]]
+    np.testing.assert_allclose(gk.polygon_iou_batch(ours, ours[:]), expected, atol=1e-12, rtol=0)
+
+
+@given(generate.rngs, generate.metrics, generate.thresholds)
+def test_quads_as_polygons_get_the_same_answers(rng, metric, threshold):
+    count = int(rng.integers(0, 40))
+    quads = generate.lattice_quads(rng, count)
+    rows = generate.predictions(rng.random(count), rng.integers(0, 2, count))
+
+    def both(name, *arguments, **options):
+        return [
+            getattr(gk, f"{k}_{name}")(*arguments, **options) for k in ("polygon", "oriented_box")
+        ]
+
+    np.testing.assert_allclose(*both("iou_batch", quads, quads, metric), atol=1e-14)
+    np.testing.assert_allclose(
+        *both("iou_pairs", quads, None, metric, min_overlap=threshold), atol=1e-14
+    )
+    np.testing.assert_array_equal(*both("non_max_suppression", rows, quads, threshold, metric))
+    np.testing.assert_allclose(*both("soft_non_max_suppression", rows, quads, 0.5, metric))
+    ours, expected = both("non_max_merge", rows, quads, threshold, metric)
+    assert ours == expected
+
+
+def test_polygons_index_iterate_and_pickle():
+    shapes = [[SQUARE, HOLE], [], [[SQUARE], [SQUARE + 2]], SQUARE[:2]]
+    packed = gk.Polygons(shapes)
+    assert len(packed) == 4 and packed.area.tolist() == [12, 0, 28, 0]
+    assert packed.xyxy.tolist() == [[0, 0, 4, 4], [0, 0, 0, 0], [0, 0, 6, 6], [0, 0, 4, 0]]
+    assert packed[-2][1][0].tolist() == (SQUARE + 2).tolist() and packed[1] == []
+    for index in ([0, 2], np.array([-4, 2]), slice(0, 3, 2), packed.area > 0):
+        assert packed[index] == gk.Polygons(shapes[::2]) != packed
+    assert len(packed[[]]) == 0 and gk.Polygons([]).area.shape == (0,)
+    assert gk.Polygons(list(packed)) == gk.Polygons(packed) == pickle.loads(pickle.dumps(packed))
+    assert b"geomkit._" not in pickle.dumps(packed)
+    packed[0][0][0][:], packed.area[:] = 0, 0
+    assert packed == gk.Polygons(shapes) and packed.area[0] == 12
+    for index in (4, -5, [4], [True]):
+        with pytest.raises(IndexError):
+            packed[index]
+
+
+@pytest.mark.parametrize("count", [3000, 100_000])
+def test_a_scribble_is_refused(count):
+    scribble = np.random.default_rng(0).random((count, 2))
+    with pytest.raises(ValueError, match=r"Polygon 1 .* limit.*in order"):
+        gk.polygon_iou_pairs([SQUARE, scribble])
