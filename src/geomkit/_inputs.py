@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from geomkit import _checks, _core
+from geomkit import _checks, _core, _stacks
 from geomkit._arrays import Array, Ints, label_keys
 from geomkit._core import Divisor, Kind, Rivals, Shapes
-from geomkit._masks import packing
 from geomkit.options import OverlapMetric, parse_option
 from geomkit.polygons import Polygons
 
@@ -100,9 +99,9 @@ def oriented_rivals(predictions: object, oriented_boxes: object, overlap_metric:
 def mask_rivals(predictions: object, masks: object, overlap_metric: object) -> Rivals:
     """Check the arguments of a `mask_` function."""
     rows = _checks.predictions(predictions, "predictions")
-    pixels = _checks.masks(masks, "masks")
+    pixels = _stacks.read(masks, "masks")
     _checks.same_length(len(rows), "predictions", len(pixels), "masks")
-    return _rivals(rows, packing.prepare(pixels), overlap_metric)
+    return _rivals(rows, _stacks.prepare(pixels), overlap_metric)
 
 
 def polygon_rivals(predictions: object, shapes: object, overlap_metric: object) -> Rivals:

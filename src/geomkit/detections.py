@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import EllipsisType
 from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks, _core, _inputs
+from geomkit import _checks, _core, _inputs, _stacks
 from geomkit._arrays import FLOAT64, Array, Floats, columns, corner_envelopes, despite_underflow
 from geomkit._detections import building, derived, fields, inputs
 from geomkit._detections.equality import equal
 from geomkit._detections.fields import Column, DetectionsLike
 from geomkit._detections.geometry import BOXES, finest
+from geomkit.compact import as_compact
 from geomkit.config import ORIENTED_BOX_COORDINATES
 from geomkit.options import OverlapMetric, OverlapOn, Position, parse_option
 
@@ -33,7 +34,7 @@ class Detections:
 
     Attributes:
         xyxy: `(N, 4)` rows of `(x1, y1, x2, y2)`, usually in pixels.
-        mask: `(N, H, W)` bools, or None.
+        mask: `(N, H, W)` bools, a `CompactMask` (ours or supervision's), or None.
         confidence: `(N,)` scores, or None.
         class_id: `(N,)` classes, or None.
         tracker_id: `(N,)` identities, or None.
@@ -51,7 +52,7 @@ class Detections:
     """
 
     xyxy: Array
-    mask: Array | None = None
+    mask: Any = None
     confidence: Array | None = None
     class_id: Array | None = None
     tracker_id: Array | None = None
@@ -106,7 +107,7 @@ class Detections:
         """
         return cls(
             _inputs.boxes(xyxy, "xyxy"),
-            None if mask is None else _checks.masks(mask, "mask"),
+            None if mask is None else _stacks.read(mask, "mask"),
             None if confidence is None else _checks.numbers(confidence, "confidence", "biuf"),
             building.ids(class_id, "class_id"),
             building.ids(tracker_id, "tracker_id"),
@@ -143,7 +144,7 @@ class Detections:
             raise ValueError("`data` holds 'xyxyxyxy' already. Pass the corners only as `corners`.")
         return cls(
             corner_envelopes(points),
-            None if mask is None else _checks.array(mask, "mask"),
+            mask if mask is None or _stacks.is_stack(mask) else _checks.array(mask, "mask"),
             None if confidence is None else _checks.array(confidence, "confidence"),
             None if class_id is None else _checks.labels(class_id, "class_id"),
             None if tracker_id is None else _checks.labels(tracker_id, "tracker_id"),
@@ -156,6 +157,7 @@ class Detections:
         """Return the rows of several objects in one. Objects with no rows are skipped.
 
         No value changes: a column of `data` that no other dtype can hold has dtype `object`.
+        If any masks are compact, so are the result's.
 
         Raises:
             ValueError: If they differ in which fields are None, or in data keys, mask size or
@@ -255,6 +257,20 @@ class Detections:
             ([1, 0], ['vehicle', 'ship'])
         """
         return type(self)(**building.remapped_fields(self, classes, class_name_mapping))
+
+    def to_compact_masks(self) -> Detections:
+        """Return the same rows with every pixel of their masks in a `CompactMask`.
+
+        Returns:
+            A new object that shares the other arrays; this one if its masks are None or ours.
+
+        Examples:
+            >>> Detections(np.zeros((1, 4)), np.ones((1, 2, 3), bool)).to_compact_masks().mask
+            <CompactMask of shape (1, 2, 3)>
+        """
+        if self.mask is None or (mask := as_compact(self.mask, "mask")) is self.mask:
+            return self
+        return replace(self, mask=mask, data=dict(self.data), metadata=dict(self.metadata))
 
     @property
     def area(self) -> Array:

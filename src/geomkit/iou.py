@@ -7,11 +7,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from geomkit import _checks, _core, _inputs
+from geomkit import _checks, _core, _inputs, _stacks
 from geomkit._arrays import Array, Floats, Ints
 from geomkit._core import Divisor, Shapes
 from geomkit._inputs import BOXES, QUADS, divisor
-from geomkit._masks import packing
 from geomkit.options import OverlapMetric
 from geomkit.polygons import PolygonsLike
 
@@ -213,8 +212,8 @@ def mask_iou_batch(
     """Return the overlap of every mask with every other, from exact pixel counts.
 
     Args:
-        masks_true: `(N, H, W)`; any value but 0 is foreground.
-        masks_detection: `(M, H, W)`.
+        masks_true: `(N, H, W)`, where any value but 0 is foreground, or a `CompactMask`.
+        masks_detection: `(M, H, W)`, dense or compact.
         overlap_metric: IoU or IoS.
         memory_limit: Has no effect: the work takes a bit for each pixel, after the
             conversion to bool.
@@ -231,13 +230,13 @@ def mask_iou_batch(
     """
     _checks.number(memory_limit, "memory_limit")
     same = masks_detection is masks_true
-    true = _checks.masks(masks_true, "masks_true")
-    detected = true if same else _checks.masks(masks_detection, "masks_detection")
+    true = _stacks.read(masks_true, "masks_true")
+    detected = true if same else _stacks.read(masks_detection, "masks_detection")
     names = "`masks_true` and `masks_detection`"
-    _checks.same_canvas(true.shape, detected.shape, names)
+    true, detected = _stacks.alike(true, detected, names)
     _checks.dense_size(len(true), len(detected), names, "`match_detections`, or fewer masks a call")
-    a = packing.prepare(true)
-    return _matrix(a, a if same else packing.prepare(detected), overlap_metric)
+    a = _stacks.prepare(true)
+    return _matrix(a, a if same else _stacks.prepare(detected), overlap_metric)
 
 
 def box_iou_pairs(

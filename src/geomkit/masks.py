@@ -1,19 +1,23 @@
-"""Locate, inspect, clean and move masks. In every input, any value but 0 is foreground."""
+"""Locate, inspect, clean and move masks. In every input, any value but 0 is foreground.
+
+The functions that take `(N, H, W)` masks also take a `CompactMask`, and never make it dense.
+"""
 
 from __future__ import annotations
 
 import math
-from typing import Literal
+from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks
+from geomkit import _checks, _stacks
 from geomkit._arrays import Bools, Ints
 from geomkit._masks.cropping import crop, extent
 from geomkit._masks.reach import within
 from geomkit._outlines.tracing import has_holes
 from geomkit._outlines.tracing import trace as trace  # programs import it from here
+from geomkit.compact import CompactMask
 
 __all__ = [
     "calculate_masks_centroids",
@@ -47,8 +51,8 @@ def mask_to_xyxy(masks: ArrayLike, coordinate_convention: Convention = "inclusiv
         [[1, 1, 3, 2]]
     """
     inclusive = is_inclusive(coordinate_convention)
-    extents = [extent(mask) for mask in _checks.masks(masks, "masks")]
-    xyxy = np.array(extents, dtype=np.int64).reshape(-1, 4)
+    stack = _stacks.read(masks, "masks")
+    xyxy = _stacks.storage(stack).extents(stack)
     if inclusive:
         xyxy[:, 2:] -= xyxy[:, 2:] > 0
     return xyxy
@@ -80,20 +84,17 @@ def calculate_masks_centroids(masks: ArrayLike) -> Ints:
         >>> calculate_masks_centroids([[[0, 0, 0, 0], [0, 1, 1, 1]]]).tolist()
         [[2, 1]]
     """
-    import cv2
-
-    stack = _checks.masks(masks, "masks")
-    centroids = np.zeros((len(stack), 2), dtype=np.int64)
-    for centroid, mask in zip(centroids, stack, strict=True):
-        pixels, *corner = crop(mask)
-        for axis in (0, 1) if pixels.size else ():
-            counts = cv2.reduce(pixels, axis, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel()
-            doubled_centres = np.arange(1, 2 * len(counts), 2)
-            centroid[axis] = corner[axis] + counts @ doubled_centres // (2 * counts.sum())
-    return centroids
+    stack = _stacks.read(masks, "masks")
+    return _stacks.storage(stack).centroids(stack)
 
 
-def move_masks(masks: ArrayLike, offset: ArrayLike, resolution_wh: tuple[int, int]) -> Bools:
+@overload
+def move_masks(
+    masks: CompactMask, offset: ArrayLike, resolution_wh: tuple[int, int]
+) -> CompactMask: ...
+@overload
+def move_masks(masks: ArrayLike, offset: ArrayLike, resolution_wh: tuple[int, int]) -> Bools: ...
+def move_masks(masks: ArrayLike, offset: ArrayLike, resolution_wh: tuple[int, int]) -> Any:
     """Shift `(N, H, W)` masks onto a new canvas, and crop what falls off it.
 
     Args:
@@ -102,7 +103,7 @@ def move_masks(masks: ArrayLike, offset: ArrayLike, resolution_wh: tuple[int, in
         resolution_wh: `(width, height)` of the new canvas.
 
     Returns:
-        `(N, height, width)` bools.
+        `(N, height, width)` bools; compact masks stay compact.
 
     Raises:
         ValueError: For other shapes, fractions, or a negative or oversized resolution.
@@ -111,24 +112,11 @@ def move_masks(masks: ArrayLike, offset: ArrayLike, resolution_wh: tuple[int, in
         >>> move_masks([[[1, 1]]], (2, 0), (3, 1)).tolist()
         [[[False, False, True]]]
     """
-    stack = _checks.masks(masks, "masks")
+    stack = _stacks.read(masks, "masks")
     dx, dy = _checks.pair(offset, "offset", "(dx, dy)").tolist()
     if dx % 1 or dy % 1:
         raise ValueError(f"`offset` is {(dx, dy)}, but masks move by whole pixels. Round it.")
-    dx, dy = int(dx), int(dy)
-    height, width = _checks.canvas(resolution_wh, len(stack))
-    shape = len(stack), height, width
-    left, right = max(dx, 0), min(dx + stack.shape[2], width)
-    top, bottom = max(dy, 0), min(dy + stack.shape[1], height)
-    if left >= right or top >= bottom:
-        return np.zeros(shape, dtype=bool)
-    if 2 * (right - left) * (bottom - top) < height * width:
-        moved = np.zeros(shape, dtype=bool)
-    else:  # most of it is about to be overwritten, so clear only the margins
-        moved = np.empty(shape, dtype=bool)
-        moved[:, :top] = moved[:, bottom:] = moved[:, :, :left] = moved[:, :, right:] = False
-    moved[:, top:bottom, left:right] = stack[:, top - dy : bottom - dy, left - dx : right - dx]
-    return moved
+    return _stacks.storage(stack).move(stack, int(dx), int(dy), resolution_wh)
 
 
 def contains_holes(mask: ArrayLike) -> bool:

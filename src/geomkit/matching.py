@@ -62,8 +62,7 @@ def match_detections(
         key_a, key_b = label_keys(labels_a, labels_b)
     values_a = geometry.read(detections_a, "detections_a")
     values_b = geometry.read(detections_b, "detections_b")
-    _checks.same_canvas(values_a.shape, values_b.shape, _BOTH)
-    a, b = geometry.prepare(values_a), geometry.prepare(values_b)
+    a, b = map(geometry.prepare, geometry.alike(values_a, values_b, _BOTH))
 
     i, j, iou = _core.pairs(
         a, b, _core.Divisor.UNION, _inputs.float32_floor(threshold), key_a, key_b

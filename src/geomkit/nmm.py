@@ -93,7 +93,7 @@ def mask_non_max_merge(
 
     Args:
         predictions: `(N, 5)` or `(N, 6)`. Only the score and class columns are used.
-        masks: `(N, H, W)`; any value but 0 is foreground.
+        masks: `(N, H, W)`, where any value but 0 is foreground, or a `CompactMask`.
         iou_threshold: From 0 to 1. At least this overlap with the union joins the group.
         overlap_metric: IoU or IoS.
 

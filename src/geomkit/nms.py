@@ -103,7 +103,7 @@ def mask_non_max_suppression(
 
     Args:
         predictions: `(N, 5)` or `(N, 6)`. Only the score and class columns are used.
-        masks: `(N, H, W)`; any value but 0 is foreground.
+        masks: `(N, H, W)`, where any value but 0 is foreground, or a `CompactMask`.
         iou_threshold: From 0 to 1. A greater overlap suppresses.
         overlap_metric: IoU or IoS.
         mask_dimension: Has no effect: masks are never resized.
@@ -196,7 +196,7 @@ def mask_soft_non_max_suppression(
 
     Args:
         predictions: `(N, 5)` or `(N, 6)`. Only the score and class columns are used.
-        masks: `(N, H, W)`; any value but 0 is foreground.
+        masks: `(N, H, W)`, where any value but 0 is foreground, or a `CompactMask`.
         sigma: Above 0. A smaller one decays harder.
         overlap_metric: IoU or IoS.
         mask_dimension: Has no effect: masks are never resized.

@@ -4,18 +4,23 @@ Arrays come back with their own dtype and without a copy, so callers must not wr
 """
 
 from geomkit._checks.ids import class_mapping, classes, comparable, labels
+from geomkit._checks.indexing import rows
 from geomkit._checks.reading import array, is_tensor, numbers, sequence, unmasked, unwrapped
 from geomkit._checks.settings import (
     MAX_CELLS,
+    MAX_SIDE,
     MAX_STACK_PIXELS,
     canvas,
     caps,
     choice,
+    dense_masks,
     dense_size,
     flag,
+    image_shape,
     length,
     number,
     pair,
+    pixel_shift,
     positive,
     resolution,
     thresholds,
@@ -49,6 +54,7 @@ from geomkit._checks.values import (
 __all__ = [
     "MAX_CELLS",
     "MAX_COORDINATE",
+    "MAX_SIDE",
     "MAX_STACK_PIXELS",
     "MIN_COORDINATE",
     "NO_LENGTH",
@@ -64,9 +70,11 @@ __all__ = [
     "comparable",
     "coordinates",
     "corners",
+    "dense_masks",
     "dense_size",
     "finite",
     "flag",
+    "image_shape",
     "is_tensor",
     "labels",
     "length",
@@ -76,12 +84,14 @@ __all__ = [
     "number",
     "numbers",
     "pair",
+    "pixel_shift",
     "polygon",
     "polygons",
     "positive",
     "predictions",
     "require",
     "resolution",
+    "rows",
     "same_canvas",
     "same_length",
     "segment",

@@ -18,6 +18,8 @@ from geomkit._checks.values import MAX_COORDINATE, coordinates, require
 MAX_CELLS = 2**31 - 1
 # 16 GiB of bool: 2,000 masks of a 4K frame.
 MAX_STACK_PIXELS = 2**34
+# For compact masks. Positions stay below 2**40, so that millions of masks fit on one int64 line.
+MAX_SIDE = 1_000_000
 
 
 def number(value: object, name: str, low: float = -math.inf, high: float = math.inf) -> float:
@@ -93,13 +95,37 @@ def canvas(value: object, count: int = 1) -> tuple[int, int]:
     if width % 1 or height % 1:
         raise ValueError(f"`resolution_wh` is {value}. Pass whole numbers of pixels.")
     width, height = int(width), int(height)
+    dense_masks(count, height, width, "`resolution_wh`")
+    return height, width
+
+
+def dense_masks(count: int, height: int, width: int, asker: str = "A dense copy") -> None:
+    """Raise a `ValueError` if so many masks of this size are past the limit."""
     if max(width, 1) * max(height, 1) > MAX_CELLS or count * width * height > MAX_STACK_PIXELS:
         raise ValueError(
-            f"`resolution_wh` asks for {count:,} x {width:,} x {height:,} pixels; the limits are "
+            f"{asker} asks for {count:,} x {width:,} x {height:,} pixels; the limits are "
             f"{MAX_CELLS:,} a mask and {MAX_STACK_PIXELS:,} in all. Work in tiles, or keep the "
-            "shapes as polygons or boxes."
+            "shapes as compact masks, polygons or boxes."
         )
-    return height, width
+
+
+def image_shape(value: object, name: str) -> tuple[int, int]:
+    """Return the `(height, width)` of a canvas for compact masks."""
+    if type(value) is tuple and len(value) == 2 and type(value[0]) is type(value[1]) is int:
+        height, width = value
+    else:
+        height, width = pair(value, name, "(height, width)").tolist()
+    if not (0 <= height <= MAX_SIDE and 0 <= width <= MAX_SIDE) or height % 1 or width % 1:
+        raise ValueError(f"`{name}` is {value}. Pass whole numbers from 0 to {MAX_SIDE:,}.")
+    return int(height), int(width)
+
+
+def pixel_shift(value: object, name: str) -> int:
+    """Return a whole number of pixels. One that would leave any canvas is shortened, and does."""
+    shift = length(value, name)
+    if shift % 1:
+        raise ValueError(f"`{name}` is {shift}, but masks move by whole pixels. Round it.")
+    return int(min(max(shift, -MAX_SIDE), MAX_SIDE))
 
 
 def dense_size(rows: int, columns: int, names: str, way_out: str) -> None:

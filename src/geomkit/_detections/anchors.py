@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from geomkit import _core
-from geomkit._arrays import Array, Bools
-from geomkit.masks import calculate_masks_centroids
+from geomkit import _core, _stacks
+from geomkit._arrays import Array
 from geomkit.options import Position
 
 # Steps from the centre, in half widths and half heights.
@@ -23,9 +22,13 @@ _STEPS = {
 }
 
 
-def centers_of_mass(masks: Bools, xyxy: Array) -> Array:
+def centers_of_mass(masks: _stacks.Stack, xyxy: Array) -> Array:
     """Return each mask's centroid, or the centre of its box if it is blank."""
-    centroids, filled = calculate_masks_centroids(masks), np.asarray(masks.any(axis=(1, 2)))
+    storage = _stacks.storage(masks)
+    centroids = storage.centroids(masks)
+    filled = np.asarray(centroids.any(axis=1))
+    if not filled.all():  # the top left pixel may be a centroid too
+        filled[~filled] = storage.extents(masks[~filled]).any(axis=1)
     if filled.all():
         return centroids
     return np.where(filled[:, None], centroids, on_boxes(xyxy, Position.CENTER))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from geomkit import _core
-from geomkit._arrays import Array, Bools
+from geomkit import _core, _stacks
+from geomkit._arrays import Array
 from geomkit._outlines.filling import fill_polygon
 from geomkit.masks import move_masks
 
@@ -27,7 +27,7 @@ def by_corners(corners: Array, height: int, width: int) -> Array:
     return covered
 
 
-def by_masks(masks: Bools, height: int, width: int) -> Array:
+def by_masks(masks: _stacks.Stack, height: int, width: int) -> Array:
     """Return the union of the masks, cropped or padded."""
-    union = masks.any(axis=0, keepdims=True)
-    return move_masks(union, (0, 0), (width, height)).reshape(height, width)
+    union = _stacks.unite(masks, _core.Groups(np.arange(len(masks)), np.zeros(1, np.int64)))
+    return np.asarray(move_masks(union, (0, 0), (width, height))).reshape(height, width)

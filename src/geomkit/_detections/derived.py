@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from geomkit import _checks, _inputs
@@ -30,16 +28,16 @@ def merged_fields(detections: DetectionsLike, groups: Groups) -> Fields:
 def _merge_into(result: Fields, merged: Bools, detections: DetectionsLike, groups: Groups) -> None:
     """Replace the `merged` rows of `result`, one for each of `groups`."""
     scores = merging.mean_score(detections.confidence, BOXES.read(detections, "detections"), groups)
-    result["confidence"] = _overwrite(result["confidence"], merged, scores)
+    result["confidence"] = merging.overwrite(result["confidence"], merged, scores)
     geometries = present(detections)
     if any(geometry.envelope for geometry in geometries):
         geometries.remove(BOXES)
     for geometry in geometries:
         shapes = geometry.merge(geometry.read(detections, "detections"), groups)
         home = geometry.home(result)
-        home[geometry.key] = _overwrite(home[geometry.key], merged, shapes)
+        home[geometry.key] = geometry.overwrite(home[geometry.key], merged, shapes)
         if geometry.envelope:
-            result["xyxy"] = _overwrite(result["xyxy"], merged, geometry.envelope(shapes))
+            result["xyxy"] = merging.overwrite(result["xyxy"], merged, geometry.envelope(shapes))
 
 
 def _are_native(detections: DetectionsLike, groups: Groups, sizes: Ints) -> Bools:
@@ -58,18 +56,6 @@ def _are_native(detections: DetectionsLike, groups: Groups, sizes: Ints) -> Bool
             "Merge native and ordinary rows separately."
         )
     return leaders
-
-
-def _overwrite(stored: Any, merged: Bools, values: Array) -> Any:
-    """Put `values` in the merged rows, in a dtype that also holds the rows that stay."""
-    column = _checks.array(stored, "detections")
-    values = values.reshape(len(values), *column.shape[1:])
-    if not merged.all():
-        dtype = bool if values.dtype == bool else np.result_type(column, values)
-        column = column.astype(dtype, copy=False)
-        column[merged] = values
-        values = column
-    return list(values) if isinstance(stored, list) else values
 
 
 def translated_fields(detections: DetectionsLike, offset: object, resolution_wh: object) -> Fields:

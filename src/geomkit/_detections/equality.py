@@ -10,6 +10,7 @@ import numpy as np
 
 from geomkit import _checks
 from geomkit._arrays import Array, join_exactly
+from geomkit.compact import as_compact, is_compact
 
 _SIMPLE = {str, bytes, int, bool, type(None)}
 _MAPPINGS = (dict, Mapping)  # the first is much quicker to test for
@@ -27,6 +28,9 @@ def equal(a: Any, b: Any, equal_nan: bool = False) -> bool:
     a, b = _plain(a), _plain(b)
     if type(a) is type(b) is np.ndarray and a.dtype.kind != "O" != b.dtype.kind:
         return _equal_arrays(a, b, equal_nan)
+    if is_compact(a) or is_compact(b):
+        compact, other = (a, b) if is_compact(a) else (b, a)
+        return bool(as_compact(compact, "mask") == other)
     if isinstance(a, _MAPPINGS) and isinstance(b, _MAPPINGS):
         return a.keys() == b.keys() and _all_equal(a.values(), map(b.__getitem__, a), equal_nan)
     if _has_items(a) and _has_items(b):

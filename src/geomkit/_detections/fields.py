@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from geomkit import _checks, _core
+from geomkit import _checks, _core, _stacks
 from geomkit._arrays import Array, Ints, join_exactly, take_rows
 from geomkit._detections.equality import equal as equal
 
@@ -57,7 +57,7 @@ def validate(detections: DetectionsLike) -> None:
                 raise _wrong_array(name, value, f"({count},)")
             _checks.unmasked(value, name)
     if (mask := detections.mask) is not None:
-        if not isinstance(mask, np.ndarray) or mask.ndim != 3 or len(mask) != count:
+        if not _stacks.is_stack(mask) or len(mask) != count:
             raise _wrong_array("mask", mask, f"({count}, H, W)")
         if _checks.unmasked(mask, "mask").dtype != bool:
             message = f"`mask` has dtype {mask.dtype}; any value but 0 counts. Pass `mask != 0`."
@@ -116,43 +116,16 @@ def each_row(detections: DetectionsLike) -> Iterator[tuple[Any, Any, Any, Any, A
         )
 
 
-def _wrong_array(name: str, value: object, shape: str) -> ValueError:
+def _wrong_array(name: str, value: Any, shape: str) -> ValueError:
     found = f"{type(value).__name__}. `Detections.from_arrays` takes lists and tensors"
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray) or _stacks.is_stack(value):
         found = f"shape {value.shape}"
     return ValueError(f"`{name}` must be a NumPy array of shape {shape}, but got {found}.")
 
 
 def row_numbers(index: object, count: int) -> Ints:
-    """Return the rows that an int, a slice, or a list or array of ints or bools picks."""
-    if not count:
-        return np.arange(0)
-    if isinstance(index, tuple) and len(index) == 1:  # as `np.where` returns
-        index = index[0]
-    if isinstance(index, slice):
-        return np.arange(*index.indices(count))
-    if isinstance(index, int):
-        _check_range(index, index, count)
-        return np.array([int(index)])
-    if index is ... or (isinstance(index, tuple) and not index):
-        return np.arange(count)
-    picks = _checks.array(index, "index")
-    if isinstance(index, tuple) or picks.ndim > 1 or (picks.size and picks.dtype.kind not in "biu"):
-        raise TypeError(
-            "`index` must be an int, a slice, or a flat list or array of ints or bools."
-        )
-    if picks.dtype == bool:
-        if picks.shape != (count,):
-            raise IndexError(f"`index` has {picks.size} bools. Pass one for each of {count} rows.")
-        return picks.nonzero()[0]
-    if picks.size:
-        _check_range(int(picks.min()), int(picks.max()), count)
-    return picks.astype(np.int64).reshape(-1)
-
-
-def _check_range(low: int, high: int, count: int) -> None:
-    if low < -count or high >= count:
-        raise IndexError(f"`index` is out of range. Pass rows from {-count} to {count - 1}.")
+    """Return the rows that `index` picks. As in supervision, any index suits an empty object."""
+    return _checks.rows(index, count) if count else np.arange(0)
 
 
 def select(detections: DetectionsLike, rows: Ints, skip: tuple[str, ...] = ()) -> Fields:
@@ -167,9 +140,11 @@ def select(detections: DetectionsLike, rows: Ints, skip: tuple[str, ...] = ()) -
     return result
 
 
-def _pick(column: Column, rows: Ints) -> Column:
+def _pick(column: Any, rows: Ints) -> Any:
     if isinstance(column, list):
         return [column[row] for row in rows.tolist()]
+    if not isinstance(column, np.ndarray):  # such as compact masks
+        return column[rows]
     return take_rows(column, rows) if column.ndim else column.copy()
 
 
@@ -186,7 +161,8 @@ def concatenate(parts: Mapping[int, DetectionsLike]) -> Fields:
     result: Fields = {"data": {}, "metadata": dict(first.metadata or {})}
     for name in ARRAY_FIELDS:
         if getattr(first, name) is not None:
-            result[name] = _join_field([getattr(part, name) for part in items], name)
+            join = _stacks.join if name == "mask" else _join_field
+            result[name] = join([getattr(part, name) for part in items], name)
     for key in first.data:
         columns = [per_row(part.data[key], len(part.xyxy)) for part in items]
         result["data"][key] = _join(columns, f"data[{key!r}]")

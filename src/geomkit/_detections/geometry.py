@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from geomkit import _checks, _core, _inputs
+from geomkit import _checks, _core, _inputs, _stacks
 from geomkit._arrays import (
     FLOAT64,
     Array,
+    Bools,
     at_least_float32,
     columns,
     corner_envelopes,
@@ -21,11 +22,15 @@ from geomkit._arrays import (
 from geomkit._core import Groups, Kind, Rivals, Shapes
 from geomkit._detections import anchors, covering, merging
 from geomkit._detections.fields import DetectionsLike, Fields
-from geomkit._masks import packing, unions
+from geomkit._masks import unions
 from geomkit.boxes import move_boxes, move_oriented_boxes
 from geomkit.config import ORIENTED_BOX_COORDINATES
 from geomkit.masks import move_masks
 from geomkit.options import MetricTarget, OverlapOn, Position, parse_option
+
+
+def _as_they_are(first: Any, second: Any, names: str) -> tuple[Any, Any]:
+    return first, second
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,10 +44,13 @@ class Geometry:
     in_data: bool = False  # whether `key` is in `data`, not a field
     how_to_add: str = "Set it"
     check: _inputs.Check
+    # Two sets that will be measured against each other pass through this before `prepare`.
+    alike: Callable[[Any, Any, str], tuple[Any, Any]] = _as_they_are
     prepare: Callable[[Any], Shapes]
     area: Callable[[Any], Array]
     group: Callable[[Rivals, float], Groups] = _core.group
     merge: Callable[[Any, Groups], Any]
+    overwrite: Callable[[Any, Bools, Any], Any] = merging.overwrite  # (stored, rows, merged)
     envelope: Callable[[Any], Array] | None = None  # if `xyxy` follows this geometry
     move: Callable[[Any, Array, Any], Any]  # (stored, offset, resolution_wh)
     cover: Callable[[Any, int, int], Array]
@@ -111,11 +119,13 @@ CORNERS = Geometry(
 )
 MASKS = Geometry(
     key="mask",
-    check=_checks.masks,
-    prepare=packing.prepare,
-    area=lambda masks: packing.prepare(masks).area.astype(np.int64),
+    check=_stacks.read,
+    alike=_stacks.alike,
+    prepare=_stacks.prepare,
+    area=lambda masks: _stacks.prepare(masks).area.astype(np.int64),
     group=unions.group,
-    merge=merging.unions,
+    merge=_stacks.unite,
+    overwrite=_stacks.overwrite,
     move=_move_masks,
     cover=covering.by_masks,
 )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from geomkit import _checks, _core
@@ -26,13 +28,15 @@ def envelopes(xyxy: Array, groups: Groups) -> Array:
     return np.hstack([low, np.maximum.reduceat(boxes[:, 2:], groups.starts)])
 
 
-def unions(masks: Bools, groups: Groups) -> Bools:
-    """Return the union of each group."""
-    united = np.zeros((len(groups.starts), *masks.shape[1:]), dtype=bool)
-    for union, members in zip(united, groups.tolist(), strict=True):
-        for member in members:
-            union |= masks[member]
-    return united
+def overwrite(stored: Any, merged: Bools, values: Array) -> Any:
+    """Put `values` in the merged rows, in a dtype that also holds the rows that stay."""
+    column = _checks.array(stored, "detections")
+    values = values.reshape(len(values), *column.shape[1:])
+    if not merged.all():
+        column = column.astype(np.result_type(column, values), copy=False)
+        column[merged] = values
+        values = column
+    return list(values) if isinstance(stored, list) else values
 
 
 def rectangles(corners: Array, groups: Groups) -> Array:

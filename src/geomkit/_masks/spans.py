@@ -79,7 +79,12 @@ def to_mask(spans: Ints, height: int, width: int) -> Bools:
 
 def paint(lengths: Ints, height: int, width: int) -> Bools:
     """Return the mask of runs, background first, whose lengths add up to its size."""
-    mask = np.zeros((height, width), dtype=bool)
+    return paint_on(np.zeros((height, width), dtype=bool), lengths)
+
+
+def paint_on(mask: Bools, lengths: Ints) -> Bools:
+    """As `paint`, on a blank mask, which is returned."""
+    height, width = mask.shape
     if len(lengths) > 1 and mask.size:
         # Turning columns into rows is the slow part, so do only the foreground's bounds.
         lengths, left, right = lengths.copy(), int(lengths[0]) // height, width

@@ -2,36 +2,113 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import chain, pairwise
+
 import numpy as np
 
 from geomkit import _core
-from geomkit._core import Groups, Rivals
+from geomkit._arrays import Ints, first_positions
+from geomkit._core import Groups, Kind, Rivals, Shapes
+from geomkit._masks import runs
 
 
 def group(rivals: Rivals, threshold: float) -> Groups:
     """Grow one group at a time, round after round until no mask joins."""
-    masks = rivals.shapes
     order = _core.best_first(rivals.scores, rivals.key)
-    key = np.zeros_like(order) if rivals.key is None else rivals.key.take(order)
-    left, top, right, bottom = masks.xyxy[order].T[:, :, None]
-    free = np.ones(len(order), dtype=bool)
-    members: list[int] = []
-    starts = []
-    for leader in range(len(order)):
-        if not free[leader]:
-            continue
-        starts.append(len(members))
-        joining, near, union = [leader], np.zeros_like(free), np.zeros_like(masks.values[:1])
-        while joining:
-            free[joining] = False
-            members += joining
-            across = (left < right[joining].T) & (right > left[joining].T)
-            near |= (across & (top < bottom[joining].T) & (bottom > top[joining].T)).any(axis=1)
-            others = (near & free & (key == key[leader])).nonzero()[0]
-            if not len(others):
-                break
-            union |= np.bitwise_or.reduce(masks.values[order[joining]])
-            united, rows = _core.prepare(masks.kind, union), order[others]
-            overlap = _core.aligned(united, np.zeros_like(rows), masks, rows, rivals.divisor)
-            joining = others[(overlap >= threshold) & (overlap > 0)].tolist()
-    return Groups(order[members], np.array(starts, dtype=np.int64))
+    reach = _Reach(rivals, threshold, order)
+    free = [True] * len(order)
+    groups = []
+    for leader in order.tolist():
+        if free[leader]:
+            members, joining = [], [leader]
+            while joining:
+                members += joining
+                for row in joining:
+                    free[row] = False
+                joining = [row for row in reach.of(members, free) if free[row]]
+            groups.append(members)
+    return _as_groups(groups)
+
+
+class _Reach:
+    """Finds the masks that overlap the union of some others by the threshold, best first.
+
+    Most groups end as they would if only leaders counted. So those leaders and those groups are
+    measured beforehand, all at once, and only the unions that differ are measured one by one.
+    """
+
+    def __init__(self, rivals: Rivals, threshold: float, order: Ints) -> None:
+        self.masks, _, self.key, self.divisor = rivals
+        self.threshold, self.rank = threshold, order.argsort()
+        likely = _core.group(rivals, threshold).tolist()
+        is_leader = np.zeros(len(order), dtype=bool)
+        is_leader[[members[0] for members in likely]] = True
+        alone = self._measure(self.masks.only(is_leader), self.key)
+        self.known = {frozenset(members[:1]): alone[members[0]] for members in likely}
+        if several := [members for members in likely if len(members) > 1]:
+            key = None if self.key is None else self.key[[members[0] for members in several]]
+            united = self._measure(_unite(self.masks, several), key)
+            self.known.update(zip(map(frozenset, several), united, strict=True))
+
+        # Sorted by their left edges, the masks that meet a range of x lie within one slice.
+        self.by_left = self.masks.xyxy[:, 0].argsort()
+        self.left, self.top, self.right, self.bottom = self.masks.xyxy[self.by_left].T.copy()
+        self.rightmost = np.maximum.accumulate(self.right)
+
+    def _measure(self, shapes: Shapes, key: Ints | None) -> list[list[int]]:
+        i, j, _ = _core.pairs(shapes, self.masks, self.divisor, self.threshold, key, self.key)
+        rows = j[np.lexsort((self.rank[j], i))].tolist()
+        bounds = i.searchsorted(np.arange(len(shapes) + 1)).tolist()
+        return [rows[start:stop] for start, stop in pairwise(bounds)]
+
+    def of(self, members: list[int], free: list[bool]) -> list[int]:
+        """Return the rows within reach of these. Those that are not `free` may be left out."""
+        if (known := self.known.get(frozenset(members))) is not None:
+            return known
+        boxes = self.masks.xyxy[members]
+        (left, top), (right, bottom) = boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)
+        strip = slice(self.rightmost.searchsorted(left, "right"), self.left.searchsorted(right))
+        meets = (self.right[strip] > left) & (self.top[strip] < bottom) & (self.bottom[strip] > top)
+        near = self.by_left[strip][meets]
+        if self.key is not None:
+            near = near[self.key[near] == self.key[members[0]]]
+        rows = np.array([row for row in near.tolist() if free[row]], dtype=np.int64)
+        if not len(rows):
+            return []
+        united = _unite(self.masks, [members])
+        overlap = _core.aligned(united, np.zeros_like(rows), self.masks, rows, self.divisor)
+        rows = rows[(overlap >= self.threshold) & (overlap > 0)]
+        joining: list[int] = rows[self.rank[rows].argsort()].tolist()
+        return joining
+
+
+def _as_groups(groups: Sequence[list[int]]) -> Groups:
+    sizes = np.fromiter(map(len, groups), np.int64, len(groups))
+    return Groups(np.fromiter(chain.from_iterable(groups), np.int64), first_positions(sizes))
+
+
+def _unite(masks: Shapes, groups: Sequence[list[int]]) -> Shapes:
+    return _UNITE[masks.kind](masks, groups)
+
+
+def _unite_bitmasks(masks: Shapes, groups: Sequence[list[int]]) -> Shapes:
+    united = np.zeros((len(groups), *masks.values.shape[1:]), masks.values.dtype)
+    for union, members in zip(united, groups, strict=True):
+        for member in members:
+            lines = slice(int(masks.extents[member, 1]), int(masks.extents[member, 3]))
+            union[lines] |= masks.values[member, lines]
+    return _core.prepare(Kind.BITMASKS, united)
+
+
+def _unite_runs(masks: Shapes, groups: Sequence[list[int]]) -> Shapes:
+    assert masks.offsets is not None
+    members, starts = flat = _as_groups(groups)
+    spans, offsets = runs.unite(masks.values, masks.offsets, flat)
+    boxes = masks.xyxy[members]
+    low, high = np.minimum.reduceat(boxes[:, :2], starts), np.maximum.reduceat(boxes[:, 2:], starts)
+    extents = np.column_stack([low, high, runs.sums(spans[:, 1] - spans[:, 0], offsets)])
+    return _core.laid_out(Shapes(Kind.RUNS, spans, extents, offsets))
+
+
+_UNITE = {Kind.BITMASKS: _unite_bitmasks, Kind.RUNS: _unite_runs}

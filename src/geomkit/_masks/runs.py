@@ -1,0 +1,194 @@
+"""Stacks of run-length masks: select, move, resize and unite them without touching a pixel.
+
+A *window* is an int64 row of `(left, top, right, bottom)`, whose right and bottom are exclusive.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from geomkit import _core
+from geomkit._arrays import Bools, Ints, batches, expand
+from geomkit._core import Groups
+from geomkit._masks import spans as _spans
+from geomkit._masks.spans import offsets_of
+
+# One short count can stand for a million columns. At this many pieces, their arrays take 6 GiB.
+MAX_PIECES = 2**27
+
+
+class Runs(NamedTuple):
+    """N masks on one canvas, as the tidy spans of `spans.py`. The arrays are never written to."""
+
+    spans: Ints
+    offsets: Ints
+    height: int
+    width: int
+
+
+class Pieces(NamedTuple):
+    """Spans that are cut at the foot of each column."""
+
+    x: Ints
+    top: Ints
+    bottom: Ints
+    offsets: Ints
+
+    def each(self, values: Ints) -> Ints:
+        """Return one value for each mask as one for each piece."""
+        return values.repeat(self.offsets[1:] - self.offsets[:-1])
+
+
+def prepare(runs: Runs) -> _core.Shapes:
+    """Return the masks ready to be measured."""
+    return _core.prepare(_core.Kind.RUNS, runs.spans, runs.offsets, runs.height)
+
+
+def extents(runs: Runs) -> Ints:
+    """Return the window around each mask's foreground; zeros for a blank one."""
+    return prepare(runs).xyxy.astype(np.int64, order="C")
+
+
+def each(runs: Runs) -> Iterator[Ints]:
+    """Yield the spans of each mask."""
+    return (runs.spans[start:stop] for start, stop in pairwise(runs.offsets.tolist()))
+
+
+def sums(values: Ints, offsets: Ints) -> Ints:
+    """Return the sum of each mask's values."""
+    totals = offsets_of(values).take(offsets)
+    return totals[1:] - totals[:-1]
+
+
+def from_masks(masks: Sequence[Bools] | Bools) -> tuple[Ints, Ints]:
+    """Return the spans and offsets of checked masks, each on its own canvas."""
+    own = [_spans.from_mask(mask) for mask in masks]
+    lengths = np.fromiter(map(len, own), np.int64, len(own))
+    return np.concatenate([np.empty((0, 2), np.int64), *own]), offsets_of(lengths)
+
+
+def take(spans: Ints, offsets: Ints, rows: Ints) -> tuple[Ints, Ints]:
+    """Return the spans and offsets of the masks at `rows`, which may count from the end."""
+    first = offsets[:-1].take(rows)
+    counts = offsets[1:].take(rows) - first
+    return spans.take(expand(first, counts), axis=0), offsets_of(counts)
+
+
+def unite(spans: Ints, offsets: Ints, groups: Groups) -> tuple[Ints, Ints]:
+    """Return the spans and offsets of the union of each group."""
+    bounds = np.append(groups.starts, len(groups.members))
+    counts = sums((offsets[1:] - offsets[:-1]).take(groups.members), bounds)
+    united = []
+    for batch in batches(counts + 1):
+        members = groups.members[bounds[batch.start] : bounds[batch.stop]]
+        owners = np.arange(batch.stop - batch.start).repeat(counts[batch])
+        own = take(spans, offsets, members)[0]
+        united.append(_spans.union(own, owners, batch.stop - batch.start))
+    return _spans.concatenate(united)
+
+
+def cut(spans: Ints, offsets: Ints, height: int | Ints) -> Pieces:
+    """Return the pieces of spans, for one `height` or one for each span."""
+    x = spans[:, 0] // height
+    origin = x * height
+    top, bottom = spans[:, 0] - origin, spans[:, 1] - origin
+    if not (bottom > height).any():
+        return Pieces(x, top, bottom, offsets)
+    counts = _within_limit((bottom - 1) // height + 1)
+    step = expand(np.zeros_like(counts), counts)
+    heights = np.broadcast_to(height, len(counts)).repeat(counts)
+    passed = step * heights
+    top = np.maximum(top.repeat(counts) - passed, 0)
+    bottom = np.minimum(bottom.repeat(counts) - passed, heights)
+    return Pieces(x.repeat(counts) + step, top, bottom, offsets_of(counts).take(offsets))
+
+
+def _within_limit(counts: Ints) -> Ints:
+    if (total := int(counts.sum())) > MAX_PIECES:
+        raise ValueError(
+            f"The masks have {total:,} runs, counted column by column; the limit is "
+            f"{MAX_PIECES:,}. Pass fewer masks a call, or use a smaller image."
+        )
+    return counts
+
+
+def joined(pieces: Pieces, height: int, width: int) -> Runs:
+    """Return the masks of rising pieces that lie on the canvas and are not empty."""
+    x, top, bottom, offsets = pieces
+    spans = np.empty((len(x), 2), dtype=np.int64)
+    origin = x * height
+    np.add(origin, top, out=spans[:, 0])
+    np.add(origin, bottom, out=spans[:, 1])
+    is_cut = np.ones(len(spans) + 1, dtype=bool)
+    np.not_equal(spans[1:, 0], spans[:-1, 1], out=is_cut[1:-1])
+    is_cut[offsets] = True
+    if not is_cut.all():
+        spans = np.stack([spans[is_cut[:-1], 0], spans[is_cut[1:], 1]], axis=1)
+        offsets = offsets_of(is_cut).take(offsets)
+    return Runs(spans, offsets, height, width)
+
+
+def placed(spans: Ints, offsets: Ints, windows: Ints, height: int, width: int) -> Runs:
+    """Return masks whose spans count within their own windows, which lie on the canvas."""
+    left, top, _, bottom = windows.T
+    pieces = cut(spans, offsets, (bottom - top).repeat(offsets[1:] - offsets[:-1]))
+    dx, dy = pieces.each(left), pieces.each(top)
+    moved = Pieces(pieces.x + dx, pieces.top + dy, pieces.bottom + dy, pieces.offsets)
+    return joined(moved, height, width)
+
+
+def shifted(runs: Runs, dx: int, dy: int) -> Pieces:
+    """Return the masks' pieces, moved."""
+    x, top, bottom, offsets = cut(runs.spans, runs.offsets, runs.height)
+    return Pieces(x + dx, top + dy, bottom + dy, offsets)
+
+
+def clipped(pieces: Pieces, windows: Ints) -> Pieces:
+    """Return what lies within each mask's window."""
+    left, top, right, bottom = map(pieces.each, windows.T)
+    top, bottom = np.maximum(pieces.top, top), np.minimum(pieces.bottom, bottom)
+    kept = ((top < bottom) & (pieces.x >= left) & (pieces.x < right)).nonzero()[0]
+    return Pieces(pieces.x[kept], top[kept], bottom[kept], kept.searchsorted(pieces.offsets))
+
+
+def samples(runs: Runs, height: int, width: int, name: str) -> tuple[Ints, Ints]:
+    """Return where the old columns and rows begin on a canvas of this size."""
+    if not (runs.height and runs.width and height and width):
+        raise ValueError(
+            f"`{name}` asks to resize {(runs.height, runs.width)} to {(height, width)}. "
+            "Both need at least one pixel."
+        )
+    return _first_samples(runs.width, width), _first_samples(runs.height, height)
+
+
+def _first_samples(old: int, new: int) -> Ints:
+    """Return, for 0 to `old`, the first new pixel that samples that one or a later one.
+
+    The arithmetic is that of OpenCV's `INTER_NEAREST`, whose rounding decides some pixels.
+    """
+    sources = (np.arange(new) * (1 / (new / old))).astype(np.int64)
+    return offsets_of(np.bincount(np.minimum(sources, old - 1), minlength=old))
+
+
+def resized(runs: Runs, across: Ints, down: Ints) -> Runs:
+    """Return the masks on a new canvas, given its `samples`."""
+    height, width = int(down[-1]), int(across[-1])
+    x, top, bottom, offsets = cut(runs.spans, runs.offsets, runs.height)
+    top, bottom, first = down.take(top), down.take(bottom), across.take(x)
+    copies = _within_limit((across.take(x + 1) - first) * (top < bottom))
+    origin = expand(first, copies) * height
+    spans = np.stack([origin + top.repeat(copies), origin + bottom.repeat(copies)], axis=1)
+    rows = np.arange(len(offsets) - 1)
+    return Runs(*unite(spans, offsets_of(copies).take(offsets), Groups(rows, rows)), height, width)
+
+
+def centroids(runs: Runs) -> Ints:
+    """Return the pixel that holds each mask's centre of mass; zeros for a blank one."""
+    x, top, bottom, offsets = cut(runs.spans, runs.offsets, runs.height)
+    length = bottom - top
+    doubled = [sums(length * centre, offsets) for centre in (2 * x + 1, top + bottom)]
+    return np.stack(doubled, axis=1) // np.maximum(2 * sums(length, offsets), 1)[:, None]
