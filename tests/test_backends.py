@@ -21,6 +21,8 @@ if gk.backend() != "native":
 
 from geomkit import _core
 from geomkit._core.native import compiled
+from geomkit._masks import counts
+from geomkit._outlines import filling, nesting
 
 COUNTS = st.sampled_from([0, 1, 2, 15, 17, 49, 65, 129, 257, 600])
 
@@ -313,3 +315,52 @@ def test_the_binding_trusts_no_size():
     for row in (-1, 5):
         with pytest.raises(IndexError):
             _core.aligned(five, np.array([row]), five, np.array([0]), union)
+
+
+def decoded(library, texts, sizes):
+    try:
+        return bits(library._masks.counts.read(texts, sizes, "rle {}".format))
+    except ValueError as error:
+        return str(error)
+
+
+@given(generate.rngs, st.text("0123@AO_PQ`o/p\xe9\0", max_size=9), st.booleans())
+def test_run_lengths_that_may_be_damaged(rng, junk, damage):
+    runs = [rng.choice([0, 1, 15, 16, 600, 2**27], rng.integers(0, 12)) for _ in range(5)]
+    texts, sizes = [counts.compress(each) for each in runs], np.array([sum(each) for each in runs])
+    assert _core.try_decode("".join(texts).encode(), np.cumsum([0, *map(len, texts)]), sizes)
+    for _ in range(20 if damage else 1):
+        changed, mask = list(texts), rng.integers(5)
+        start, stop = np.sort(rng.integers(0, len(texts[mask]) + 1, 2))
+        if damage:
+            changed[mask] = (
+                texts[mask][:start] + junk * rng.choice([0, 1, 1, 400]) + texts[mask][stop:]
+            )
+        assert decoded(gk, changed, sizes) == decoded(copies.on_numpy(), changed, sizes)
+
+
+@given(generate.rngs, st.sampled_from([1, 0.1, 9, 1e9]), st.sampled_from([1, 10, 1000]))
+def test_filling_by_cocos_rule(rng, scale, fineness):
+    def ring():
+        return (
+            rng.integers(-9 * fineness, 40 * fineness, (rng.integers(0, 9), 2)) / fineness * scale
+        )
+
+    shapes = [[[ring()] for _ in range(rng.integers(0, 4))] for _ in range(12)]
+    arguments = nesting.read_shapes(shapes, "shapes"), *rng.integers(0, 50, (2, 12)), "coco"
+    assert bits(filling.runs(*arguments)) == bits(
+        copies.on_numpy()._outlines.filling.runs(*arguments)
+    )
+
+
+@given(generate.rngs, st.sampled_from(["f4", "f8", "i4", "i8"]), st.sampled_from([1, 1e-30, 1e19]))
+def test_areas_and_narrow_results(rng, dtype, scale):
+    boxes = (rng.normal(0, 9, (9, 4)) * (scale if dtype[0] == "f" else 1)).astype(dtype)
+    arguments = boxes, (10**19, 3)
+    assert outcome(gk, "denormalize_boxes", arguments) == outcome(
+        copies.on_numpy(), "denormalize_boxes", arguments
+    )
+    found = [library.Detections(boxes) for library in (gk, copies.on_numpy())]
+    assert outcome(found[0], "__getattribute__", ["area"]) == outcome(
+        found[1], "__getattribute__", ["area"]
+    )

@@ -104,7 +104,7 @@ def test_imports_point_one_way():
 
 def test_importing_loads_only_numpy():
     code = (
-        "import sys, numpy; before = set(sys.modules); import geomkit, geomkit.labels, geomkit.metrics;"
+        "import sys, numpy; before = set(sys.modules); import geomkit.labels, geomkit.metrics;"
         "print(*{m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True)

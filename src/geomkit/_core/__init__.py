@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -48,11 +48,26 @@ else:
 
 _ENGINES = {"numpy": "geomkit._core.reference", "opencv": "geomkit._core.opencv"}
 
-# Shortcuts for plain arrays, where Python's checks would take longer than the work. They never
-# raise for bad input: they decline, with False or None, and the caller checks it in full.
-try_coordinates = _backend.try_coordinates  # (value, row_shape): whether it passes as it is
-try_matrix = _backend.try_matrix  # (kind, a, b, divisor, dtype): `matrix`, from raw input
-try_suppress = _backend.try_suppress  # (kind, predictions, values, threshold, divisor): likewise
+# Shortcuts through C for ordinary input. They never raise for bad input: they decline, with False
+# or None, and the caller goes the full way in NumPy, which gives the same result or says why not.
+# (value, row_shape): whether the checks would pass `value` as it is.
+try_coordinates: Callable[[object, tuple[int, ...]], bool] = _backend.try_coordinates
+# (kind, a, b, divisor, dtype): a new `matrix`, from a caller's own arguments.
+try_matrix: Callable[[Kind, object, object, Divisor, object], Array | None] = _backend.try_matrix
+# (kind, predictions, values, threshold, divisor): likewise for `suppress`.
+try_suppress: Callable[[Kind, object, object, object, Divisor], Bools | None] = (
+    _backend.try_suppress
+)
+# (xyxy): width times height, as float32 for float32 and else as float64.
+try_box_areas: Callable[[object], Array | None] = _backend.try_box_areas
+# (rows): a narrow matrix rounded to float32, if every value fits.
+try_float32: Callable[[Array], Array | None] = _backend.try_float32
+# (text, bounds, sizes): the spans and offsets of COCO's compressed strings, laid end to end.
+try_decode: Callable[[bytes, Ints, Ints], tuple[Ints, Ints] | None] = _backend.try_decode
+# (points, ring_starts, shape_starts, heights and widths, most spans): likewise for unions of rings.
+try_fill_as_coco: Callable[[Floats, Ints, Ints, Ints, int], tuple[Ints, Ints] | None] = (
+    _backend.try_fill_as_coco
+)
 
 
 def prepare(kind: Kind, values: Array, offsets: Ints | None = None, height: int = 0) -> Shapes:

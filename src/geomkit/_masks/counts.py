@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from geomkit import _checks
+from geomkit import _checks, _core
 from geomkit._arrays import Ints, batches, expand
 from geomkit._masks import spans as _spans
 from geomkit._masks.spans import offsets_of
@@ -56,6 +56,12 @@ def read(rles: Sequence[Any], sizes: Ints, name_of: Callable[[int], str]) -> tup
         ([[0, 2], [1, 3], [4, 5]], [0, 1, 3])
     """
     sizes = np.asarray(sizes, dtype=np.int64)
+    if set(map(type, rles)) == {str}:
+        lengths = np.fromiter(map(len, rles), np.int64, len(rles))
+        if (lengths <= _RUNS_A_PIXEL * sizes + _SPARE_RUNS).all():
+            text = "".join(rles).encode(errors="surrogatepass")
+            if decoded := _core.try_decode(text, offsets_of(lengths), sizes):
+                return decoded
     sized = enumerate(zip(rles, sizes.tolist(), strict=True))
     items = [_bounded(rle, size, name_of(mask)) for mask, (rle, size) in sized]
 

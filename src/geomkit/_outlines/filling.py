@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from geomkit import _checks
+from geomkit import _checks, _core
 from geomkit._arrays import Array, Ints, batches, ignoring_underflow
 from geomkit._masks import spans
 from geomkit._outlines.crossings import RULES, Edges, Rule
@@ -61,6 +61,13 @@ def runs(
     columns = unbounded.clip(0, widths.repeat(np.diff(first_points))).astype(np.int64)
     after = following(ring_starts)
     work = spans.offsets_of(np.abs(columns[after] - columns) + 1)[first_points]
+
+    has_holes = len(part_starts) != len(ring_starts)
+    if rule == "coco" and not has_holes:
+        canvases = np.column_stack([heights, widths])
+        most_spans = min(int(work[-1]) // 2, _MOST_CROSSINGS + count * int(widths.max(initial=0)))
+        if made := _core.try_fill_as_coco(points, ring_starts, first_rings, canvases, most_spans):
+            return made
 
     filled = []
     for batch in batches(np.diff(work) + np.diff(first_rings)):

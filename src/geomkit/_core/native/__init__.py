@@ -29,6 +29,8 @@ if source_digest() not in (None, compiled.SOURCE_DIGEST):
     raise ImportError("it was built from other source")
 
 try_coordinates = compiled.try_coordinates
+try_box_areas = compiled.try_box_areas
+try_float32 = compiled.try_float32
 try_matrix = compiled.try_matrix
 try_suppress = compiled.try_suppress
 
@@ -162,3 +164,18 @@ def assign(i: Ints, j: Ints) -> Bools:
 def best_first(scores: Array, key: Ints | None) -> Ints:
     """Return the rows by rising key, then by falling score, then by rising row."""
     return compiled.best_first(_packed(scores, np.float64), _ints(key))
+
+
+def try_decode(text: bytes, bounds: Ints, sizes: Ints) -> tuple[Ints, Ints] | None:
+    """Return the spans and offsets of compressed strings, unless one is damaged."""
+    made = compiled.decode(text, _packed(bounds, np.int64), _packed(sizes, np.int64))
+    return made and (made[1][: made[0]], made[2])
+
+
+def try_fill_as_coco(
+    points: Floats, ring_starts: Ints, shape_starts: Ints, canvases: Ints, capacity: int
+) -> tuple[Ints, Ints] | None:
+    """Return the spans and offsets of filled rings, unless there are too many."""
+    rings, shapes, canvases = (_packed(v, np.int64) for v in (ring_starts, shape_starts, canvases))
+    made = compiled.fill(_packed(points, np.float64), rings, shapes, canvases, capacity)
+    return made and (made[1][: made[0]], made[2])

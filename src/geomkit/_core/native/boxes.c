@@ -20,3 +20,16 @@ void intersect_boxes(Job *job, Batch *batch)
     }
     keep_going(job, batch->count);
 }
+
+bool box_areas(const double *boxes, size_t count, Matrix out)
+{
+    for (size_t row = 0; row < count; row++) {
+        const double *box = boxes + 4 * row;
+        double area = (box[2] - box[0]) * (box[3] - box[1]);
+        if (out.element == FLOAT32 && fabs(area) > FLT_MAX) {
+            return false;
+        }
+        set_cell(out, row, area);
+    }
+    return true;
+}

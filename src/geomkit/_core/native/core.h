@@ -50,13 +50,30 @@ typedef struct {
     ptrdiff_t row_step, column_offsets[MOST_COLUMNS]; /* in bytes */
 } Table;
 
+typedef struct {
+    void *cells;
+    Element element; /* FLOAT64 or FLOAT32 */
+} Matrix;
+
+INLINE void set_cell(Matrix out, size_t cell, double value)
+{
+    if (out.element == FLOAT32) {
+        ((float *)out.cells)[cell] = (float)value;
+    } else {
+        ((double *)out.cells)[cell] = value;
+    }
+}
+
+Table packed_table(const double *cells, size_t rows, size_t columns);
 Table some_columns(const Table *table, size_t first, size_t count);
 /* Returns the cells row after row, and copies them only if it must. */
 const double *as_doubles(Job *job, const Table *table);
 /* Returns a copy of one column, or NULL if it holds anything but whole numbers below 2^31. */
 Key *as_keys(Job *job, const Table *table);
 /* Whether Python's checks would accept these as coordinates. All zeros are left to them. */
-bool are_coordinates(Job *job, const double *values, size_t count);
+bool are_coordinates(Job *job, const Table *table);
+/* Rounds to float, and returns whether every value fits. */
+bool store_floats(const double *values, size_t count, float *floats);
 
 /* ---- measure.c: prepare shapes and measure pairs of them ---- */
 
@@ -82,13 +99,17 @@ typedef struct {
     const int64_t *offsets; /* ... where each shape's begin */
 } Shapes;
 
-/* Returns which spans or edges are a shape's, within bounds whatever the offsets hold. */
+/* Returns one of the ranges that offsets mark within `total`; an empty one if they are damaged. */
+INLINE Range range_at(const int64_t *offsets, size_t row, size_t total)
+{
+    uint64_t start = (uint64_t)offsets[row];
+    uint64_t stop = (uint64_t)offsets[row + 1];
+    return start <= stop && stop <= total ? (Range){(size_t)start, (size_t)stop} : (Range){0, 0};
+}
+
 INLINE Range records_of(const Shapes *shapes, size_t row)
 {
-    uint64_t start = (uint64_t)shapes->offsets[row];
-    uint64_t stop = (uint64_t)shapes->offsets[row + 1];
-    bool valid = start <= stop && stop <= shapes->records;
-    return valid ? (Range){(size_t)start, (size_t)stop} : (Range){0, 0};
+    return range_at(shapes->offsets, row, shapes->records);
 }
 
 /* Pairs are measured this many at a time, with the pair axis last, so that loops vectorise. */
@@ -116,12 +137,54 @@ bool survey_box(const Shapes *shapes, size_t row, Extent *extent);
 bool survey_quad(const Shapes *shapes, size_t row, Extent *extent);
 bool survey_bitmask(const Shapes *shapes, size_t row, Extent *extent);
 bool survey_runs(const Shapes *shapes, size_t row, Extent *extent);
+/* Writes width times height, whatever their signs, and returns whether every area fits. */
+bool box_areas(const double *boxes, size_t count, Matrix out);
 /* Each fills `shared` and `noise`. */
 void intersect_boxes(Job *job, Batch *batch);
 void intersect_quads(Job *job, Batch *batch);
 void intersect_bitmasks(Job *job, Batch *batch);
 void intersect_runs(Job *job, Batch *batch);
 void intersect_polygons(Job *job, Batch *batch);
+
+/* ---- counts.c, fill.c: make run-length masks. They return false to leave one to NumPy. ---- */
+
+/* Pixels from `start` to below `stop`, counted down one column after another. */
+typedef struct {
+    uint64_t start, stop;
+} Span;
+
+typedef struct {
+    Span *spans;
+    size_t first, count, capacity; /* the mask being made begins at `first` */
+} SpanList;
+
+/* Appends a span, unless it is empty or only extends the last. Returns false if there is no room.
+ */
+INLINE bool add_span(SpanList *list, uint64_t start, uint64_t stop)
+{
+    if (list->count > list->first && list->spans[list->count - 1].stop == start) {
+        list->spans[list->count - 1].stop = stop;
+    } else if (start < stop) {
+        if (list->count == list->capacity) {
+            return false;
+        }
+        list->spans[list->count++] = (Span){start, stop};
+    }
+    return true;
+}
+
+/* A shape with more crossings of pixel columns is left to NumPy, which takes it in bands. */
+enum { MOST_CROSSINGS = 1 << 21 };
+
+/* The rings of one shape, which is their union, and its canvas. */
+typedef struct {
+    const double *points;       /* x and y in turn */
+    const int64_t *ring_starts; /* counted so that `points` begins at `first_point` */
+    size_t point_count, ring_count, first_point, height, width;
+} Outline;
+
+bool decode_counts(Job *job, const char *text, Range unread, int64_t pixels, SpanList *list);
+bool fill_as_coco(Job *job, const Outline *outline, SpanList *list);
 
 /* ---- sort.c ---- */
 
@@ -185,11 +248,6 @@ typedef struct {
     Divisor divisor;
     double floor;
 } Rule;
-
-typedef struct {
-    void *cells;
-    Element element; /* FLOAT64 or FLOAT32 */
-} Matrix;
 
 typedef struct {
     Row *i, *j;

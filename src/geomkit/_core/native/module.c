@@ -615,7 +615,8 @@ static PyObject *call_best_first(PyObject *Py_UNUSED(module), PyObject *argument
 static const double *try_coordinates(Job *job, const Table *table)
 {
     const double *values = as_doubles(job, table);
-    return values && are_coordinates(job, values, table->rows * table->columns) ? values : NULL;
+    Table packed = packed_table(values, table->rows, table->columns);
+    return values && are_coordinates(job, &packed) ? values : NULL;
 }
 
 static bool try_survey(Job *job, Kind kind, const Table *table, Shapes *shapes)
@@ -648,8 +649,7 @@ static PyObject *call_try_coordinates(PyObject *Py_UNUSED(module), PyObject *con
             Py_ssize_t length = PyLong_AsSsize_t(PyTuple_GetItem(arguments[1], axis - 1));
             plain = require(&call, length >= 0) && view->shape[axis] == length;
         }
-        /* Every integer is within the limits. */
-        plain = plain && (table.element > FLOAT32 || try_coordinates(job, &table));
+        plain = plain && are_coordinates(job, &table);
     }
     PyObject *none = finish(&call, NOTHING, 0);
     Py_XDECREF(none);
@@ -728,6 +728,119 @@ static PyObject *call_try_suppress(PyObject *Py_UNUSED(module), PyObject *const 
     return finish(&call, ONE_RESULT, 0);
 }
 
+static PyObject *call_try_box_areas(PyObject *Py_UNUSED(module), PyObject *xyxy)
+{
+    Call call;
+    Job *job = begin(&call);
+    Table table;
+    const double *boxes =
+        try_shape_table(&call, BOXES, xyxy, &table) ? try_coordinates(job, &table) : NULL;
+    if (!boxes) {
+        return finish(&call, NOTHING, 0);
+    }
+    bool is_narrow = table.element == FLOAT32;
+    void *out = new_vector(&call, table.rows, is_narrow ? numpy.float32 : numpy.float64);
+    bool fits = out && box_areas(boxes, table.rows, (Matrix){out, is_narrow ? FLOAT32 : FLOAT64});
+    return finish(&call, fits ? ONE_RESULT : NOTHING, 0);
+}
+
+static PyObject *call_try_float32(PyObject *Py_UNUSED(module), PyObject *array)
+{
+    Call call;
+    Job *job = begin(&call);
+    Table table;
+    const Py_buffer *view = try_table(&call, array, &table);
+    const double *values = view && view->ndim == 2 ? as_doubles(job, &table) : NULL;
+    float *out =
+        values ? new_matrix(&call, numpy.empty, table.rows, table.columns, numpy.float32) : NULL;
+    bool fits = out && store_floats(values, table.rows * table.columns, out);
+    return finish(&call, fits ? ONE_RESULT : NOTHING, 0);
+}
+
+/* ---- Making run-length masks: the number of spans, the spans and the offsets, or None ---- */
+
+static const int64_t *borrow_ints(Call *call, PyObject *array, size_t *count)
+{
+    const Py_buffer *view = borrow_packed(call, array, 0);
+    *count = view ? (size_t)view->len / sizeof(int64_t) : 0;
+    return view && require(call, view->itemsize == 8) ? view->buf : NULL;
+}
+
+static int64_t *begin_masks(Call *call, size_t masks, size_t capacity, SpanList *list)
+{
+    *list = (SpanList){new_matrix(call, numpy.empty, capacity, 2, numpy.int64), 0, 0, capacity};
+    int64_t *offsets = new_vector(call, masks + 1, numpy.int64);
+    if (offsets) {
+        offsets[0] = 0;
+    }
+    return offsets;
+}
+
+static PyObject *call_decode(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *bounds_object, *sizes_object;
+    const char *text;
+    Py_ssize_t length;
+    if (!PyArg_ParseTuple(arguments, "y#OO", &text, &length, &bounds_object, &sizes_object)) {
+        return NULL;
+    }
+    Call call;
+    Job *job = begin(&call);
+    size_t masks, bound_count;
+    const int64_t *bounds = borrow_ints(&call, bounds_object, &bound_count);
+    const int64_t *sizes = borrow_ints(&call, sizes_object, &masks);
+    SpanList list;
+    int64_t *offsets = begin_masks(&call, masks, (size_t)length / 2, &list);
+    bool done = offsets && require(&call, bounds && sizes && bound_count == masks + 1);
+    for (size_t mask = 0; done && mask < masks; mask++) {
+        done = decode_counts(job, text, range_at(bounds, mask, (size_t)length), sizes[mask], &list);
+        offsets[mask + 1] = (int64_t)(list.first = list.count);
+    }
+    return finish(&call, done ? NUMBER_AND_RESULTS : NOTHING, list.count);
+}
+
+static PyObject *call_fill(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *points_object, *rings_object, *shapes_object, *canvases_object;
+    Py_ssize_t capacity;
+    if (!PyArg_ParseTuple(arguments, "OOOOn", &points_object, &rings_object, &shapes_object,
+                          &canvases_object, &capacity)) {
+        return NULL;
+    }
+    Call call;
+    Job *job = begin(&call);
+    size_t ring_bounds, shape_bounds, sides;
+    const Py_buffer *points = borrow_packed(&call, points_object, 0);
+    const int64_t *ring_starts = borrow_ints(&call, rings_object, &ring_bounds);
+    const int64_t *shape_starts = borrow_ints(&call, shapes_object, &shape_bounds);
+    const int64_t *canvases = borrow_ints(&call, canvases_object, &sides);
+    size_t masks = sides / 2;
+    SpanList list;
+    int64_t *offsets = begin_masks(&call, masks, (size_t)capacity, &list);
+    bool done =
+        offsets && require(&call, points && ring_starts && shape_starts && canvases &&
+                                      points->itemsize == 8 && ring_bounds > 0 &&
+                                      ring_bounds <= MOST_ROWS && shape_bounds == masks + 1);
+    for (size_t mask = 0; done && mask < masks; mask++) {
+        Range rings = range_at(shape_starts, mask, ring_bounds - 1);
+        const int64_t ends[] = {ring_starts[rings.start], ring_starts[rings.stop]};
+        Range own = range_at(ends, 0, (size_t)points->len / 16);
+        Outline outline = {.points = (const double *)points->buf + 2 * own.start,
+                           .ring_starts = ring_starts + rings.start,
+                           .point_count = own.stop - own.start,
+                           .ring_count = rings.stop - rings.start,
+                           .first_point = own.start,
+                           .height = (size_t)canvases[2 * mask],
+                           .width = (size_t)canvases[2 * mask + 1]};
+        done = outline.height <= MOST_ROWS && outline.width <= MOST_ROWS &&
+               fill_as_coco(job, &outline, &list);
+        offsets[mask + 1] = (int64_t)(list.first = list.count);
+        release(job->allocations);
+        job->allocations = NULL;
+    }
+    return finish(&call, done ? NUMBER_AND_RESULTS : NOTHING, list.count);
+}
+
 /* ---- The module ---- */
 
 static PyObject *call_allow_avx2(PyObject *Py_UNUSED(module), PyObject *allowed)
@@ -752,6 +865,10 @@ static PyMethodDef functions[] = {
     {"try_coordinates", FASTCALL(call_try_coordinates), NULL},
     {"try_matrix", FASTCALL(call_try_matrix), NULL},
     {"try_suppress", FASTCALL(call_try_suppress), NULL},
+    {"try_box_areas", call_try_box_areas, METH_O, NULL},
+    {"try_float32", call_try_float32, METH_O, NULL},
+    {"decode", call_decode, METH_VARARGS, NULL},
+    {"fill", call_fill, METH_VARARGS, NULL},
     {"allow_avx2", call_allow_avx2, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };

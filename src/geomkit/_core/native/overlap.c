@@ -4,15 +4,6 @@
 /* A list of pairs ends with the row that takes it past this many. */
 enum { LONG_LIST = 1 << 16 };
 
-INLINE void set_cell(Matrix out, size_t cell, double value)
-{
-    if (out.element == FLOAT32) {
-        ((float *)out.cells)[cell] = (float)value;
-    } else {
-        ((double *)out.cells)[cell] = value;
-    }
-}
-
 static void measure_into_matrix(Job *job, Batch *batch, Matrix out)
 {
     size_t columns = batch->b->count;

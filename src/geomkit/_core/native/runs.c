@@ -1,10 +1,6 @@
 /* Run-length masks: rising spans of pixels, counted down one column after another. */
 #include "envelope.h"
 
-typedef struct {
-    uint64_t start, stop;
-} Span;
-
 INLINE uint64_t lower(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;

@@ -8,8 +8,8 @@
 #define MAX_COORDINATE 1e120
 #define MIN_COORDINATE 1e-120
 
-/* Long loops check in with the job after this many steps. */
-enum { STRETCH = 1 << 14 };
+/* Tables are read this many rows at a time, which stay in cache. */
+enum { STRETCH = 256 };
 
 INLINE size_t stretch_end(size_t start, size_t count)
 {
@@ -48,38 +48,51 @@ INLINE double read_cell(const char *address, Element element)
     }
 }
 
-/* Column by column, so that the inner loop is long and its element type is fixed. */
-static void read_rows(const Table *table, size_t start, size_t stop, double *cells)
+INLINE void read_rows_of(const Table *table, Element element, Range rows, double *cells)
 {
-    const Table local = *table;
-    for (size_t column = 0; column < local.columns; column++) {
-        const char *first = local.data + local.column_offsets[column];
-        for (size_t row = start; row < stop; row++) {
-            const char *address = first + (ptrdiff_t)row * local.row_step;
-            cells[row * local.columns + column] = read_cell(address, local.element);
+    /* Column by column, so that the inner loop is long. */
+    size_t columns = table->columns;
+    ptrdiff_t step = table->row_step;
+    for (size_t column = 0; column < columns; column++) {
+        const char *first = table->data + table->column_offsets[column];
+        for (size_t row = rows.start; row < rows.stop; row++) {
+            cells[(row - rows.start) * columns + column] =
+                read_cell(first + (ptrdiff_t)row * step, element);
         }
     }
 }
 
-static bool is_packed_doubles(const Table *table)
+/* Naming the common types lets the compiler make a loop for each. */
+static void read_rows(const Table *table, Range rows, double *cells)
 {
-    bool packed = table->element == FLOAT64 && (uintptr_t)table->data % sizeof(double) == 0 &&
-                  table->row_step == (ptrdiff_t)(table->columns * sizeof(double));
+    if (table->element == FLOAT64) {
+        read_rows_of(table, FLOAT64, rows, cells);
+    } else if (table->element == FLOAT32) {
+        read_rows_of(table, FLOAT32, rows, cells);
+    } else {
+        read_rows_of(table, table->element, rows, cells);
+    }
+}
+
+INLINE bool is_packed(const Table *table, Element element, size_t size)
+{
+    bool packed = table->element == element && (uintptr_t)table->data % size == 0 &&
+                  table->row_step == (ptrdiff_t)(table->columns * size);
     for (size_t column = 0; column < table->columns; column++) {
-        packed &= table->column_offsets[column] == (ptrdiff_t)(column * sizeof(double));
+        packed &= table->column_offsets[column] == (ptrdiff_t)(column * size);
     }
     return packed;
 }
 
 const double *as_doubles(Job *job, const Table *table)
 {
-    if (is_packed_doubles(table)) {
+    if (is_packed(table, FLOAT64, sizeof(double))) {
         return (const void *)table->data;
     }
     double *cells = allocate(job, table->rows, table->columns * sizeof(double));
     for (size_t start = 0; cells && start < table->rows; start += STRETCH) {
         size_t stop = stretch_end(start, table->rows);
-        read_rows(table, start, stop, cells);
+        read_rows(table, (Range){start, stop}, cells + start * table->columns);
         if (!keep_going(job, stop - start)) {
             return NULL;
         }
@@ -108,31 +121,77 @@ Key *as_keys(Job *job, const Table *table)
 }
 
 /* Counts, because a count vectorises where a maximum or an early exit does not. */
-INLINE void count_sizes_body(const double *values, size_t count, size_t *tallies)
+typedef struct {
+    size_t not_too_large, large_enough;
+} Tally;
+
+INLINE void tally_stretch_body(const Table *table, Range rows, Tally *tally)
 {
-    size_t not_too_large = 0;
-    size_t large_enough = 0;
-    for (size_t k = 0; k < count; k++) {
-        not_too_large += fabs(values[k]) <= MAX_COORDINATE;
-        large_enough += fabs(values[k]) >= MIN_COORDINATE;
+    size_t first = rows.start * table->columns;
+    size_t count = (rows.stop - rows.start) * table->columns;
+    if (is_packed(table, FLOAT32, sizeof(float))) {
+        const float *values = (const float *)(const void *)table->data + first;
+        unsigned finite = 0;
+        for (size_t k = 0; k < count; k++) {
+            finite += fabsf(values[k]) <= FLT_MAX;
+        }
+        /* Every finite float but 0 is within the limits, and all zeros pass too. */
+        *tally = (Tally){tally->not_too_large + finite, 1};
+        return;
     }
-    tallies[0] += not_too_large;
-    tallies[1] += large_enough;
+    double copy[STRETCH * MOST_COLUMNS];
+    const double *values = copy;
+    if (is_packed(table, FLOAT64, sizeof(double))) {
+        values = (const double *)(const void *)table->data + first;
+    } else {
+        read_rows(table, rows, copy);
+    }
+    Tally sum = *tally;
+    for (size_t k = 0; k < count; k++) {
+        sum.not_too_large += fabs(values[k]) <= MAX_COORDINATE;
+        sum.large_enough += fabs(values[k]) >= MIN_COORDINATE;
+    }
+    *tally = sum;
 }
 
-void count_sizes(const double *values, size_t count, size_t *tallies);
-VECTORISED(count_sizes, count_sizes_body, (const double *values, size_t count, size_t *tallies),
-           (values, count, tallies))
+void tally_stretch(const Table *table, Range rows, Tally *tally);
+VECTORISED(tally_stretch, tally_stretch_body, (const Table *table, Range rows, Tally *tally),
+           (table, rows, tally))
 
-bool are_coordinates(Job *job, const double *values, size_t count)
+bool are_coordinates(Job *job, const Table *table)
 {
-    size_t tallies[2] = {0, 0};
-    for (size_t start = 0; start < count; start += STRETCH) {
-        size_t length = stretch_end(start, count) - start;
-        count_sizes(values + start, length, tallies);
-        if (!keep_going(job, length / 16)) {
+    if (table->element == INT32 || table->element == INT64 || table->rows == 0) {
+        return true;
+    }
+    Tally tally = {0, 0};
+    for (size_t start = 0; start < table->rows; start += STRETCH) {
+        size_t stop = stretch_end(start, table->rows);
+        tally_stretch(table, (Range){start, stop}, &tally);
+        if (!keep_going(job, (stop - start) / 4)) {
             return false;
         }
     }
-    return tallies[0] == count && (tallies[1] > 0 || count == 0);
+    return tally.not_too_large == table->rows * table->columns && tally.large_enough > 0;
+}
+
+Table packed_table(const double *cells, size_t rows, size_t columns)
+{
+    Table table = {(const char *)cells,
+                   FLOAT64,
+                   rows,
+                   columns,
+                   (ptrdiff_t)(columns * sizeof(double)),
+                   {0, 8, 16, 24, 32, 40, 48, 56}};
+    return table;
+}
+
+bool store_floats(const double *values, size_t count, float *floats)
+{
+    size_t fitting = 0;
+    for (size_t k = 0; k < count; k++) {
+        bool fits = fabs(values[k]) <= FLT_MAX;
+        floats[k] = (float)(fits ? values[k] : 0);
+        fitting += fits;
+    }
+    return fitting == count;
 }

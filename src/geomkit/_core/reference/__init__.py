@@ -1,12 +1,13 @@
 """The NumPy backend: the plain statement of what every operation of the seam returns."""
 
-from geomkit._arrays import Array
+from collections.abc import Callable
+from typing import Any
+
 from geomkit._core.reference.assign import assign
 from geomkit._core.reference.measure import laid_out, prepare
 from geomkit._core.reference.overlap import aligned, matrix, meeting, pairs
 from geomkit._core.reference.soft_nms import decay
 from geomkit._core.reference.suppress import best_first, group, suppress
-from geomkit._core.shapes import Divisor, Kind
 
 __all__ = [
     "aligned",
@@ -23,18 +24,15 @@ __all__ = [
 ]
 
 
-def try_coordinates(value: object, row_shape: tuple[int, ...]) -> bool:
-    """Decline: NumPy has no quicker way than the full checks."""
-    return False
-
-
-def try_matrix(kind: Kind, a: object, b: object, divisor: Divisor, dtype: object) -> Array | None:
-    """Decline."""
+def _decline(*arguments: object) -> Any:
+    """NumPy has no shortcuts: the full way is its only one."""
     return None
 
 
-def try_suppress(
-    kind: Kind, predictions: object, values: object, threshold: object, divisor: Divisor
-) -> Array | None:
-    """Decline."""
-    return None
+try_box_areas: Callable[..., Any] = _decline
+try_coordinates: Callable[..., Any] = _decline
+try_decode: Callable[..., Any] = _decline
+try_fill_as_coco: Callable[..., Any] = _decline
+try_float32: Callable[..., Any] = _decline
+try_matrix: Callable[..., Any] = _decline
+try_suppress: Callable[..., Any] = _decline

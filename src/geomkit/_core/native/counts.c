@@ -1,0 +1,47 @@
+/* COCO's compressed run lengths, straight to spans. The text comes from files, so nothing in it is
+ * trusted. `_masks/counts.py` is the NumPy twin, and says what is wrong with a damaged string. */
+#include "core.h"
+
+enum { FIRST_CHARACTER = 48, BITS = 5, SIGN = 16, MORE = 32, MOST_GROUPS = 7 };
+
+/* Reads one number in two's complement, BITS at a time and lowest first. */
+static bool read_number(const char *text, Range *unread, int64_t *number)
+{
+    int64_t value = 0;
+    for (unsigned group = 0; group < MOST_GROUPS && unread->start < unread->stop; group++) {
+        unsigned code = (unsigned char)text[unread->start++] - (unsigned)FIRST_CHARACTER;
+        if (code >= 2 * MORE) {
+            return false;
+        }
+        int64_t weight = INT64_C(1) << BITS * group;
+        value += code % MORE * weight;
+        if (code < MORE) {
+            *number = code & SIGN ? value - MORE * weight : value;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool decode_counts(Job *job, const char *text, Range unread, int64_t pixels, SpanList *list)
+{
+    int64_t position = 0;
+    int64_t earlier[2] = {0, 0}; /* the last run of background, and of foreground */
+    for (size_t run = 0; unread.start < unread.stop; run++) {
+        int64_t length = 0;
+        if (!read_number(text, &unread, &length) || !keep_going(job, 1)) {
+            return false;
+        }
+        /* From the fourth on, a run is stored as its difference from the one two before. */
+        length += run > 2 ? earlier[run % 2] : 0;
+        if (length < 0 || length > pixels - position) {
+            return false;
+        }
+        if (run % 2 && !add_span(list, (uint64_t)position, (uint64_t)(position + length))) {
+            return false;
+        }
+        earlier[run % 2] = length;
+        position += length;
+    }
+    return position == pixels;
+}
