@@ -1,5 +1,6 @@
 """What `test_drop_in.py` cannot compare with supervision."""
 
+import json
 import pickle
 import tracemalloc
 from dataclasses import replace
@@ -11,6 +12,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import shapely
+import supervision as sv
 from PIL import Image
 
 import geomkit as gk
@@ -322,3 +324,92 @@ def test_from_arrays_keeps_ids_exact():
 def test_remap_classes_names_what_is_wrong(arguments, error, message):
     with pytest.raises(error, match=message):
         gk.Detections(BOX, data={"class_name": ["car"]}).remap_classes(*arguments)
+
+
+def outlined(seed=0):
+    """Detections of rings with holes, some in two parts, and the same shapes for shapely."""
+    rng = np.random.default_rng(seed)
+    shapes = []
+    for centre in rng.uniform(5, 35, (14, 2)):
+        disc = shapely.Point(centre).buffer(rng.uniform(4, 9), int(rng.integers(2, 5)))
+        shape = disc - shapely.Point(centre + 1).buffer(1.5, 1)
+        shapes.append(shape | shapely.box(*centre + 9, *centre + 11) if rng.integers(2) else shape)
+    fields = {"confidence": rng.random(14), "class_id": rng.integers(0, 2, 14)}
+    return gk.Detections.from_polygons(shapes, **fields), np.array(shapes)
+
+
+def assert_outlines(found, shapes):
+    np.testing.assert_allclose(found.xyxy, shapely.bounds(shapes))
+    np.testing.assert_allclose(found.area, shapely.area(shapes))
+    centroids = shapely.get_coordinates(shapely.centroid(shapes))
+    np.testing.assert_allclose(found.get_anchors_coordinates("center_of_mass"), centroids)
+    np.testing.assert_allclose(gk.polygon_iou_aligned(found["geomkit_polygons"], shapes), 1)
+
+
+def test_polygons_follow_their_rows():
+    found, shapes = outlined()
+    assert_outlines(found, shapes)
+    assert_outlines(found[[3, 1]], shapes[[3, 1]])
+    assert_outlines(gk.Detections.merge([found[9:], found[:2]]), np.r_[shapes[9:], shapes[:2]])
+    moved = shapely.transform(shapes, lambda points: points + np.array([1000.5, -7]))
+    assert_outlines(found.translate((1000.5, -7)), moved)
+    assert pickle.loads(pickle.dumps(found)) == found != found.translate((0, 1e-9))
+    assert gk.Polygons(row[-1]["geomkit_polygons"][0] for row in found) == gk.Polygons(shapes)
+    y, x = np.mgrid[:30, :40] + 0.5
+    covered = shapely.contains_xy(shapely.union_all(shapes), x, y)
+    assert np.array_equal(found.complement((40, 30)).mask[0], ~covered)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_polygons_are_suppressed_and_merged_by_their_own_overlap(seed):
+    found, shapes = outlined(seed)
+    rows = np.column_stack([found.xyxy, found.confidence, found.class_id])
+    assert found.with_nms(0.1) == found[gk.polygon_non_max_suppression(rows, shapes, 0.1)]
+    by_boxes = found[gk.box_non_max_suppression(rows, 0.1)]
+    assert found.with_nms(0.1, overlap_on="box") == by_boxes
+    scores = gk.polygon_soft_non_max_suppression(rows, shapes)
+    assert np.array_equal(found.with_soft_nms().confidence, scores)
+    groups = gk.polygon_non_max_merge(rows, shapes, 0.1)
+    assert 1 < len(groups) < len(found)
+    assert_outlines(found.with_nmm(0.1), [shapely.union_all(shapes[group]) for group in groups])
+
+
+@pytest.mark.parametrize("scale", [1e-110, 1, 1e110])
+def test_the_centre_of_a_polygon_at_any_scale_and_without_area(scale):
+    rings = np.array([[[0, 0], [9, 0], [0, 3]], [[2, 2], [4, 4], [8, 8]]]) * scale
+    found = gk.Detections.from_polygons([*rings, []])
+    with np.errstate(all="raise"):
+        centres = found.get_anchors_coordinates("center_of_mass")
+    np.testing.assert_allclose(centres / scale, [[3, 1], [5, 5], [0, 0]])
+
+
+@pytest.mark.parametrize("key", ["polygon", "polygons"])
+def test_a_programs_own_polygons_are_plain_data(key):
+    triangles = [np.array([[0, 0], [1, 0], [0, 1]])] * 2
+    found = gk.Detections(BOX.repeat(2, axis=0), confidence=np.ones(2), data={key: triangles})
+    result = found.with_nmm(class_agnostic=True).translate((5, 5))
+    assert result.area.tolist() == [1]
+    assert result[key][0] is triangles[0]
+
+
+def test_polygons_go_through_supervision(tmp_path):
+    found, shapes = outlined()
+    theirs = sv.Detections(**vars(found))
+    back = gk.Detections(**vars(sv.Detections.merge([theirs[[5, 2]], theirs[0]])))
+    assert_outlines(back, shapes[[5, 2, 0]])
+    assert sv.BoxAnnotator().annotate(np.zeros((50, 50, 3), np.uint8), found).any()
+    assert sv.PolygonZone(np.array([[0, 0], [99, 0], [99, 99], [0, 99]])).trigger(found).all()
+    for sink, name in [(sv.CSVSink, "a.csv"), (sv.JSONSink, "a.json")]:
+        with sink(str(tmp_path / name)) as opened:
+            opened.append(found)
+    assert len(pd.read_csv(tmp_path / "a.csv")) == len(found)
+    written = [row["geomkit_polygons"] for row in json.loads((tmp_path / "a.json").read_text())]
+    assert gk.Polygons(written) == gk.Polygons(shapes)
+
+
+def test_polygons_that_are_missing_or_given_twice():
+    found, shapes = outlined()
+    with pytest.raises(ValueError, match="only as `polygons`"):
+        gk.Detections.from_polygons(shapes, data=found.data)
+    with pytest.raises(ValueError, match=r"detections_b.*from_polygons"):
+        gk.match_detections(found, replace(found, data={}), metric_target="polygons")

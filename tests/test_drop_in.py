@@ -27,12 +27,24 @@ ENUMS = [
     "AveragingMethod",
 ]
 METRICS = ["Precision", "Recall", "F1Score", "MeanAverageRecall", "MeanAveragePrecision"]
-OTHER_METHODS = ["merge", "get_anchors_coordinates", "__setitem__", "remap_classes"]
+OTHER_METHODS = [
+    "merge",
+    "get_anchors_coordinates",
+    "__setitem__",
+    "remap_classes",
+    "to_compact_masks",
+]
 SIGNATURES = [
     *FUNCTIONS,
     "match_detections",
     "Point",
     "Detections",
+    "CompactMask",
+    *(
+        f"CompactMask.{name}"
+        for name in dir(sv.CompactMask)
+        if name[0] != "_" and callable(getattr(sv.CompactMask, name))
+    ),
     *(f"Detections.{name}" for name in [*METHODS, *OTHER_METHODS] if METHODS.get(name, True)),
     *(
         f"metrics.{name}{part}"
@@ -125,10 +137,11 @@ def test_signature(path):
 def test_enum(name):
     ours, theirs = find(gk, name), find(sv, name)
     assert not issubclass(ours, str)
+    added = {"POLYGONS": "polygons"} if name == "MetricTarget" else {}
     assert {k: m.value for k, m in ours.__members__.items()} == {
         k: m.value for k, m in theirs.__members__.items()
-    }
-    assert ours.list() == [member.value for member in theirs]
+    } | added
+    assert ours.list() == [*(member.value for member in theirs), *added.values()]
     for member in theirs:
         assert (
             ours.from_value(member) is ours.from_value(member.value.swapcase()) is ours[member.name]

@@ -19,7 +19,8 @@ def test_equals_the_naive_loop_on_ties(target, rng, threshold, agnostic):
             make(np.random.default_rng(seed), count)
             for make in (generate.lattice_boxes, generate.lattice_quads, generate.lattice_masks)
         )
-        return gk.Detections(xyxy, masks, None, rng.integers(0, 2, count), data={"xyxyxyxy": quads})
+        data = {"xyxyxyxy": quads, gk.config.POLYGON_DATA_FIELD: gk.xyxy_to_polygons(xyxy)}
+        return gk.Detections(xyxy, masks, None, rng.integers(0, 2, count), data=data)
 
     a, b = side(), side()
     overlaps = oracles.matrix(oracles.box_overlap, a.xyxy, b.xyxy)

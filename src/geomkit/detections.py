@@ -17,8 +17,9 @@ from geomkit._detections.equality import equal
 from geomkit._detections.fields import Column, DetectionsLike
 from geomkit._detections.geometry import BOXES, finest
 from geomkit.compact import as_compact
-from geomkit.config import ORIENTED_BOX_COORDINATES
+from geomkit.config import ORIENTED_BOX_COORDINATES, POLYGON_DATA_FIELD
 from geomkit.options import OverlapMetric, OverlapOn, Position, parse_option
+from geomkit.polygons import Polygons, PolygonsLike
 
 __all__ = ["Detections"]
 
@@ -39,7 +40,8 @@ class Detections:
         class_id: `(N,)` classes, or None.
         tracker_id: `(N,)` identities, or None.
         data: More columns, each a list or an array of N entries, or a 0-d array that holds for
-            every row. `data["xyxyxyxy"]` holds the `(N, 4, 2)` corners of oriented boxes.
+            every row. `data["xyxyxyxy"]` holds the `(N, 4, 2)` corners of oriented boxes, and
+            `data["geomkit_polygons"]` the shapes of `from_polygons`.
         metadata: Facts about all rows at once. None gives an empty dict.
 
     Raises:
@@ -150,6 +152,49 @@ class Detections:
             None if tracker_id is None else _checks.labels(tracker_id, "tracker_id"),
             data={**others, ORIENTED_BOX_COORDINATES: points},
             metadata=dict(metadata or {}),
+        )
+
+    @classmethod
+    def from_polygons(
+        cls,
+        polygons: PolygonsLike,
+        *,
+        confidence: ArrayLike | None = None,
+        class_id: ArrayLike | None = None,
+        tracker_id: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
+        data: Mapping[str, Any] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Detections:
+        """Return detections that are measured by exact polygons, with their envelopes in `xyxy`.
+
+        `polygons` is N shapes as for `Polygons`, or one of those. `data["geomkit_polygons"]` gets
+        a list with each shape's parts, `[[outer, *holes], ...]`, as `(K, 2)` float64 copies. The
+        other arguments are as for `from_arrays`.
+
+        Raises:
+            ValueError: For other nesting or shapes, a value that is not finite, or polygons in
+                `data` too.
+            TypeError: For something that is not a shape.
+
+        Examples:
+            >>> found = Detections.from_polygons([[[0, 0], [4, 0], [0, 2]]], class_id=[3])
+            >>> found.xyxy.tolist(), found.area.tolist()
+            ([[0.0, 0.0, 4.0, 2.0]], [4.0])
+        """
+        shapes, others = Polygons._of(polygons, "polygons"), building.columns(data)
+        if POLYGON_DATA_FIELD in others:
+            raise ValueError(
+                f"`data` holds {POLYGON_DATA_FIELD!r} already. Pass the shapes only as `polygons`."
+            )
+        return cls.from_arrays(
+            shapes.xyxy,
+            mask=mask,
+            confidence=confidence,
+            class_id=class_id,
+            tracker_id=tracker_id,
+            data={**others, POLYGON_DATA_FIELD: list(shapes)},
+            metadata=metadata,
         )
 
     @classmethod
@@ -274,7 +319,9 @@ class Detections:
 
     @property
     def area(self) -> Array:
-        """`(N,)` areas: mask pixels (int64), else within the corners (float64), else `box_area`.
+        """`(N,)` areas of the first there is of polygons, masks, corners and `xyxy`.
+
+        Masks give int64 pixel counts, polygons and corners float64, and `xyxy` gives `box_area`.
 
         Examples:
             >>> Detections.from_oriented_boxes([[1, 0, 2, 1, 1, 2, 0, 1]]).area
@@ -310,10 +357,11 @@ class Detections:
         """Return one `(x, y)` on each detection, as `(N, 2)`.
 
         With corners, anchors lie on the rotated box: the side that spans more x runs left to
-        right. `CENTER_OF_MASS` is the mask's centroid, or the box centre for a blank mask.
+        right. `CENTER_OF_MASS` is the centroid of the polygon, else of the mask; for one without
+        area it is the box centre.
 
         Raises:
-            ValueError: For an unknown anchor, or `CENTER_OF_MASS` without masks.
+            ValueError: For an unknown anchor, or `CENTER_OF_MASS` without masks or polygons.
 
         Examples:
             >>> Detections(np.array([[0, 0, 4, 2]])).get_anchors_coordinates(Position.TOP_CENTER)
@@ -323,6 +371,8 @@ class Detections:
 
     def complement(self, resolution_wh: tuple[int, int]) -> Detections:
         """Return one full-frame row of class 0, whose mask is every pixel that no row covers.
+
+        A polygon covers the pixels whose centres are inside it.
 
         Args:
             resolution_wh: `(width, height)` in pixels.
@@ -342,12 +392,12 @@ class Detections:
     def translate(
         self, offset: ArrayLike, *, resolution_wh: tuple[int, int] | None = None
     ) -> Detections:
-        """Return a copy with boxes, corners and masks moved together, as from a tile to its scene.
+        """Return a copy with all its geometry moved together, as from a tile to its scene.
 
         Args:
             offset: `(dx, dy)`; whole pixels if there are masks.
             resolution_wh: `(width, height)` of the new canvas, which masks need and are cropped
-                to. Boxes and corners are never clipped.
+                to. Boxes, corners and polygons are never clipped.
 
         Raises:
             ValueError: For an offset that is not two finite numbers, or masks with no resolution.
@@ -371,7 +421,8 @@ class Detections:
             threshold: From 0 to 1. A kept row removes those that it overlaps by more.
             class_agnostic: Whether rows of different classes interact.
             overlap_metric: IoU or IoS.
-            overlap_on: None measures masks, else corners, else `xyxy`. `"box"` skips the masks.
+            overlap_on: None measures polygons, else masks, else corners, else `xyxy`. `"mask"`
+                asks for the masks, and `"box"` skips both polygons and masks.
 
         Returns:
             A new object; this one if it has no rows.
@@ -440,9 +491,9 @@ class Detections:
     ) -> Detections:
         """Return one row for each group of non-maximum merging, by class and then by score.
 
-        A merged row has its members' envelope, the union of their masks, the smallest rectangle
-        around their corners that is aligned with the leader, and their mean score weighted by
-        `xyxy` area. The other fields are the leader's. Merged float16 becomes float32.
+        A merged row has its members' envelope, the union of their masks or polygons, the smallest
+        rectangle around their corners that is aligned with the leader, and their mean score
+        weighted by `xyxy` area. The other fields are the leader's. Merged float16 becomes float32.
 
         If there is a `data["heading"]`, a group of rows that are true in `data["native_obb"]`
         gives its best row unchanged, since their order of corners marks the front.

@@ -34,7 +34,8 @@ def match_detections(
         detections_b: M detections, in the same coordinates.
         iou_threshold: From 0 to 1. A pair needs at least this IoU in float32, and more than 0.
         class_agnostic: Whether rows of different classes may pair up.
-        metric_target: What to measure: `"boxes"`, `"obb"` (`data["xyxyxyxy"]`) or `"masks"`.
+        metric_target: What to measure: `"boxes"`, `"obb"` (`data["xyxyxyxy"]`), `"masks"` or
+            `"polygons"`.
 
     Returns:
         int64 arrays: `(K, 2)` pairs of rows by falling IoU, then the sorted unmatched rows of

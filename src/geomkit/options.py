@@ -102,6 +102,7 @@ class MetricTarget(_Option):
     BOXES = "boxes"
     MASKS = "masks"
     ORIENTED_BOUNDING_BOXES = "obb"
+    POLYGONS = "polygons"
 
 
 class AveragingMethod(_Option):

@@ -125,22 +125,19 @@ class Polygons:
         if isinstance(index, int | np.integer):
             if not -len(self) <= index < len(self):
                 raise IndexError(f"`index` is {index}, but there are {len(self)} shapes.")
-            return self._parts(int(index) % len(self))
+            row = int(index) % len(self)
+            return next(iter(self._around(nesting.take(self._nested, np.array([row])))))
         rows = np.arange(len(self))[index]
         if rows.ndim != 1:
             raise TypeError("`index` must be an int, a slice, or a flat list of ints or bools.")
         return self._around(nesting.take(self._nested, rows))
 
     def __iter__(self) -> Iterator[list[list[Floats]]]:
-        return map(self._parts, range(len(self)))
-
-    def _parts(self, row: int) -> list[list[Floats]]:
-        points, ring_starts, part_starts, shape_starts = self._nested
-        parts = pairwise(part_starts[shape_starts[row] : shape_starts[row + 1] + 1].tolist())
-        return [
-            [points[start:stop].copy() for start, stop in pairwise(ring_starts[first : end + 1])]
-            for first, end in parts
-        ]
+        points, ring_starts, *levels = self._nested
+        items: list[Any] = [points[a:b].copy() for a, b in pairwise(ring_starts.tolist())]
+        for starts in levels:
+            items = [items[a:b] for a, b in pairwise(starts.tolist())]
+        return iter(items)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Polygons):

@@ -1,4 +1,4 @@
-"""Anchor points on boxes, rotated boxes and masks."""
+"""Anchor points on boxes, rotated boxes, masks and polygons."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ import numpy as np
 
 from geomkit import _core, _stacks
 from geomkit._arrays import Array
+from geomkit._outlines.centroids import centroids
 from geomkit.options import Position
+from geomkit.polygons import Polygons
 
 # Steps from the centre, in half widths and half heights.
 _STEPS = {
@@ -22,16 +24,22 @@ _STEPS = {
 }
 
 
-def centers_of_mass(masks: _stacks.Stack, xyxy: Array) -> Array:
+def polygon_centroids(polygons: Polygons, xyxy: Array) -> Array:
+    """Return the centroid of each shape's area, or the centre of its box if it has none."""
+    has_area = polygons.area[:, None] > 0
+    return np.where(has_area, centroids(polygons._prepared), on_boxes(xyxy, Position.CENTER))
+
+
+def mask_centroids(masks: _stacks.Stack, xyxy: Array) -> Array:
     """Return each mask's centroid, or the centre of its box if it is blank."""
     storage = _stacks.storage(masks)
-    centroids = storage.centroids(masks)
-    filled = np.asarray(centroids.any(axis=1))
+    points = storage.centroids(masks)
+    filled = np.asarray(points.any(axis=1))
     if not filled.all():  # the top left pixel may be a centroid too
         filled[~filled] = storage.extents(masks[~filled]).any(axis=1)
     if filled.all():
-        return centroids
-    return np.where(filled[:, None], centroids, on_boxes(xyxy, Position.CENTER))
+        return points
+    return np.where(filled[:, None], points, on_boxes(xyxy, Position.CENTER))
 
 
 def on_boxes(xyxy: Array, anchor: Position) -> Array:

@@ -1,4 +1,4 @@
-"""The `(height, width)` pixels that boxes, rotated boxes or masks cover."""
+"""The `(height, width)` pixels that boxes, rotated boxes, masks or polygons cover."""
 
 from __future__ import annotations
 
@@ -6,8 +6,11 @@ import numpy as np
 
 from geomkit import _core, _stacks
 from geomkit._arrays import Array
-from geomkit._outlines.filling import fill_polygon
+from geomkit._detections import outlines
+from geomkit._masks import spans
+from geomkit._outlines.filling import fill_polygon, runs
 from geomkit.masks import move_masks
+from geomkit.polygons import Polygons
 
 
 def by_boxes(xyxy: Array, height: int, width: int) -> Array:
@@ -25,6 +28,12 @@ def by_corners(corners: Array, height: int, width: int) -> Array:
     for ring in _core.prepare(_core.Kind.QUADS, corners).values:
         fill_polygon(covered, ring, "detections.data['xyxyxyxy']")
     return covered
+
+
+def by_polygons(polygons: Polygons, height: int, width: int) -> Array:
+    """Return the pixels whose centres are inside."""
+    filled = runs(polygons._nested, height, width, "center", outlines.NAME)[0]
+    return spans.to_mask(np.column_stack(spans.merge(*filled.T)), height, width)
 
 
 def by_masks(masks: _stacks.Stack, height: int, width: int) -> Array:

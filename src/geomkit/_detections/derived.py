@@ -7,7 +7,7 @@ import numpy as np
 from geomkit import _checks, _inputs
 from geomkit._arrays import Array, Bools, Ints, first_positions, run_lengths
 from geomkit._core import Groups
-from geomkit._detections import anchors, fields, merging
+from geomkit._detections import fields, merging
 from geomkit._detections.fields import DetectionsLike, Fields
 from geomkit._detections.geometry import BOXES, MASKS, present
 from geomkit.options import Position
@@ -72,6 +72,9 @@ def translated_fields(detections: DetectionsLike, offset: object, resolution_wh:
 def anchor_points(detections: DetectionsLike, anchor: Position) -> Array:
     """Return one `(x, y)` for each row, on the most precise geometry that has such a point."""
     if anchor is Position.CENTER_OF_MASS:
-        return anchors.centers_of_mass(MASKS.read(detections, "detections"), detections.xyxy)
+        # With neither masks nor polygons, reading the masks says what is missing.
+        geometry = [g for g in (MASKS, *present(detections)) if g.center_of_mass][-1]
+        assert geometry.center_of_mass
+        return geometry.center_of_mass(geometry.read(detections, "detections"), detections.xyxy)
     place, geometry = [(g.anchor, g) for g in present(detections) if g.anchor][-1]
     return place(geometry.read(detections, "detections"), anchor)

@@ -20,13 +20,14 @@ from geomkit._arrays import (
     despite_underflow,
 )
 from geomkit._core import Groups, Kind, Rivals, Shapes
-from geomkit._detections import anchors, covering, merging
+from geomkit._detections import anchors, covering, merging, outlines
 from geomkit._detections.fields import DetectionsLike, Fields
 from geomkit._masks import unions
 from geomkit.boxes import move_boxes, move_oriented_boxes
-from geomkit.config import ORIENTED_BOX_COORDINATES
+from geomkit.config import ORIENTED_BOX_COORDINATES, POLYGON_DATA_FIELD
 from geomkit.masks import move_masks
 from geomkit.options import MetricTarget, OverlapOn, Position, parse_option
+from geomkit.polygons import Polygons
 
 
 def _as_they_are(first: Any, second: Any, names: str) -> tuple[Any, Any]:
@@ -43,7 +44,7 @@ class Geometry:
     key: str
     in_data: bool = False  # whether `key` is in `data`, not a field
     how_to_add: str = "Set it"
-    check: _inputs.Check
+    check: Callable[[Any, str], Any]
     # Two sets that will be measured against each other pass through this before `prepare`.
     alike: Callable[[Any, Any, str], tuple[Any, Any]] = _as_they_are
     prepare: Callable[[Any], Shapes]
@@ -55,6 +56,7 @@ class Geometry:
     move: Callable[[Any, Array, Any], Any]  # (stored, offset, resolution_wh)
     cover: Callable[[Any, int, int], Array]
     anchor: Callable[[Any, Position], Array] | None = None
+    center_of_mass: Callable[[Any, Array], Array] | None = None  # (shapes, xyxy)
 
     def stored(self, detections: DetectionsLike) -> Any:
         """Return this geometry as it is stored, or None."""
@@ -128,12 +130,28 @@ MASKS = Geometry(
     overwrite=_stacks.overwrite,
     move=_move_masks,
     cover=covering.by_masks,
+    center_of_mass=anchors.mask_centroids,
+)
+POLYGONS = Geometry(
+    key=POLYGON_DATA_FIELD,
+    in_data=True,
+    how_to_add="Build it with `Detections.from_polygons`",
+    check=Polygons._of,
+    prepare=lambda polygons: polygons._prepared,
+    area=lambda polygons: polygons.area,
+    merge=outlines.unite,
+    overwrite=outlines.overwrite,
+    envelope=lambda polygons: polygons.xyxy,
+    move=outlines.move,
+    cover=covering.by_polygons,
+    center_of_mass=anchors.polygon_centroids,
 )
 
 BY_TARGET: Mapping[MetricTarget, Geometry] = {
     MetricTarget.BOXES: BOXES,
     MetricTarget.ORIENTED_BOUNDING_BOXES: CORNERS,
     MetricTarget.MASKS: MASKS,
+    MetricTarget.POLYGONS: POLYGONS,
 }
 _COARSEST_FIRST = tuple(BY_TARGET.values())
 
@@ -146,6 +164,8 @@ def present(detections: DetectionsLike) -> list[Geometry]:
 def finest(detections: DetectionsLike, overlap_on: object = None) -> Geometry:
     """Return the most precise geometry present, or the one that `overlap_on` asks for."""
     if overlap_on is None:
+        if POLYGON_DATA_FIELD in detections.data:
+            return POLYGONS
         wants_masks = detections.mask is not None
     else:
         wants_masks = parse_option(OverlapOn, overlap_on, "overlap_on") is OverlapOn.MASK

@@ -21,6 +21,8 @@ def at(corners: Ints, sizes: Ints, name: str, height: int, width: int) -> Ints:
     fits = (corners >= 0) & (corners <= np.array([width, height]) - sizes[:, ::-1])
     problem = f"puts its crop off the canvas, {(height, width)}. Check that the rows are (x, y)."
     _checks.require(fits, corners, "offsets", problem)
+    problem = f"is a crop of over {_checks.MAX_CELLS:,} pixels. Make it tighter."
+    _checks.require(sizes[:, 0] * sizes[:, 1] <= _checks.MAX_CELLS, sizes, name, problem)
     return np.hstack([corners, corners + sizes[:, ::-1]])
 
 
