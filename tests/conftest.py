@@ -48,6 +48,7 @@ LOWERED = {
     "_core.reference.assign._FEW_PAIRS": 0,
     "_core.collect._HELD_UNCOUNTED": 5,
     "_scoring.match._ROWS_PER_BLOCK": 20,
+    "_scoring.labelled._ROWS_PER_BLOCK": 20,
 }
 
 

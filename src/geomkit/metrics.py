@@ -1,4 +1,4 @@
-"""Precision, recall, F1, mAR and mAP, on boxes, oriented boxes or masks.
+"""Score detections: a whole label set with `evaluate`, or image by image with five metrics.
 
 Examples:
     >>> from geomkit import Detections
@@ -17,9 +17,9 @@ Examples:
 
 from __future__ import annotations
 
-from abc import abstractmethod
+import warnings
 from collections.abc import Callable, Mapping, Sequence
-from math import inf, nextafter
+from math import inf
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -30,11 +30,13 @@ from geomkit._arrays import Array, Floats, Ints
 from geomkit._detections import fields
 from geomkit._detections.fields import DetectionsLike
 from geomkit._detections.geometry import BY_TARGET
-from geomkit._scoring import report
-from geomkit._scoring.base import Metric, ResultT
-from geomkit._scoring.curves import Ranking, count_positives, count_targets, share
+from geomkit._scoring import evaluation, labelled, report
+from geomkit._scoring.capped import CappedMetric
+from geomkit._scoring.counting import CountingMetric
+from geomkit._scoring.curves import share
+from geomkit._scoring.evaluation_report import EvaluationReport
 from geomkit._scoring.image_ids import ImageIds
-from geomkit._scoring.match import Matcher
+from geomkit._scoring.protocols import PROTOCOLS
 from geomkit._scoring.reading import Reading, given_areas
 from geomkit._scoring.results import (
     Caps,
@@ -45,7 +47,7 @@ from geomkit._scoring.results import (
     PrecisionResult,
     RecallResult,
 )
-from geomkit._scoring.table import Bucket, Table
+from geomkit._scoring.table import COCO_RANGES, MEDIUM, SMALL, Bucket, Table
 from geomkit.config import AREA_DATA_FIELD
 from geomkit.options import AveragingMethod, MetricTarget, _Option, parse_option
 
@@ -55,6 +57,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AveragingMethod",
+    "EvaluationReport",
     "F1Score",
     "F1ScoreResult",
     "MeanAveragePrecision",
@@ -69,6 +72,7 @@ __all__ = [
     "Recall",
     "RecallResult",
     "aggregate_metric_results",
+    "evaluate",
     "get_detection_size_category",
     "get_object_size_category",
     "plot_aggregate_metric_results",
@@ -76,6 +80,7 @@ __all__ = [
 
 # A pickle names a class by its module, and only this path is sure to last.
 for _public in (
+    EvaluationReport,
     F1ScoreResult,
     MeanAveragePrecisionResult,
     MeanAverageRecallResult,
@@ -85,14 +90,56 @@ for _public in (
 ):
     _public.__module__ = __name__
 
-_SMALL, _MEDIUM = 32.0**2, 96.0**2
-_COCO_LARGEST = 1e10
-_COCO_SIZES = ((0, _SMALL), (_SMALL, _MEDIUM), (_MEDIUM, _COCO_LARGEST))
 
+def evaluate(
+    predictions: labelled.LabelSet,
+    targets: labelled.LabelSet,
+    *,
+    metric_target: MetricTarget | str,
+    protocol: str = "coco",
+    iou_thresholds: ArrayLike | None = None,
+    max_detection_thresholds: Caps | None = None,
+) -> EvaluationReport:
+    """Score a detector's results as a benchmark does.
 
-def _class_ids(classes: Array) -> Array:
-    narrow = classes.astype(np.int32)
-    return narrow if (narrow == classes).all() else classes
+    It warns if the cap dropped predictions, or if some have a class that `targets` does not list.
+
+    Args:
+        predictions: `Labels`, a mapping from each image's key to its `Detections`, or a list of
+            those. Every row needs a class and a score. Images without predictions may be left out.
+        targets: The same; a list if `predictions` is one, and as long. `data["area"]`,
+            `data["iscrowd"]` and `data["ignore"]` are read where present. Equal scores rank in the
+            order of these images.
+        metric_target: What is measured: `"boxes"`, `"obb"`, `"masks"` or `"polygons"`.
+        protocol: `"coco"`, `"voc07"` or `"voc12"`.
+        iou_thresholds: Each from 0 to 1. The default is the protocol's: 0.5, 0.55, ... 0.95 for
+            COCO, and 0.5 for VOC.
+        max_detection_thresholds: For COCO, three rising caps on the predictions for each image and
+            class. The default is `(1, 10, 100)`, and `(1, 10, None)` lifts the cap. VOC has none.
+
+    Raises:
+        ValueError: For a prediction on an image that `targets` lacks, a missing geometry, class or
+            score, sets whose class names, units or mask sizes disagree, or a bad option.
+        TypeError: For anything but two mappings or two lists of `Detections`.
+
+    Examples:
+        >>> from geomkit import Detections
+        >>> boxes = np.array([[0, 0, 10, 10], [20, 20, 30, 30]])
+        >>> truth = {"port": Detections.from_arrays(boxes, class_id=[0, 0])}
+        >>> found = {"port": Detections.from_arrays(boxes[:1], confidence=[0.9], class_id=[0])}
+        >>> report = evaluate(found, truth, metric_target="boxes", protocol="voc12")
+        >>> report.mAP, report.verdicts()["verdict"].tolist()
+        (0.5, ['hit', 'missed'])
+    """
+    target = parse_option(MetricTarget, metric_target, "metric_target")
+    _checks.choice(protocol, "protocol", tuple(PROTOCOLS))
+    rules = PROTOCOLS[protocol].adjusted(iou_thresholds, max_detection_thresholds)
+    sets = labelled.paired(predictions, targets)
+    with np.errstate(under="ignore"):
+        result, messages = evaluation.run(sets, target, rules)
+    for message in messages:
+        warnings.warn(message, stacklevel=2)
+    return result
 
 
 def _exact_mapping(class_mapping: Mapping[int, int]) -> dict[int, int]:
@@ -105,70 +152,7 @@ def _exact_mapping(class_mapping: Mapping[int, int]) -> dict[int, int]:
     return mapping
 
 
-class _CountingMetric(Metric[ResultT]):
-    """A score that is a ratio of true positives, false positives and false negatives."""
-
-    _AREA_RANGES = (
-        (0, inf),
-        (0, nextafter(_SMALL, 0)),
-        (_SMALL, nextafter(_MEDIUM, 0)),
-        (_MEDIUM, inf),
-    )
-    _result: Callable[..., ResultT]
-
-    def __init__(
-        self,
-        metric_target: MetricTarget | str = MetricTarget.BOXES,
-        averaging_method: AveragingMethod | str = AveragingMethod.WEIGHTED,
-        *,
-        iou_thresholds: ArrayLike | None = None,
-    ) -> None:
-        super().__init__(metric_target, iou_thresholds)
-        self.averaging_method = parse_option(AveragingMethod, averaging_method, "averaging_method")
-
-    @staticmethod
-    @abstractmethod
-    def _ratio(true: Array, false: Array, missed: Array) -> Floats: ...
-
-    def _how_to_read(self) -> Reading:
-        return super()._how_to_read()._replace(prediction_areas=True)
-
-    def _settings(self) -> dict[str, object]:
-        return super()._settings() | {"averaging_method": self.averaging_method}
-
-    def _scorer(self, table: Table) -> Callable[[Bucket], ResultT]:
-        matcher = Matcher.by_overlap(table, self._thresholds)
-
-        def score(bucket: Bucket) -> ResultT:
-            true, false = count_positives(table, bucket, matcher.matches(bucket))
-            targets = count_targets(table, bucket)
-            present = (targets > 0) | false.any(axis=1)
-            true, false, targets = true[present], false[present], targets[present]
-            missed = targets[:, None] - true
-            per_class = self._ratio(true, false, missed)
-            if self.averaging_method is AveragingMethod.MICRO:
-                overall = self._ratio(true.sum(axis=0), false.sum(axis=0), missed.sum(axis=0))
-            else:
-                is_macro = self.averaging_method is AveragingMethod.MACRO
-                weights = np.ones(len(targets)) if is_macro else targets
-                overall = share((weights[:, None] * per_class).sum(axis=0), weights.sum())
-            return self._result(
-                self._target,
-                self.averaging_method,
-                overall,
-                per_class,
-                self._thresholds.copy(),
-                _class_ids(table.classes.ids[present]),
-                *[None] * 3,
-                true_positives=true,
-                false_positives=false,
-                false_negatives=missed,
-            )
-
-        return score
-
-
-class Precision(_CountingMetric[PrecisionResult]):
+class Precision(CountingMetric[PrecisionResult]):
     """The share of predictions that hit a target. Pairs match by falling IoU, with no cap.
 
     Args:
@@ -194,7 +178,7 @@ class Precision(_CountingMetric[PrecisionResult]):
         return share(true, true + false)
 
 
-class Recall(_CountingMetric[RecallResult]):
+class Recall(CountingMetric[RecallResult]):
     """The share of targets that a prediction hits. Arguments and errors are as for `Precision`.
 
     Examples:
@@ -209,7 +193,7 @@ class Recall(_CountingMetric[RecallResult]):
         return share(true, true + missed)
 
 
-class F1Score(_CountingMetric[F1ScoreResult]):
+class F1Score(CountingMetric[F1ScoreResult]):
     """The harmonic mean of precision and recall. Arguments and errors are as for `Precision`.
 
     Examples:
@@ -224,38 +208,7 @@ class F1Score(_CountingMetric[F1ScoreResult]):
         return share(2 * true, 2 * true + false + missed)
 
 
-class _CappedMetric(Metric[ResultT]):
-    """A COCO metric: only each image's best predictions of a class count."""
-
-    _caps: Caps
-
-    @property
-    def _cap(self) -> float:
-        return self._caps[2] or inf
-
-    def _how_to_read(self) -> Reading:
-        return super()._how_to_read()._replace(cap=self._cap)
-
-    def _settings(self) -> dict[str, object]:
-        return super()._settings() | {"max_detection_thresholds": self._caps}
-
-    def _left_out(self, table: Table) -> list[str]:
-        messages = []
-        if dropped := np.count_nonzero(table.rank >= self._cap):
-            messages.append(
-                f"The cap of {self._caps[2]} for each image and class dropped {dropped:,} "
-                f"predictions. Pass `max_detection_thresholds={(*self._caps[:2], None)}` to "
-                "score them all."
-            )
-        if huge := np.count_nonzero(table.targets.area > _COCO_LARGEST):
-            messages.append(
-                f"{huge:,} targets have an area above {_COCO_LARGEST:g}, which COCO's size ranges "
-                "leave out. Rescale the coordinates to pixels."
-            )
-        return messages
-
-
-class MeanAverageRecall(_CappedMetric[MeanAverageRecallResult]):
+class MeanAverageRecall(CappedMetric[MeanAverageRecallResult]):
     """Recall averaged over classes and IoU thresholds, for three caps.
 
     Predictions choose targets by falling score. Crowds and ignored targets are left out.
@@ -278,7 +231,7 @@ class MeanAverageRecall(_CappedMetric[MeanAverageRecallResult]):
         [0.5, 1.0, 1.0]
     """
 
-    _AREA_RANGES = ((0, inf), *_COCO_SIZES)
+    _AREA_RANGES = ((0, inf), *COCO_RANGES[1:])
 
     def __init__(
         self,
@@ -296,31 +249,10 @@ class MeanAverageRecall(_CappedMetric[MeanAverageRecallResult]):
         return np.array(self._caps)
 
     def _scorer(self, table: Table) -> Callable[[Bucket], MeanAverageRecallResult]:
-        matcher = Matcher.by_score(table, self._thresholds, flagged=False)
-        tally = table.classes.tally
-
-        def score(bucket: Bucket) -> MeanAverageRecallResult:
-            targets = count_targets(table, bucket)
-            present = targets > 0
-            true = np.zeros((3, len(targets), len(self._thresholds)))
-            for step, (hits, _) in enumerate(matcher.matches(bucket)):
-                rank, labels = table.rank[hits], table.classes.of_predictions[hits]
-                true[:, :, step] = [tally(labels[rank < (cap or inf)]) for cap in self._caps]
-            per_class = true[:, present] / targets[present, None]
-            return MeanAverageRecallResult(
-                self._target,
-                per_class.mean(axis=(1, 2)) if present.any() else np.full(3, -1.0),
-                per_class,
-                self.max_detections,
-                self._thresholds.copy(),
-                _class_ids(table.classes.ids[present]),
-                *[None] * 3,
-            )
-
-        return score
+        return self._recall_scorer(table)
 
 
-class MeanAveragePrecision(_CappedMetric[MeanAveragePrecisionResult]):
+class MeanAveragePrecision(CappedMetric[MeanAveragePrecisionResult]):
     """COCO's mAP: precision averaged over 101 recall levels, then over classes.
 
     A missing class or score counts as 0. `update` warns if only the targets have scores, and
@@ -348,7 +280,7 @@ class MeanAveragePrecision(_CappedMetric[MeanAveragePrecisionResult]):
         (1.0, 0.0, 0.3)
     """
 
-    _AREA_RANGES = ((0, _COCO_LARGEST), *_COCO_SIZES)
+    _AREA_RANGES = COCO_RANGES
     _PRECISION = np.float64
 
     def __init__(
@@ -394,26 +326,8 @@ class MeanAveragePrecision(_CappedMetric[MeanAveragePrecisionResult]):
         super()._absorb(other)
 
     def _scorer(self, table: Table) -> Callable[[Bucket], MeanAveragePrecisionResult]:
-        matcher = Matcher.by_score(table, self._thresholds, flagged=True)
         image_ranks = None if self._image_ids is None else self._image_ids.ranks(table.images)
-        ranking = Ranking(table, self._cap, image_ranks)
-
-        def score(bucket: Bucket) -> MeanAveragePrecisionResult:
-            curves = ranking.curves(bucket, matcher.matches(bucket))
-            per_class = curves.mean(axis=2)
-            scored = per_class[per_class[:, 0] >= 0]
-            return MeanAveragePrecisionResult(
-                self._target,
-                self._class_agnostic,
-                scored.mean(axis=0) if len(scored) else np.full(len(self._thresholds), -1.0),
-                per_class,
-                self._thresholds.copy(),
-                _class_ids(table.classes.ids[ranking.classes]),
-                max_detection_thresholds=self._caps,
-                precision_curves=curves,
-            )
-
-        return score
+        return self._precision_scorer(table, image_ranks, self._class_agnostic)
 
 
 class ObjectSizeCategory(_Option):
@@ -432,7 +346,7 @@ class ObjectSizeCategory(_Option):
 
 
 def _size_categories(areas: Floats) -> Ints:
-    return np.digitize(areas, [_SMALL, _MEDIUM]) + ObjectSizeCategory.SMALL.value
+    return np.digitize(areas, [SMALL, MEDIUM]) + ObjectSizeCategory.SMALL.value
 
 
 def get_object_size_category(data: ArrayLike, metric_target: MetricTarget | str) -> Ints:

@@ -1,6 +1,12 @@
-"""The work behind the metrics.
+"""The work behind the metrics, `evaluate` and the confusion matrix.
 
-`reading` checks detections into flat columns, and `collect` gathers those into one `table`. `match`
-measures their pairs, once, and later picks the matches among them. `curves` turns matches into the
-numbers that `results` hold and `report` shows. `base` runs these steps for every metric.
+All of them score one `table`: flat columns, with the pairs that overlap. `match` measures those
+pairs, once, and later picks the matches among them. `curves` turns matches into numbers.
+
+- The five metrics take images as they come. `reading` checks them, and `collect` gathers them.
+  `base` runs the steps, `counting` and `capped` fill the `results`, and `report` shows those.
+- `evaluate` takes two whole label sets, which `labelled` pairs and measures. `evaluation` scores
+  them by one of the `protocols`, into an `evaluation_report`, which gives `verdicts` when asked.
+
+`display` keeps users' text plain, wherever it is shown.
 """

@@ -16,12 +16,11 @@ from geomkit._arrays import Array
 from geomkit._scoring.collect import Collection
 from geomkit._scoring.reading import Images, Reading, as_lists, look_swapped
 from geomkit._scoring.results import COCO_THRESHOLDS
-from geomkit._scoring.table import Bucket, Table
+from geomkit._scoring.table import Bucket, Ranges, Table
 from geomkit.options import MetricTarget, parse_option
 
 ResultT = TypeVar("ResultT")
 MetricT = TypeVar("MetricT", bound="Metric[Any]")
-Ranges = tuple[tuple[float, float], ...]  # all, small, medium, large; both ends included
 
 
 class Metric(ABC, Generic[ResultT]):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,11 +32,43 @@ def count_positives(table: Table, bucket: Bucket, matches: Iterable[Matches]) ->
     tally, labels = table.classes.tally, table.classes.of_predictions
     in_bucket = tally(labels[bucket.predictions])
     true, false = [], []
-    for hits, absorbed in matches:
+    for hits, absorbed, _ in matches:
         matched = np.concatenate([hits, absorbed])
         true.append(tally(labels[hits]))
         false.append(in_bucket - tally(labels[matched[bucket.predictions[matched]]]))
     return np.stack(true, axis=1), np.stack(false, axis=1)
+
+
+def count_hits(table: Table, matches: Iterable[Matches], caps: Iterable[int | None]) -> Ints:
+    """Return the hits that lie within each cap, `(caps, classes, thresholds)`."""
+    limits, true = [cap or np.inf for cap in caps], []
+    for found in matches:
+        rank, labels = table.rank.take(found.hits), table.classes.of_predictions.take(found.hits)
+        true.append([table.classes.tally(labels.compress(rank < limit)) for limit in limits])
+    return np.stack(true, axis=2)
+
+
+class Peaks(NamedTuple):
+    """The points of each class's precision-recall curve at its hits, class after class."""
+
+    label: Ints  # the place in `targets`
+    recall: Floats
+    precision: Floats
+    targets: Ints  # how many count, for each class
+
+    def sampled(self, levels: Floats = RECALL_LEVELS) -> Floats:
+        """Return the best precision at each recall level or more, `(classes, levels)`."""
+        level = levels.searchsorted(self.recall, side="right") - 1
+        curve = np.zeros((len(self.targets), len(levels)))
+        np.maximum.at(curve.ravel(), self.label * len(levels) + level, self.precision)
+        return np.maximum.accumulate(curve[:, ::-1], axis=1)[:, ::-1]
+
+    def area(self) -> Floats:
+        """Return the area under each class's curve of the best precision at a recall or more."""
+        ends = self.label.searchsorted(np.arange(len(self.targets)), side="right")
+        curves = np.split(self.precision, ends)[:-1]
+        sums = [np.maximum.accumulate(curve[::-1]).sum() for curve in curves]
+        return share(np.array(sums), self.targets)
 
 
 class Ranking:
@@ -64,30 +97,27 @@ class Ranking:
 
         It is -1 for a class with no target in `bucket`.
         """
-        targets = count_targets(self._table, bucket).take(self.classes)
-        in_bucket_before = np.concatenate([[0], bucket.predictions.take(self._order).cumsum()])
-        curves = np.stack(
-            [self._curve(bucket, in_bucket_before, targets, found) for found in matches], axis=1
-        )
-        curves[targets == 0] = -1
+        curves = np.stack([peaks.sampled() for peaks in self.peaks(bucket, matches)], axis=1)
+        curves[count_targets(self._table, bucket).take(self.classes) == 0] = -1
         return curves
 
-    def _curve(
-        self, bucket: Bucket, in_bucket_before: Ints, targets: Ints, found: Matches
-    ) -> Floats:
-        """Precision peaks only at hits, so the work for one threshold follows its matches alone."""
-        matched = np.concatenate(found)
-        excused = np.sort(self._place.take(matched.compress(bucket.predictions.take(matched))))
-        hits = np.sort(self._place.take(found.hits))
-        false_before_hit, false_before_class = (
-            in_bucket_before.take(places) - excused.searchsorted(places)
-            for places in (hits, self._class_start)
-        )
-        first_hit = hits.searchsorted(self._class_start)
-        label = np.arange(len(targets)).repeat(run_lengths(first_hit, len(hits)))
-        true = np.arange(1, len(hits) + 1) - first_hit.take(label)
-        precision = true / (true + false_before_hit - false_before_class.take(label))
-        level = RECALL_LEVELS.searchsorted(true / targets.take(label), side="right") - 1
-        curve = np.zeros((len(targets), len(RECALL_LEVELS)))
-        np.maximum.at(curve.ravel(), label * len(RECALL_LEVELS) + level, precision)
-        return np.maximum.accumulate(curve[:, ::-1], axis=1)[:, ::-1]
+    def peaks(self, bucket: Bucket, matches: Iterable[Matches]) -> Iterator[Peaks]:
+        """Yield the curves at each threshold.
+
+        Precision peaks only at hits, so the work for one threshold follows its matches alone.
+        """
+        targets = count_targets(self._table, bucket).take(self.classes)
+        in_bucket_before = np.concatenate([[0], bucket.predictions.take(self._order).cumsum()])
+        for found in matches:
+            matched = np.concatenate([found.hits, found.absorbed])
+            excused = np.sort(self._place.take(matched.compress(bucket.predictions.take(matched))))
+            hits = np.sort(self._place.take(found.hits))
+            false_before_hit, false_before_class = (
+                in_bucket_before.take(places) - excused.searchsorted(places)
+                for places in (hits, self._class_start)
+            )
+            first_hit = hits.searchsorted(self._class_start)
+            label = np.arange(len(targets)).repeat(run_lengths(first_hit, len(hits)))
+            true = np.arange(1, len(hits) + 1) - first_hit.take(label)
+            precision = true / (true + false_before_hit - false_before_class.take(label))
+            yield Peaks(label, true / targets.take(label), precision, targets)

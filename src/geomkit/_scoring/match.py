@@ -8,10 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from geomkit import _core
-from geomkit._arrays import Array, Bools, Floats, Ints, batches, count_within_runs, label_keys
+from geomkit._arrays import (
+    Array,
+    Bools,
+    Floats,
+    Ints,
+    batches,
+    count_within_runs,
+    label_keys,
+    run_starts,
+)
 from geomkit._core import Divisor, Pairs, Shapes
 from geomkit._detections.geometry import BY_TARGET, Geometry
-from geomkit._scoring.reading import STACKS, Reading
+from geomkit._scoring.reading import STACKING, Reading
 from geomkit._scoring.table import (
     Block,
     Bucket,
@@ -21,6 +30,7 @@ from geomkit._scoring.table import (
     Unmeasured,
     join_rows,
     stack,
+    take_pairs,
 )
 from geomkit.options import MetricTarget
 
@@ -30,7 +40,7 @@ _ROWS_PER_BLOCK = 50_000
 
 def rows_at_once(target: MetricTarget) -> int:
     """Return how many rows are worth measuring together. For 0, each image is measured alone."""
-    return _ROWS_PER_BLOCK if STACKS[target] else 0
+    return _ROWS_PER_BLOCK if target in STACKING else 0
 
 
 def runs(rows: list[int], target: MetricTarget) -> list[slice]:
@@ -50,18 +60,28 @@ def measure(blocks: Sequence[Block], reading: Reading) -> Table:
     a = _prepare([block.prediction_shapes for block in blocks], geometry, predictions.area)
     b = _prepare([block.target_shapes for block in blocks], geometry, targets.area)
 
-    keys = _keys(predictions, targets)
-    order = _core.best_first(predictions.score, keys[0])
-    rank = np.empty_like(order)
-    rank[order] = count_within_runs(keys[0].take(order))
-
-    a, floor = a.only(rank < reading.cap), reading.floor
-    pairs = _core.pairs(a, b.only(~targets.crowd), Divisor.UNION, floor, *keys)
-    if targets.crowd.any():
-        in_crowds = _core.pairs(a, b.only(targets.crowd), Divisor.FIRST, floor, *keys)
-        i, j, overlap = map(np.concatenate, zip(pairs, in_crowds, strict=True))
-        pairs = _take((i, j, overlap), (i * len(b) + j).argsort(kind="stable"))
+    keys = class_keys(predictions, targets)
+    rank = ranks(predictions.score, keys[0])
+    pairs = overlaps(a.only(rank < reading.cap), b, targets.crowd, reading.floor, keys)
     return Table(images, predictions, targets, rank, pairs)
+
+
+def ranks(scores: Floats, key: Ints) -> Ints:
+    """Return each row's place by falling score among the rows with its key, from 0."""
+    order = _core.best_first(scores, key)
+    rank = np.empty_like(order)
+    rank[order] = count_within_runs(key.take(order))
+    return rank
+
+
+def overlaps(a: Shapes, b: Shapes, crowd: Bools, floor: float, keys: Sequence[Ints]) -> Pairs:
+    """Return the sorted pairs of equal key that reach `floor`, by IoU or by share in a crowd."""
+    pairs = _core.pairs(a, b.only(~crowd), Divisor.UNION, floor, *keys)
+    if not crowd.any():
+        return pairs
+    in_crowds = _core.pairs(a, b.only(crowd), Divisor.FIRST, floor, *keys)
+    i, j, overlap = map(np.concatenate, zip(pairs, in_crowds, strict=True))
+    return take_pairs((i, j, overlap), (i * len(b) + j).argsort(kind="stable"))
 
 
 def _prepare(parts: Sequence[Unmeasured], geometry: Geometry, areas: Floats) -> Shapes:
@@ -72,16 +92,17 @@ def _prepare(parts: Sequence[Unmeasured], geometry: Geometry, areas: Floats) -> 
     return shapes
 
 
-def _take(pairs: tuple[Array, Array, Array], order: Ints) -> Pairs:
-    i, j, overlap = pairs
-    return i.take(order), j.take(order), overlap.take(order)
-
-
-def _keys(predictions: Predictions, targets: Targets) -> list[Ints]:
+def class_keys(predictions: Predictions, targets: Targets) -> list[Ints]:
     """Return, for the rows of each side, one number for their image and class together."""
     found, wanted = label_keys(predictions.class_id, targets.class_id)
     classes = max(found.max(initial=0), wanted.max(initial=0)) + 1
     return label_keys(predictions.image * classes + found, targets.image * classes + wanted)
+
+
+def closest(pairs: Pairs) -> Ints:
+    """Return the place among sorted `pairs` of each prediction's best; the first among equals."""
+    i, _, overlap = pairs
+    return _core.best_first(overlap, i).take(run_starts(i))
 
 
 class Matches(NamedTuple):
@@ -92,6 +113,7 @@ class Matches(NamedTuple):
 
     hits: Ints  # found a target that counts
     absorbed: Ints  # found a crowd, an ignored target or one of another size
+    pairs: Ints  # the place in the table's pairs of each hit, then of each absorbed one
 
 
 class Matcher(NamedTuple):
@@ -104,6 +126,7 @@ class Matcher(NamedTuple):
     thresholds: Array
     own_order: Ints  # for pairs with a bucket's own targets, which are all offered first
     other_order: Ints
+    reusable: Bools  # the targets that absorb any number of predictions
 
     @classmethod
     def by_overlap(cls, table: Table, thresholds: Array) -> Matcher:
@@ -114,7 +137,7 @@ class Matcher(NamedTuple):
         i, _, overlap = table.pairs
         overlap = overlap.astype(thresholds.dtype)
         in_turn = _core.best_first(overlap, table.rank.take(i))
-        return cls(table, thresholds, _core.best_first(overlap), in_turn)
+        return cls(table, thresholds, _core.best_first(overlap), in_turn, table.targets.crowd)
 
     @classmethod
     def by_score(cls, table: Table, thresholds: Array, *, flagged: bool) -> Matcher:
@@ -129,7 +152,18 @@ class Matcher(NamedTuple):
         if not flagged:
             is_flagged = table.targets.crowd | table.targets.ignore
             order = order[~is_flagged.take(j.take(order))]
-        return cls(table, thresholds, order, order)
+        return cls(table, thresholds, order, order, table.targets.crowd)
+
+    @classmethod
+    def by_best_target(cls, table: Table, thresholds: Array) -> Matcher:
+        """Offer each prediction, the best first, only the target it overlaps most, as VOC does.
+
+        That is the earlier one among equals. The overlap must be above the threshold.
+        """
+        i = table.pairs[0]
+        best = closest(table.pairs)
+        order = best.take(table.rank.take(i.take(best)).argsort(kind="stable"))
+        return cls(table, np.nextafter(thresholds, 2), order, order, table.targets.ignore)
 
     def matches(self, bucket: Bucket) -> Iterator[Matches]:
         """Yield the matches at each threshold."""
@@ -137,18 +171,18 @@ class Matcher(NamedTuple):
         own = self.own_order.compress(is_own.take(self.own_order))
         is_other = ~is_own & self._may_matter(bucket)
         order = np.concatenate([own, self.other_order.compress(is_other.take(self.other_order))])
-        i, j, overlap = _take(self.table.pairs, order)
+        i, j, overlap = take_pairs(self.table.pairs, order)
         overlap = overlap.astype(self.thresholds.dtype, copy=False)
-        # A crowd is never used up, so each of its pairs gets a target of its own.
-        in_crowds = self.table.targets.crowd.take(j).nonzero()[0]
-        j[in_crowds] = len(bucket.targets) + np.arange(len(in_crowds))
+        # A target that is never used up stands in each of its pairs as a new one.
+        reused = self.reusable.take(j).nonzero()[0]
+        j[reused] = len(bucket.targets) + np.arange(len(reused))
 
         above_zero = np.finfo(overlap.dtype).smallest_subnormal
         for threshold in np.maximum(self.thresholds, above_zero):
             offered = (overlap >= threshold).nonzero()[0]
             taken = offered.compress(_core.assign(i.take(offered), j.take(offered)))
             matched, hits = i.take(taken), taken.searchsorted(len(own))
-            yield Matches(matched[:hits], matched[hits:])
+            yield Matches(matched[:hits], matched[hits:], order.take(taken))
 
     def _may_matter(self, bucket: Bucket) -> Bools:
         """Return which pairs can decide whether one of the bucket's predictions is absorbed.

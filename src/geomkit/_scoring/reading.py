@@ -18,12 +18,8 @@ from geomkit.options import MetricTarget
 
 Images = DetectionsLike | Sequence[DetectionsLike]
 
-# Whether the shapes of several images fit in one array. Each image's masks have their own canvas.
-STACKS = {
-    MetricTarget.BOXES: True,
-    MetricTarget.ORIENTED_BOUNDING_BOXES: True,
-    MetricTarget.MASKS: False,
-}
+# The shapes of several images fit in one array. Others, such as masks, are measured image by image.
+STACKING = {MetricTarget.BOXES, MetricTarget.ORIENTED_BOUNDING_BOXES}
 
 
 class Reading(NamedTuple):
@@ -62,8 +58,8 @@ def _in_image(image: int, message: object) -> str:
     return f"Image {image} of this metric: {message}"
 
 
-def as_lists(predictions: Images, targets: Images) -> tuple[list[Any], list[Any]]:
-    """Return the arguments of `update` as two equally long lists of detections."""
+def as_lists(predictions: object, targets: object) -> tuple[list[Any], list[Any]]:
+    """Return `predictions` and `targets` as two equally long lists of detections."""
     found, wanted = _as_list(predictions, "predictions"), _as_list(targets, "targets")
     _checks.same_length(len(found), "predictions", len(wanted), "targets")
     return found, wanted
@@ -138,7 +134,7 @@ class Side(NamedTuple):
     def shapes(self, target: MetricTarget) -> Any:
         read = BY_TARGET[target].read
         parts = self._each(lambda image, name: read(image, name, _MissingFieldError))
-        return np.concatenate(parts) if STACKS[target] else parts[0]
+        return np.concatenate(parts) if target in STACKING else parts[0]
 
     def scores(self, reading: Reading) -> Floats:
         def check(image: DetectionsLike, name: str) -> Array:

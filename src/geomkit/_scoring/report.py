@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from geomkit import _checks
 from geomkit._arrays import Array
 from geomkit._detections.fields import equal
+from geomkit._scoring.display import as_plain_text, optional, text_table
 from geomkit.options import MetricTarget
 
 if TYPE_CHECKING:
@@ -18,14 +18,6 @@ if TYPE_CHECKING:
 
 _SIZES = ("small", "medium", "large")
 _MOST_CLASSES_PRINTED = 100
-
-
-def _optional(module: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError as error:
-        package = module.partition(".")[0]
-        raise ImportError(f"This needs {package}. Run `pip install {package}`.") from error
 
 
 class Report(ABC):
@@ -65,11 +57,7 @@ class Report(ABC):
         rows = {size: list(values.values()) for size, values in self._by_size().items()}
         for place, label in enumerate(self.matched_classes[:_MOST_CLASSES_PRINTED]):
             rows[f"class {label}"] = [per_class[place] for _, per_class in headlines.values()]
-        first, width = max(map(len, rows)), max(map(len, [*headlines, "0.0000"])) + 2
-        lines = [self._title(), " " * first + "".join(name.rjust(width) for name in headlines)]
-        for label, values in rows.items():
-            cells = ("-" if value < 0 else f"{value:.4f}" for value in values)
-            lines.append(label.ljust(first) + "".join(cell.rjust(width) for cell in cells))
+        lines = [self._title(), *text_table(list(headlines), rows.items())]
         if (hidden := len(self.matched_classes) - _MOST_CLASSES_PRINTED) > 0:
             lines.append(f"and {hidden} more classes")
         return "\n".join(lines)
@@ -80,7 +68,7 @@ class Report(ABC):
         Raises:
             ImportError: Without pandas.
         """
-        return _optional("pandas").DataFrame([self._row(sizes=True)])
+        return optional("pandas").DataFrame([self._row(sizes=True)])
 
     def plot(self, *, show: bool = True) -> Figure:
         """Return a bar chart of the headline figures by size, and `show` it.
@@ -96,7 +84,7 @@ class Report(ABC):
 def compare_in_table(results: object, names: object, sizes: object) -> pandas.DataFrame:
     """Check the arguments of `aggregate_metric_results`, and return its table."""
     reports, index = _checked(results, names)
-    return _optional("pandas").DataFrame(_rows(reports, sizes), index=index)
+    return optional("pandas").DataFrame(_rows(reports, sizes), index=index)
 
 
 def compare_in_chart(results: object, names: object, sizes: object, show: object) -> Figure:
@@ -147,7 +135,7 @@ def _bar_chart(
 ) -> Figure:
     """Draw one bar of each named series at each tick."""
     show = _checks.flag(show, "show")
-    pyplot = _optional("matplotlib.pyplot")
+    pyplot = optional("matplotlib.pyplot")
     figure: Figure = pyplot.figure(figsize=(max(8, 1.1 * len(ticks)), 4.5), layout="constrained")
     axes = figure.subplots()
     width = 0.8 / len(series)
@@ -159,10 +147,8 @@ def _bar_chart(
         axes.bar_label(bars, labels, padding=2, rotation=90 if is_crowded else 0)
     axes.set_xticks(range(len(ticks)), ticks)
     axes.set(title=title, xlabel=xlabel, ylabel="score", ylim=(0, 1.12))
-    # Names go in last: matplotlib would hide one that starts with _, and typeset one with $.
     legend = axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
-    for text, (name, _) in zip(legend.get_texts(), series, strict=True):
-        text.set(text=name, parse_math=False, usetex=False)
+    as_plain_text(legend.get_texts(), [name for name, _ in series])
     if show:
         pyplot.show()
     return figure

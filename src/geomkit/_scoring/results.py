@@ -22,14 +22,14 @@ class NotComputedError(ValueError, AttributeError):
         super().__init__(message)
 
 
-def _places(thresholds: Array, wanted: Array | list[float]) -> list[int] | None:
+def threshold_places(thresholds: Array, wanted: Array | list[float]) -> list[int] | None:
     """Return where each of `wanted` is among `thresholds`, or None if one is not."""
     close = np.abs(np.subtract.outer(wanted, thresholds)) < 1e-6
     return close.argmax(axis=1).tolist() if close.any(axis=1).all() else None
 
 
 def _mean_at(scores: Floats, thresholds: Array, wanted: Array | list[float]) -> float:
-    places = _places(thresholds, wanted)
+    places = threshold_places(thresholds, wanted)
     if places is None:
         missing, computed = ([round(float(t), 6) for t in ts] for ts in (wanted, thresholds))
         raise NotComputedError(
@@ -44,9 +44,9 @@ def _at_thresholds(
 ) -> dict[str, tuple[float, Array]]:
     """Return a headline for each threshold. A full set of COCO's is shown by 0.5 and 0.75."""
     shown = thresholds.tolist()
-    if _places(thresholds, COCO_THRESHOLDS) is not None:
-        shown = [0.5, 0.75, *(t for t in shown if _places(COCO_THRESHOLDS, [t]) is None)]
-    percent = {k: 100 * float(thresholds[k]) for k in _places(thresholds, shown) or []}
+    if threshold_places(thresholds, COCO_THRESHOLDS) is not None:
+        shown = [0.5, 0.75, *(t for t in shown if threshold_places(COCO_THRESHOLDS, [t]) is None)]
+    percent = {k: 100 * float(thresholds[k]) for k in threshold_places(thresholds, shown) or []}
     digits = 4 if len({f"{value:.4g}" for value in percent.values()}) == len(percent) else 6
     return {f"{prefix}@{v:.{digits}g}": (scores[k], per_class[:, k]) for k, v in percent.items()}
 
@@ -245,7 +245,7 @@ class MeanAveragePrecisionResult(Report):
 
     def _headlines(self) -> dict[str, tuple[float, Array]]:
         single = _at_thresholds("mAP", self.mAP_scores, self.ap_per_class, self.iou_thresholds)
-        places = _places(self.iou_thresholds, COCO_THRESHOLDS)
+        places = threshold_places(self.iou_thresholds, COCO_THRESHOLDS)
         if places is None:
             return single
         return {"mAP@50:95": (self.map50_95, self.ap_per_class[:, places].mean(axis=1))} | single

@@ -5,12 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import inf, nextafter
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from geomkit._arrays import Array, Bools, Floats, Ints, first_positions
 from geomkit._core import Pairs
+
+SMALL, MEDIUM, COCO_LARGEST = 32.0**2, 96.0**2, 1e10
+# The areas of all, small, medium and large objects, with both ends included.
+Ranges = tuple[tuple[float, float], ...]
+COCO_RANGES = ((0, COCO_LARGEST), (0, SMALL), (SMALL, MEDIUM), (MEDIUM, COCO_LARGEST))
+DISJOINT_RANGES = ((0, inf), (0, nextafter(SMALL, 0)), (SMALL, nextafter(MEDIUM, 0)), (MEDIUM, inf))
 
 
 class Predictions(NamedTuple):
@@ -65,6 +72,12 @@ class Classes(NamedTuple):
         """Return how often each class is among `places`."""
         return np.bincount(places, minlength=len(self.ids))
 
+    def narrow_ids(self, wanted: Array) -> Array:
+        """Return `ids[wanted]`, as int32 if they fit, which is what supervision gives."""
+        ids: Array = self.ids[wanted]
+        narrow = ids.astype(np.int32)
+        return narrow if (narrow == ids).all() else ids
+
 
 class Bucket(NamedTuple):
     """The rows that count within one range of areas."""
@@ -82,6 +95,22 @@ class Table:
     targets: Targets
     rank: Ints  # of each prediction, by falling score within its image and class, from 0
     pairs: Pairs  # sorted by prediction, then by target
+
+    @classmethod
+    def of(cls, images: int, columns: dict[str, Array]) -> Table:
+        """Return the table that has these `columns`."""
+        found = Predictions(*(columns[f"prediction {name}"] for name in Predictions._fields))
+        wanted = Targets(*(columns[f"target {name}"] for name in Targets._fields))
+        pairs = columns["i"], columns["j"], columns["overlap"]
+        return cls(images, found, wanted, columns["rank"], pairs)
+
+    def columns(self) -> dict[str, Array]:
+        """Return every array by name. Stored reports hold these names, so they must stay."""
+        return {
+            **{f"prediction {name}": values for name, values in self.predictions._asdict().items()},
+            **{f"target {name}": values for name, values in self.targets._asdict().items()},
+            **dict(zip(("rank", "i", "j", "overlap"), (self.rank, *self.pairs), strict=True)),
+        }
 
     @cached_property
     def classes(self) -> Classes:
@@ -110,6 +139,12 @@ _EMPTY = Table(
     rank=_INTS,
     pairs=(_INTS, _INTS, _FLOATS),
 )
+
+
+def take_pairs(pairs: tuple[Array, Array, Array], places: Ints) -> Pairs:
+    """Return the pairs at these places."""
+    i, j, overlap = pairs
+    return i.take(places), j.take(places), overlap.take(places)
 
 
 ColumnsT = TypeVar("ColumnsT", Predictions, Targets, Unmeasured)

@@ -1,0 +1,260 @@
+"""What `evaluate` returns. It has S sizes, K caps, C classes and T IoU thresholds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from geomkit import _checks
+from geomkit._arrays import Array, Floats, Ints
+from geomkit._detections.fields import equal
+from geomkit._scoring.curves import RECALL_LEVELS, share
+from geomkit._scoring.display import as_plain_text, optional, plain, shortened, text_table
+from geomkit._scoring.protocols import PROTOCOLS
+from geomkit._scoring.results import Caps, NotComputedError, threshold_places
+from geomkit._scoring.table import Table
+from geomkit._scoring.verdicts import LOOSE_FROM, Verdicts
+from geomkit.options import MetricTarget
+
+if TYPE_CHECKING:
+    import pandas
+    from matplotlib.figure import Figure
+
+_SIZES = ("all", "small", "medium", "large")
+_MOST_CLASSES_PRINTED = 100
+_MOST_CURVES_NAMED = 20  # ten colours, solid and dashed
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class EvaluationReport:
+    """The scores of a label set. It keeps no shapes, and it pickles.
+
+    A figure is -1, and prints as a dash, where no target counts.
+
+    Attributes:
+        classes: The name of each class that has targets that count, by rising id. A name that
+            several share gains the id, as in `"crane (7)"`.
+        precision_curves: `(C, T, 101)`: the best precision at a recall of 0, 0.01, ... 1 or more.
+
+    Examples:
+        >>> from geomkit import Detections
+        >>> from geomkit.metrics import evaluate
+        >>> boxes = [[0, 0, 9, 9], [20, 0, 29, 9]]
+        >>> found = Detections.from_arrays(boxes, confidence=[0.9, 0.4], class_id=[3, 3])
+        >>> report = evaluate([found], [found[0]], metric_target="boxes")
+        >>> report.ap_per_class, report.best_threshold()
+        ({'3': 1.0}, (0.9, 1.0))
+    """
+
+    protocol: str
+    metric_target: MetricTarget
+    iou_thresholds: Floats
+    max_detection_thresholds: Caps | None
+    classes: dict[int, str]
+    precision_curves: Floats
+    # Only arrays and built-in types, so that a pickle names no private class.
+    _ap: Floats  # (S, C, T)
+    _hits: Ints  # (S, K, C, T)
+    _targets: Ints  # (S, C)
+    _normalised: bool
+    _keys: list[Any]
+    _columns: dict[str, Array]  # of the table, with the pairs across classes
+
+    @property
+    def mAP(self) -> float:
+        """The protocol's headline figure: AP, averaged over classes and IoU thresholds."""
+        return self._mean(self._ap[0], 0)
+
+    @property
+    def ap_per_class(self) -> dict[str, float]:
+        """That figure for each name in `classes`."""
+        return dict(zip(self.classes.values(), self._ap[0].mean(axis=1).tolist(), strict=True))
+
+    @property
+    def stats(self) -> Floats:
+        """COCO's twelve figures, in the order of pycocotools.
+
+        They are AP, AP50, AP75, AP by size, AR at the three caps, and AR by size.
+
+        Raises:
+            NotComputedError: For another protocol.
+        """
+        if self.max_detection_thresholds is None:
+            raise NotComputedError(
+                f"`stats` are COCO's figures, but the protocol is {self.protocol!r}. "
+                "Read `mAP` and `ap_per_class`."
+            )
+        stats = np.full(12, -1.0)
+        for size, ap in enumerate(self._ap):
+            recall = share(self._hits[size], self._targets[size, :, None])
+            by_cap = [self._mean(values, size) for values in recall]
+            if size:
+                stats[[2 + size, 8 + size]] = self._mean(ap, size), by_cap[-1]
+            else:
+                at_50, at_75 = (self._mean(ap[:, self._at(iou)], 0) for iou in (0.5, 0.75))
+                stats[:3], stats[6:9] = (self.mAP, at_50, at_75), by_cap
+        return stats
+
+    def verdicts(self, iou_threshold: float = 0.5) -> dict[str, Array]:
+        """Return a row for each prediction and each missed target, as columns for a DataFrame.
+
+        Args:
+            iou_threshold: From 0.1, or the lowest of `iou_thresholds`, to 1.
+
+        Returns:
+            `image` is the key. `prediction` and `target` are rows within that image, or -1. `iou`
+            is their overlap, or 0. `class_id` and `score` are the prediction's; a missed target
+            has its own class, and NaN. `verdict` is the first of these that applies:
+
+            - `"hit"`: it matched a target that counts.
+            - `"ignored"`: it matched a crowd or an ignored target, or lies past the cap.
+            - `"duplicate"`: it reaches the threshold with a target of its class that was taken.
+            - `"wrong class"`: it reaches the threshold with a target of another class.
+            - `"loose"`: it has an IoU from 0.1 with a target; one of its class, if there is one.
+            - `"background"`: any other prediction.
+            - `"missed"`: a target that counts, and has no hit.
+
+        Raises:
+            ValueError: For a threshold out of range.
+        """
+        return self._judged(iou_threshold).columns(self._keys)
+
+    def best_threshold(self, iou_threshold: float = 0.5) -> tuple[float, float]:
+        """Return the lowest score to keep for the best F1 over all classes together, and that F1.
+
+        Keep the predictions with `confidence >= score`. If none counts, both numbers are 0.
+
+        Raises:
+            ValueError: As `verdicts` does.
+        """
+        return self._judged(iou_threshold).best_threshold()
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """Return the counts and figures of each class, indexed by its name.
+
+        Raises:
+            ImportError: Without pandas.
+        """
+        pandas = optional("pandas")
+        index = pandas.Index([plain(name) for name in self.classes.values()], name="class")
+        ids = np.array(list(self.classes), np.int64)
+        return pandas.DataFrame({"class_id": ids} | self._by_class(0), index=index)
+
+    def plot(
+        self,
+        *,
+        iou_threshold: float | None = None,
+        classes: Sequence[str] | None = None,
+        show: bool = True,
+    ) -> Figure:
+        """Return a chart of the precision-recall curves and their mean, and `show` it.
+
+        Args:
+            iou_threshold: One of `iou_thresholds`. The default is the first.
+            classes: The names of the curves to colour; the rest are grey. The default is the 20
+                with the most targets.
+            show: Whether to call `pyplot.show`.
+
+        Raises:
+            ValueError: For a threshold or a class that was not scored.
+            ImportError: Without matplotlib.
+        """
+        show = _checks.flag(show, "show")
+        step, named = self._step(iou_threshold), self._named(classes)
+        curves, ap = self.precision_curves[:, step], self._ap[0, :, step]
+        names = list(self.classes.values())
+        pyplot = optional("matplotlib.pyplot")
+        figure: Figure = pyplot.figure(figsize=(9, 5.5), layout="constrained")
+        axes = figure.subplots()
+        axes.plot(RECALL_LEVELS, np.delete(curves, named, axis=0).T, color="0.88", linewidth=0.6)
+        for turn, place in enumerate(named):
+            style = f"C{turn % 10}{'--' if turn // 10 % 2 else '-'}"
+            axes.plot(RECALL_LEVELS, curves[place], style, linewidth=1.2, label=str(turn))
+        if len(curves):
+            axes.plot(RECALL_LEVELS, curves.mean(axis=0), color="black", linewidth=3, label="mean")
+            legend = axes.legend(loc="upper left", bbox_to_anchor=(1, 1), title="AP", fontsize=9)
+            labels = [f"{ap[place]:.3f}  {shortened(names[place])}" for place in named]
+            as_plain_text(legend.get_texts(), [*labels, f"{ap.mean():.3f}  all classes"])
+        measured = f"{self.protocol}, {self.metric_target.value}"
+        title = f"Precision and recall at IoU {self.iou_thresholds[step]:g} ({measured})"
+        axes.set(title=title, xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
+        if show:
+            pyplot.show()
+        return figure
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and equal(vars(self), vars(other))
+
+    def __repr__(self) -> str:
+        return f"<EvaluationReport: {self._title()}, mAP {self.mAP:.4f}>"
+
+    def __str__(self) -> str:
+        by_class = self._by_class(0)
+        rows = [(name, self._totals(size)) for size, name in enumerate(_SIZES[: len(self._ap)])]
+        cells = zip(*(column.tolist() for column in by_class.values()), strict=True)
+        classes = list(zip(self.classes.values(), cells, strict=True))
+        lines = text_table(list(by_class), [*rows, *classes[:_MOST_CLASSES_PRINTED]])
+        if classes:
+            lines.insert(1 + len(rows), "")
+        if (hidden := len(classes) - _MOST_CLASSES_PRINTED) > 0:
+            lines.append(f"and {hidden:,} more classes, which `to_pandas()` lists")
+        if self._normalised:
+            lines.append("Figures by object size are unavailable: the coordinates are normalised.")
+        return "\n".join([f"Average precision ({self._title()})", *lines])
+
+    def _title(self) -> str:
+        low, high = self.iou_thresholds.min(), self.iou_thresholds.max()
+        iou = f"IoU {low:g}" if low == high else f"IoU {low:g} to {high:g}"
+        return f"{self.protocol}, {self.metric_target.value}, {iou}, {len(self._keys):,} images"
+
+    def _by_class(self, size: int) -> dict[str, Array]:
+        """Return the columns of the tables, for one size of object."""
+        ap, targets = self._ap[size], self._targets[size]
+        columns: dict[str, Array] = {"targets": targets, "AP": ap.mean(axis=1)}
+        for iou in (0.5, 0.75):
+            if len(self.iou_thresholds) > 1 and (steps := self._at(iou)):
+                columns[f"AP{100 * iou:g}"] = ap[:, steps[0]]
+        caps = self.max_detection_thresholds
+        heads = ["recall"] if caps is None else [f"AR@{cap or 'all'}" for cap in caps]
+        recall = share(self._hits[size], targets[:, None]).mean(axis=2)
+        return columns | dict(zip(heads, recall, strict=True))
+
+    def _totals(self, size: int) -> list[float]:
+        targets, *scores = self._by_class(size).values()
+        return [int(targets.sum()), *(self._mean(column, size) for column in scores)]
+
+    def _mean(self, by_class: Floats, size: int) -> float:
+        values = by_class[self._targets[size] > 0]
+        return float(values.mean()) if values.size else -1.0
+
+    def _at(self, iou: float) -> list[int]:
+        return threshold_places(self.iou_thresholds, [iou]) or []
+
+    def _step(self, iou_threshold: float | None) -> int:
+        if iou_threshold is None:
+            return 0
+        if not (steps := self._at(_checks.number(iou_threshold, "iou_threshold"))):
+            raise NotComputedError(
+                f"`iou_threshold` is {iou_threshold}. Pass one of those that were scored: "
+                f"{self.iou_thresholds.round(6).tolist()}."
+            )
+        return steps[0]
+
+    def _named(self, classes: Sequence[str] | None) -> list[int]:
+        if classes is None:
+            return sorted((-self._targets[0]).argsort(kind="stable")[:_MOST_CURVES_NAMED].tolist())
+        places = {name: place for place, name in enumerate(self.classes.values())}
+        names = _checks.sequence(classes, "classes", "names")
+        if unknown := [name for name in names if name not in places]:
+            raise ValueError(f"`classes` has {unknown[0]!r}. Pass names from `ap_per_class`.")
+        return [places[name] for name in names]
+
+    def _judged(self, iou_threshold: float) -> Verdicts:
+        floor = min(LOOSE_FROM, *self.iou_thresholds.tolist())
+        threshold = _checks.number(iou_threshold, "iou_threshold", floor, 1)
+        protocol = PROTOCOLS[self.protocol]._replace(caps=self.max_detection_thresholds)
+        with np.errstate(under="ignore"):
+            return Verdicts.of(Table.of(len(self._keys), self._columns), protocol, threshold)

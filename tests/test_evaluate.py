@@ -1,0 +1,424 @@
+import copy
+import gc
+import pickle
+import pickletools
+import sys
+import warnings
+import weakref
+
+import numpy as np
+import pandas as pd
+import pytest
+import supervision as sv
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from matplotlib import pyplot
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+import geomkit as gk
+from geomkit.labels import Labels
+from geomkit.metrics import MeanAveragePrecision, NotComputedError, evaluate
+from tests import generate
+from tests.scored import KINDS, label_sets, overlaps, target_of
+
+PROTOCOLS = ["coco", "voc07", "voc12"]
+few = settings(max_examples=settings().max_examples // 4)
+
+
+def boxes(xyxy, class_id, confidence=None, **data):
+    return gk.Detections.from_arrays(xyxy, class_id=class_id, confidence=confidence, data=data)
+
+
+def example(protocol="coco", names=("car", "bus", "van", "tram"), **options):
+    found, wanted = label_sets(np.random.default_rng(5), "boxes", images=8)
+    sets = (Labels(dict(enumerate(side)), names) for side in (found, wanted))
+    return evaluate(*sets, metric_target="boxes", protocol=protocol, **options)
+
+
+def coco_stats(truth, found, kind, caps=(1, 10, 100)):
+    reference = COCOeval(truth, found, kind)
+    reference.params.maxDets = list(caps)
+    for step in (reference.evaluate, reference.accumulate, reference.summarize):
+        step()
+    precision = reference.eval["precision"][:, :, :, 0, 2]
+    # Its first figure asks for a cap of 100, whatever the caps are.
+    reference.stats[0] = precision[precision >= 0].mean() if (precision >= 0).any() else -1
+    return reference.stats, precision
+
+
+def as_coco(images):
+    rows = []
+    for image, found in enumerate(images):
+        for k, box in enumerate(gk.xyxy_to_xywh(found.xyxy).tolist()):
+            row = {"id": len(rows) + 1, "image_id": image, "bbox": box, "area": box[2] * box[3]}
+            row["category_id"] = int(found.class_id[k])
+            row["score"] = 0 if found.confidence is None else found.confidence[k]
+            rows.append(row | {"iscrowd": "iscrowd" in found.data and int(found["iscrowd"][k])})
+    result = COCO()
+    result.dataset = {
+        "images": [{"id": image} for image in range(len(images))],
+        "categories": [{"id": label} for label in range(4)],
+        "annotations": rows,
+    }
+    result.createIndex()
+    return result
+
+
+@pytest.mark.filterwarnings("ignore:The cap")
+@pytest.mark.usefixtures("every_path")
+@given(generate.rngs, st.sampled_from([(1, 10, 100), (1, 2, 3), (2, 5, 1000)]))
+def test_coco_equals_pycocotools_with_crowds_and_ties(rng, caps):
+    found, wanted = label_sets(rng, "boxes", flags=["iscrowd"])
+    for one, other in zip(found, wanted, strict=True):
+        scale = rng.choice([1, 2, 6])  # puts areas on the edges between sizes
+        one.xyxy, other.xyxy = one.xyxy * scale, other.xyxy * scale
+    report = evaluate(found, wanted, metric_target="boxes", max_detection_thresholds=caps)
+    stats, precision = coco_stats(as_coco(wanted), as_coco(found), "bbox", caps)
+    assert report.stats == pytest.approx(stats, abs=1e-9)
+    assert report.mAP == report.stats[0]
+    by_class = {str(k): ap for k, ap in enumerate(precision.mean(axis=(0, 1))) if ap >= 0}
+    assert report.ap_per_class == pytest.approx(by_class, abs=1e-9)
+    curves = precision[:, :, list(report.classes)].transpose(2, 0, 1)
+    np.testing.assert_allclose(report.precision_curves, curves, atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@few
+@given(generate.rngs)
+def test_coco_equals_the_metric(kind, rng):
+    sets = label_sets(rng, kind)
+    result = MeanAveragePrecision(target_of(kind)).update(*sets).compute()
+    expected = [result.map50_95, result.map50, result.map75, result.small_objects.map50_95]
+    assert evaluate(*sets, metric_target=target_of(kind)).stats[:4] == pytest.approx(expected)
+
+
+def naive_matches(found, wanted, protocol, threshold):
+    """Return `{prediction: (verdict, target)}` for those of one image that match."""
+    iou, taken, result = overlaps(found, wanted, protocol == "coco"), set(), {}
+    flagged = wanted["ignore"] | wanted["iscrowd"]
+    for i in np.argsort(-found.confidence, kind="stable"):
+        own = np.flatnonzero(wanted.class_id == found.class_id[i])
+        if protocol == "coco":
+            free = [j for j in own if iou[i, j] >= threshold]
+            free = [j for j in free if j not in taken or wanted["iscrowd"][j]]
+            j = max(free, key=lambda j: (not flagged[j], iou[i, j], j), default=None)
+        else:
+            j = own[iou[i, own].argmax()] if len(own) else None
+            if j is not None and (iou[i, j] <= threshold or (j in taken and not flagged[j])):
+                j = None
+        if j is not None:
+            taken.add(j)
+            result[i] = ("ignored" if flagged[j] else "hit", j)
+    return result
+
+
+def naive_voc(found, wanted, protocol, threshold):
+    rows = []
+    for one, other in zip(found, wanted, strict=True):
+        matches = naive_matches(one, other, protocol, threshold)
+        verdicts = [matches.get(i, ["false"])[0] for i in range(len(one))]
+        rows += zip(one.class_id, one.confidence, verdicts, strict=True)
+    rows.sort(key=lambda row: -row[1])
+    counted = np.concatenate([t.class_id[~t["ignore"] & ~t["iscrowd"]] for t in wanted])
+    result = {}
+    for label in np.unique(counted):
+        true = np.cumsum([v == "hit" for k, _, v in rows if k == label and v != "ignored"])
+        recall, precision = true / (counted == label).sum(), true / np.arange(1, len(true) + 1)
+        if protocol == "voc07":
+            best = [precision[recall >= level].max(initial=0) for level in np.arange(0, 1.1, 0.1)]
+            result[str(label)] = np.mean(best)
+        else:
+            steps = enumerate(np.diff(recall, prepend=0))
+            result[str(label)] = sum(step * precision[k:].max() for k, step in steps)
+    return result
+
+
+@pytest.mark.usefixtures("every_path")
+@pytest.mark.parametrize("kind", KINDS)
+@few
+@given(generate.rngs, st.sampled_from(["voc07", "voc12"]), st.sampled_from([None, 0.25, 0.05]))
+def test_voc_equals_a_naive_loop(kind, rng, protocol, threshold):
+    sets = label_sets(rng, kind)
+    report = evaluate(
+        *sets, metric_target=target_of(kind), protocol=protocol, iou_thresholds=threshold
+    )
+    expected = naive_voc(*sets, protocol, threshold or 0.5)
+    assert report.ap_per_class == pytest.approx(expected, abs=1e-12)
+    assert report.mAP == pytest.approx(np.mean([*expected.values()]) if expected else -1)
+
+
+@pytest.mark.parametrize("hits", range(1, 11))
+def test_voc07_has_the_toolkits_recall_levels(hits):
+    truth = boxes([[20 * k, 0, 20 * k + 9, 9] for k in range(10)], [0] * 10, [1] * 10)
+    report = evaluate([truth[:hits]], [truth], metric_target="boxes", protocol="voc07")
+    assert report.mAP == pytest.approx(np.mean(hits / 10 >= np.arange(0, 1.1, 0.1)))
+
+
+def naive_verdicts(found, wanted, protocol, threshold):
+    iou, matches = (
+        overlaps(found, wanted, protocol == "coco"),
+        naive_matches(found, wanted, protocol, threshold),
+    )
+    single = ~wanted["iscrowd"] | (protocol != "coco")
+    for i, label in enumerate(found.class_id):
+        same = wanted.class_id == label
+        enough = iou[i] >= threshold if protocol == "coco" else iou[i] > threshold
+        reasons = [
+            ("duplicate", enough & same),
+            ("wrong class", enough & ~same),
+            ("loose", (iou[i] >= 0.1) & same),
+            ("loose", (iou[i] >= 0.1) & ~same),
+        ]
+        applying = [(v, (iou[i] * (w & single)).argmax()) for v, w in reasons if any(w & single)]
+        verdict, j = matches.get(i, [*applying, ("background", -1)][0])
+        yield i, j, label, found.confidence[i], iou[i, j] if j >= 0 else 0, verdict
+    hit = {j for verdict, j in matches.values() if verdict == "hit"}
+    for j in np.flatnonzero(~wanted["ignore"] & ~wanted["iscrowd"]):
+        if j not in hit:
+            yield -1, j, wanted.class_id[j], np.nan, 0, "missed"
+
+
+@pytest.mark.usefixtures("every_path")
+@pytest.mark.parametrize("kind", KINDS)
+@few
+@given(generate.rngs, st.sampled_from(["coco", "voc12"]), st.sampled_from([0.1, 0.25, 0.5, 0.8]))
+def test_verdicts_equal_a_naive_loop(kind, rng, protocol, threshold):
+    found, wanted = (dict(zip("dcba", side, strict=True)) for side in label_sets(rng, kind))
+    shuffled = {key: found[key] for key in "abcd" if len(found[key])}
+    report = evaluate(shuffled, wanted, metric_target=target_of(kind), protocol=protocol)
+    ours = pd.DataFrame(report.verdicts(threshold))
+    rows = [
+        (key, *row)
+        for key in wanted
+        for row in naive_verdicts(found[key], wanted[key], protocol, threshold)
+    ]
+    columns = ["image", "prediction", "target", "class_id", "score", "iou", "verdict"]
+    pd.testing.assert_frame_equal(ours, pd.DataFrame(rows, columns=columns), check_dtype=False)
+
+
+@pytest.mark.filterwarnings("ignore:The cap")
+@pytest.mark.parametrize(
+    ("protocol", "caps", "column"), [("coco", (1, 2, 3), "AR@3"), ("voc07", None, "recall")]
+)
+def test_verdicts_agree_with_the_figures(protocol, caps, column):
+    report = example(protocol, iou_thresholds=[0.3], max_detection_thresholds=caps)
+    verdicts, table = pd.DataFrame(report.verdicts(0.3)), report.to_pandas().set_index("class_id")
+    counts = pd.crosstab(verdicts.class_id, verdicts.verdict).loc[table.index]
+    assert (counts.hit + counts.missed == table.targets).all()
+    assert (counts.hit / table.targets).tolist() == pytest.approx(table[column].tolist())
+
+
+@pytest.mark.parametrize("protocol", ["coco", "voc07"])
+@few
+@given(generate.rngs)
+def test_the_best_threshold_is_that_of_scoring_again_at_each(protocol, rng):
+    found, wanted = label_sets(rng, "boxes")
+
+    def scored(least):
+        kept = [one[one.confidence >= least] for one in found]
+        return evaluate(kept, wanted, metric_target="boxes", protocol=protocol)
+
+    def f1(least):
+        verdict = scored(least).verdicts(0.3)["verdict"]
+        doubled = 2 * (verdict == "hit").sum()
+        return doubled / max(doubled + np.isin(verdict, ["hit", "ignored"], invert=True).sum(), 1)
+
+    score, best = scored(0).best_threshold(0.3)
+    assert best == pytest.approx(max(map(f1, np.arange(1, 8) / 8)))
+    assert f1(score) == pytest.approx(best)
+
+
+def test_the_cap_warns_and_can_be_lifted():
+    many = [boxes([[20 * k, 0, 20 * k + 9, 9] for k in range(150)], [0] * 150, [0.5] * 150)]
+    with pytest.warns(UserWarning, match="dropped 50 predictions") as caught:
+        capped = evaluate(many, many, metric_target="boxes")
+    assert caught[0].filename == __file__
+    assert capped.stats[8] == pytest.approx(100 / 150)
+    assert (
+        capped.verdicts()["verdict"].tolist() == ["hit"] * 100 + ["ignored"] * 50 + ["missed"] * 50
+    )
+    for options in ({"max_detection_thresholds": (1, 10, None)}, {"protocol": "voc12"}):
+        assert evaluate(many, many, metric_target="boxes", **options).mAP == 1
+
+
+def test_every_form_of_input_gives_one_report():
+    found, wanted = label_sets(np.random.default_rng(1), "obb")
+
+    def theirs(side):
+        return [sv.Detections(d.xyxy, None, d.confidence, d.class_id, data=d.data) for d in side]
+
+    forms = [tuple, theirs, lambda side: dict(enumerate(side))]
+    forms.append(lambda side: Labels(dict(enumerate(side))))
+    before = copy.deepcopy((found, wanted))
+    report = evaluate(found, wanted, metric_target="obb")
+    assert all(evaluate(form(found), form(wanted), metric_target="obb") == report for form in forms)
+    assert evaluate(found, wanted, metric_target="boxes") != report
+    assert (found, wanted) == before
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_empty_sets(kind, protocol):
+    found, wanted = label_sets(np.random.default_rng(2), kind)
+    nothing = [gk.Detections.empty()] * len(found)
+    for *sets, expected in (([], [], -1), (found, nothing, -1), (nothing, wanted, 0)):
+        report = evaluate(*sets, metric_target=target_of(kind), protocol=protocol)
+        assert (report.mAP, report.best_threshold()[1]) == (expected, 0)
+        assert set(report.verdicts()["verdict"]) <= {"background", "missed"}
+        assert len(report.to_pandas()) == len(report.ap_per_class)
+        assert "all" in str(report)
+    pyplot.close(evaluate([], [], metric_target="boxes", protocol=protocol).plot(show=False))
+
+
+ONE = boxes([[0, 0, 9, 9]], [0], [0.5])
+SMALL, WIDE = (
+    gk.Detections(ONE.xyxy, np.ones((1, 9, w), bool), ONE.confidence, ONE.class_id) for w in (9, 12)
+)
+
+
+@pytest.mark.parametrize(
+    ("found", "wanted", "options", "error", "message"),
+    [
+        ({"7": ONE}, {7: ONE}, {}, ValueError, "image '7', which `targets` lacks.*like 7"),
+        ([ONE], [ONE, ONE], {}, ValueError, "`predictions`.*`targets`"),
+        ([ONE], {0: ONE}, {}, TypeError, "two mappings"),
+        ("found.json", "truth.json", {}, TypeError, "`predictions` is of type str"),
+        ({"a": ONE.xyxy}, {"a": ONE}, {}, TypeError, r"predictions\['a'\]"),
+        ({"a": boxes(ONE.xyxy, [0])}, {"a": ONE}, {}, ValueError, r"\['a'\]` has no `confidence`"),
+        ([gk.Detections(ONE.xyxy)], [ONE], {}, ValueError, r"predictions\[0\].class_id"),
+        ([ONE], [ONE], {"metric_target": "obb"}, ValueError, "xyxyxyxy"),
+        ([SMALL], [WIDE], {"metric_target": "masks"}, ValueError, "different sizes"),
+        ([ONE], [ONE], {"metric_target": None}, (TypeError, ValueError), "metric_target"),
+        ([ONE], [ONE], {"protocol": "voc"}, ValueError, "voc07"),
+        ([ONE], [ONE], {"iou_thresholds": [50]}, ValueError, "iou_thresholds"),
+        ([ONE], [ONE], {"max_detection_thresholds": 300}, ValueError, "three rising"),
+        (
+            [ONE],
+            [ONE],
+            {"protocol": "voc07", "max_detection_thresholds": (1, 2, 3)},
+            ValueError,
+            "has no cap",
+        ),
+        (Labels({0: ONE}, ["bus"]), Labels({0: ONE}, ["car"]), {}, ValueError, "like=targets"),
+        (
+            Labels({0: ONE}, ["bus"]),
+            Labels({0: ONE[:0]}, {1: "bus"}),
+            {},
+            ValueError,
+            "'bus' as class 0.*'bus' as class 1",
+        ),
+    ],
+)
+def test_bad_input(found, wanted, options, error, message):
+    with pytest.raises(error, match=message):
+        evaluate(found, wanted, **{"metric_target": "boxes"} | options)
+
+
+def test_the_geometry_must_be_named():
+    for arguments in ((), ("boxes",)):
+        with pytest.raises(TypeError):
+            evaluate([ONE], [ONE], *arguments)
+
+
+def test_a_class_that_the_targets_do_not_list_warns():
+    found = {0: boxes(ONE.xyxy, [4], [0.5])}
+    with pytest.warns(UserWarning, match="`targets.classes` lacks, such as 4"):
+        evaluate(found, Labels({0: ONE}, ["car"]), metric_target="boxes")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        evaluate(found, {0: ONE}, metric_target="boxes")
+
+
+def test_what_was_not_computed():
+    with pytest.raises(NotComputedError, match="voc07"):
+        _ = example("voc07").stats
+    with pytest.raises(NotComputedError, match=r"\[0.5\]"):
+        example("voc07").plot(iou_threshold=0.75)
+    with pytest.raises(ValueError, match="'ship'"):
+        example().plot(classes=["ship"])
+    for threshold in (0.05, 1.5, np.nan):
+        with pytest.raises(ValueError, match="iou_threshold"):
+            example().verdicts(threshold)
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_a_report_pickles_under_a_public_path(protocol):
+    report = example(protocol)
+    stored = pickle.dumps(report)
+    texts = {text for _, text, _ in pickletools.genops(stored) if isinstance(text, str)}
+    assert {text for text in texts if "geomkit" in text} == {"geomkit.metrics", "geomkit.options"}
+    loaded = pickle.loads(stored)
+    assert loaded == report
+    assert (str(loaded), loaded.best_threshold()) == (str(report), report.best_threshold())
+
+
+def test_a_report_keeps_nothing_of_the_callers():
+    found, wanted = label_sets(np.random.default_rng(1), "masks")
+    report = evaluate(found, wanted, metric_target="masks")
+    before, masks = copy.deepcopy(report), [weakref.ref(one.mask) for one in found + wanted]
+    for values in [*(one.confidence for one in found), *report.verdicts().values()]:
+        values[:] = 0
+    del found, wanted
+    gc.collect()
+    assert report == before
+    assert all(mask() is None for mask in masks)
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_numpy_may_be_set_to_raise(protocol):
+    tiny = [boxes([[0, 0, 1e-170, 1e-170], [0, 0, 9, 9]], [0, 0], [1e-320, 1])]
+    with np.errstate(all="raise"):
+        report = evaluate(tiny, tiny, metric_target="boxes", protocol=protocol, iou_thresholds=0)
+        assert report.best_threshold(0)[0] == 1
+
+
+def test_the_tables_show_the_figures():
+    report = example()
+    table, lines = report.to_pandas(), str(report).splitlines()
+    assert table.AP.to_dict() == report.ap_per_class
+    means = table[["AP", "AP50", "AP75", "AR@1", "AR@10", "AR@100"]].mean()
+    assert means.tolist() == pytest.approx(report.stats[[0, 1, 2, 6, 7, 8]])
+    cells = {line.split()[0]: line.split()[2:] for line in lines[2:] if line}
+    assert cells["all"] == [f"{value:.4f}" for value in means]
+    assert cells["small"][0] == f"{report.stats[3]:.4f}"
+    assert cells["large"] == ["-"] * 6
+    assert cells["bus"][0] == f"{report.ap_per_class['bus']:.4f}"
+
+
+def test_the_plot_shows_the_curves():
+    report = example()
+    figure = report.plot(iou_threshold=0.75, classes=["bus"], show=False)
+    *grey, bus, mean = figure.axes[0].lines
+    assert len(grey) == len(report.classes) - 1
+    assert bus.get_ydata().mean() == pytest.approx(report.to_pandas().AP75["bus"])
+    assert mean.get_ydata().mean() == pytest.approx(report.stats[2])
+    pyplot.close(figure)
+
+
+def test_class_names_stay_plain_text():
+    names = [r"$\bad{$", "_hidden", "a\n\x1b[2J\u202eb" + "c" * 500, "tram"]
+    report = example(names=names)
+    assert list(report.ap_per_class) == names[:3]
+    figure = report.plot(show=False)
+    figure.canvas.draw()
+    legend = [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
+    assert [text.split(maxsplit=1)[1] for text in legend[:2]] == names[:2]
+    shown = [*legend, *report.to_pandas().index, *str(report).split("\n")]
+    assert all(text.isprintable() for text in shown)
+    assert len(str(report).splitlines()) == len(str(example()).splitlines())
+    pyplot.close(figure)
+
+
+def test_classes_that_share_a_name_stay_apart():
+    report = example(names=["crane", "crane", "van", "tram"])
+    assert list(report.ap_per_class) == ["crane (0)", "crane (1)", "van"]
+    assert list(report.ap_per_class.values()) == list(example().ap_per_class.values())
+
+
+def test_pandas_and_matplotlib_are_optional(monkeypatch):
+    report = example()
+    for module, call in (("pandas", report.to_pandas), ("matplotlib.pyplot", report.plot)):
+        monkeypatch.setitem(sys.modules, module, None)
+        with pytest.raises(ImportError, match="pip install"):
+            call()
