@@ -11,6 +11,13 @@ import numpy as np
 
 import geomkit as gk
 
+print(f"Backend: {gk.backend()}")
+if gk.backend() == "numpy":
+    print(
+        "For the same results much faster, install a C compiler and Python's headers, install "
+        "geomkit again, and leave GEOMKIT_BACKEND unset."
+    )
+
 # Rows of (centre x, centre y, width, height, degrees clockwise).
 labels = gk.cxcywhr_to_xyxyxyxy(
     [[100, 100, 130, 44, 30], [270, 110, 110, 50, -20], [190, 265, 150, 28, 45]], degrees=True

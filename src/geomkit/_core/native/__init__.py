@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import geomkit._core.native.compiled as compiled
-from geomkit._arrays import Array, Bools, Floats, Ints
+from geomkit._arrays import BATCH_SIZE, Array, Bools, Floats, Ints
 from geomkit._core import threads
 from geomkit._core.collect import collect
 from geomkit._core.native.digest import source_digest
@@ -36,7 +36,8 @@ try_suppress = compiled.try_suppress
 
 # The least that is worth handing to a thread as one part.
 _CELLS_A_PART = 2**15
-_ROWS_A_PART = 2**10
+_ROWS_A_PART = 2**8
+_PAIRS_A_PART = 2**12
 _DTYPES = {
     Kind.BOXES: np.float64,
     Kind.QUADS: np.float64,
@@ -88,7 +89,7 @@ def aligned(a: Shapes, i: Ints, b: Shapes, j: Ints, divisor: Divisor) -> Floats:
     def fill(start: int, stop: int) -> None:
         compiled.aligned(a, i[start:stop], b, j[start:stop], divisor, out[start:stop])
 
-    threads.call_each(fill, threads.blocks(len(i), len(i) // (4 * _ROWS_A_PART)))
+    threads.call_each(fill, threads.blocks(len(i), len(i) // _PAIRS_A_PART))
     return out
 
 
@@ -109,14 +110,16 @@ class _Search:
         self._b = a if b is None else Shapes(b.kind, b.values, b.extents, b.offsets)
         self._gate = compiled.gate(self._b, self._key if b is None else _ints(key_b))
 
+    def batch(self, start: int, stop: int) -> tuple[int, Ints, Ints, Floats]:
+        """Return the first row of `a` that is left for the next batch, and the pairs before it."""
+        key = None if self._key is None else self._key[start:stop]
+        return compiled.pairs(self._a, key, self._b, self._gate, *self._rule, start, stop)
+
     def batches(self, start: int, stop: int) -> Iterator[Pairs]:
         """Yield the pairs of these rows of `a`."""
         while start < stop:
-            end = min(stop, start + 64 * _ROWS_A_PART)  # C copies the keys of all rows that it gets
-            key = None if self._key is None else self._key[start:end]
-            start, i, j, overlap = compiled.pairs(
-                self._a, key, self._b, self._gate, *self._rule, start, end
-            )
+            # C copies the keys of all the rows that it is offered.
+            start, i, j, overlap = self.batch(start, min(stop, start + BATCH_SIZE))
             yield i, j, overlap
 
 
@@ -130,7 +133,9 @@ def pairs(
 ) -> Pairs:
     """Return the pairs that reach `floor`, sorted."""
     search = _Search(a, b, divisor, floor, key_a, key_b)
-    parts = threads.blocks(len(a), len(a) // (_ROWS_A_PART // 4))
+    if len(a) * len(a if b is None else b) < _CELLS_A_PART:  # one batch, with no limit to watch
+        return search.batch(0, len(a))[1:]
+    parts = threads.blocks(len(a), len(a) // _ROWS_A_PART)
     return collect(lambda: [search.batches(*part) for part in parts])
 
 

@@ -31,7 +31,7 @@ INLINE const uint64_t *line_of(const Shapes *shapes, size_t row, size_t line)
     return (const uint64_t *)shapes->values + (row * shapes->lines + line) * shapes->words;
 }
 
-bool survey_bitmask(const Shapes *shapes, size_t row, Extent *extent)
+static inline bool survey_one(const Shapes *shapes, size_t row, Extent *extent)
 {
     Extent found = {INFINITY, INFINITY, 0, 0, 0};
     const uint64_t *words = line_of(shapes, row, 0);
@@ -49,6 +49,11 @@ bool survey_bitmask(const Shapes *shapes, size_t row, Extent *extent)
     }
     *extent = found.area > 0 ? found : (Extent){0, 0, 0, 0, 0};
     return true;
+}
+
+bool survey_bitmasks(Job *job, const Shapes *shapes, Extent *extents)
+{
+    return survey_each(job, shapes, extents, survey_one, 1 + shapes->lines * shapes->words / 16);
 }
 
 INLINE size_t clamped(double position, size_t limit)

@@ -1,13 +1,18 @@
 /* Axis-aligned boxes: four doubles each. An inverted box has no area. */
 #include "envelope.h"
 
-bool survey_box(const Shapes *shapes, size_t row, Extent *extent)
+static inline bool survey_one(const Shapes *shapes, size_t row, Extent *extent)
 {
     const double *box = (const double *)shapes->values + 4 * row;
     Extent found = {box[0], box[1], box[2], box[3], 0};
     found.area = larger(width_of(&found), 0) * larger(height_of(&found), 0);
     *extent = found;
     return true;
+}
+
+bool survey_boxes(Job *job, const Shapes *shapes, Extent *extents)
+{
+    return survey_each(job, shapes, extents, survey_one, 1);
 }
 
 void intersect_boxes(Job *job, Batch *batch)

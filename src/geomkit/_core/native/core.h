@@ -20,6 +20,8 @@ typedef struct Job {
     int64_t work_left;                 /* until the next check-in, in steps of about 10 ns */
     void (*check_in)(struct Job *job); /* refills `work_left`, and may stop the job */
     struct Allocation *allocations;
+    char *scratch; /* used before the heap, from its end */
+    size_t scratch_left;
 } Job;
 
 /* Returns memory that lives until `release`, or NULL once the job has failed. */
@@ -133,10 +135,10 @@ void measure(Job *job, Batch *batch);
 
 /* ---- boxes.c, quads.c, bitmasks.c, runs.c, polygons.c: what differs between the kinds ---- */
 
-bool survey_box(const Shapes *shapes, size_t row, Extent *extent);
-bool survey_quad(const Shapes *shapes, size_t row, Extent *extent);
-bool survey_bitmask(const Shapes *shapes, size_t row, Extent *extent);
-bool survey_runs(const Shapes *shapes, size_t row, Extent *extent);
+bool survey_boxes(Job *job, const Shapes *shapes, Extent *extents);
+bool survey_quads(Job *job, const Shapes *shapes, Extent *extents);
+bool survey_bitmasks(Job *job, const Shapes *shapes, Extent *extents);
+bool survey_runs(Job *job, const Shapes *shapes, Extent *extents);
 /* Writes width times height, whatever their signs, and returns whether every area fits. */
 bool box_areas(const double *boxes, size_t count, Matrix out);
 /* Each fills `shared` and `noise`. */
@@ -197,7 +199,8 @@ typedef struct {
 void sort_items(Job *job, Item *items, Item *spare, size_t count);
 /* Returns the end of the run of equal keys that begins at `start`. */
 size_t run_end(const Item *items, size_t start, size_t count);
-/* Returns the rows by rising key, then falling score, then rising row. `keys` may be NULL. */
+/* Returns the rows by rising key, then falling score, then rising row. Without `keys`, the
+ * keys of the items mean nothing. */
 Item *best_first(Job *job, const double *scores, const Key *keys, size_t count);
 
 /* ---- nearby.c: an order in which neighbours in space are neighbours in memory ---- */
@@ -237,9 +240,20 @@ bool make_room(Job *job, const Gate *gate, Found *found);
 Range places_of_key(const Gate *gate, Key key);
 /* Finds the rows in play, within these places, whose envelopes more than touch the probe. */
 void find(const Gate *gate, const Extent *probe, Range places, Found *found);
-/* Takes a row out of play. */
-void retire(Gate *gate, Row row);
 void prefetch_leaf(const Gate *gate, Row row);
+
+/* Takes a row out of play. */
+INLINE void retire(Gate *gate, Row row)
+{
+    size_t entry = gate->place_of[row];
+    for (unsigned level = 0; level <= gate->top_level; level++, entry /= FANOUT) {
+        uint16_t *alive = &gate->alive[level][entry / FANOUT];
+        *alive &= (uint16_t)~(1U << entry % FANOUT);
+        if (*alive) {
+            return;
+        }
+    }
+}
 
 /* ---- overlap.c ---- */
 

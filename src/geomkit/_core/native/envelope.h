@@ -32,6 +32,11 @@ INLINE double height_of(const Extent *extent)
     return extent->bottom - extent->top;
 }
 
+INLINE bool fills_envelope(const Extent *extent)
+{
+    return extent->area == width_of(extent) * height_of(extent);
+}
+
 INLINE double shared_envelope_area(const Extent *p, const Extent *q)
 {
     double width = smaller(p->right, q->right) - larger(p->left, q->left);
@@ -59,11 +64,25 @@ INLINE bool counts(double overlap, Rule rule)
     return overlap >= rule.floor && overlap > 0;
 }
 
+/* Whether two shapes would overlap by `least` if they shared all that their envelopes do. */
+INLINE bool envelopes_reach(const Extent *p, const Extent *q, Divisor divisor, double least)
+{
+    double most = smaller(shared_envelope_area(p, q), smaller(p->area, q->area));
+    return most >= least * whole_area(most, p->area, q->area, divisor);
+}
+
 /* Shapes share no more than their envelopes do, so this rules out most pairs cheaply. */
 INLINE bool may_count(const Extent *p, const Extent *q, Rule rule)
 {
-    double most = smaller(shared_envelope_area(p, q), smaller(p->area, q->area));
-    return most >= rule.floor * (1 - MARGIN) * whole_area(most, p->area, q->area, rule.divisor);
+    return envelopes_reach(p, q, rule.divisor, rule.floor * (1 - MARGIN));
+}
+
+/* Shapes that fill their envelopes share no less either, so only a close call needs measuring. */
+INLINE bool surely_counts(const Extent *p, const Extent *q, Rule rule)
+{
+    return fills_envelope(p) && fills_envelope(q) &&
+           smaller(p->area, q->area) > DBL_MIN / DBL_EPSILON &&
+           envelopes_reach(p, q, rule.divisor, rule.floor + MARGIN);
 }
 
 /* The part of an envelope that another must reach for `may_count` to hold. It may be inside out,
@@ -78,6 +97,18 @@ INLINE Extent probe_for(const Extent *extent, Rule rule)
     double y_inset = larger(least / width_of(extent) - y_rounding, 0);
     return (Extent){extent->left + x_inset, extent->top + y_inset, extent->right - x_inset,
                     extent->bottom - y_inset, extent->area};
+}
+
+/* The loop of every kind's survey, with that kind's own step inlined. */
+INLINE bool survey_each(Job *job, const Shapes *shapes, Extent *extents,
+                        bool (*survey_one)(const Shapes *, size_t, Extent *), size_t work_each)
+{
+    const Shapes local = *shapes;
+    bool sound = true;
+    for (size_t row = 0; row < local.count && keep_going(job, work_each); row++) {
+        sound &= survey_one(&local, row, &extents[row]);
+    }
+    return sound;
 }
 
 /* Adds a pair, and returns whether the batch is now full. */

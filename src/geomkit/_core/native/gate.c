@@ -33,19 +33,23 @@ static bool assign_places(Job *job, const Shapes *shapes, const Key *keys, Gate 
     }
     sort_runs_by_position(job, shapes->extents, items, spare, count);
 
-    gate->place_of = gate->row_at + count;
-    gate->key_starts = spare;
-    gate->key_count = 0;
+    Row *row_at = gate->row_at;
+    Row *place_of = gate->place_of = row_at + count;
     for (size_t place = 0; place < count; place++) {
-        Row row = items[place].row;
-        gate->row_at[place] = row;
-        gate->place_of[row] = (Row)place;
-        Key key = keys ? keys[row] : 0;
-        if (place == 0 || key != gate->key_starts[gate->key_count - 1].key) {
-            gate->key_starts[gate->key_count++] = (Item){key, (Row)place};
+        row_at[place] = items[place].row;
+        place_of[items[place].row] = (Row)place;
+    }
+
+    Item *starts = gate->key_starts = spare;
+    size_t key_count = 0;
+    for (size_t place = 0; place < count && (keys || place == 0); place++) {
+        Key key = keys ? keys[row_at[place]] : 0;
+        if (place == 0 || key != starts[key_count - 1].key) {
+            starts[key_count++] = (Item){key, (Row)place};
         }
     }
-    gate->key_starts[gate->key_count] = (Item){UINT32_MAX, (Row)count};
+    starts[key_count] = (Item){UINT32_MAX, (Row)count};
+    gate->key_count = key_count;
     return keep_going(job, count);
 }
 
@@ -60,14 +64,17 @@ INLINE void set_entry(Node *node, unsigned entry, const Extent *extent)
 static void fill_leaves(Job *job, const Shapes *shapes, Gate *gate)
 {
     for (size_t node = 0; node < nodes_for(gate->count) && keep_going(job, FANOUT); node++) {
+        Node *leaf = &gate->nodes[0][node];
+        const Row *rows = &gate->row_at[node * FANOUT];
+        size_t places_left = gate->count - node * FANOUT;
         unsigned alive = 0;
         for (unsigned entry = 0; entry < FANOUT; entry++) {
-            size_t place = node * FANOUT + entry;
-            const Extent *extent =
-                place < gate->count ? &shapes->extents[gate->row_at[place]] : &NOWHERE;
-            bool has_area = extent->area > 0;
-            set_entry(&gate->nodes[0][node], entry, has_area ? extent : &NOWHERE);
-            alive |= (unsigned)has_area << entry;
+            if (entry < places_left && shapes->extents[rows[entry]].area > 0) {
+                set_entry(leaf, entry, &shapes->extents[rows[entry]]);
+                alive |= 1U << entry;
+            } else {
+                set_entry(leaf, entry, &NOWHERE);
+            }
         }
         gate->alive[0][node] = (uint16_t)alive;
     }
@@ -205,21 +212,8 @@ INLINE void find_body(const Gate *gate, const Extent *probe, Range places, Found
 VECTORISED(find, find_body, (const Gate *gate, const Extent *probe, Range places, Found *found),
            (gate, probe, places, found))
 
-void retire(Gate *gate, Row row)
-{
-    size_t entry = gate->place_of[row];
-    for (unsigned level = 0; level <= gate->top_level; level++, entry /= FANOUT) {
-        uint16_t *alive = &gate->alive[level][entry / FANOUT];
-        *alive &= (uint16_t)~(1U << entry % FANOUT);
-        if (*alive) {
-            return;
-        }
-    }
-}
-
 void prefetch_leaf(const Gate *gate, Row row)
 {
-    enum { CACHE_LINE = 64 };
     size_t place = gate->place_of[row];
     const char *leaf = (const char *)&gate->nodes[0][place / FANOUT];
     for (size_t offset = 0; offset < sizeof(Node); offset += CACHE_LINE) {

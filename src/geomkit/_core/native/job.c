@@ -1,27 +1,40 @@
-/* The memory of one call: a list of allocations that are freed together. */
+/* The memory of one call: scratch space for a small call, then a list that is freed together. */
 #include <stdlib.h>
 
 #include "core.h"
 
 typedef struct Allocation {
     struct Allocation *next;
-    double data[]; /* nothing that the core stores needs a stricter alignment */
 } Allocation;
+
+/* A vector load that straddles two cache lines costs twice as much. But padding would hide an
+ * overrun from AddressSanitizer. */
+enum { PADDING = SANITIZED ? 0 : CACHE_LINE };
+
+static char *on_cache_line(char *address)
+{
+    return SANITIZED ? address : address + (0 - (uintptr_t)address) % CACHE_LINE;
+}
 
 void *allocate(Job *job, size_t count, size_t size)
 {
     if (job->state != RUNNING) {
         return NULL;
     }
-    bool fits = count <= (PTRDIFF_MAX - sizeof(Allocation)) / size;
-    Allocation *allocation = fits ? malloc(sizeof(Allocation) + count * size) : NULL;
+    bool fits = (double)count * (double)size < (double)(PTRDIFF_MAX / 2); /* with no division */
+    size_t bytes = count * size;
+    if (!SANITIZED && fits && bytes + PADDING <= job->scratch_left) {
+        job->scratch_left -= bytes + PADDING;
+        return on_cache_line(job->scratch + job->scratch_left);
+    }
+    Allocation *allocation = fits ? malloc(sizeof(Allocation) + PADDING + bytes) : NULL;
     if (!allocation) {
         job->state = OUT_OF_MEMORY;
         return NULL;
     }
     allocation->next = job->allocations;
     job->allocations = allocation;
-    return allocation->data;
+    return on_cache_line((char *)(allocation + 1));
 }
 
 void release(Allocation *allocations)

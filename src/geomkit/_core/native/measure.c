@@ -10,26 +10,19 @@
 bool avx2_enabled;
 
 static const struct {
-    bool (*survey)(const Shapes *shapes, size_t row, Extent *extent);
+    bool (*survey)(Job *job, const Shapes *shapes, Extent *extents);
     void (*intersect)(Job *job, Batch *batch);
 } METHODS[KIND_COUNT] = {
-    [BOXES] = {survey_box, intersect_boxes},           [QUADS] = {survey_quad, intersect_quads},
-    [BITMASKS] = {survey_bitmask, intersect_bitmasks}, [RUNS] = {survey_runs, intersect_runs},
+    [BOXES] = {survey_boxes, intersect_boxes},
+    [QUADS] = {survey_quads, intersect_quads},
+    [BITMASKS] = {survey_bitmasks, intersect_bitmasks},
+    [RUNS] = {survey_runs, intersect_runs},
     [POLYGONS] = {NULL, intersect_polygons}, /* they come with their extents */
 };
 
 bool survey(Job *job, const Shapes *shapes, Extent *extents)
 {
-    if (!METHODS[shapes->kind].survey) {
-        return false;
-    }
-    size_t records_each = shapes->records ? shapes->records / (shapes->count + 1) : 0;
-    size_t work = 1 + shapes->lines * shapes->words / 16 + records_each / 4;
-    bool sound = true;
-    for (size_t row = 0; row < shapes->count && keep_going(job, work); row++) {
-        sound &= METHODS[shapes->kind].survey(shapes, row, &extents[row]);
-    }
-    return sound;
+    return METHODS[shapes->kind].survey && METHODS[shapes->kind].survey(job, shapes, extents);
 }
 
 void start_batch(Batch *batch, const Shapes *a, const Shapes *b, Divisor divisor)

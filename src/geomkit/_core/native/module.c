@@ -15,7 +15,7 @@
 enum { WORK_WITH_GIL = 10000, WORK_BETWEEN_SIGNALS = 5000000 };
 /* A larger matrix takes the way through Python, which can share it among threads. */
 enum { MOST_SHORTCUT_CELLS = 1 << 18 };
-enum { MOST_VIEWS = 16, MOST_RESULTS = 3 };
+enum { MOST_VIEWS = 16, MOST_RESULTS = 3, SCRATCH_BYTES = 12288 };
 
 static const char GATE_CAPSULE[] = "geomkit.gate";
 
@@ -34,6 +34,7 @@ typedef struct {
     Py_buffer views[MOST_VIEWS];
     PyObject *results[MOST_RESULTS];
     int view_count, result_count;
+    char scratch[SCRATCH_BYTES];
 } Call;
 
 static void hold_gil(Call *call)
@@ -59,7 +60,7 @@ static void check_in(Job *job)
 
 static Job *begin(Call *call)
 {
-    call->job = (Job){RUNNING, WORK_WITH_GIL, check_in, NULL};
+    call->job = (Job){RUNNING, WORK_WITH_GIL, check_in, NULL, call->scratch, SCRATCH_BYTES};
     call->paused = NULL;
     call->view_count = call->result_count = 0;
     return &call->job;
@@ -376,6 +377,7 @@ static PyObject *call_gate(PyObject *Py_UNUSED(module), PyObject *arguments)
     Job *job = begin(&call);
     Shapes shapes;
     const Key *keys;
+    job->scratch_left = 0; /* the gate outlives the call */
     Gate *gate = allocate(job, 1, sizeof(Gate));
     if (read_shapes(&call, shapes_object, &shapes) &&
         read_keys(&call, keys_object, shapes.count, &keys) &&
@@ -837,6 +839,7 @@ static PyObject *call_fill(PyObject *Py_UNUSED(module), PyObject *arguments)
         offsets[mask + 1] = (int64_t)(list.first = list.count);
         release(job->allocations);
         job->allocations = NULL;
+        job->scratch_left = SCRATCH_BYTES;
     }
     return finish(&call, done ? NUMBER_AND_RESULTS : NOTHING, list.count);
 }

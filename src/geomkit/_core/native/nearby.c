@@ -88,7 +88,7 @@ static void place_on_curve(const Extent *extents, Item *items, size_t count)
 // NOLINTNEXTLINE(misc-no-recursion)
 void sort_runs_by_position(Job *job, const Extent *extents, Item *items, Item *spare, size_t count)
 {
-    for (size_t start = 0, end; start < count; start = end) {
+    for (size_t start = 0, end; count - start > FEW_SHAPES; start = end) {
         end = run_end(items, start, count);
         size_t length = end - start;
         if (length > FEW_SHAPES && keep_going(job, length)) {

@@ -41,6 +41,14 @@ INLINE unsigned lowest_bit(unsigned bits)
 
 #endif
 
+#ifdef __SANITIZE_ADDRESS__
+#define SANITIZED true
+#else
+#define SANITIZED false
+#endif
+
+enum { CACHE_LINE = 64 };
+
 /* Whether the AVX2 copies run. Set once at start-up, and by tests. */
 extern bool avx2_enabled;
 

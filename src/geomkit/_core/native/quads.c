@@ -63,7 +63,7 @@ INLINE bool are_opposed(double one, double other)
     return smaller(one, other) < 0 && larger(one, other) > 0;
 }
 
-bool survey_quad(const Shapes *shapes, size_t row, Extent *extent)
+static inline bool survey_one(const Shapes *shapes, size_t row, Extent *extent)
 {
     Quad quad = read_quad((const double *)shapes->values + 8 * row, 1);
     Extent found = envelope_of(&quad, fabs(turn(&quad, 0) + turn(&quad, 2)) * 0.5);
@@ -74,6 +74,11 @@ bool survey_quad(const Shapes *shapes, size_t row, Extent *extent)
     /* A quad whose edges cross turns twice each way. */
     return !(are_opposed(turn(&quad, 0), turn(&quad, 2)) &&
              are_opposed(turn(&quad, 1), turn(&quad, 3)));
+}
+
+bool survey_quads(Job *job, const Shapes *shapes, Extent *extents)
+{
+    return survey_each(job, shapes, extents, survey_one, 1);
 }
 
 INLINE void move_origin(Quad *quad, double x, double y)
@@ -92,10 +97,9 @@ INLINE Lines lines_of(const Quad *quad, double height)
     for (int edge = 0; edge < CORNERS; edge++) {
         double run = quad->x[next(edge)] - quad->x[edge];
         double rise = quad->y[next(edge)] - quad->y[edge];
-        double sign = copysign(run != 0 ? 1.0 : 0.0, run);
         /* A vertical edge has no x range, so any finite slope will do. */
-        double slope = rise * sign / (fabs(run) + (height * 1e-100 + DBL_MIN));
-        lines.sign[edge] = sign;
+        double slope = rise / (run + copysign(height * 1e-100 + DBL_MIN, run));
+        lines.sign[edge] = copysign(1, run);
         lines.half_slope[edge] = slope * 0.5;
         lines.intercept[edge] = quad->y[edge] - slope * quad->x[edge];
     }
@@ -143,30 +147,36 @@ INLINE double shared_area(const Quad *p, const Quad *q, double height)
     return fabs(sum_of(sums)) * 0.25;
 }
 
-INLINE bool fills_envelope(const Extent *extent)
+/* Lays corners out with the pair axis last, one vector's worth of pairs at a time. */
+INLINE void gather(const Shapes *shapes, const Row *rows, size_t count, double *lanes)
 {
-    return extent->area == width_of(extent) * height_of(extent);
+    const double *values = shapes->values;
+    for (size_t k = 0; k < count; k += WIDEST_VECTOR) {
+        UNROLLED
+        for (size_t value = 0; value < 8; value++) {
+            UNROLLED
+            for (size_t lane = 0; lane < WIDEST_VECTOR; lane++) {
+                lanes[value * BLOCK + k + lane] = values[8 * (size_t)rows[k + lane] + value];
+            }
+        }
+    }
 }
 
 INLINE void intersect_quads_body(Job *job, Batch *batch)
 {
-    /* Gather with the pair axis last. Repeats fill the last vector, so no scalar tail runs. */
+    /* Repeats of the first pair fill the last vector, so that no scalar tail runs. */
     size_t count = batch->count;
     size_t padded = (count + WIDEST_VECTOR - 1) / WIDEST_VECTOR * WIDEST_VECTOR;
-    double first[8 * BLOCK];
-    double second[8 * BLOCK];
-    for (size_t k = 0; k < padded; k++) {
-        size_t pair = k < count ? k : 0;
-        const double *p = (const double *)batch->a->values + 8 * (size_t)batch->i[pair];
-        const double *q = (const double *)batch->b->values + 8 * (size_t)batch->j[pair];
-        UNROLLED
-        for (size_t value = 0; value < 8; value++) {
-            first[value * BLOCK + k] = p[value];
-            second[value * BLOCK + k] = q[value];
-        }
-        batch->area_a[k] = batch->area_a[pair];
-        batch->area_b[k] = batch->area_b[pair];
+    for (size_t k = count; k < padded; k++) {
+        batch->i[k] = batch->i[0];
+        batch->j[k] = batch->j[0];
+        batch->area_a[k] = batch->area_a[0];
+        batch->area_b[k] = batch->area_b[0];
     }
+    _Alignas(32) double first[8 * BLOCK];
+    _Alignas(32) double second[8 * BLOCK];
+    gather(batch->a, batch->i, padded, first);
+    gather(batch->b, batch->j, padded, second);
 
     for (size_t k = 0; k < padded; k++) {
         Quad p = read_quad(first + k, BLOCK);

@@ -11,7 +11,7 @@ INLINE uint64_t higher(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
-bool survey_runs(const Shapes *shapes, size_t row, Extent *extent)
+static inline bool survey_one(const Shapes *shapes, size_t row, Extent *extent)
 {
     const Span *spans = shapes->values;
     Range own = records_of(shapes, row);
@@ -42,6 +42,12 @@ bool survey_runs(const Shapes *shapes, size_t row, Extent *extent)
     *extent = (Extent){(double)left, bottom > height ? 0 : (double)top, (double)right,
                        (double)lower(bottom, height), (double)pixels};
     return true;
+}
+
+bool survey_runs(Job *job, const Shapes *shapes, Extent *extents)
+{
+    return survey_each(job, shapes, extents, survey_one,
+                       1 + shapes->records / (shapes->count + 1) / 4);
 }
 
 /* Returns the first of these spans that ends after `position`. */

@@ -96,9 +96,9 @@ Item *best_first(Job *job, const double *scores, const Key *keys, size_t count)
         items[row] = (Item){(Key)(falling(scores[row]) >> 32), (Row)row};
     }
     sort_items(job, items, spare, count);
-    for (size_t start = 0, end; start < count; start = end) {
-        end = run_end(items, start, count);
-        if (end - start > 1) {
+    for (size_t start = 0; start + 1 < count; start++) {
+        if (items[start].key == items[start + 1].key) {
+            size_t end = run_end(items, start, count);
             for (size_t k = start; k < end; k++) {
                 items[k].key = (Key)falling(scores[items[k].row]);
             }
@@ -106,13 +106,14 @@ Item *best_first(Job *job, const double *scores, const Key *keys, size_t count)
             if (!keep_going(job, end - start)) {
                 return NULL;
             }
+            start = end - 1;
         }
     }
 
-    for (size_t k = 0; k < count; k++) {
-        items[k].key = keys ? keys[items[k].row] : 0;
-    }
     if (keys) {
+        for (size_t k = 0; k < count; k++) {
+            items[k].key = keys[items[k].row];
+        }
         sort_items(job, items, spare, count);
     }
     return job->state == RUNNING ? items : NULL;

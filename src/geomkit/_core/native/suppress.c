@@ -23,6 +23,15 @@ typedef struct {
     Row *leader; /* of each claimed row; NULL if nobody asks */
 } Contest;
 
+INLINE void claim(Contest *contest, Row leader, Row rival)
+{
+    contest->fate[rival] = CLAIMED;
+    retire(&contest->gate, rival);
+    if (contest->leader) {
+        contest->leader[rival] = leader;
+    }
+}
+
 static void settle_batch(Contest *contest)
 {
     Batch *batch = &contest->batch;
@@ -34,33 +43,31 @@ static void settle_batch(Contest *contest)
         }
         contest->fate[rival] = FREE;
         if (counts(batch->overlap[k], contest->rule)) {
-            contest->fate[rival] = CLAIMED;
-            retire(&contest->gate, rival);
-            if (contest->leader) {
-                contest->leader[rival] = batch->i[k];
-            }
+            claim(contest, batch->i[k], rival);
         }
     }
     batch->count = 0;
 }
 
-static void lead(Contest *contest, Item leader)
+static void lead(Contest *contest, Row leader, Key key)
 {
     const Extent *extents = contest->shapes->extents;
-    const Extent own = extents[leader.row];
+    const Extent own = extents[leader];
     const Rule rule = contest->rule;
     if (!(own.area > 0)) {
         return;
     }
-    retire(&contest->gate, leader.row);
+    retire(&contest->gate, leader);
     Extent probe = probe_for(&own, rule);
-    find(&contest->gate, &probe, places_of_key(&contest->gate, leader.key), &contest->found);
+    find(&contest->gate, &probe, places_of_key(&contest->gate, key), &contest->found);
     const Found found = contest->found;
     for (size_t k = 0; k < found.count; k++) {
         Row rival = found.rows[k];
-        if (may_count(&own, &extents[rival], rule) && contest->fate[rival] != CLAIMED) {
+        if (contest->fate[rival] == FREE && surely_counts(&own, &extents[rival], rule)) {
+            claim(contest, leader, rival);
+        } else if (may_count(&own, &extents[rival], rule) && contest->fate[rival] != CLAIMED) {
             contest->fate[rival] = AWAITING_BATCH;
-            if (add_pair(&contest->batch, leader.row, rival)) {
+            if (add_pair(&contest->batch, leader, rival)) {
                 settle_batch(contest);
                 if (contest->job->state != RUNNING) {
                     return;
@@ -108,7 +115,7 @@ static bool run_contest(Job *job, const Rivals *rivals, Rule rule, Row *leader, 
             settle_batch(contest);
         }
         if (contest->fate[next.row] == FREE) {
-            lead(contest, next);
+            lead(contest, next.row, rivals->keys ? next.key : 0);
         }
     }
     return job->state == RUNNING;

@@ -51,13 +51,15 @@ INLINE double read_cell(const char *address, Element element)
 INLINE void read_rows_of(const Table *table, Element element, Range rows, double *cells)
 {
     /* Column by column, so that the inner loop is long. */
+    size_t count = rows.stop - rows.start;
     size_t columns = table->columns;
     ptrdiff_t step = table->row_step;
     for (size_t column = 0; column < columns; column++) {
-        const char *first = table->data + table->column_offsets[column];
-        for (size_t row = rows.start; row < rows.stop; row++) {
-            cells[(row - rows.start) * columns + column] =
-                read_cell(first + (ptrdiff_t)row * step, element);
+        const char *first =
+            table->data + table->column_offsets[column] + (ptrdiff_t)rows.start * step;
+        UNROLLED
+        for (size_t k = 0; k < count; k++) {
+            cells[k * columns + column] = read_cell(first + (ptrdiff_t)k * step, element);
         }
     }
 }

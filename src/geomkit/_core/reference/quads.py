@@ -77,9 +77,9 @@ def _lines(ring: Floats, height: Floats) -> tuple[Floats, Floats, Floats]:
     """Return each edge's sign in x, half its slope, and its y at x = 0."""
     x, y = ring
     run = x[1:] - x[:-1]
-    sign = np.sign(run)
+    sign = np.copysign(1.0, run)
     # A vertical edge has no x range, so any finite slope will do.
-    slope = (y[1:] - y[:-1]) * sign / (np.abs(run) + (height * 1e-100 + TINY))
+    slope = (y[1:] - y[:-1]) / (run + sign * (height * 1e-100 + TINY))
     return sign, slope * 0.5, y[:-1] - slope * x[:-1]
 
 
