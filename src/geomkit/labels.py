@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Any
+from os import PathLike
+from typing import Any, Literal
 
 from geomkit._detections.fields import DetectionsLike
-from geomkit._labels import by_hand
+from geomkit._labels import by_hand, coco, dota, yolo
 from geomkit._labels.table import Table
 from geomkit.detections import Detections
 
-__all__ = ["Labels"]
+__all__ = ["Labels", "read_coco", "read_dota", "read_yolo"]
 
 
 class Labels(Mapping[Any, Detections]):
@@ -54,6 +55,18 @@ class Labels(Mapping[Any, Detections]):
         """A new dict from each class id to its name, by rising id."""
         return dict(self._table.classes)
 
+    @property
+    def resolution_wh(self) -> dict[Any, tuple[int, int]]:
+        """A new dict from key to `(width, height)`, for the images whose size is known."""
+        sized = zip(self._table.keys, self._table.sizes.tolist(), strict=True)
+        return {key: (width, height) for key, (width, height) in sized if width}
+
+    @property
+    def file_names(self) -> dict[Any, str]:
+        """A new dict from key to `"file_name"`, for the images that a COCO file gives one."""
+        named = zip(self._table.keys, self._table.file_names or (), strict=False)
+        return {key: name for key, name in named if name}
+
     def __getitem__(self, key: Hashable) -> Detections:
         return self._table.source.detections(self._table, self._table.places[key])
 
@@ -69,3 +82,109 @@ class Labels(Mapping[Any, Detections]):
     def __repr__(self) -> str:
         objects, classes = len(self._table.class_id), len(self._table.classes)
         return f"<Labels: {len(self):,} images, {objects:,} objects, {classes:,} classes>"
+
+
+def read_coco(
+    source: str | PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]],
+    *,
+    like: Labels | None = None,
+) -> Labels:
+    """Read a COCO instances file or a list of results. Keys are image ids, in rising order.
+
+    Each image has boxes, `data["area"]`, `data["iscrowd"]`, `data["class_name"]`, any scores, and
+    its segmentations as compact masks and as polygons. Those are read and checked only when an
+    image is looked up or they are scored, so leave a parsed `source` unchanged.
+
+    Args:
+        source: The path of a JSON file of at most 4 GiB, or its parsed dict or list.
+        like: Another set, which lends its images, their sizes and its class ids.
+
+    Raises:
+        ValueError: Naming the file, the annotation and the cause, for a value that is damaged or
+            an image or class that is unknown.
+        OSError: If the file cannot be read.
+
+    Examples:
+        >>> truth = read_coco({
+        ...     "images": [{"id": 7, "width": 64, "height": 48}, {"id": 9}],
+        ...     "categories": [{"id": 1, "name": "ship"}],
+        ... })
+        >>> result = {"image_id": 7, "category_id": 1, "bbox": [1, 2, 30, 10], "score": 0.9}
+        >>> found = read_coco([result], like=truth)
+        >>> found[7].xyxy.tolist(), found[7]["class_name"].tolist(), len(found[9])
+        ([[1.0, 2.0, 31.0, 12.0]], ['ship'], 0)
+    """
+    return Labels._of(coco.read(source, _lent(like)))
+
+
+def read_dota(folder: str | PathLike[str], *, like: Labels | None = None) -> Labels:
+    """Read a folder of DOTA label files, or of results. Keys are image names.
+
+    Labels and `Task1_<class>.txt` results give oriented boxes in pixels; `Task2_<class>.txt` gives
+    axis-aligned ones. Labels flag difficult objects in `data["difficult"]` and `data["ignore"]`.
+
+    Args:
+        folder: Holds `.txt` files in UTF-8, each of at most 1 GiB.
+        like: Another set, which lends its images, their sizes and its class ids. Without it,
+            classes are numbered in the order of their names.
+
+    Raises:
+        ValueError: Naming the file, the line and the cause, for a line that is damaged, an image
+            or class that is unknown, or results that still name tiles.
+        OSError: If the folder or a file cannot be read.
+
+    Examples:
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     _ = pathlib.Path(folder, "P1.txt").write_text("1 1 9 1 9 5 1 5 ship 1")
+        ...     labels = read_dota(folder)
+        >>> labels.classes, labels["P1"].xyxy.tolist(), labels["P1"]["difficult"].tolist()
+        ({0: 'ship'}, [[1.0, 1.0, 9.0, 5.0]], [True])
+    """
+    return Labels._of(dota.read(folder, _lent(like)))
+
+
+def read_yolo(
+    folder: str | PathLike[str],
+    *,
+    task: Literal["detect", "obb", "segment"],
+    resolution_wh: tuple[int, int] | Mapping[Any, tuple[int, int]] | None = None,
+    classes: Mapping[int, str] | Sequence[str] | None = None,
+    like: Labels | None = None,
+) -> Labels:
+    """Read a folder of YOLO labels or predictions, one file an image. Keys are file stems.
+
+    Args:
+        folder: Holds `.txt` files in UTF-8, each of at most 1 GiB.
+        task: What follows the class on a line: `cx cy w h`, four corners, or a ring. One more
+            number is the score. Rings become polygons, and masks too if sizes are known.
+        resolution_wh: `(width, height)` of all images, or of each by key; a key that has no file
+            is an image without objects. With no size from here or `like`, coordinates stay
+            normalised.
+        classes: A list of names, or names by id. None takes those in the folder's `classes.txt`.
+        like: Another set, which lends its images, their sizes and its class ids. Files find their
+            image by its key or its `file_name`, and named classes their id by name.
+
+    Raises:
+        ValueError: Naming the file, the line and the cause, for a line that is damaged or does
+            not fit `task`, or an image or class that is unknown.
+        OSError: If the folder or a file cannot be read.
+
+    Examples:
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     _ = pathlib.Path(folder, "a.txt").write_text("0 .5 .5 .25 .5 .9")
+        ...     found = read_yolo(folder, task="detect", resolution_wh=(80, 40), classes=["cat"])
+        >>> found["a"].xyxy.tolist(), found["a"].confidence.tolist()
+        ([[30.0, 10.0, 50.0, 30.0]], [0.9])
+    """
+    return Labels._of(yolo.read(folder, task, resolution_wh, classes, _lent(like)))
+
+
+def _lent(like: object) -> Table | None:
+    if like is not None and not isinstance(like, Labels):
+        raise TypeError(
+            f"`like` is of type {type(like).__name__}. Pass what a reader returned, or "
+            "`Labels(mapping, classes)`."
+        )
+    return None if like is None else like._table

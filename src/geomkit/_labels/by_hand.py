@@ -13,10 +13,12 @@ from geomkit._arrays import Array, Ints, run_starts, take_rows
 from geomkit._core import Shapes
 from geomkit._detections import fields, inputs
 from geomkit._detections.fields import DetectionsLike
-from geomkit._detections.geometry import BY_TARGET, MASKS, Geometry
+from geomkit._detections.geometry import BY_TARGET, MASKS, POLYGONS, Geometry
 from geomkit._labels import classes as _classes
 from geomkit._labels.table import Measured, Table, mask_shapes
 from geomkit._masks import spans
+from geomkit._outlines import edges, nesting
+from geomkit.compact import as_compact
 from geomkit.config import AREA_DATA_FIELD, CLASS_NAME_DATA_FIELD, ISCROWD_DATA_FIELD
 from geomkit.detections import Detections
 from geomkit.options import MetricTarget
@@ -155,13 +157,15 @@ def _join_arrays(geometry: Geometry, parts: _Parts) -> Shapes:
 
 
 def _join_masks(_: Geometry, parts: _Parts) -> Shapes:
-    each = [spans.from_mask(masks[row]) for masks, rows in parts for row in rows.tolist()]
-    heights = [masks.shape[1] for masks, rows in parts for _ in rows]
-    return mask_shapes(
-        np.concatenate([np.empty((0, 2), np.int64), *each]),
-        spans.offsets_of(np.array([len(one) for one in each], np.int64)),
-        np.array(heights, np.int64),
-    )
+    taken = [as_compact(masks, "mask")._take(rows)._runs for masks, rows in parts]
+    heights = np.array([own.height for own in taken], np.int64)
+    joined = spans.concatenate([(own.spans, own.offsets) for own in taken])
+    return mask_shapes(*joined, heights.repeat([len(rows) for _, rows in parts]))
 
 
-_JOINS = {MASKS: _join_masks}
+def _join_polygons(_: Geometry, parts: _Parts) -> Shapes:
+    taken = [nesting.take(polygons._nested, rows) for polygons, rows in parts]
+    return edges.prepare(nesting.concatenate(taken))
+
+
+_JOINS = {MASKS: _join_masks, POLYGONS: _join_polygons}
