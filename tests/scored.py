@@ -6,7 +6,7 @@ import shapely
 import geomkit as gk
 from tests import generate, scenes
 
-KINDS = ["boxes", "obb", "masks"]
+KINDS = ["boxes", "obb", "masks", "compact masks", "polygons"]
 CANVAS = (60, 50)
 
 
@@ -64,7 +64,18 @@ def _masks(corners, **columns):
     return found
 
 
-_BUILDERS = {"boxes": _boxes, "obb": _oriented, "masks": _masks}
+def _compact(corners, **columns):
+    return _masks(corners, **columns).to_compact_masks()
+
+
+def _polygons(corners, **columns):
+    """A fifth vertex dents each quad."""
+    dent = 0.7 * corners[:, [3, 0]].mean(axis=1) + 0.3 * corners.mean(axis=1)
+    outline = np.concatenate([corners, dent[:, None]], axis=1)
+    return gk.Detections.from_polygons(list(outline), data={"outline": outline}, **columns)
+
+
+_BUILDERS = dict(zip(KINDS, (_boxes, _oriented, _masks, _compact, _polygons), strict=True))
 
 
 def overlaps(found, wanted, crowds=False):

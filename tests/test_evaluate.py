@@ -17,9 +17,10 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import geomkit as gk
-from geomkit.labels import Labels
+from geomkit.labels import Labels, read_coco, read_yolo
 from geomkit.metrics import MeanAveragePrecision, NotComputedError, evaluate
 from tests import generate
+from tests.data import data_file
 from tests.scored import KINDS, label_sets, overlaps, target_of
 
 PROTOCOLS = ["coco", "voc07", "voc12"]
@@ -81,6 +82,46 @@ def test_coco_equals_pycocotools_with_crowds_and_ties(rng, caps):
     assert report.ap_per_class == pytest.approx(by_class, abs=1e-9)
     curves = precision[:, :, list(report.classes)].transpose(2, 0, 1)
     np.testing.assert_allclose(report.precision_curves, curves, atol=1e-9)
+
+
+@pytest.mark.parametrize(("kind", "target"), [("bbox", "boxes"), ("segm", "masks")])
+def test_the_coco_sample_equals_pycocotools(coco, kind, target):
+    results = str(data_file(f"coco_val2014_100/{kind}_results.json"))
+    truth = read_coco(data_file("coco_val2014_100/instances.json"))
+    found = read_coco(results, like=truth)
+    report = evaluate(found, truth, metric_target=target)
+    reference = copy.deepcopy(coco)
+    stats, precision = coco_stats(reference, reference.loadRes(results), kind)
+    assert report.stats == pytest.approx(stats, abs=1e-9)
+    assert report.ap_per_class["person"] == pytest.approx(precision[:, :, 0].mean(), abs=1e-9)
+    verdicts = pd.DataFrame(report.verdicts())
+    for row in verdicts[verdicts.verdict == "hit"][::40].itertuples():
+        assert found[row.image].confidence[row.prediction] == row.score
+        assert truth[row.image].class_id[row.target] == row.class_id
+
+
+def test_normalised_coordinates_have_no_sizes(tmp_path):
+    for name, line in (("truth", "0 .5 .5 .25 .5"), ("found", "0 .5 .5 .25 .375 .9")):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "a.txt").write_text(line)
+    (truth, found), in_pixels = (
+        [
+            read_yolo(tmp_path / name, task="detect", resolution_wh=size)
+            for name in ("truth", "found")
+        ]
+        for size in (None, (256, 128))
+    )
+    report = evaluate(found, truth, metric_target="boxes")
+    expected = evaluate(in_pixels[1], in_pixels[0], metric_target="boxes")
+    by_size = np.isin(np.arange(12), [3, 4, 5, 9, 10, 11])
+    assert report.stats.tolist() == np.where(by_size, -1, expected.stats).tolist()
+    assert "size are unavailable" in str(report)
+    assert "small" not in str(report)
+    assert "unavailable" not in str(expected)
+    assert evaluate(dict(found), truth, metric_target="boxes") == report
+    for sets in ((in_pixels[1], truth), (dict(in_pixels[1]), truth), (found, in_pixels[0])):
+        with pytest.raises(ValueError, match="resolution_wh"):
+            evaluate(*sets, metric_target="boxes")
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -19,8 +19,10 @@ from pycocotools.cocoeval import COCOeval
 
 import geomkit as gk
 from geomkit import metrics
+from geomkit.confusion import ConfusionMatrix
 from tests import generate, scenes
 from tests.data import data_file, oriented_labels
+from tests.scored import label_sets
 
 NAMES = ["Precision", "Recall", "F1Score", "MeanAverageRecall", "MeanAveragePrecision"]
 SIZES = ["small_objects", "medium_objects", "large_objects"]
@@ -618,3 +620,43 @@ def test_model_names_stay_plain_text():
     figure.canvas.draw()  # would fail on the second name, if that were typeset
     assert [text.get_text() for text in figure.axes[0].get_legend().get_texts()] == names
     pyplot.close(figure)
+
+
+@pytest.mark.parametrize("name", NAMES)
+@settings(max_examples=10)
+@given(generate.rngs)
+def test_compact_masks_and_polygons_score_as_dense_masks(name, rng):
+    def as_polygons(d):
+        columns = {"confidence": d.confidence, "class_id": d.class_id, "data": d.data}
+        return gk.Detections.from_polygons(list(d["outline"]), **columns)
+
+    dense = label_sets(rng, "masks")
+    compact = [[d.to_compact_masks() for d in side] for side in dense]
+    expected = getattr(metrics, name)("masks").update(*dense).compute()
+    for sets in (compact, (compact[0], dense[1]), (dense[0], compact[1])):
+        assert getattr(metrics, name)("masks").update(*sets).compute() == expected
+    drawn = [list(map(as_polygons, side)) for side in dense]
+    result = getattr(metrics, name)("polygons").update(*drawn).compute()
+    assert str(result) == str(expected).replace("masks", "polygons")
+
+
+def test_compact_masks_are_never_made_dense():
+    side = 30_000  # 900 MB a mask
+    small = gk.Detections.from_arrays(
+        [[0, 0, 9, 9]], mask=np.ones((1, 9, 9), bool), confidence=[1], class_id=[0]
+    )
+    found = [small.to_compact_masks().translate((side - 20, 5), resolution_wh=(side, side))]
+    nothing = [gk.Detections.empty()]
+    sets = found * 2 + nothing, found + nothing + found
+    tracemalloc.start()
+    try:
+        for name in NAMES:
+            getattr(metrics, name)("masks").update(*sets).compute()
+        report = metrics.evaluate(*sets, metric_target="masks")
+        confusion = ConfusionMatrix.from_detections(*sets, ["car"], metric_target="masks")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert report.verdicts()["verdict"].tolist() == ["hit", "background", "missed"]
+    assert confusion.matrix.tolist() == [[1, 1], [1, 0]]
+    assert peak < side**2 / 100

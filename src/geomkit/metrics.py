@@ -156,7 +156,7 @@ class Precision(CountingMetric[PrecisionResult]):
     """The share of predictions that hit a target. Pairs match by falling IoU, with no cap.
 
     Args:
-        metric_target: `"boxes"`, `"obb"` or `"masks"`.
+        metric_target: `"boxes"`, `"obb"`, `"masks"` or `"polygons"`.
         averaging_method: How classes combine.
         iou_thresholds: Each from 0 to 1. The default is 0.5, 0.55, ... 0.95.
 
@@ -215,7 +215,7 @@ class MeanAverageRecall(CappedMetric[MeanAverageRecallResult]):
     `compute` warns if the last cap dropped any prediction.
 
     Args:
-        metric_target: `"boxes"`, `"obb"` or `"masks"`.
+        metric_target: `"boxes"`, `"obb"`, `"masks"` or `"polygons"`.
         max_detection_thresholds: Three rising caps on the predictions for each image and class.
             The last may be None, for no cap.
         iou_thresholds: Each from 0 to 1. The default is 0.5, 0.55, ... 0.95.
@@ -259,7 +259,7 @@ class MeanAveragePrecision(CappedMetric[MeanAveragePrecisionResult]):
     `compute` if the cap dropped any prediction.
 
     Args:
-        metric_target: `"boxes"`, `"obb"` or `"masks"`.
+        metric_target: `"boxes"`, `"obb"`, `"masks"` or `"polygons"`.
         class_agnostic: Whether to treat all rows as one class, -1.
         class_mapping: A new id for every class id, on both sides. `compute` raises a `KeyError`
             for one that is missing. It applies after `class_agnostic`.
@@ -353,9 +353,9 @@ def get_object_size_category(data: ArrayLike, metric_target: MetricTarget | str)
     """Return the value of each shape's `ObjectSizeCategory`, as `(N,)` ints.
 
     Args:
-        data: `(N, 4)` xyxy boxes, `(N, 4, 2)` corners or `(N, H, W)` masks, in pixels. An inverted
-            box has no area.
-        metric_target: Which of those it is: `"boxes"`, `"obb"` or `"masks"`.
+        data: `(N, 4)` xyxy boxes, `(N, 4, 2)` corners, `(N, H, W)` masks or N polygons, in pixels.
+            An inverted box has no area.
+        metric_target: Which of those it is: `"boxes"`, `"obb"`, `"masks"` or `"polygons"`.
 
     Raises:
         ValueError: For another shape, or a coordinate that is not finite.

@@ -13,7 +13,7 @@ from geomkit._scoring.table import Block, Table, join
 class Collection:
     """Every image is read into a block. Blocks wait until they are worth measuring together.
 
-    So many small updates share the fixed cost of measuring. Masks never wait.
+    So many small updates share the fixed cost of measuring. Masks and polygons never wait.
     """
 
     def __init__(self) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from importlib import import_module
 from typing import Any
 
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # for matplotlib's texts
 _UNPRINTABLE = {"Cc", "Cf", "Cs", "Zl", "Zp"}  # controls, format marks, surrogates, line breaks
 _LONGEST_IN_A_CHART = 40  # characters; a longer label would leave the axes no room
 
@@ -45,7 +46,7 @@ def as_plain_text(texts: Iterable[Any], names: Iterable[object]) -> None:
     Given earlier, matplotlib would hide a name that starts with _, and typeset one with $.
     """
     for text, name in zip(texts, names, strict=True):
-        text.set(text=plain(name), parse_math=False, usetex=False)
+        text.set(text=plain(name), **PLAIN)
 
 
 def text_table(heads: list[str], rows: Iterable[tuple[str, Sequence[float]]]) -> list[str]:

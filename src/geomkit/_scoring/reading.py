@@ -18,7 +18,7 @@ from geomkit.options import MetricTarget
 
 Images = DetectionsLike | Sequence[DetectionsLike]
 
-# The shapes of several images fit in one array. Others, such as masks, are measured image by image.
+# The shapes of several images fit in one array. Masks and polygons are measured image by image.
 STACKING = {MetricTarget.BOXES, MetricTarget.ORIENTED_BOUNDING_BOXES}
 
 
@@ -89,7 +89,7 @@ def read_block(found: Side, wanted: Side, reading: Reading) -> Block:
     values, target_values = found.shapes(reading.target), wanted.shapes(reading.target)
     try:
         names = f"`{found.names[0]}` and `{wanted.names[0]}`"
-        _checks.same_canvas(values.shape, target_values.shape, names)
+        values, target_values = BY_TARGET[reading.target].alike(values, target_values, names)
     except ValueError as error:
         raise ValueError(_in_image(found.first, error)) from None
     area, has_area = found.areas(read=reading.prediction_areas)

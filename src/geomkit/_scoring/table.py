@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf, nextafter
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class Targets(NamedTuple):
 class Unmeasured(NamedTuple):
     """The checked shapes of one side of a block."""
 
-    values: Array
+    values: Any  # as `Geometry.read` returns them
     has_area: Bools  # whether the row came with an area, which then overrules its shape's
 
 

@@ -1,0 +1,161 @@
+"""The confusion matrix of a detector, for every kind of shape."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from geomkit import _checks
+from geomkit._arrays import Array, Ints
+from geomkit._labels import classes as _classes
+from geomkit._scoring import confusion, heatmap, labelled
+from geomkit._scoring.curves import share
+from geomkit.options import MetricTarget, parse_option
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+__all__ = ["ConfusionMatrix"]
+
+
+@dataclass(eq=False)
+class ConfusionMatrix:
+    """How often a target of each class was found as each class.
+
+    Attributes:
+        matrix: `(C + 1, C + 1)` int32 counts, with a row for each true class and a column for each
+            predicted one. The last column has the missed targets, and the last row the predictions
+            that matched nothing.
+        classes: The C names.
+        metric_target: What was measured. `==` does not compare it.
+
+    Examples:
+        >>> found, wanted = [[0, 0, 9, 9, 1, 0.8]], [[0, 0, 9, 9, 0], [20, 0, 29, 9, 1]]
+        >>> ConfusionMatrix.from_tensors([found], [wanted], ["cat", "dog"]).matrix.tolist()
+        [[0, 1, 0], [0, 0, 1], [0, 0, 0]]
+    """
+
+    matrix: NDArray[np.int32]
+    classes: list[str]
+    conf_threshold: float
+    iou_threshold: float
+    metric_target: MetricTarget = MetricTarget.BOXES
+
+    @classmethod
+    def from_detections(
+        cls,
+        predictions: labelled.LabelSet,
+        targets: labelled.LabelSet,
+        classes: Sequence[str] | Mapping[int, str],
+        conf_threshold: float = 0.3,
+        iou_threshold: float = 0.5,
+        metric_target: MetricTarget | str = MetricTarget.BOXES,
+    ) -> ConfusionMatrix:
+        """Match each image's predictions and targets one to one, and count them by class.
+
+        Pairs of one class match first, then the others, each by falling IoU. Crowds and ignored
+        targets count like any other.
+
+        Args:
+            predictions: A `Detections` for each image, in a list, a mapping by key or `Labels`.
+            targets: The same; a list if `predictions` is one, and as long.
+            classes: The names of the ids from 0, or a mapping from id to name, such as
+                `Labels.classes`. The matrix has them by rising id.
+            conf_threshold: The lowest score that is kept.
+            iou_threshold: From 0 to 1. A pair must be above it, in float32.
+            metric_target: `"boxes"`, `"obb"`, `"masks"` or `"polygons"`.
+
+        Raises:
+            ValueError: For a class that `classes` lacks, a prediction on an image that `targets`
+                lacks, a missing geometry, class or score, or a threshold out of range.
+            TypeError: For anything but two lists or two mappings of `Detections`.
+        """
+        target = parse_option(MetricTarget, metric_target, "metric_target")
+        least_score = _checks.number(conf_threshold, "conf_threshold")
+        threshold = _checks.number(iou_threshold, "iou_threshold", 0, 1)
+        names = _classes.checked(classes)
+        _checks.dense_size(len(names) + 1, len(names) + 1, "`classes`", "fewer classes")
+        sets = labelled.paired(predictions, targets)
+        with np.errstate(under="ignore"):
+            matrix = confusion.count(sets, target, list(names), least_score, threshold)
+        return cls(matrix, list(names.values()), least_score, threshold, target)
+
+    @classmethod
+    def from_tensors(
+        cls,
+        predictions: Sequence[ArrayLike],
+        targets: Sequence[ArrayLike],
+        classes: Sequence[str] | Mapping[int, str],
+        conf_threshold: float = 0.3,
+        iou_threshold: float = 0.5,
+        metric_target: MetricTarget | str = MetricTarget.BOXES,
+    ) -> ConfusionMatrix:
+        """As `from_detections`, from two lists with an array for each image.
+
+        A row of `targets` is the 4 numbers of an xyxy box, or for `"obb"` the 8 of its corners,
+        and then the class. A row of `predictions` has the score after that.
+
+        Raises:
+            ValueError: As there, for another number of columns, and for masks or polygons.
+        """
+        target = parse_option(MetricTarget, metric_target, "metric_target")
+        found = confusion.from_rows(predictions, "predictions", target, ("class_id", "confidence"))
+        wanted = confusion.from_rows(targets, "targets", target, ("class_id",))
+        return cls.from_detections(found, wanted, classes, conf_threshold, iou_threshold, target)
+
+    def plot(
+        self,
+        save_path: str | PathLike[str] | None = None,
+        title: str | None = None,
+        classes: Sequence[str] | None = None,
+        normalize: bool = False,
+        fig_size: tuple[float, float] = (12, 10),
+    ) -> Figure:
+        """Return the matrix as a heat map. `pyplot.show()` shows it.
+
+        Args:
+            save_path: Where to save the picture too.
+            title: Plain text, as the names are.
+            classes: Some of `self.classes`, to show only those; or a new name for each.
+            normalize: Whether to divide each row by its sum over all classes.
+            fig_size: Width and height in inches.
+
+        Raises:
+            ValueError: If `classes` is neither.
+            ImportError: Without matplotlib.
+        """
+        values: Array = np.asarray(self.matrix)
+        if _checks.flag(normalize, "normalize"):
+            values = share(values, values.sum(axis=1, keepdims=True))
+        names, places = self._shown(classes)
+        width, height = _checks.pair(fig_size, "fig_size", "(width, height)").tolist()
+        figure = heatmap.draw(values[np.ix_(places, places)], names, title, (width, height))
+        if save_path is not None:
+            figure.savefig(save_path, dpi=200)
+        return figure
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, ConfusionMatrix):
+            return NotImplemented
+        ours, theirs = ((*m.classes, m.conf_threshold, m.iou_threshold) for m in (self, other))
+        return ours == theirs and np.array_equal(self.matrix, other.matrix)
+
+    def _shown(self, classes: Sequence[str] | None) -> tuple[list[str], Ints]:
+        """Return the names to show, and their rows with the last one."""
+        everything = np.arange(len(self.classes) + 1)
+        names = _checks.sequence(self.classes if classes is None else classes, "classes", "names")
+        places = {name: place for place, name in enumerate(self.classes)}
+        unknown = [name for name in names if name not in places]
+        if names == list(self.classes) or (unknown and len(names) == len(self.classes)):
+            return names, everything
+        if unknown:
+            raise ValueError(
+                f"`classes` has {unknown[0]!r}, which the matrix lacks. Pass some of its classes, "
+                f"or a new name for each of the {len(self.classes)}."
+            )
+        return names, everything[[*map(places.__getitem__, names), -1]]
