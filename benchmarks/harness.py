@@ -14,7 +14,7 @@ OURS, ON_NUMPY, RELEASED = "geomkit", "geomkit on NumPy", "geomkit 0.1.0"
 FASTEST_PEER, PEERS = "the fastest peer", ("powerboxes", "lsnms", "cv2.dnn")
 
 # Contenders take short turns, so that a slow spell of the machine hits them alike.
-SECONDS_A_TURN, SECONDS_A_WORKLOAD, FEWEST_TURNS = 0.005, 2.0, 3
+SECONDS_A_TURN, FEWEST_TURNS = 0.005, 3
 RUN_ONCE_ABOVE_SECONDS = 5
 
 
@@ -25,6 +25,7 @@ class Workload:
     sizes: tuple
     against: dict  # contender: the least ratio of its time to geomkit's, or None for no target
     on_numpy: float = 1 / 5  # the least ratio of version 0.1.0's time to the NumPy backend's
+    seconds: float = 2.0  # for taking turns
 
 
 WORKLOADS = []
@@ -49,7 +50,7 @@ def named(function, *arguments, released=True, **options):
     )
 
 
-def best_times(calls, quick):
+def best_times(calls, seconds):
     """Return each contender's best seconds a call, or None if it panics."""
     best, repeats = {}, {}
     for name, call in calls.items():
@@ -65,12 +66,12 @@ def best_times(calls, quick):
         if best[name] < RUN_ONCE_ABOVE_SECONDS:
             repeats[name] = 1
 
-    turns, deadline = 0, time.perf_counter() + SECONDS_A_WORKLOAD
-    while not quick and (turns < FEWEST_TURNS or time.perf_counter() < deadline):
+    turns, deadline = 0, time.perf_counter() + seconds
+    while seconds and (turns < FEWEST_TURNS or time.perf_counter() < deadline):
         turns += 1
         for name, number in repeats.items():
             # A slow contender must not leave the quick ones with few turns.
-            if turns <= FEWEST_TURNS or best[name] < SECONDS_A_WORKLOAD / 20:
+            if turns <= FEWEST_TURNS or best[name] < seconds / 20:
                 best[name] = min(best[name], timeit.timeit(calls[name], number=number) / number)
                 repeats[name] = max(int(SECONDS_A_TURN / best[name]), 1)
     return best
@@ -81,7 +82,8 @@ def measure(workload, quick):
     calls = workload.build(*(min(size, 40) if quick else size for size in workload.sizes))
     peers = [name for name in calls if FASTEST_PEER in workload.against and name.startswith(PEERS)]
     wanted = {OURS, ON_NUMPY, RELEASED, *workload.against, *peers}
-    seconds = best_times({name: call for name, call in calls.items() if name in wanted}, quick)
+    calls = {name: call for name, call in calls.items() if name in wanted}
+    seconds = best_times(calls, 0 if quick else workload.seconds)
     if peers:
         fastest = min((name for name in peers if seconds[name]), key=seconds.get)
         return seconds | {FASTEST_PEER: seconds[fastest]}, fastest

@@ -7,7 +7,10 @@ from functools import partial
 from importlib import import_module
 
 import numpy as np
+import supervision as sv
 
+import geomkit as gk
+from benchmarks.harness import OURS, add
 from tests import scenes
 
 SIZE = (1280, 720)
@@ -104,3 +107,13 @@ CALLS = {
     },
     **{title: partial(make, dtype="float32") for title, make in IN_FLOAT32.items()},
 }
+
+
+def beside_supervision(make, count):
+    return {OURS: make(gk, count), "supervision": make(sv, count)}
+
+
+for title, make in CALLS.items():
+    for count in (5, 100):
+        build = partial(beside_supervision, make)
+        add(f"Small: {title}, {count} rows", build, (count,), {"supervision": 1}, seconds=0.2)

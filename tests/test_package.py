@@ -25,6 +25,8 @@ LAYERS = [
     {"_masks"},
     {"_outlines"},
     {"polygons"},
+    {"compact"},
+    {"_stacks"},
     {"_inputs"},
     {"angles", "boxes", "iou", "masks", "nmm", "nms", "rle", "runtime"},
     {"raster"},
@@ -100,6 +102,11 @@ def test_imports_point_one_way():
                     assert other == home or layer_of[other] < layer_of[home], f"{path}: {other}"
                 if home != "_core":
                     assert not re.search(r"_core\.(native|reference)", node.module), path
+
+
+def test_benchmarks_use_the_tests_and_not_the_other_way():
+    for path in (ROOT / "tests").glob("*.py"):
+        assert not re.search(r"^\s*(from|import) benchmarks", path.read_text("utf-8"), re.M), path
 
 
 def test_importing_loads_only_numpy():

@@ -12,9 +12,8 @@ from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
 import geomkit as gk
-from benchmarks import cliffs
 from geomkit._outlines import simplify
-from tests import generate
+from tests import cliffs, generate
 
 SQUARE = np.array([[0, 0], [2, 0], [2, 2], [0, 2]])
 

@@ -20,6 +20,7 @@ from geomkit.boxes import (
     xyxy_to_xywh,
     xyxyxyxy_to_xyxy,
 )
+from geomkit.compact import CompactMask
 from geomkit.detections import Detections
 from geomkit.iou import (
     box_iou,
@@ -89,6 +90,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "AveragingMethod",
+    "CompactMask",
     "Detections",
     "MetricTarget",
     "OverlapFilter",

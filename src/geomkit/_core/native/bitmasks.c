@@ -71,14 +71,14 @@ INLINE void intersect_bitmasks_body(Job *job, Batch *batch)
         /* Only the words within both envelopes can hold shared pixels. */
         const Extent *p = &a->extents[batch->i[k]];
         const Extent *q = &b->extents[batch->j[k]];
-        size_t first_word = clamped(larger(p->left, q->left) / WORD, words);
-        size_t end_word = clamped((smaller(p->right, q->right) + WORD - 1) / WORD, words);
+        size_t left = clamped(larger(p->left, q->left), words * WORD);
+        size_t right = clamped(smaller(p->right, q->right), words * WORD);
         size_t end_line = clamped(smaller(p->bottom, q->bottom), lines);
         uint64_t pixels = 0;
         for (size_t line = clamped(larger(p->top, q->top), lines); line < end_line; line++) {
             const uint64_t *one = line_of(a, batch->i[k], line);
             const uint64_t *other = line_of(b, batch->j[k], line);
-            for (size_t word = first_word; word < end_word; word++) {
+            for (size_t word = left / WORD; word * WORD < right; word++) {
                 pixels += count_bits(one[word] & other[word]);
             }
             if (!keep_going(job, 1 + words / 16)) {

@@ -903,6 +903,7 @@ static bool look_up_names(PyObject *library)
     return !PyErr_Occurred();
 }
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): Python finds it by name
 PyMODINIT_FUNC PyInit_compiled(void)
 {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "compiled", .m_size = -1,

@@ -120,7 +120,7 @@ void measure_aligned(Job *job, const Shapes *a, const int64_t *i, const Shapes *
 {
     Batch batch;
     start_batch(&batch, a, b, divisor);
-    size_t pair_at[BLOCK];
+    size_t pair_at[BLOCK] = {0};
     for (size_t pair = 0; pair < count && keep_going(job, 1); pair++) {
         uint64_t row_a = (uint64_t)i[pair];
         uint64_t row_b = (uint64_t)j[pair];

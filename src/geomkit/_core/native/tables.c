@@ -111,7 +111,7 @@ Key *as_keys(Job *job, const Table *table)
     const char *first = table->data + table->column_offsets[0];
     for (size_t row = 0; row < table->rows; row++) {
         double value = read_cell(first + (ptrdiff_t)row * table->row_step, table->element);
-        if (!(value >= 0 && value <= MOST_ROWS) || !keep_going(job, 1)) {
+        if (!(value >= 0 && value <= INT32_MAX) || !keep_going(job, 1)) {
             return NULL;
         }
         keys[row] = (Key)value;
@@ -156,7 +156,7 @@ INLINE void tally_stretch_body(const Table *table, Range rows, Tally *tally)
     *tally = sum;
 }
 
-void tally_stretch(const Table *table, Range rows, Tally *tally);
+static void tally_stretch(const Table *table, Range rows, Tally *tally);
 VECTORISED(tally_stretch, tally_stretch_body, (const Table *table, Range rows, Tally *tally),
            (table, rows, tally))
 
