@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import geomkit as gk
-from tests import generate, scenes
+from tests import ellipses, generate, scenes
 
 
 def method(name, scene):
@@ -66,6 +66,11 @@ def concentric_rings(count):
     gk.merge_multi_segment([ring * 1000, ring * 900], orient=True)
 
 
+def stitch(count):
+    tiles = ellipses.tiles(count)
+    ellipses.stitch(gk, [(gk.Detections(**fields), corner) for fields, corner in tiles])
+
+
 # Title: the job, its size, and the most megabytes that it may take.
 JOBS = {
     "Oriented NMS, Clusters 1,000,000, beyond the input": (nms_beyond_input, 1_000_000, 200),
@@ -80,6 +85,7 @@ JOBS = {
     "Match rotated boxes, 200,000 a side": (match, 200_000, 1000),
     "Box mAP, 5,000 images": (box_map, 5000, 1000),
     "Merge two parts of 100,000 points": (concentric_rings, 100_000, 500),
+    "Compact masks: move, join and merge 1,200 from 121 tiles": (stitch, 1200, 150),
 }
 
 

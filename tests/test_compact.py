@@ -306,6 +306,28 @@ def test_a_damaged_state_is_refused_or_is_sound():
         assert [loaded.crop(row).sum() for row in range(len(loaded))] == loaded.area.tolist()
 
 
+@pytest.mark.parametrize("name", ["MeanAveragePrecision", "MeanAverageRecall", "F1Score"])
+def test_metrics_equal_the_dense_ones(name):
+    found = [detections(*scene(seed)) for seed in range(3)]
+    wanted = [with_masks(one, lambda masks: masks | np.roll(masks, 1, axis=2)) for one in found]
+
+    def score(*converters):
+        sides = zip((found, wanted), converters, strict=True)
+        images = ([with_masks(one, convert) for one in side] for side, convert in sides)
+        return str(getattr(gk.metrics, name)("masks").update(*images).compute())
+
+    for converters in [(ours, ours), (theirs, ours), (np.asarray, ours), (theirs, np.asarray)]:
+        assert score(*converters) == score(np.asarray, np.asarray)
+
+
+def test_the_largest_canvas_is_filled_as_a_small_one():
+    triangle, far = np.array([[1, 1], [17.3, 4], [6, 15.6]]), 10**6 - 20
+    for rule in ("coco", "center"):
+        large = CompactMask.from_polygons([triangle + far] * 2, (10**6, 10**6), rule=rule)
+        small = CompactMask.from_polygons([triangle] * 2, (20, 20), rule=rule)
+        assert large.with_offset(-far, -far, (20, 20)) == small
+
+
 def test_supervision_draws_them():
     dense = detections(*scene(5, size=(20, 30)))
     images = [

@@ -16,7 +16,7 @@ import supervision as sv
 from PIL import Image
 
 import geomkit as gk
-from tests import generate
+from tests import generate, scenes
 from tests.tensors import tensor_forms
 
 BOX = np.array([[0, 0, 1, 1]])
@@ -413,3 +413,17 @@ def test_polygons_that_are_missing_or_given_twice():
         gk.Detections.from_polygons(shapes, data=found.data)
     with pytest.raises(ValueError, match=r"detections_b.*from_polygons"):
         gk.match_detections(found, replace(found, data={}), metric_target="polygons")
+
+
+@pytest.mark.parametrize("name", ["MeanAveragePrecision", "MeanAverageRecall", "F1Score"])
+def test_metrics_score_rectangles_alike_as_polygons_and_as_corners(name):
+    boxes = scenes.scatter(40)
+    fields = {"confidence": scenes.scores(40), "class_id": np.arange(40) % 2}
+
+    def score(build, target):
+        sides = [build(scenes.corners(one), **fields) for one in (scenes.jitter(boxes), boxes)]
+        metric = getattr(gk.metrics, name)(target).update(*sides)
+        return metric.update(gk.Detections.empty(), sides[1]).compute().to_pandas()
+
+    expected = score(gk.Detections.from_oriented_boxes, "obb")
+    pd.testing.assert_frame_equal(score(gk.Detections.from_polygons, "polygons"), expected)

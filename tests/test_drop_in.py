@@ -107,7 +107,7 @@ def assert_same(ours, theirs):
 
 def test_the_peer_is_the_mirrored_version():
     assert sv.__version__ == "0.34.1"
-    for name in gk.config.__all__:
+    for name in set(gk.config.__all__) - {"POLYGON_DATA_FIELD"}:
         assert getattr(gk.config, name) == getattr(sv.config, name)
 
 

@@ -266,6 +266,15 @@ def test_simplified_vertices():
     ]
 
 
+def test_long_zigzags_and_spirals():
+    for count, agree in [(2000, True), (4000, False)]:
+        steps = np.arange(count)
+        zigzag = np.column_stack([steps, steps * (-1) ** steps])
+        theirs, ours = (lib.approximate_polygon(zigzag, 0.5, 1000) for lib in (sv, gk))
+        assert np.array_equal(theirs, ours) == agree
+        assert set(map(tuple, ours)) < set(map(tuple, zigzag))
+
+
 def test_equally_short_seams():
     rng, point = np.random.default_rng(0), np.array([[-1, 0]])
     columns = [
@@ -287,6 +296,15 @@ def test_opposite_windings():
 def test_area_bounds():
     strip = SQUARE * [0.5, 0.05]
     assert [len(lib.filter_polygons_by_area([strip], max_area=0.1)) for lib in (sv, gk)] == [0, 1]
+
+
+def test_crops_off_the_canvas():
+    arguments = [np.array([0, 4], np.int32)], np.array([[2, 2]]), np.array([[3, 3]]), (4, 4)
+    accepted = sv.CompactMask(*arguments)
+    with pytest.raises(ValueError):
+        accepted.to_dense()
+    with pytest.raises(ValueError, match="`offsets` row 0"):
+        gk.CompactMask(*arguments)
 
 
 def test_holes():

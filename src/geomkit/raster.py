@@ -12,7 +12,7 @@ from geomkit._arrays import Bools
 from geomkit._masks import spans
 from geomkit._outlines.filling import fill_polygon, runs
 from geomkit._outlines.nesting import read_shape
-from geomkit._outlines.tracing import trace, trace_edges
+from geomkit._outlines.tracing import outlines, trace, trace_edges
 from geomkit.masks import Convention, is_inclusive
 
 __all__ = ["mask_to_polygon_groups", "mask_to_polygons", "polygon_to_mask", "xyxy_to_mask"]
@@ -105,7 +105,7 @@ def mask_to_polygons(mask: ArrayLike) -> list[NDArray[np.int32]]:
         >>> mask_to_polygons([[0, 1, 1], [0, 1, 1]])[0].tolist()
         [[1, 0], [1, 1], [2, 1], [2, 0]]
     """
-    return [ring for ring in trace(_checks.mask(mask, "mask"), nested=True)[0] if len(ring) >= 3]
+    return outlines(_checks.mask(mask, "mask"))
 
 
 def mask_to_polygon_groups(

@@ -73,9 +73,9 @@ def from_masks(masks: Sequence[Bools] | Bools) -> tuple[Ints, Ints]:
 
 def take(spans: Ints, offsets: Ints, rows: Ints) -> tuple[Ints, Ints]:
     """Return the spans and offsets of the masks at `rows`, which may count from the end."""
-    first = offsets[:-1].take(rows)
-    counts = offsets[1:].take(rows) - first
-    return spans.take(expand(first, counts), axis=0), offsets_of(counts)
+    starts, stops = offsets[:-1].take(rows), offsets[1:].take(rows)
+    own = map(spans.__getitem__, map(slice, starts.tolist(), stops.tolist()))
+    return np.concatenate([spans[:0], *own]), offsets_of(stops - starts)
 
 
 def unite(spans: Ints, offsets: Ints, groups: Groups) -> tuple[Ints, Ints]:

@@ -27,14 +27,14 @@ def union(spans: Ints, owners: Ints, count: int) -> tuple[Ints, Ints]:
 
 def merge(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
     """Return the tidy starts and stops of what any of these spans covers."""
-    filled = (starts < stops).nonzero()[0]
-    starts, stops = starts.take(filled), stops.take(filled)
+    if not (filled := starts < stops).all():
+        starts, stops = starts[filled], stops[filled]
     # Sorted apart, they cover the same. The stable sort is quick on runs that are sorted already.
-    starts.sort(kind="stable")
-    stops.sort(kind="stable")
+    starts, stops = np.sort(starts, kind="stable"), np.sort(stops, kind="stable")
     is_gap = np.ones(len(starts) + 1, dtype=bool)
     np.greater(starts[1:], stops[:-1], out=is_gap[1:-1])
-    return starts[is_gap[:-1]], stops[is_gap[1:]]
+    gaps = is_gap.nonzero()[0]
+    return starts.take(gaps[:-1]), stops.take(gaps[1:] - 1)
 
 
 def subtract(kept: tuple[Ints, Ints], removed: tuple[Ints, Ints]) -> tuple[Ints, Ints]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import chain, pairwise
+from itertools import chain, compress, pairwise
 
 import numpy as np
 
 from geomkit import _core
-from geomkit._arrays import Ints, first_positions
-from geomkit._core import Groups, Kind, Rivals, Shapes
+from geomkit._arrays import Bools, Floats, Ints, first_positions, run_lengths
+from geomkit._core import Divisor, Groups, Kind, Rivals, Shapes
 from geomkit._masks import runs
 
 
@@ -46,15 +46,35 @@ class _Reach:
         is_leader[[members[0] for members in likely]] = True
         alone = self._measure(self.masks.only(is_leader), self.key)
         self.known = {frozenset(members[:1]): alone[members[0]] for members in likely}
-        if several := [members for members in likely if len(members) > 1]:
-            key = None if self.key is None else self.key[[members[0] for members in several]]
-            united = self._measure(_unite(self.masks, several), key)
-            self.known.update(zip(map(frozenset, several), united, strict=True))
+        several = [members for members in likely if len(members) > 1]
+        self.known.update({frozenset(members): [] for members in several})
+        if several and (growing := list(compress(several, self._may_grow(several)))):
+            key = None if self.key is None else self.key[[members[0] for members in growing]]
+            united = self._measure(_unite(self.masks, growing), key)
+            self.known.update(zip(map(frozenset, growing), united, strict=True))
 
         # Sorted by their left edges, the masks that meet a range of x lie within one slice.
         self.by_left = self.masks.xyxy[:, 0].argsort()
         self.left, self.top, self.right, self.bottom = self.masks.xyxy[self.by_left].T.copy()
         self.rightmost = np.maximum.accumulate(self.right)
+
+    def _may_grow(self, groups: list[list[int]]) -> Bools:
+        """Return which groups might reach another mask, going by envelopes and areas alone."""
+        members, starts = flat = _as_groups(groups)
+        boxes, area, leaders = _envelopes(self.masks, flat), self.masks.area, members[starts]
+        group_of = np.full(len(area), -1)
+        group_of[members] = np.arange(len(groups)).repeat(run_lengths(starts, len(members)))
+        least_divisor = np.maximum if self.divisor is Divisor.UNION else np.minimum
+        may_grow = np.zeros(len(groups), dtype=bool)
+        for i, j in _core.meeting(boxes, self.masks.xyxy):
+            own, other = boxes[i], self.masks.xyxy[j]
+            sides = np.minimum(own[:, 2:], other[:, 2:]) - np.maximum(own[:, :2], other[:, :2])
+            most_shared = np.minimum(sides[:, 0] * sides[:, 1], area[j])
+            reaches = most_shared / least_divisor(area[leaders[i]], area[j]) >= self.threshold
+            if self.key is not None:
+                reaches &= self.key[leaders[i]] == self.key[j]
+            may_grow[i[reaches & (group_of[j] != i)]] = True
+        return may_grow
 
     def _measure(self, shapes: Shapes, key: Ints | None) -> list[list[int]]:
         i, j, _ = _core.pairs(shapes, self.masks, self.divisor, self.threshold, key, self.key)
@@ -88,6 +108,12 @@ def _as_groups(groups: Sequence[list[int]]) -> Groups:
     return Groups(np.fromiter(chain.from_iterable(groups), np.int64), first_positions(sizes))
 
 
+def _envelopes(masks: Shapes, groups: Groups) -> Floats:
+    boxes = masks.xyxy[groups.members]
+    low = np.minimum.reduceat(boxes[:, :2], groups.starts)
+    return np.hstack([low, np.maximum.reduceat(boxes[:, 2:], groups.starts)])
+
+
 def _unite(masks: Shapes, groups: Sequence[list[int]]) -> Shapes:
     return _UNITE[masks.kind](masks, groups)
 
@@ -103,11 +129,10 @@ def _unite_bitmasks(masks: Shapes, groups: Sequence[list[int]]) -> Shapes:
 
 def _unite_runs(masks: Shapes, groups: Sequence[list[int]]) -> Shapes:
     assert masks.offsets is not None
-    members, starts = flat = _as_groups(groups)
+    flat = _as_groups(groups)
     spans, offsets = runs.unite(masks.values, masks.offsets, flat)
-    boxes = masks.xyxy[members]
-    low, high = np.minimum.reduceat(boxes[:, :2], starts), np.maximum.reduceat(boxes[:, 2:], starts)
-    extents = np.column_stack([low, high, runs.sums(spans[:, 1] - spans[:, 0], offsets)])
+    area = runs.sums(spans[:, 1] - spans[:, 0], offsets)
+    extents = np.column_stack([_envelopes(masks, flat), area])
     return _core.laid_out(Shapes(Kind.RUNS, spans, extents, offsets))
 
 

@@ -15,6 +15,8 @@ from geomkit._outlines.rings import following, signed_areas
 # OpenCV's own nesting walks round a contour again for each contour within it. Up to this many
 # that is still quicker than labelling the pixels. It affects speed, never a result.
 _FEW_ENCLOSED = 5000
+# OpenCV scans this many pixels in less time than cropping takes.
+_SMALL_MASK = 2**16
 
 
 def trace(mask: Bools, *, nested: bool) -> tuple[list[Array], list[int]]:
@@ -23,6 +25,16 @@ def trace(mask: Bools, *, nested: bool) -> tuple[list[Array], list[int]]:
     Unless `nested`, only holes have a parent, and an island in a hole stands alone.
     """
     return _contours(*crop(mask), nested)
+
+
+def outlines(mask: Bools) -> list[Array]:
+    """Return the nested contours that have at least 3 points."""
+    import cv2
+
+    if 0 < mask.size <= _SMALL_MASK and _encloses_few(pixels := mask.view(np.uint8)):
+        found = cv2.findContours(pixels, cv2.RETR_TREE, cv2.CHAIN_APPROX_SIMPLE)[0]
+        return [contour[:, 0] for contour in found if len(contour) >= 3]
+    return [ring for ring in trace(mask, nested=True)[0] if len(ring) >= 3]
 
 
 def trace_edges(mask: Bools) -> tuple[list[Array], list[int]]:
@@ -55,8 +67,10 @@ def has_holes(mask: Bools) -> bool:
 
 def _encloses_few(pixels: Array) -> bool:
     """Return whether there are surely few holes and islands, by ever closer bounds."""
+    if pixels.size <= _FEW_ENCLOSED:
+        return True
     flat, width = pixels.ravel(), pixels.shape[1]
-    if flat.size <= _FEW_ENCLOSED or np.count_nonzero(flat[1:] != flat[:-1]) <= _FEW_ENCLOSED:
+    if np.count_nonzero(flat[1:] != flat[:-1]) <= _FEW_ENCLOSED:
         return True
     # Each begins with a pixel that is unlike those above it and to its left.
     here = flat[width:]
