@@ -55,5 +55,18 @@ def blobs(vertices):
     return contenders(*sides(vertices)) | {"a tenth": partial(gk.polygon_iou_aligned, *tenth)}
 
 
+def jittered_blobs(vertices):
+    """Each vertex of a copy moves half a pixel in or out, so the outlines cross all the way."""
+    rings, rng = [scenes.blob(vertices, seed) for seed in range(10)], np.random.default_rng(0)
+    copies = [1000 + (ring - 1000) * rng.normal(1, 0.5 / 700, (vertices, 1)) for ring in rings]
+    return contenders([[ring] for ring in rings], [[ring] for ring in copies])
+
+
 add("Polygon IoU, 830 COCO objects with jittered copies", coco_outlines, (830,), {"shapely": 10})
-add("Polygon IoU, 10 pairs of 10,000 vertices", blobs, (10_000,), {"shapely": 3, "a tenth": 1 / 15})
+add(
+    "Polygon IoU, 10 pairs of smooth 10,000-vertex blobs",
+    blobs,
+    (10_000,),
+    {"shapely": 3, "a tenth": 1 / 15},
+)
+add("Polygon IoU, 10 such blobs with jittered copies", jittered_blobs, (10_000,), {"shapely": 3})

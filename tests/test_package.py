@@ -35,7 +35,7 @@ LAYERS = [
     {"_labels"},
     {"labels"},
     {"_scoring"},
-    {"metrics", "_results"},
+    {"confusion", "metrics", "_results"},
     {"__init__"},
 ]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -1,8 +1,7 @@
 """Exact, fast geometry for object detections: overlap, suppress, merge, match, score, simplify."""
 
 from importlib import import_module
-from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from geomkit import config
 from geomkit.angles import cxcywhr_to_xyxyxyxy, xyxyxyxy_to_cxcywhr
@@ -85,12 +84,14 @@ from geomkit.runtime import backend, get_num_threads, set_num_threads
 
 if TYPE_CHECKING:
     from geomkit import labels, metrics
+    from geomkit.confusion import ConfusionMatrix
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AveragingMethod",
     "CompactMask",
+    "ConfusionMatrix",
     "Detections",
     "MetricTarget",
     "OverlapFilter",
@@ -166,8 +167,10 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
     # Many programs never read labels or score anything, so they do not pay for loading that.
     if name in ("labels", "metrics"):
         return import_module(f"geomkit.{name}")
+    if name == "ConfusionMatrix":
+        return import_module("geomkit.confusion").ConfusionMatrix
     raise AttributeError(f"module 'geomkit' has no attribute {name!r}")

@@ -68,6 +68,8 @@ try_decode: Callable[[bytes, Ints, Ints], tuple[Ints, Ints] | None] = _backend.t
 try_fill_as_coco: Callable[[Floats, Ints, Ints, Ints, int], tuple[Ints, Ints] | None] = (
     _backend.try_fill_as_coco
 )
+# (points, ring_starts, part_starts, shape_starts): nested rings, mended and ready to be measured.
+try_polygons: Callable[[Floats, Ints, Ints, Ints], Shapes | None] = _backend.try_polygons
 
 
 def prepare(kind: Kind, values: Array, offsets: Ints | None = None, height: int = 0) -> Shapes:

@@ -19,6 +19,8 @@ from geomkit._outlines.rings import following
 
 # Parts are united this many at a time, so that a pile of them never crosses itself all at once.
 _UNITED_AT_ONCE = 4
+# An envelope is this many bits of steps in area, unless it is too small for a float to scale.
+_AREA_BITS, _LEAST_EXPONENT = 58, -900
 # A shape with less than this share of its envelope's area is flat, but for rounding.
 _FLAT = 8 * np.finfo(np.float64).eps
 
@@ -34,13 +36,18 @@ def envelopes(nested: Nested) -> Floats:
     return xyxy
 
 
-@ignoring_underflow
 def prepare(nested: Nested) -> Shapes:
     """Return the shapes, ready to be measured.
 
     Raises:
         ValueError: For a shape that is too tangled to mend.
     """
+    shapes = _core.try_polygons(*nested)
+    return _prepare(nested) if shapes is None else shapes
+
+
+@ignoring_underflow
+def _prepare(nested: Nested) -> Shapes:
     _, ring_starts, part_starts, shape_starts = nested
     xyxy = envelopes(nested)
     shape_of_part, part_of_ring = _owners(shape_starts), _owners(part_starts)
@@ -48,7 +55,7 @@ def prepare(nested: Nested) -> Shapes:
     edges, ring = _edges_of(nested, xyxy[shape_of_ring, 1].repeat(np.diff(ring_starts)))
 
     edges, ring = _sorted(edges, ring)
-    edges[:, SIGN] *= np.where(_areas(edges, ring, len(part_of_ring)) < 0, -1.0, 1.0)[ring]
+    edges[:, SIGN] *= np.where(_areas(edges, ring, xyxy[shape_of_ring]) < 0, -1.0, 1.0)[ring]
     edges, ring = _sound(edges, ring, xyxy, shape_of_ring, np.arange(len(part_of_ring)), True)
 
     part = part_of_ring[ring]
@@ -65,8 +72,8 @@ def prepare(nested: Nested) -> Shapes:
         step *= _UNITED_AT_ONCE
 
     shape = shape_of_part[part]
-    area = _areas(edges, shape, len(xyxy))
-    area[area <= (xyxy[:, 2] - xyxy[:, 0]) * (xyxy[:, 3] - xyxy[:, 1]) * _FLAT] = 0
+    area = _areas(edges, shape, xyxy)
+    area[area <= _room(xyxy) * _FLAT] = 0
     return _shapes(edges, shape, xyxy, area)
 
 
@@ -97,14 +104,19 @@ def _offsets(owner: Ints, count: int) -> Ints:
     return offsets_of(np.bincount(owner, minlength=count))
 
 
-def _areas(edges: Floats, owner: Ints, count: int) -> Floats:
-    """Return the signed area of each owner, whose edges lie together."""
+def _room(xyxy: Floats) -> Floats:
+    return (xyxy[:, 2] - xyxy[:, 0]) * (xyxy[:, 3] - xyxy[:, 1])
+
+
+def _areas(edges: Floats, owner: Ints, xyxy: Floats) -> Floats:
+    """Return each owner's signed area. It is added up in integers, so length costs no digits."""
+    scale = np.ldexp(1.0, _AREA_BITS - np.maximum(np.frexp(_room(xyxy))[1], _LEAST_EXPONENT))
     width = edges[:, RIGHT] - edges[:, LEFT]
-    above = (edges[:, Y] + edges[:, SLOPE] * width * 0.5) * width * edges[:, SIGN]
-    offsets, areas = _offsets(owner, count), np.zeros(count)
-    filled = (offsets[:-1] < offsets[1:]).nonzero()[0]
-    areas[filled] -= np.add.reduceat(above, offsets[filled])
-    return areas
+    above = (edges[:, Y] + edges[:, SLOPE] * width * 0.5) * width
+    steps = np.maximum(above * scale.take(owner) + 0.5, 0).astype(np.int64)
+    total = np.zeros(len(xyxy), dtype=np.int64)
+    np.add.at(total, owner, np.where(edges[:, SIGN] > 0, -steps, steps))
+    return np.asarray(total / scale)
 
 
 def _shapes(edges: Floats, owner: Ints, xyxy: Floats, area: Floats) -> Shapes:
@@ -118,7 +130,7 @@ def _sound(
     """Test the `doubtful` owners, and mend those that fail. The edges are sorted, and stay so."""
     check_depth(edges, owner, shape_of)
     # An overlap never comes out above 1, so claim twice the area and look for exactly a half.
-    doubled = _shapes(edges, owner, xyxy[shape_of], 2 * _areas(edges, owner, len(shape_of)))
+    doubled = _shapes(edges, owner, xyxy[shape_of], 2 * _areas(edges, owner, xyxy[shape_of]))
     is_faulty = np.zeros(len(shape_of), dtype=bool)
     is_faulty[doubtful] = _core.aligned(doubled, doubtful, doubled, doubtful, Divisor.FIRST) != 0.5
     if not (faulty := is_faulty[owner]).any():

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from geomkit import _checks
+from geomkit import _checks, _core
 from geomkit._arrays import Array, Floats, Ints, expand
 from geomkit._masks.spans import offsets_of
 
@@ -104,7 +104,9 @@ def _read_plain(shapes: list[Any]) -> Nested | None:
 def _joined(rings: list[Any]) -> Floats | None:
     """Return sound `(K, 2)` rings as one array, or None if each needs a look of its own."""
     try:
-        points = _checks.polygon(np.concatenate(rings), "")
+        points = np.concatenate(rings)
+        if not _core.try_coordinates(points, (2,)):
+            points = _checks.polygon(points, "")
     except (TypeError, ValueError):
         return None
     return np.ascontiguousarray(points, dtype=np.float64)

@@ -184,3 +184,11 @@ def try_fill_as_coco(
     rings, shapes, canvases = (_packed(v, np.int64) for v in (ring_starts, shape_starts, canvases))
     made = compiled.fill(_packed(points, np.float64), rings, shapes, canvases, capacity)
     return made and (made[1][: made[0]], made[2])
+
+
+def try_polygons(points: Floats, *levels: Ints) -> Shapes | None:
+    """Return nested rings as shapes, unless mending them multiplies their edges."""
+    rings, parts, shapes = (_packed(starts, np.int64) for starts in levels)
+    capacity = 2 * len(points) + BATCH_SIZE  # pages that stay unused cost nothing
+    made = compiled.edges(_packed(points, np.float64), rings, parts, shapes, capacity)
+    return made and Shapes(Kind.POLYGONS, made[1][: made[0]], made[2], made[3])

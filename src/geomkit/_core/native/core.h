@@ -28,6 +28,15 @@ typedef struct Job {
 void *allocate(Job *job, size_t count, size_t size);
 void release(struct Allocation *allocations);
 
+/* Lets one step of a long job give back what it allocated. */
+typedef struct {
+    struct Allocation *allocations;
+    size_t scratch_left;
+} Mark;
+
+Mark mark_memory(const Job *job);
+void release_since(Job *job, Mark mark);
+
 /* Accounts for some work, and returns whether to go on. */
 INLINE bool keep_going(Job *job, size_t work)
 {
@@ -109,6 +118,13 @@ INLINE Range range_at(const int64_t *offsets, size_t row, size_t total)
     return start <= stop && stop <= total ? (Range){(size_t)start, (size_t)stop} : (Range){0, 0};
 }
 
+/* Returns the members of several neighbours together. */
+INLINE Range members_of(const int64_t *starts, Range neighbours, size_t total)
+{
+    const int64_t ends[] = {starts[neighbours.start], starts[neighbours.stop]};
+    return range_at(ends, 0, total);
+}
+
 INLINE Range records_of(const Shapes *shapes, size_t row)
 {
     return range_at(shapes->offsets, row, shapes->records);
@@ -187,6 +203,37 @@ typedef struct {
 
 bool decode_counts(Job *job, const char *text, Range unread, int64_t pixels, SpanList *list);
 bool fill_as_coco(Job *job, const Outline *outline, SpanList *list);
+
+/* ---- edges.c, mend.c: make polygons' edges. They too return false to leave that to NumPy. ---- */
+
+typedef struct {
+    double left, right;
+    double y; /* at the left, below the shape's top */
+    double slope;
+    double sign; /* 1 if the inside lies below, else -1 */
+} Edge;
+
+typedef struct {
+    Edge *edges, *spare; /* each has room for `capacity` */
+    size_t count, capacity;
+} EdgeList;
+
+/* Shapes of parts of rings of points. A part's first ring is its outer one. */
+typedef struct {
+    const double *xy;
+    const int64_t *ring_starts, *part_starts, *shape_starts;
+    size_t points, rings, parts;
+} Nested;
+
+/* The limits of `_outlines/mending.py`, which words the refusal. */
+enum { MOST_PIECES = 1 << 26, MOST_STACKED = 1 << 30 };
+
+bool add_polygon(Job *job, const Nested *nested, size_t shape, EdgeList *list, Extent *extent);
+/* Adds, sorted, the edges that wind once round what these sorted ones wind round. */
+bool add_boundary(Job *job, const Edge *edges, size_t count, bool either_way, EdgeList *list);
+/* In polygons.c: whether sorted edges wind once round their inside, and not at all elsewhere. */
+bool shares_own_area(Job *job, const Edge *edges, size_t count, const Extent *envelope,
+                     double area);
 
 /* ---- sort.c ---- */
 

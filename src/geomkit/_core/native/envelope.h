@@ -10,6 +10,11 @@
 #define NOISE (8 * DBL_EPSILON)
 /* The bound from envelopes has rounding of its own, so it must miss a floor by this share. */
 #define MARGIN 1e-5
+/* An overlap within rounding noise of a multiple of 1 / this is that multiple. So touching gives
+ * exactly 0, equal exactly 1, and 3/10 or 1/3 compares as equal to that threshold. */
+#define SIMPLE_FRACTIONS (10000.0 * 9 * 7)
+/* From here on doubles are whole numbers, so adding this and taking it away again rounds. */
+#define ROUNDER 0x1p52
 
 /* Unlike fmin and fmax, these are one instruction. */
 INLINE double smaller(double a, double b)
@@ -20,6 +25,17 @@ INLINE double smaller(double a, double b)
 INLINE double larger(double a, double b)
 {
     return a > b ? a : b;
+}
+
+INLINE bool are_opposed(double one, double other)
+{
+    return smaller(one, other) < 0 && larger(one, other) > 0;
+}
+
+/* Truncates a count of steps, whatever it is. */
+INLINE uint64_t whole_steps(double steps)
+{
+    return (uint64_t)(int64_t)smaller(larger(steps, 0), 0x1p62);
 }
 
 INLINE double width_of(const Extent *extent)
@@ -57,6 +73,16 @@ INLINE double whole_area(double shared, double area_a, double area_b, Divisor di
         return area_a + area_b - shared;
     }
     return divisor == BY_SMALLER ? smaller(area_a, area_b) : area_a;
+}
+
+INLINE double overlap_from(double shared, double area_a, double area_b, Divisor divisor,
+                           double noise)
+{
+    double part = smaller(shared, smaller(area_a, area_b));
+    double whole = whole_area(part, area_a, area_b, divisor) + DBL_MIN; /* changes only a 0 */
+    double value = part / whole;
+    double simple = (value * SIMPLE_FRACTIONS + ROUNDER - ROUNDER) / SIMPLE_FRACTIONS;
+    return fabs(value - simple) * whole <= noise ? simple : value;
 }
 
 INLINE bool counts(double overlap, Rule rule)

@@ -37,11 +37,28 @@ void *allocate(Job *job, size_t count, size_t size)
     return on_cache_line((char *)(allocation + 1));
 }
 
-void release(Allocation *allocations)
+static void release_down_to(Allocation *allocations, const Allocation *kept)
 {
-    while (allocations) {
+    while (allocations != kept) {
         Allocation *next = allocations->next;
         free(allocations);
         allocations = next;
     }
+}
+
+void release(Allocation *allocations)
+{
+    release_down_to(allocations, NULL);
+}
+
+Mark mark_memory(const Job *job)
+{
+    return (Mark){job->allocations, job->scratch_left};
+}
+
+void release_since(Job *job, Mark mark)
+{
+    release_down_to(job->allocations, mark.allocations);
+    job->allocations = mark.allocations;
+    job->scratch_left = mark.scratch_left;
 }

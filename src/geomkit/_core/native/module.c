@@ -144,6 +144,23 @@ static bool holds(const Py_buffer *view, size_t count, size_t size)
     return view && (size_t)view->len % size == 0 && (size_t)view->len / size == count;
 }
 
+/* Borrows 8-byte numbers, and says how many groups of `group` they make. */
+static const void *borrow_numbers(Call *call, PyObject *array, size_t group, size_t *groups)
+{
+    const Py_buffer *view = borrow_packed(call, array, 0);
+    *groups = view ? (size_t)view->len / 8 / group : 0;
+    return view && require(call, view->itemsize == 8) ? view->buf : NULL;
+}
+
+/* Borrows offsets, and says how many ranges they mark. */
+static const int64_t *borrow_offsets(Call *call, PyObject *array, size_t *ranges)
+{
+    const int64_t *offsets = borrow_numbers(call, array, 1, ranges);
+    bool usable = offsets && require(call, *ranges > 0 && *ranges <= MOST_ROWS);
+    *ranges = usable ? *ranges - 1 : 0;
+    return usable ? offsets : NULL;
+}
+
 /* Makes an array for the answer with `numpy.empty` or `numpy.zeros`. It takes over `shape`. */
 static void *new_result(Call *call, PyObject *make, PyObject *shape, PyObject *dtype)
 {
@@ -171,6 +188,11 @@ static void *new_matrix(Call *call, PyObject *make, size_t rows, size_t columns,
     }
     return new_result(call, make, Py_BuildValue("nn", (Py_ssize_t)rows, (Py_ssize_t)columns),
                       dtype);
+}
+
+static Extent *new_extents(Call *call, size_t count)
+{
+    return new_matrix(call, numpy.empty, count, sizeof(Extent) / sizeof(double), numpy.float64);
 }
 
 static void add_rows(Call *call, const Row *rows, size_t count)
@@ -264,14 +286,9 @@ static bool read_choice(Call *call, PyObject *number, long count, int *choice)
 
 static bool read_offsets(Call *call, PyObject *offsets, Shapes *shapes)
 {
-    const Py_buffer *view = borrow_packed(call, offsets, 0);
-    if (!view || !require(call, view->itemsize == 8 && view->len > 0)) {
-        return false;
-    }
     shapes->records = shapes->count;
-    shapes->count = (size_t)view->len / 8 - 1;
-    shapes->offsets = view->buf;
-    return true;
+    shapes->offsets = borrow_offsets(call, offsets, &shapes->count);
+    return shapes->offsets != NULL;
 }
 
 static bool read_values(Call *call, PyObject *kind, PyObject *values, PyObject *offsets,
@@ -408,8 +425,7 @@ static PyObject *call_survey(PyObject *Py_UNUSED(module), PyObject *arguments)
     bool sound = false;
     if (read_values(&call, kind, values, offsets, &shapes)) {
         shapes.lines = shapes.offsets ? (size_t)height : shapes.lines;
-        Extent *extents = new_matrix(&call, numpy.empty, shapes.count,
-                                     sizeof(Extent) / sizeof(double), numpy.float64);
+        Extent *extents = new_extents(&call, shapes.count);
         sound = extents && survey(job, &shapes, extents);
     }
     return finish(&call, NUMBER_AND_RESULTS, sound);
@@ -759,23 +775,25 @@ static PyObject *call_try_float32(PyObject *Py_UNUSED(module), PyObject *array)
     return finish(&call, fits ? ONE_RESULT : NOTHING, 0);
 }
 
-/* ---- Making run-length masks: the number of spans, the spans and the offsets, or None ---- */
+/* ---- Making masks and polygons: how many spans or edges, and the arrays; or else None ---- */
 
-static const int64_t *borrow_ints(Call *call, PyObject *array, size_t *count)
+static const double *borrow_points(Call *call, PyObject *array, size_t *count)
 {
-    const Py_buffer *view = borrow_packed(call, array, 0);
-    *count = view ? (size_t)view->len / sizeof(int64_t) : 0;
-    return view && require(call, view->itemsize == 8) ? view->buf : NULL;
+    return borrow_numbers(call, array, 2, count);
 }
 
-static int64_t *begin_masks(Call *call, size_t masks, size_t capacity, SpanList *list)
+static int64_t *new_offsets(Call *call, size_t ranges)
 {
-    *list = (SpanList){new_matrix(call, numpy.empty, capacity, 2, numpy.int64), 0, 0, capacity};
-    int64_t *offsets = new_vector(call, masks + 1, numpy.int64);
+    int64_t *offsets = new_vector(call, ranges + 1, numpy.int64);
     if (offsets) {
         offsets[0] = 0;
     }
     return offsets;
+}
+
+static SpanList new_spans(Call *call, size_t capacity)
+{
+    return (SpanList){new_matrix(call, numpy.empty, capacity, 2, numpy.int64), 0, 0, capacity};
 }
 
 static PyObject *call_decode(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -788,12 +806,12 @@ static PyObject *call_decode(PyObject *Py_UNUSED(module), PyObject *arguments)
     }
     Call call;
     Job *job = begin(&call);
-    size_t masks, bound_count;
-    const int64_t *bounds = borrow_ints(&call, bounds_object, &bound_count);
-    const int64_t *sizes = borrow_ints(&call, sizes_object, &masks);
-    SpanList list;
-    int64_t *offsets = begin_masks(&call, masks, (size_t)length / 2, &list);
-    bool done = offsets && require(&call, bounds && sizes && bound_count == masks + 1);
+    size_t masks, texts;
+    const int64_t *bounds = borrow_offsets(&call, bounds_object, &texts);
+    const int64_t *sizes = borrow_numbers(&call, sizes_object, 1, &masks);
+    SpanList list = new_spans(&call, (size_t)length / 2);
+    int64_t *offsets = new_offsets(&call, masks);
+    bool done = offsets && require(&call, texts == masks);
     for (size_t mask = 0; done && mask < masks; mask++) {
         done = decode_counts(job, text, range_at(bounds, mask, (size_t)length), sizes[mask], &list);
         offsets[mask + 1] = (int64_t)(list.first = list.count);
@@ -811,35 +829,59 @@ static PyObject *call_fill(PyObject *Py_UNUSED(module), PyObject *arguments)
     }
     Call call;
     Job *job = begin(&call);
-    size_t ring_bounds, shape_bounds, sides;
-    const Py_buffer *points = borrow_packed(&call, points_object, 0);
-    const int64_t *ring_starts = borrow_ints(&call, rings_object, &ring_bounds);
-    const int64_t *shape_starts = borrow_ints(&call, shapes_object, &shape_bounds);
-    const int64_t *canvases = borrow_ints(&call, canvases_object, &sides);
-    size_t masks = sides / 2;
-    SpanList list;
-    int64_t *offsets = begin_masks(&call, masks, (size_t)capacity, &list);
-    bool done =
-        offsets && require(&call, points && ring_starts && shape_starts && canvases &&
-                                      points->itemsize == 8 && ring_bounds > 0 &&
-                                      ring_bounds <= MOST_ROWS && shape_bounds == masks + 1);
+    size_t point_count, ring_count, shape_count, masks;
+    const double *points = borrow_points(&call, points_object, &point_count);
+    const int64_t *ring_starts = borrow_offsets(&call, rings_object, &ring_count);
+    const int64_t *shape_starts = borrow_offsets(&call, shapes_object, &shape_count);
+    const int64_t *canvases = borrow_numbers(&call, canvases_object, 2, &masks);
+    SpanList list = new_spans(&call, (size_t)capacity);
+    int64_t *offsets = new_offsets(&call, masks);
+    bool done = offsets && require(&call, shape_count == masks);
     for (size_t mask = 0; done && mask < masks; mask++) {
-        Range rings = range_at(shape_starts, mask, ring_bounds - 1);
-        const int64_t ends[] = {ring_starts[rings.start], ring_starts[rings.stop]};
-        Range own = range_at(ends, 0, (size_t)points->len / 16);
-        Outline outline = {.points = (const double *)points->buf + 2 * own.start,
+        Range rings = range_at(shape_starts, mask, ring_count);
+        Range own = members_of(ring_starts, rings, point_count);
+        Outline outline = {.points = points + 2 * own.start,
                            .ring_starts = ring_starts + rings.start,
                            .point_count = own.stop - own.start,
                            .ring_count = rings.stop - rings.start,
                            .first_point = own.start,
                            .height = (size_t)canvases[2 * mask],
                            .width = (size_t)canvases[2 * mask + 1]};
+        Mark mark = mark_memory(job);
         done = outline.height <= MOST_ROWS && outline.width <= MOST_ROWS &&
                fill_as_coco(job, &outline, &list);
         offsets[mask + 1] = (int64_t)(list.first = list.count);
-        release(job->allocations);
-        job->allocations = NULL;
-        job->scratch_left = SCRATCH_BYTES;
+        release_since(job, mark);
+    }
+    return finish(&call, done ? NUMBER_AND_RESULTS : NOTHING, list.count);
+}
+
+static PyObject *call_edges(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *points_object, *rings_object, *parts_object, *shapes_object;
+    Py_ssize_t capacity;
+    if (!PyArg_ParseTuple(arguments, "OOOOn", &points_object, &rings_object, &parts_object,
+                          &shapes_object, &capacity)) {
+        return NULL;
+    }
+    Call call;
+    Job *job = begin(&call);
+    Nested nested;
+    size_t shapes;
+    nested.xy = borrow_points(&call, points_object, &nested.points);
+    nested.ring_starts = borrow_offsets(&call, rings_object, &nested.rings);
+    nested.part_starts = borrow_offsets(&call, parts_object, &nested.parts);
+    nested.shape_starts = borrow_offsets(&call, shapes_object, &shapes);
+    EdgeList list = {.capacity = (size_t)capacity};
+    list.edges =
+        new_matrix(&call, numpy.empty, list.capacity, LAYOUTS[POLYGONS].row_length, numpy.float64);
+    list.spare = allocate(job, list.capacity, sizeof(Edge));
+    Extent *extents = new_extents(&call, shapes);
+    int64_t *offsets = new_offsets(&call, shapes);
+    bool done = job->state == RUNNING;
+    for (size_t shape = 0; done && shape < shapes; shape++) {
+        done = add_polygon(job, &nested, shape, &list, &extents[shape]);
+        offsets[shape + 1] = (int64_t)list.count;
     }
     return finish(&call, done ? NUMBER_AND_RESULTS : NOTHING, list.count);
 }
@@ -872,6 +914,7 @@ static PyMethodDef functions[] = {
     {"try_float32", call_try_float32, METH_O, NULL},
     {"decode", call_decode, METH_VARARGS, NULL},
     {"fill", call_fill, METH_VARARGS, NULL},
+    {"edges", call_edges, METH_VARARGS, NULL},
     {"allow_avx2", call_allow_avx2, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };

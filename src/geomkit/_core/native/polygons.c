@@ -8,22 +8,11 @@
 #define THINNEST 1e-290
 
 typedef struct {
-    double left, right;
-    double y; /* at the left, below the shape's top */
-    double slope;
-    double sign; /* 1 if the inside lies below, else -1 */
-} Edge;
-
-typedef struct {
-    double drop; /* from the second shape's top to the first's */
+    double drop;   /* from the second shape's top to the first's */
+    double height; /* of both together */
     double x_scale, y_scale;
     uint64_t total, widths; /* they may wrap round on the way */
 } Sum;
-
-INLINE uint64_t truncated(double steps)
-{
-    return (uint64_t)(int64_t)smaller(larger(steps, 0), 0x1p62);
-}
 
 INLINE void add_term(Sum *sum, const Edge *e, const Edge *f)
 {
@@ -33,12 +22,13 @@ INLINE void add_term(Sum *sum, const Edge *e, const Edge *f)
     double rises = e->slope * (start - e->left) - f->slope * (start - f->left);
     double gap = fabs(sum->drop + (e->y - f->y) + rises + swing);
     double reach = larger(fabs(swing), gap) + DBL_MIN;
-    double doubled_gap = gap * (gap / reach) + reach;
+    /* Few edges cross, and for the others the division would give 1. */
+    double doubled_gap = reach == gap ? gap + gap : gap * (gap / reach) + reach;
 
     double steps = width * sum->x_scale;
-    uint64_t term = truncated(doubled_gap * sum->y_scale * steps + 0.5);
-    sum->total += e->sign == f->sign ? 0 - term : term;
-    sum->widths += truncated(steps);
+    double term = smaller(fabs(doubled_gap * sum->y_scale * steps + 0.5), 0x1p62);
+    sum->total -= (uint64_t)(int64_t)copysign(term, e->sign * f->sign);
+    sum->widths += whole_steps(steps);
 }
 
 /* Whichever edge begins first meets the other shape's edges that begin before it ends. */
@@ -65,20 +55,50 @@ static void sweep(Job *job, const Edge *p, Range in_p, const Edge *q, Range in_q
     *result = sum;
 }
 
+static Sum start_sum(const Extent *p, const Extent *q)
+{
+    double width = smaller(p->right, q->right) - larger(p->left, q->left);
+    double height = height_of(p) + height_of(q);
+    return (Sum){
+        p->top - q->top, height, STEPS / (width + THINNEST), STEPS / (height + THINNEST), 0, 0};
+}
+
+static double shared_area(const Sum *sum)
+{
+    return (sum->total <= INT64_MAX ? (double)sum->total : 0) * 0.25 / sum->x_scale / sum->y_scale;
+}
+
+static double noise(const Sum *sum)
+{
+    return (double)sum->widths / sum->x_scale * sum->height * NOISE;
+}
+
 void intersect_polygons(Job *job, Batch *batch)
 {
     const Shapes *a = batch->a;
     const Shapes *b = batch->b;
     for (size_t k = 0; k < batch->count; k++) {
-        const Extent *p = &a->extents[batch->i[k]];
-        const Extent *q = &b->extents[batch->j[k]];
-        double width = smaller(p->right, q->right) - larger(p->left, q->left);
-        double height = height_of(p) + height_of(q);
-        Sum sum = {p->top - q->top, STEPS / (width + THINNEST), STEPS / (height + THINNEST), 0, 0};
+        Sum sum = start_sum(&a->extents[batch->i[k]], &b->extents[batch->j[k]]);
         sweep(job, a->values, records_of(a, batch->i[k]), b->values, records_of(b, batch->j[k]),
               &sum);
-        double total = sum.total <= INT64_MAX ? (double)sum.total : 0;
-        batch->shared[k] = total * 0.25 / sum.x_scale / sum.y_scale;
-        batch->noise[k] = (double)sum.widths / sum.x_scale * height * NOISE;
+        batch->shared[k] = shared_area(&sum);
+        batch->noise[k] = noise(&sum);
     }
+}
+
+bool shares_own_area(Job *job, const Edge *edges, size_t count, const Extent *envelope, double area)
+{
+    /* Two edges give the same term either way round, and one edge with itself gives only width. */
+    Sum sum = start_sum(envelope, envelope);
+    uint64_t own_widths = 0;
+    for (size_t e = 0, f = 0; e < count && keep_going(job, f - e + 1); e++) {
+        own_widths += whole_steps((edges[e].right - edges[e].left) * sum.x_scale);
+        for (f = e + 1; f < count && edges[f].left < edges[e].right; f++) {
+            add_term(&sum, &edges[e], &edges[f]);
+        }
+    }
+    sum.total *= 2;
+    sum.widths = 2 * sum.widths + own_widths;
+    /* An overlap never comes out above 1, so claim twice the area and look for exactly a half. */
+    return overlap_from(shared_area(&sum), 2 * area, 2 * area, BY_FIRST, noise(&sum)) == 0.5;
 }

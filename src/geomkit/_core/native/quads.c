@@ -58,11 +58,6 @@ INLINE double turn(const Quad *quad, int a)
            (quad->y[b] - quad->y[a]) * (quad->x[c] - quad->x[b]);
 }
 
-INLINE bool are_opposed(double one, double other)
-{
-    return smaller(one, other) < 0 && larger(one, other) > 0;
-}
-
 static inline bool survey_one(const Shapes *shapes, size_t row, Extent *extent)
 {
     Quad quad = read_quad((const double *)shapes->values + 8 * row, 1);

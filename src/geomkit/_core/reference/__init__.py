@@ -35,4 +35,5 @@ try_decode: Callable[..., Any] = _decline
 try_fill_as_coco: Callable[..., Any] = _decline
 try_float32: Callable[..., Any] = _decline
 try_matrix: Callable[..., Any] = _decline
+try_polygons: Callable[..., Any] = _decline
 try_suppress: Callable[..., Any] = _decline

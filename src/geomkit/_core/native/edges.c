@@ -1,0 +1,227 @@
+/* Turn nested rings into signed edges. `_outlines/edges.py` is the NumPy twin, and explains why.
+ *
+ * The list works as a stack: the ring, part or union at hand is always its tail. */
+#include <string.h>
+
+#include "envelope.h"
+
+#define NO_LENGTH 1e-160
+enum { UNITED_AT_ONCE = 4, AREA_BITS = 58, LEAST_EXPONENT = -900 };
+
+typedef struct {
+    Job *job;
+    const Nested *nested;
+    EdgeList *list;
+    Extent envelope;
+    double area_scale; /* a power of two that turns areas into integers */
+    double area;       /* of the tail, as last settled */
+} Builder;
+
+static Extent envelope_of(const double *points, Range own)
+{
+    Extent all = {INFINITY, INFINITY, -INFINITY, -INFINITY, 0};
+    for (size_t k = own.start; k < own.stop; k++) {
+        all.left = smaller(all.left, points[2 * k]);
+        all.right = larger(all.right, points[2 * k]);
+        all.top = smaller(all.top, points[2 * k + 1]);
+        all.bottom = larger(all.bottom, points[2 * k + 1]);
+    }
+    return own.start < own.stop ? all : (Extent){0, 0, 0, 0, 0};
+}
+
+static double tail_area(const Builder *builder, size_t first)
+{
+    uint64_t total = 0;
+    for (size_t k = first; k < builder->list->count; k++) {
+        const Edge *edge = &builder->list->edges[k];
+        double width = edge->right - edge->left;
+        double above = (edge->y + edge->slope * width * 0.5) * width;
+        uint64_t steps = whole_steps(above * builder->area_scale + 0.5);
+        total += edge->sign > 0 ? 0 - steps : steps;
+    }
+    return (total <= INT64_MAX ? (double)total : -(double)(0 - total)) / builder->area_scale;
+}
+
+static void flip_tail(EdgeList *list, size_t first)
+{
+    for (size_t k = first; k < list->count; k++) {
+        list->edges[k].sign = -list->edges[k].sign;
+    }
+}
+
+static size_t rising_end(const Edge *edges, size_t start, size_t count)
+{
+    size_t end = start < count ? start + 1 : count;
+    while (end < count && !(edges[end].left < edges[end - 1].left)) {
+        end++;
+    }
+    return end;
+}
+
+static void reverse_falling_runs(Edge *edges, size_t count)
+{
+    for (size_t start = 0, end; start < count; start = end) {
+        for (end = start + 1; end < count && edges[end].left < edges[end - 1].left;) {
+            end++;
+        }
+        for (size_t low = start, high = end - 1; low < high; low++, high--) {
+            Edge edge = edges[low];
+            edges[low] = edges[high];
+            edges[high] = edge;
+        }
+    }
+}
+
+/* Merges a run into the one that follows it. */
+static void merge_runs(Edge *edges, size_t middle, size_t end, Edge *spare)
+{
+    const Edge *first = memcpy(spare, edges, middle * sizeof(Edge));
+    const Edge *second = edges + middle;
+    for (Edge *out = edges; first < spare + middle; out++) {
+        *out = second < edges + end && second->left < first->left ? *second++ : *first++;
+    }
+}
+
+/* A stable sort by left x. An outline goes left and right in a few long runs, so it merges those.
+ */
+static void sort_edges(Job *job, Edge *edges, size_t count, Edge *spare)
+{
+    reverse_falling_runs(edges, count);
+    for (size_t merges = 2; merges > 1 && keep_going(job, count);) {
+        merges = 0;
+        for (size_t start = 0, end; start < count; start = end, merges++) {
+            size_t middle = rising_end(edges, start, count);
+            end = rising_end(edges, middle, count);
+            if (middle < end) {
+                merge_runs(edges + start, middle - start, end - start, spare);
+            }
+        }
+    }
+}
+
+/* Whether sorted edges have more than MOST_STACKED pairs whose x ranges overlap. */
+static bool is_too_deep(const Edge *edges, size_t count)
+{
+    uint64_t stacked = 0;
+    for (size_t k = 0; (uint64_t)count * count > 2 * (uint64_t)MOST_STACKED - count && k < count;
+         k++) {
+        /* Most edges end within a few places, so gallop before halving. */
+        size_t low = k;
+        size_t step = 1;
+        for (; step < count - low && edges[low + step].left < edges[k].right; step *= 2) {
+            low += step;
+        }
+        for (; step > 0; step /= 2) {
+            low += step < count - low && edges[low + step].left < edges[k].right ? step : 0;
+        }
+        stacked += low + 1 - k;
+    }
+    return stacked > MOST_STACKED;
+}
+
+/* Sorts the tail, and mends it unless it shares exactly its own area with itself. */
+static bool settle(Builder *builder, size_t first, double area, bool either_way)
+{
+    EdgeList *list = builder->list;
+    Edge *tail = list->edges + first;
+    size_t count = list->count - first;
+    sort_edges(builder->job, tail, count, list->spare);
+    if (builder->job->state != RUNNING || is_too_deep(tail, count)) {
+        return false;
+    }
+    if (count == 0 ||
+        (area > 0 && shares_own_area(builder->job, tail, count, &builder->envelope, area))) {
+        builder->area = area;
+        return true;
+    }
+    memcpy(list->spare, tail, count * sizeof(Edge));
+    list->count = first;
+    bool mended = add_boundary(builder->job, list->spare, count, either_way, list);
+    builder->area = tail_area(builder, first);
+    return mended;
+}
+
+static bool add_ring(Builder *builder, size_t ring)
+{
+    const Nested *nested = builder->nested;
+    Range own = range_at(nested->ring_starts, ring, nested->points);
+    EdgeList *list = builder->list;
+    if (own.stop - own.start > list->capacity - list->count) {
+        return false;
+    }
+    size_t first = list->count;
+    Edge *out = list->edges + first;
+    double top = builder->envelope.top;
+    for (size_t k = own.start; k < own.stop; k++) {
+        const double *from = nested->xy + 2 * k;
+        const double *to = nested->xy + 2 * (k + 1 < own.stop ? k + 1 : own.start);
+        double run = to[0] - from[0];
+        double slope = ((to[1] - top) - (from[1] - top)) / run;
+        if (run > NO_LENGTH) {
+            *out++ = (Edge){from[0], to[0], from[1] - top, slope, 1};
+        } else if (run < -NO_LENGTH) {
+            *out++ = (Edge){to[0], from[0], to[1] - top, slope, -1};
+        }
+    }
+    list->count = (size_t)(out - list->edges);
+    double area = tail_area(builder, first);
+    if (area < 0) {
+        flip_tail(list, first);
+    }
+    return settle(builder, first, fabs(area), true);
+}
+
+static bool add_part(Builder *builder, size_t part)
+{
+    Range rings = range_at(builder->nested->part_starts, part, builder->nested->rings);
+    size_t first = builder->list->count;
+    for (size_t ring = rings.start; ring < rings.stop; ring++) {
+        size_t first_of_ring = builder->list->count;
+        if (!add_ring(builder, ring)) {
+            return false;
+        }
+        if (ring > rings.start) {
+            flip_tail(builder->list, first_of_ring);
+        }
+    }
+    return rings.stop - rings.start < 2 || settle(builder, first, tail_area(builder, first), false);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): each level has a quarter of the parts
+static bool add_union(Builder *builder, Range parts)
+{
+    size_t count = parts.stop - parts.start;
+    if (count < 2) {
+        return count == 0 || add_part(builder, parts.start);
+    }
+    size_t step = 1;
+    while (step * UNITED_AT_ONCE < count) {
+        step *= UNITED_AT_ONCE;
+    }
+    size_t first = builder->list->count;
+    for (size_t start = parts.start; start < parts.stop; start += step) {
+        if (!add_union(builder,
+                       (Range){start, parts.stop - start < step ? parts.stop : start + step})) {
+            return false;
+        }
+    }
+    return settle(builder, first, tail_area(builder, first), false);
+}
+
+bool add_polygon(Job *job, const Nested *nested, size_t shape, EdgeList *list, Extent *extent)
+{
+    Range parts = range_at(nested->shape_starts, shape, nested->parts);
+    Range rings = members_of(nested->part_starts, parts, nested->rings);
+    *extent = envelope_of(nested->xy, members_of(nested->ring_starts, rings, nested->points));
+    double room = width_of(extent) * height_of(extent);
+    int exponent = 0;
+    (void)frexp(smaller(room, DBL_MAX), &exponent);
+    exponent = exponent > LEAST_EXPONENT ? exponent : LEAST_EXPONENT;
+    Builder builder = {job, nested, list, *extent, ldexp(1, AREA_BITS - exponent), 0};
+
+    if (!add_union(&builder, parts)) {
+        return false;
+    }
+    extent->area = builder.area <= room * NOISE ? 0 : builder.area; /* flat, but for rounding */
+    return keep_going(job, 16);
+}
