@@ -315,6 +315,12 @@ def test_dota_refuses_files_of_two_kinds(folder):
             read_dota(folder(Task1_ship="", **{other: ""}))
 
 
+def test_accents_match_however_they_are_spelled(folder):
+    truth = read_dota(folder(**{"é": "1 1 9 1 9 5 1 5 grúa"}))
+    found = read_dota(folder(**{"Task2_gru\u0301a": "e\u0301 .9 1 1 9 5"}), like=truth)
+    assert found.classes == truth.classes and found["é"].class_id.tolist() == [0]
+
+
 # Any text file
 
 READERS = [read_dota, lambda path: read_yolo(path, task="segment", resolution_wh=(9, 7))]
@@ -413,7 +419,7 @@ def instances(*changes, **parts):
             {}, {"image_id": 7.0, "category_id": np.int64(3), "bbox": np.array([5, 5, 4, 4])}
         ),
         instances({}, {}, images=[{"id": "7", "width": "12", "height": 10.0}]),
-        instances({}, {}, categories=[{"id": "3", "name": "grúa"}]),
+        instances({}, {}, categories=[{"id": "3", "name": " gru\u0301a "}]),
         instances({"id": 5}, {"id": 5}),
         instances({"id": ...}, {"iscrowd": ...}),
         instances({"iscrowd": False}, {"iscrowd": "0"}),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Mapping
 from itertools import islice
 
@@ -26,6 +27,11 @@ def checked(classes: object) -> dict[int, str]:
     return {int(class_id): str(classes[class_id]) for class_id in sorted(classes)}
 
 
+def tidy(name: str) -> str:
+    """Return a name with single spaces and composed accents, which macOS's file names lack."""
+    return unicodedata.normalize("NFC", " ".join(name.split()))
+
+
 def settled(
     ids: Ints,
     own: dict[int, str] | None,
@@ -41,7 +47,7 @@ def settled(
     """
     used, first_rows, places = np.unique(ids, return_index=True, return_inverse=True)
     known = dict(like.classes if like else own or {})
-    id_of = {name: class_id for class_id, name in known.items()}
+    id_of = {tidy(name): class_id for class_id, name in known.items()}
     by_name = not numbered or any(name != str(class_id) for class_id, name in known.items())
     next_free = max(known, default=-1) + 1
     new_ids = []
@@ -53,7 +59,7 @@ def settled(
             )
         name = str(class_id) if own is None else own[class_id]
         if own is not None and by_name and known.get(class_id) != name:
-            class_id = id_of.get(name, next_free)
+            class_id = id_of.get(tidy(name), next_free)
         if like and like.declared and class_id not in like.classes:
             raise ValueError(
                 f"{where(row)}: class {name:.60} is not among those of `like` "

@@ -120,8 +120,8 @@ def _categories(listed: object, name: str) -> dict[int, str] | None:
     categories = Records(listed, f"{name} categories")
     ids = categories.column("id", _whole, "a whole number").tolist()
     _require_distinct(categories, ids)
-    named = zip(ids, categories.field("name"), strict=True)
-    return {class_id: str(class_id if own is None else own) for class_id, own in named}
+    names = [classes.tidy("" if own is None else str(own)) for own in categories.field("name")]
+    return {class_id: own or str(class_id) for class_id, own in zip(ids, names, strict=True)}
 
 
 def _require_distinct(listed: Records, ids: list[Any]) -> None:

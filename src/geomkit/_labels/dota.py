@@ -47,7 +47,7 @@ def _read_labels(paths: list[Path], like: Table | None) -> Table:
             lines.keep([*fields[:8], difficulty])
             if not _is_class(words):
                 raise lines.error("expected `x1 y1 x2 y2 x3 y3 x4 y4 class`, then a difficulty.")
-            names.append(" ".join(words))
+            names.append(classes.tidy(" ".join(words)))
     numbers = lines.numbers()[0].reshape(-1, 9)
     require(
         np.isin(numbers[:, 8], (0, 1, 2)), lines.where, "the difficulty is not 0, 1 or 2. Fix it."
@@ -104,7 +104,7 @@ def _read_results(paths: list[Path], coordinates: int, like: Table | None) -> Ta
     )
 
     known = Images.of(like) if like else Images.unsized(sorted(seen))
-    names = [path.stem.partition("_")[2] for path in paths]
+    names = [classes.tidy(path.stem.partition("_")[2]) for path in paths]
     of_rows = [names[file] for file in lines.file_of_rows().tolist()]
     class_id, class_names = _classes(of_rows, set(names), like, lines)
     return assemble(

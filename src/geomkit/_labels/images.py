@@ -6,7 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from numbers import Integral
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from geomkit._arrays import Ints
 from geomkit._labels.table import Table
 
 _DIGITS = re.compile("[0-9]{1,100}")
+_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
 
 
 class Images(NamedTuple):
@@ -39,9 +41,13 @@ class Images(NamedTuple):
         places = {key: place for place, key in enumerate(self.keys)}
         return _unambiguous(map(_respelled, self.keys)) | places
 
-    def by_name(self) -> dict[Hashable, int]:
+    def by_name(self) -> dict[Any, int]:
         """Return the image that each file stem means. The images' own file names come first."""
-        return self.by_id() | _unambiguous(map(stem, self.file_names or ()))
+        places: dict[Any, int] = self.by_id() | _unambiguous(map(stem, self.file_names or ()))
+        accented = [name for name in places if isinstance(name, str) and not name.isascii()]
+        # macOS spells the accents in a file's name as characters of their own.
+        respelled = {normalize(form, name): places[name] for form in _FORMS for name in accented}
+        return {**respelled, **places}
 
 
 def stem(file_name: str) -> str:

@@ -37,7 +37,7 @@ def read(
     for path in [path for path in paths if path.name.lower() == "classes.txt"]:
         paths.remove(path)
         if classes is None:
-            listed = filter(None, map(str.strip, files.text(path).split("\n")))
+            listed = filter(None, map(_classes.tidy, files.text(path).split("\n")))
             names = dict(enumerate(listed)) or None
 
     lines = _read_lines(paths, names or (like.classes if like else {}), _TASKS[task])
@@ -86,12 +86,12 @@ def read(
 
 def _read_lines(paths: list[Path], names: dict[int, str], task: _Task) -> Lines:
     lines = Lines()
-    id_of = {" ".join(name.split()): str(class_id) for class_id, name in names.items()}
+    id_of = {_classes.tidy(name): str(class_id) for class_id, name in names.items()}
     for path in paths:
         for fields in lines.read(path):
             if not is_number(fields[0]) and is_number(fields[-1]):
                 words = list(takewhile(lambda field: not is_number(field), fields))
-                if (name := " ".join(words)) not in id_of:
+                if (name := _classes.tidy(" ".join(words))) not in id_of:
                     raise lines.error(
                         f"{name!r:.60} is neither a number nor the name of a class. Pass the "
                         "names as `classes`; write decimals with a point."
