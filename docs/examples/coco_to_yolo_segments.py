@@ -1,8 +1,8 @@
 """Convert a COCO instances file to YOLO segmentation labels: one ring for each object.
 
 Writes OUTPUT/labels/*.txt, OUTPUT/classes.json (names by YOLO index) and OUTPUT/steps.png.
-Each ring's area is within 2% of the summed area of its object's parts. An RLE object is measured
-along its outline, through the centres of its edge pixels. Whatever is skipped is reported.
+Each ring's area is within 2% of the area that its object covers. An RLE object is outlined along
+the edges of its pixels. Whatever is skipped is reported, and a damaged file is refused.
 """
 
 import argparse
@@ -15,42 +15,54 @@ import cv2
 import numpy as np
 
 import geomkit as gk
+from geomkit.config import POLYGON_DATA_FIELD
 
 AREA_BOUND = 0.02
 SPECK_AREA = 4.0  # square pixels
+FINE_PIXELS = 2048  # the most across an object whose parts are united
 
 
 class Skip(Exception):
     """Why an object gets no label."""
 
 
-def parts_of(annotation, size):
-    if annotation.get("iscrowd") not in (None, 0, "0"):
-        raise Skip("a crowd region, which YOLO cannot express")
-    segmentation = annotation.get("segmentation")
-    if not segmentation:
-        raise Skip("no segmentation")
-    if isinstance(segmentation, dict):
-        mask = gk.rle_to_mask(segmentation["counts"], size)
-        return [ring for group in gk.mask_to_polygon_groups(mask) for ring in group]
-    parts = [np.array(part, dtype=float).reshape(-1, 2) for part in segmentation]
-    # In COCO an object is the union of its polygons: one inside another is no hole.
-    kept = []
-    for part in sorted(parts, key=gk.polygon_area, reverse=True):
-        if all(gk.polygon_area(join([other, part])) >= gk.polygon_area(other) for other in kept):
-            kept.append(part)
-    return kept
+def shapes_of(image):
+    """Return each row's parts, `[[outer, *holes], ...]`; none if it has no segmentation."""
+    if POLYGON_DATA_FIELD in image.data:
+        return image[POLYGON_DATA_FIELD]
+    if image.mask is None:
+        return [[]] * len(image)
+    return [gk.mask_to_polygon_groups(mask, outline="edges") for mask in image.mask]
+
+
+def united(shape):
+    """Return rings that do not cross, around all that a shape covers, by way of a fine mask."""
+    points = np.vstack([ring for part in shape for ring in part])
+    low, span = np.floor(points.min(axis=0)), np.ptp(points, axis=0) + 1
+    scale = 2 ** np.floor(np.log2(FINE_PIXELS / span.max()))
+    fine = [[(ring - low) * scale for ring in part] for part in shape]
+    mask = gk.polygon_to_mask(fine, np.ceil(span * scale), rule="center")
+    rings = [ring for part in gk.mask_to_polygon_groups(mask, outline="edges") for ring in part]
+    return [cv2.approxPolyDP(ring, 1, True)[:, 0] / scale + low for ring in rings]
 
 
 def join(parts):
     return gk.merge_multi_segment(parts, orient=True, shortest_seams=True)
 
 
-def convert(parts, size):
+def convert(shape, is_crowd, size):
     """Return the rings after each step, for the strongest simplification that keeps the area."""
-    area = gk.polygon_area(join(parts))
+    if is_crowd:
+        raise Skip("a crowd region, which YOLO cannot express")
+    parts = [ring for part in shape for ring in part if len(ring)]
+    if not parts:
+        raise Skip("no segmentation")
+    [area] = gk.Polygons([shape]).area
     if area < SPECK_AREA:
         raise Skip(f"a speck, under {SPECK_AREA:g} square pixels")
+    # An object is the union of its parts, but in one ring their overlap would be a hole.
+    if not np.isclose(gk.polygon_area(join(parts)), area, rtol=1e-9):
+        parts = united(shape)
     for speck_area, percentage in [
         (SPECK_AREA, 0.75),
         (SPECK_AREA, 0.5),
@@ -64,7 +76,7 @@ def convert(parts, size):
         ring = join(simple).clip(0, size)
         if abs(gk.polygon_area(ring) - area) <= AREA_BOUND * area:
             return {"input": parts, "specks dropped": kept, "simplified": simple, "merged": [ring]}
-    raise Skip(f"over {AREA_BOUND:.0%} of it lies outside the image")
+    raise Skip(f"over {AREA_BOUND:.0%} of it lies outside the image, or is too thin to outline")
 
 
 def label_path(file_name):
@@ -74,25 +86,35 @@ def label_path(file_name):
     return Path(*inside).with_suffix(".txt")
 
 
-def read(path):
-    """Return class names, class indices, each image's label file and size, and the objects."""
-    dataset = json.loads(path.read_bytes())
-    categories = sorted(dataset["categories"], key=lambda category: int(category["id"]))
-    images = {}
-    for image in dataset["images"]:
-        size = int(image["width"]), int(image["height"])
-        if min(size) <= 0:
-            raise ValueError(f"image {image['id']!r} has size {size}")
-        images[str(image["id"])] = label_path(image["file_name"]), size
-    if len({str(label).lower() for label, _ in images.values()}) < len(dataset["images"]):
-        raise ValueError("two images share an id, or a file name without its extension")
-    indices = {str(category["id"]): index for index, category in enumerate(categories)}
-    return (
-        [c["name"] for c in categories],
-        indices,
-        images,
-        [dict(a) for a in dataset["annotations"]],
-    )
+def label_paths(labels):
+    """Return each image's label file."""
+    names, sizes = labels.file_names, labels.resolution_wh
+    if lacking := [key for key in labels if key not in names or key not in sizes]:
+        raise ValueError(f"image {lacking[0]!r} lacks a file name, a width or a height")
+    paths = {key: label_path(name) for key, name in names.items()}
+    if len({str(path).lower() for path in paths.values()}) < len(paths):
+        raise ValueError("two images share a file name without its extension")
+    return paths
+
+
+def convert_all(labels):
+    """Return the lines of each file, the rows skipped, a count of specks, and steps to draw."""
+    indices = {class_id: index for index, class_id in enumerate(labels.classes)}
+    lines = {path: [] for path in label_paths(labels).values()}
+    skipped, shown, specks = defaultdict(list), {"input": []}, 0
+    for (key, size), rows in zip(labels.resolution_wh.items(), lines.values(), strict=True):
+        image = labels[key]
+        for row, shape in enumerate(shapes_of(image)):
+            try:
+                steps = convert(shape, image["iscrowd"][row], size)
+            except Skip as reason:
+                skipped[str(reason)].append((key, row))
+                continue
+            numbers = " ".join(f"{value:.8f}" for value in (steps["merged"][0] / size).flat)
+            rows.append(f"{indices[image.class_id[row]]} {numbers}\n")
+            specks += len(steps["input"]) - len(steps["specks dropped"])
+            shown = max(shown, steps, key=lambda candidate: len(candidate["input"]))
+    return lines, skipped, specks, shown
 
 
 def draw(steps):
@@ -117,45 +139,25 @@ def main():
     parser.add_argument("output", type=Path, help="a folder, which is made if need be")
     arguments = parser.parse_args()
     try:
-        names, indices, images, annotations = read(arguments.instances)
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        cause = f"the key {error} is missing" if isinstance(error, KeyError) else error
-        sys.exit(f"Cannot read {arguments.instances} as a COCO instances file: {cause}")
-
-    lines = {label: [] for label, _ in images.values()}
-    skipped, shown, specks = defaultdict(list), {"input": []}, 0
-    for annotation in annotations:
-        try:
-            label, size = images[str(annotation["image_id"])]
-            index = indices[str(annotation["category_id"])]
-            steps = convert(parts_of(annotation, size), size)
-        except Skip as reason:
-            skipped[str(reason)].append(annotation.get("id"))
-        except KeyError as error:
-            skipped[f"a missing key or unknown id, {error}"].append(annotation.get("id"))
-        except (ValueError, TypeError) as error:
-            skipped[f"a damaged segmentation ({error})"].append(annotation.get("id"))
-        else:
-            normalised = (steps["merged"][0] / size).ravel()
-            lines[label].append(f"{index} {' '.join(f'{value:.8f}' for value in normalised)}\n")
-            specks += len(steps["input"]) - len(steps["specks dropped"])
-            shown = max(shown, steps, key=lambda candidate: len(candidate["input"]))
+        labels = gk.labels.read_coco(arguments.instances)
+        lines, skipped, specks, shown = convert_all(labels)
+    except (OSError, ValueError) as error:
+        sys.exit(f"Cannot convert {arguments.instances}: {error}")
 
     arguments.output.mkdir(parents=True, exist_ok=True)
     for label, rows in lines.items():
         path = arguments.output / "labels" / label
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("".join(rows))
-    (arguments.output / "classes.json").write_text(json.dumps(names, indent=1))
+    (arguments.output / "classes.json").write_text(json.dumps([*labels.classes.values()], indent=1))
     if shown["input"]:
         (arguments.output / "steps.png").write_bytes(draw(shown))
 
-    print(
-        f"Wrote {sum(map(len, lines.values()))} of {len(annotations)} objects to {len(lines)} files"
-    )
+    written, left_out = (sum(map(len, groups.values())) for groups in (lines, skipped))
+    print(f"Wrote {written} of {written + left_out} objects to {len(lines)} files")
     print(f"Dropped {specks} parts or holes under {SPECK_AREA:g} square pixels from those objects")
-    for reason, ids in skipped.items():
-        print(f"Skipped {len(ids)}: {reason}. Annotation ids: {ids}")
+    for reason, rows in skipped.items():
+        print(f"Skipped {len(rows)}: {reason}. Image ids and rows: {rows}")
 
 
 if __name__ == "__main__":
