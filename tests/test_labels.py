@@ -13,6 +13,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pycocotools.cocoeval import COCOeval
+from pycocotools.mask import toBbox
 
 import geomkit as gk
 from geomkit._detections.geometry import BY_TARGET
@@ -704,3 +706,17 @@ def test_geometry_that_a_file_lacks_is_refused(folder, target):
         shapes_of(read_yolo(folder(a="", b=CLEAN_YOLO), task="detect"), target)
     for empty in (read_yolo(folder(a=""), task="detect"), read_coco([]), Labels({})):
         assert len(shapes_of(empty, target).shapes) == 0
+
+
+@pytest.mark.parametrize(
+    ("target", "iou_type", "with_boxes"), [("masks", "segm", True), ("boxes", "bbox", False)]
+)
+def test_results_are_sized_as_pycocotools_sizes_them(coco, target, iou_type, with_boxes):
+    results = json.loads(data_file("coco_val2014_100/segm_results.json").read_bytes())
+    for row in results if with_boxes else ():
+        row["bbox"], row["area"] = toBbox(row["segmentation"]).tolist(), 1
+    truth = read_coco(data_file("coco_val2014_100/instances.json"))
+    report = gk.metrics.evaluate(read_coco(results, like=truth), truth, metric_target=target)
+    peer = COCOeval(copy.deepcopy(coco), coco.loadRes(results), iou_type)
+    peer.evaluate(), peer.accumulate(), peer.summarize()
+    assert report.stats == pytest.approx(peer.stats, abs=1e-9)
