@@ -237,6 +237,21 @@ def test_like_lends_keys_sizes_and_class_ids_across_formats(folder):
     assert len(results["0042"]) == 1 and results.classes == {3: "3", 5: "5"}
 
 
+def test_digits_are_names_only_if_they_were_given_as_names(folder):
+    path = folder(a=CLEAN_YOLO)
+    named, unnamed = (read_yolo(path, task="detect", classes=c) for c in (["0", "1"], None))
+    swapped = read_yolo(path, task="detect", classes=["1", "0"], like=named)
+    pets = read_yolo(path, task="detect", classes=PETS, like=unnamed)
+    assert swapped["a"].class_id.tolist() == [1, 0]
+    assert pets["a"].class_id.tolist() == [0, 1] and pets.classes == dict(enumerate(PETS))
+
+
+def test_sizes_by_key_take_a_stem_for_its_own_file(folder):
+    like = read_coco({"images": [{"id": 1, "file_name": "2.jpg"}, {"id": 2, "file_name": "1.jpg"}]})
+    found = read_yolo(folder(), task="obb", resolution_wh={"2": (3, 4), 2: (5, 6)}, like=like)
+    assert found.resolution_wh == {1: (3, 4), 2: (5, 6)}
+
+
 # DOTA
 
 CLEAN_DOTA = "1 1 9 1 9 5 1 5 ship 0\n2 6 8 6 8 9 2 9 small-vehicle 1\n"

@@ -48,7 +48,8 @@ def settled(
     used, first_rows, places = np.unique(ids, return_index=True, return_inverse=True)
     known = dict(like.classes if like else own or {})
     id_of = {tidy(name): class_id for class_id, name in known.items()}
-    by_name = not numbered or any(name != str(class_id) for class_id, name in known.items())
+    has_names = any(name != str(class_id) for class_id, name in known.items())
+    by_name = not numbered or has_names or (like is not None and like.declared)
     next_free = max(known, default=-1) + 1
     new_ids = []
     for class_id, row in zip(used.tolist(), first_rows.tolist(), strict=True):
@@ -65,7 +66,8 @@ def settled(
                 f"{where(row)}: class {name:.60} is not among those of `like` "
                 f"({_some(like.classes)}). Number and name the classes as it does."
             )
-        known.setdefault(class_id, name)
+        if class_id not in known or not by_name:
+            known[class_id] = name
         next_free = max(next_free, class_id + 1)
         new_ids.append(class_id)
     return np.array(new_ids, np.int64).take(places), dict(sorted(known.items()))

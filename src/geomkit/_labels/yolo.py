@@ -134,7 +134,7 @@ def _images(lines: Lines, resolution_wh: object, like: Table | None) -> tuple[Im
 
     sizes = known.sizes.copy()
     if isinstance(resolution_wh, Mapping):
-        places = places | known.by_id()
+        places |= {key: place for place, key in enumerate(known.keys)}
         for key, size in resolution_wh.items():
             if key in places:
                 sizes[places[key]] = _size(size, f"resolution_wh[{key!r}]")
