@@ -104,7 +104,7 @@ def _read_plain(shapes: list[Any]) -> Nested | None:
 def _joined(rings: list[Any]) -> Floats | None:
     """Return sound `(K, 2)` rings as one array, or None if each needs a look of its own."""
     try:
-        points = np.concatenate(rings)
+        points = np.concatenate(_checks.unwrapped(rings, ""))
         if not _core.try_coordinates(points, (2,)):
             points = _checks.polygon(points, "")
     except (TypeError, ValueError):
