@@ -77,7 +77,7 @@ class CappedMetric(Metric[ResultT]):
         ranking = Ranking(table, self._cap, image_ranks)
 
         def score(bucket: Bucket) -> MeanAveragePrecisionResult:
-            curves = ranking.curves(bucket, matcher.matches(bucket))
+            curves = ranking.peaks(bucket, matcher.matches(bucket)).sampled()
             per_class = curves.mean(axis=2)
             scored = per_class[per_class[:, 0] >= 0]
             return MeanAveragePrecisionResult(

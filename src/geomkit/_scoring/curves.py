@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,43 +32,57 @@ def count_positives(table: Table, bucket: Bucket, matches: Iterable[Matches]) ->
     tally, labels = table.classes.tally, table.classes.of_predictions
     in_bucket = tally(labels[bucket.predictions])
     true, false = [], []
-    for hits, absorbed, _ in matches:
+    for hits, absorbed, *_ in matches:
         matched = np.concatenate([hits, absorbed])
         true.append(tally(labels[hits]))
         false.append(in_bucket - tally(labels[matched[bucket.predictions[matched]]]))
     return np.stack(true, axis=1), np.stack(false, axis=1)
 
 
-def count_hits(table: Table, matches: Iterable[Matches], caps: Iterable[int | None]) -> Ints:
-    """Return the hits that lie within each cap, `(caps, classes, thresholds)`."""
-    limits, true = [cap or np.inf for cap in caps], []
-    for found in matches:
-        rank, labels = table.rank.take(found.hits), table.classes.of_predictions.take(found.hits)
-        true.append([table.classes.tally(labels.compress(rank < limit)) for limit in limits])
-    return np.stack(true, axis=2)
+def count_hits(table: Table, matches: Iterable[Matches], caps: Sequence[int | None]) -> Ints:
+    """Return the hits that lie within each of the rising caps, `(caps, classes, thresholds)`."""
+    shape = len(caps) + 1, len(table.classes.ids)
+    caps_passed = sum(table.rank >= (cap or np.inf) for cap in caps)
+    cell = caps_passed * shape[1] + table.classes.of_predictions
+    counts = [
+        np.bincount(cell.take(found.hits), minlength=shape[0] * shape[1]) for found in matches
+    ]
+    return np.stack(counts, axis=1).reshape(*shape, len(counts))[:-1].cumsum(axis=0)
 
 
 class Peaks(NamedTuple):
-    """The points of each class's precision-recall curve at its hits, class after class."""
+    """Precision-recall curves at their hits, which is where precision peaks."""
 
-    label: Ints  # the place in `targets`
-    recall: Floats
+    # For each threshold, class after class: the precision at its first, second... hit, with a
+    # place for each target. It is 0 where there are no more hits.
     precision: Floats
     targets: Ints  # how many count, for each class
 
     def sampled(self, levels: Floats = RECALL_LEVELS) -> Floats:
-        """Return the best precision at each recall level or more, `(classes, levels)`."""
-        level = levels.searchsorted(self.recall, side="right") - 1
-        curve = np.zeros((len(self.targets), len(levels)))
-        np.maximum.at(curve.ravel(), self.label * len(levels) + level, self.precision)
-        return np.maximum.accumulate(curve[:, ::-1], axis=1)[:, ::-1]
+        """Return the best precision at each recall level or more, `(classes, thresholds, levels)`.
+
+        It is -1 for a class without targets. The levels rise from 0 to 1.
+        """
+        curves = np.full((len(self.targets), len(self.precision), len(levels)), -1.0)
+        present = self.targets > 0
+        targets = self.targets[present, None]
+        # The product may round either way, so the division decides how many hits reach a level.
+        hits = np.floor(levels * targets)
+        hits += hits / targets < levels
+        places = first_positions(targets[:, 0])[:, None] + np.maximum(hits - 1, 0).astype(np.int64)
+        best = np.maximum.reduceat(self.precision, places.ravel(), axis=1)
+        best = best.reshape(len(best), *places.shape).swapaxes(0, 1)
+        curves[present] = np.maximum.accumulate(best[..., ::-1], axis=2)[..., ::-1]
+        return curves
 
     def area(self) -> Floats:
-        """Return the area under each class's curve of the best precision at a recall or more."""
-        ends = self.label.searchsorted(np.arange(len(self.targets)), side="right")
-        curves = np.split(self.precision, ends)[:-1]
-        sums = [np.maximum.accumulate(curve[::-1]).sum() for curve in curves]
-        return share(np.array(sums), self.targets)
+        """Return the area under the curve of those best precisions, `(classes, thresholds)`."""
+        areas = np.full((len(self.targets), len(self.precision)), -1.0)
+        ends = self.targets.cumsum()
+        for label in self.targets.nonzero()[0]:
+            curve = self.precision[:, ends[label] - self.targets[label] : ends[label]]
+            areas[label] = np.maximum.accumulate(curve[:, ::-1], axis=1).mean(axis=1)
+        return areas
 
 
 class Ranking:
@@ -92,32 +106,30 @@ class Ranking:
         self.classes = table.classes.tally(table.classes.of_targets).nonzero()[0]
         self._class_start = first_positions(table.classes.tally(labels)).take(self.classes)
 
-    def curves(self, bucket: Bucket, matches: Iterable[Matches]) -> Floats:
-        """Return the best precision at each recall level or more, `(classes, thresholds, 101)`.
-
-        It is -1 for a class with no target in `bucket`.
-        """
-        curves = np.stack([peaks.sampled() for peaks in self.peaks(bucket, matches)], axis=1)
-        curves[count_targets(self._table, bucket).take(self.classes) == 0] = -1
-        return curves
-
-    def peaks(self, bucket: Bucket, matches: Iterable[Matches]) -> Iterator[Peaks]:
-        """Yield the curves at each threshold.
-
-        Precision peaks only at hits, so the work for one threshold follows its matches alone.
-        """
+    def peaks(self, bucket: Bucket, matches: Iterable[Matches]) -> Peaks:
+        """Return the curves of `classes`. The work for one threshold follows its matches alone."""
         targets = count_targets(self._table, bucket).take(self.classes)
-        in_bucket_before = np.concatenate([[0], bucket.predictions.take(self._order).cumsum()])
-        for found in matches:
-            matched = np.concatenate([found.hits, found.absorbed])
-            excused = np.sort(self._place.take(matched.compress(bucket.predictions.take(matched))))
+        first_target, total = first_positions(targets), targets.sum()
+        in_bucket = bucket.predictions.take(self._order)
+        in_bucket_before = np.concatenate([[0], in_bucket.cumsum()])
+
+        def precision(found: Matches) -> Floats:
             hits = np.sort(self._place.take(found.hits))
-            false_before_hit, false_before_class = (
-                in_bucket_before.take(places) - excused.searchsorted(places)
-                for places in (hits, self._class_start)
-            )
+            absorbed = self._place.take(found.absorbed)
+            absorbed = np.sort(absorbed.compress(in_bucket.take(absorbed)))
             first_hit = hits.searchsorted(self._class_start)
-            label = np.arange(len(targets)).repeat(run_lengths(first_hit, len(hits)))
-            true = np.arange(1, len(hits) + 1) - first_hit.take(label)
-            precision = true / (true + false_before_hit - false_before_class.take(label))
-            yield Peaks(label, true / targets.take(label), precision, targets)
+            class_hits = run_lengths(first_hit, len(hits))
+            # A prediction counts if it is in the bucket and not absorbed, or if it is a hit.
+            from_outside = np.concatenate([[0], (~in_bucket.take(hits)).cumsum()])
+            counted = in_bucket_before[1:].take(hits) + from_outside[1:]
+            counted -= np.bincount(hits.searchsorted(absorbed), minlength=len(hits) + 1)[
+                :-1
+            ].cumsum()
+            before_class = in_bucket_before.take(self._class_start) + from_outside.take(first_hit)
+            counted -= (before_class - absorbed.searchsorted(self._class_start)).repeat(class_hits)
+            true = np.arange(1, len(hits) + 1) - first_hit.repeat(class_hits)
+            values = np.zeros(total)
+            values[true + (first_target - 1).repeat(class_hits)] = true / counted
+            return values
+
+        return Peaks(np.stack([precision(found) for found in matches]), targets)

@@ -30,16 +30,14 @@ def run(
     ranking = Ranking(table, protocol.cap, None)
     buckets = [table.bucket(*areas) for areas in protocol.ranges[: 1 if sets.normalised else None]]
     targets = np.array([count_targets(table, bucket).take(ranking.classes) for bucket in buckets])
-    ap, hits, curves = [], [], []
+    ap, hits = [], []
     for bucket in buckets:
         matches = list(matcher.matches(bucket))
         hits.append(count_hits(table, matches, protocol.caps or [None])[:, ranking.classes])
-        averages = []
-        for peaks in ranking.peaks(bucket, matches):
-            averages.append(protocol.average(peaks))
-            if bucket is buckets[0]:
-                curves.append(peaks.sampled())
-        ap.append(np.stack(averages, axis=1))
+        peaks = ranking.peaks(bucket, matches)
+        ap.append(protocol.average(peaks))
+        if bucket is buckets[0]:
+            curves = peaks.sampled()
 
     scored = targets[0] > 0
     places = ranking.classes[scored]
@@ -50,7 +48,7 @@ def run(
         iou_thresholds=protocol.thresholds,
         max_detection_thresholds=protocol.caps,
         classes=_distinct(ids, names),
-        precision_curves=np.stack(curves, axis=1)[scored],
+        precision_curves=curves[scored],
         _ap=np.array(ap)[:, scored],
         _hits=np.array(hits)[:, :, scored],
         _targets=targets[:, scored],

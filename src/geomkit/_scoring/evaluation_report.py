@@ -208,7 +208,8 @@ class EvaluationReport:
     def _title(self) -> str:
         low, high = self.iou_thresholds.min(), self.iou_thresholds.max()
         iou = f"IoU {low:g}" if low == high else f"IoU {low:g} to {high:g}"
-        return f"{self.protocol}, {self.metric_target.value}, {iou}, {len(self._keys):,} images"
+        images = f"{len(self._keys):,} image{'s' * (len(self._keys) != 1)}"
+        return f"{self.protocol}, {self.metric_target.value}, {iou}, {images}"
 
     def _by_class(self, size: int) -> dict[str, Array]:
         """Return the columns of the tables, for one size of object."""

@@ -21,8 +21,11 @@ def draw(values: Array, names: list[str], title: str | None, size: tuple[float, 
     figure: Figure = optional("matplotlib.pyplot").figure(figsize=size, layout="constrained")
     axes = figure.subplots()
     are_counts = values.dtype.kind in "iu"
-    largest = max(values.max(), 1)
-    image = axes.imshow(np.ma.masked_equal(values, 0), cmap="Blues", vmin=0, vmax=largest)
+    # One common class would leave the counts of all others too pale to see.
+    scale = optional("matplotlib.colors").PowerNorm(
+        0.4 if are_counts else 1, 0, max(values.max(), 1)
+    )
+    image = axes.imshow(np.ma.masked_equal(values, 0), cmap="Blues", norm=scale)
     figure.colorbar(image, ax=axes, shrink=0.8, label="count" if are_counts else "share of the row")
 
     named = range(0, len(names), -(-len(names) // _MOST_CLASSES_NAMED) or 1)
@@ -38,7 +41,7 @@ def draw(values: Array, names: list[str], title: str | None, size: tuple[float, 
         for row, column in np.argwhere(values):
             value = values[row, column]
             text = f"{value}" if are_counts else f"{value:.2f}"
-            color = "white" if value > largest / 2 else "black"
+            color = "white" if scale(value) > 0.6 else "black"
             axes.text(
                 column, row, text, ha="center", va="center", color=color, fontsize=0.8 * points
             )

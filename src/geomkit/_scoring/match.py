@@ -79,7 +79,8 @@ def overlaps(a: Shapes, b: Shapes, crowd: Bools, floor: float, keys: Sequence[In
     pairs = _core.pairs(a, b.only(~crowd), Divisor.UNION, floor, *keys)
     if not crowd.any():
         return pairs
-    in_crowds = _core.pairs(a, b.only(crowd), Divisor.FIRST, floor, *keys)
+    beside_a_crowd = np.isin(keys[0], keys[1][crowd])
+    in_crowds = _core.pairs(a.only(beside_a_crowd), b.only(crowd), Divisor.FIRST, floor, *keys)
     i, j, overlap = map(np.concatenate, zip(pairs, in_crowds, strict=True))
     return take_pairs((i, j, overlap), (i * len(b) + j).argsort(kind="stable"))
 
@@ -113,7 +114,8 @@ class Matches(NamedTuple):
 
     hits: Ints  # found a target that counts
     absorbed: Ints  # found a crowd, an ignored target or one of another size
-    pairs: Ints  # the place in the table's pairs of each hit, then of each absorbed one
+    order: Ints  # the places in the table of the pairs that were offered
+    taken: Ints  # the places in `order` of the hits, then of the absorbed
 
 
 class Matcher(NamedTuple):
@@ -182,7 +184,7 @@ class Matcher(NamedTuple):
             offered = (overlap >= threshold).nonzero()[0]
             taken = offered.compress(_core.assign(i.take(offered), j.take(offered)))
             matched, hits = i.take(taken), taken.searchsorted(len(own))
-            yield Matches(matched[:hits], matched[hits:], order.take(taken))
+            yield Matches(matched[:hits], matched[hits:], order, taken)
 
     def _may_matter(self, bucket: Bucket) -> Bools:
         """Return which pairs can decide whether one of the bucket's predictions is absorbed.

@@ -48,7 +48,7 @@ class Protocol(NamedTuple):
 
 
 def _mean_at(levels: Floats, peaks: Peaks) -> Floats:
-    average: Floats = peaks.sampled(levels).mean(axis=1)
+    average: Floats = peaks.sampled(levels).mean(axis=2)
     return average
 
 

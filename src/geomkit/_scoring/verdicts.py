@@ -65,8 +65,9 @@ class Verdicts(NamedTuple):
         rule(_WRONG_CLASS, best_of(enough & ~same))
         rule(_DUPLICATE, best_of(enough & same))
         verdict[~bucket.predictions | (table.rank >= protocol.cap)] = _IGNORED
-        rule(_IGNORED, take_pairs(own.pairs, found.pairs[len(found.hits) :]))
-        rule(_HIT, take_pairs(own.pairs, found.pairs[: len(found.hits)]))
+        matched = found.order.take(found.taken)
+        rule(_IGNORED, take_pairs(own.pairs, matched[len(found.hits) :]))
+        rule(_HIT, take_pairs(own.pairs, matched[: len(found.hits)]))
 
         is_missed = bucket.targets.copy()
         is_missed[target.take(found.hits)] = False
