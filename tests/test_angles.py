@@ -67,3 +67,42 @@ def test_the_end_of_the_range_does_not_flip():
     boxes = generate.angled(np.random.default_rng(0), 500)
     boxes[:, 4] = -np.pi / 4
     np.testing.assert_allclose(gk.xyxyxyxy_to_cxcywhr(gk.cxcywhr_to_xyxyxyxy(boxes)), boxes)
+
+
+RANGES = {
+    "le90": lambda eighths: (eighths >= -2) & (eighths < 2),
+    "le135": lambda eighths: (eighths >= -1) & (eighths < 3),
+    "oc": lambda eighths: (eighths > 0) & (eighths <= 2),
+}
+
+
+@pytest.mark.parametrize("convention", RANGES)
+@pytest.mark.parametrize("clockwise", [True, False])
+@pytest.mark.parametrize("degrees", [True, False])
+def test_a_convention_returns_the_boxes_that_follow_it(convention, clockwise, degrees):
+    """The ends of each range are among the angles, and must not flip to the other end."""
+    rng, options = np.random.default_rng(0), {"degrees": degrees, "clockwise": clockwise}
+    eighths = np.concatenate([rng.integers(-2, 4, 600), rng.uniform(-2, 3, 600)])
+    eighths = eighths[RANGES[convention](eighths)]
+    sizes = rng.uniform(5, 90, (len(eighths), 2))
+    sizes = sizes if convention == "oc" else np.sort(sizes)[:, ::-1]
+    eighth = 45 if degrees else np.pi / 4
+    boxes = np.column_stack([rng.uniform(0, 99, sizes.shape), sizes, eighths * eighth])
+    quads = gk.cxcywhr_to_xyxyxyxy(boxes, **options)[:, rng.permutation(4)]
+    result = gk.xyxyxyxy_to_cxcywhr(quads, convention=convention, **options)
+    np.testing.assert_allclose(result, boxes, atol=1e-9)
+    assert RANGES[convention](result[:, 4] / eighth).all()
+
+
+@pytest.mark.parametrize("convention", ["le90", "le135"])
+def test_rounding_does_not_turn_a_square(convention):
+    boxes = generate.angled(np.random.default_rng(0), 300)
+    boxes[:, 3], boxes[:, 4] = boxes[:, 2], np.linspace(-0.7, 0.7, 300)
+    result = gk.xyxyxyxy_to_cxcywhr(gk.cxcywhr_to_xyxyxyxy(boxes), convention=convention)
+    np.testing.assert_allclose(result, boxes, atol=1e-9)
+    assert (result[:, 2] >= result[:, 3]).all()
+
+
+def test_an_unknown_convention_is_refused():
+    with pytest.raises(ValueError, match=r"`convention` is 'le180'.*le90"):
+        gk.xyxyxyxy_to_cxcywhr([], convention="le180")
