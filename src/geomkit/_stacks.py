@@ -17,9 +17,10 @@ Stack: TypeAlias = Bools | CompactMask
 
 
 class Storage(NamedTuple):
-    """How each job is done. All but `read` and `join` take what `read` returns."""
+    """How each job is done. All but `read`, `from_compact` and `join` take what `read` returns."""
 
     read: Callable[[Any, str], Any]
+    from_compact: Callable[[CompactMask], Any]
     join: Callable[[Sequence[Any], str], Any]
     prepare: Callable[[Any], Shapes]
     extents: Callable[[Any], Ints]  # exclusive bounds; zeros for a blank mask
@@ -48,6 +49,7 @@ def _overwrite_compact(masks: CompactMask, rows: Bools, values: CompactMask) -> 
 
 DENSE = Storage(
     read=_checks.masks,
+    from_compact=CompactMask.to_dense,
     join=lambda parts, name: join_exactly([_checks.unmasked(part, name) for part in parts]),
     prepare=packing.prepare,
     extents=dense.extents,
@@ -58,6 +60,7 @@ DENSE = Storage(
 )
 COMPACT = Storage(
     read=as_compact,
+    from_compact=lambda masks: masks,
     join=lambda parts, name: CompactMask.merge([as_compact(part, name) for part in parts]),
     prepare=lambda masks: runs.prepare(masks._runs),
     extents=lambda masks: runs.extents(masks._runs),

@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import EllipsisType
-from typing import Any, overload
+from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from geomkit import _checks, _core, _inputs, _stacks
 from geomkit._arrays import FLOAT64, Array, Floats, columns, corner_envelopes, despite_underflow
-from geomkit._detections import building, derived, fields, inputs
+from geomkit._detections import building, derived, fields, fusing, inputs
 from geomkit._detections.equality import equal
 from geomkit._detections.fields import Column, DetectionsLike
 from geomkit._detections.geometry import BOXES, finest
 from geomkit.compact import as_compact
 from geomkit.config import ORIENTED_BOX_COORDINATES, POLYGON_DATA_FIELD
-from geomkit.options import OverlapMetric, OverlapOn, Position, parse_option
+from geomkit.options import FusionBoxWeights, OverlapMetric, OverlapOn, Position, parse_option
 from geomkit.polygons import Polygons, PolygonsLike
 
 __all__ = ["Detections"]
@@ -217,7 +217,7 @@ class Detections:
         for place, item in enumerate(items):
             fields.check_detections(item, f"detections_list[{place}]")
         parts = {place: item for place, item in enumerate(items) if len(item.xyxy)}
-        return cls(**fields.concatenate(parts)) if parts else cls.empty()
+        return cls(**fields.concatenate(parts, "detections_list")) if parts else cls.empty()
 
     def __len__(self) -> int:
         return len(self.xyxy)
@@ -394,6 +394,9 @@ class Detections:
     ) -> Detections:
         """Return a copy with all its geometry moved together, as from a tile to its scene.
 
+        `data["keypoints_xy"]` moves too, except for the points that supervision takes as missing:
+        those at `(0, 0)` or not finite.
+
         Args:
             offset: `(dx, dy)`; whole pixels if there are masks.
             resolution_wh: `(width, height)` of the new canvas, which masks need and are cropped
@@ -407,6 +410,34 @@ class Detections:
             array([[100,  50, 104,  52]])
         """
         return type(self)(**derived.translated_fields(self, offset, resolution_wh))
+
+    def transform(
+        self, matrix: ArrayLike, *, resolution_wh: tuple[int, int] | None = None
+    ) -> Detections:
+        """Return a copy with boxes, corners, polygons, masks and keypoints mapped together.
+
+        Use it to undo a letterbox, flip or quarter turn, or to go to map coordinates. Pixel
+        `(x, y)` is the square from there to `(x + 1, y + 1)`, so a flip is `x -> width - x`.
+
+        Coordinates come back as float64. Corners keep their order, and are `(N, 4, 2)`. A mask
+        gets the pixels whose centres lie in its image, and stays dense or compact. `xyxy` is the
+        envelope of the most precise geometry that the row has left. Keypoints are as for
+        `translate`, and all else is copied as it is.
+
+        Args:
+            matrix: `(2, 3)`, affine, or `(3, 3)`, perspective. It multiplies `(x, y, 1)`.
+            resolution_wh: `(width, height)` of the new canvas, which masks need and are cropped
+                to. Nothing else is clipped.
+
+        Raises:
+            ValueError: For a matrix of another shape, or one that is not finite or cannot be
+                inverted; a shape that reaches its horizon; or masks with no resolution.
+
+        Examples:
+            >>> Detections(np.array([[0, 0, 4, 2]])).transform([[-1, 0, 10], [0, 2, 0]]).xyxy
+            array([[ 6.,  0., 10.,  4.]])
+        """
+        return type(self)(**derived.transformed_fields(self, matrix, resolution_wh))
 
     def with_nms(
         self,
@@ -501,7 +532,7 @@ class Detections:
         Args:
             threshold: From 0 to 1. A row joins a group at this overlap or more, and above 0.
             class_agnostic: Whether rows of different classes interact.
-            overlap_metric: IoU or IoS. IoS also joins the pieces that tile edges cut off.
+            overlap_metric: IoU or IoS.
             overlap_on: As for `with_nms`.
 
         Returns:
@@ -524,3 +555,168 @@ class Detections:
         rivals = inputs.rivals(self, geometry, class_agnostic, overlap_metric)
         groups = geometry.group(rivals, _inputs.threshold(threshold, "threshold"))
         return type(self)(**derived.merged_fields(self, groups))
+
+    @overload
+    def with_fusion(
+        self, *arguments: Any, return_groups: Literal[False] = False, **options: Any
+    ) -> Detections: ...
+    @overload
+    def with_fusion(
+        self, *arguments: Any, return_groups: Literal[True], **options: Any
+    ) -> tuple[Detections, list[list[int]]]: ...
+    def with_fusion(  # type: ignore[misc]
+        self,
+        threshold: float = 0.5,
+        class_agnostic: bool = False,
+        overlap_metric: OverlapMetric | str = OverlapMetric.IOU,
+        overlap_on: OverlapOn | str | None = None,
+        num_models: int | None = None,
+        sources: ArrayLike | None = None,
+        box_weights: FusionBoxWeights | str = FusionBoxWeights.CONFIDENCE,
+        source_weights: ArrayLike | None = None,
+        can_seed: ArrayLike | None = None,
+        *,
+        return_groups: bool = False,
+    ) -> Detections | tuple[Detections, list[list[int]]]:
+        """Return one averaged row for each cluster of weighted box fusion, by falling score.
+
+        By falling score, each row joins the cluster whose fused shape so far it overlaps most,
+        or starts one. Boxes are averaged side by side, and rotated boxes along the sides of the
+        best member. Masks keep the pixels that have half the weight or more, and if there are
+        none, the best member's. The score is the mean; the other fields are the best member's.
+
+        Args:
+            threshold: From 0 to 1. A row joins a cluster only at an overlap above it.
+            class_agnostic: Whether rows of different classes interact.
+            overlap_metric: IoU or IoS.
+            overlap_on: As for `with_nms`. With `"box"`, a cluster has the union of its masks.
+            num_models: How many models or passes there are. A cluster with fewer rows is scored
+                as if the missing ones had score 0.
+            sources: `(N,)` ints below `num_models`. A cluster holds at most one row of each.
+            box_weights: Whether a row's weight in the shape is its `"confidence"` or `"uniform"`.
+            source_weights: `(num_models,)` factors above 0, on each source's weight in both the
+                shape and the score. It needs `sources`.
+            can_seed: `(N,)` bools. A row that is false is left out unless it joins a cluster.
+            return_groups: Whether to return the result of `fusion_groups` too.
+
+        Returns:
+            A new object; this one if it has no rows. Corners are float64. `xyxy` and scores have
+            the common dtype of both, of float32, and of `class_id` if that is used.
+
+        Raises:
+            ValueError: For an argument out of range, a needed field that is missing or not
+                finite, a negative score or size, polygons, or masks together with corners.
+
+        Examples:
+            >>> boxes, scores = np.array([[0, 0, 8, 4], [2, 0, 8, 4]]), np.array([0.75, 0.25])
+            >>> fused = Detections(boxes, confidence=scores).with_fusion(class_agnostic=True)
+            >>> fused.xyxy.tolist(), fused.confidence.tolist()
+            ([[0.5, 0.0, 8.0, 4.0]], [0.5])
+        """
+        request = fusing.Request(
+            threshold,
+            class_agnostic,
+            overlap_metric,
+            overlap_on,
+            num_models,
+            sources,
+            box_weights,
+            source_weights,
+            can_seed,
+        )
+        return self._fused(request, return_groups)
+
+    def fusion_groups(
+        self,
+        threshold: float = 0.5,
+        class_agnostic: bool = False,
+        overlap_metric: OverlapMetric | str = OverlapMetric.IOU,
+        overlap_on: OverlapOn | str | None = None,
+        num_models: int | None = None,
+        sources: ArrayLike | None = None,
+        box_weights: FusionBoxWeights | str = FusionBoxWeights.CONFIDENCE,
+        source_weights: ArrayLike | None = None,
+        can_seed: ArrayLike | None = None,
+    ) -> list[list[int]]:
+        """Return the rows behind each row of `with_fusion`, with its arguments and errors.
+
+        Each group comes by falling score. Among equal scores the lower index goes first.
+
+        Examples:
+            >>> boxes = np.array([[0, 0, 8, 4], [20, 0, 28, 4], [2, 0, 8, 4]])
+            >>> Detections(boxes, confidence=np.array([0.6, 0.9, 0.8])).fusion_groups(0.5, True)
+            [[1], [2, 0]]
+        """
+        request = fusing.Request(
+            threshold,
+            class_agnostic,
+            overlap_metric,
+            overlap_on,
+            num_models,
+            sources,
+            box_weights,
+            source_weights,
+            can_seed,
+        )
+        return fusing.groups(fusing.cluster(self, request))
+
+    @overload
+    @classmethod
+    def fuse(
+        cls, *detections: DetectionsLike, return_groups: Literal[False] = False, **options: Any
+    ) -> Detections: ...
+    @overload
+    @classmethod
+    def fuse(
+        cls, *detections: DetectionsLike, return_groups: Literal[True], **options: Any
+    ) -> tuple[Detections, list[list[int]]]: ...
+    @classmethod  # type: ignore[misc]
+    def fuse(
+        cls,
+        *detections: DetectionsLike,
+        threshold: float = 0.5,
+        class_agnostic: bool = False,
+        overlap_metric: OverlapMetric | str = OverlapMetric.IOU,
+        overlap_on: OverlapOn | str | None = None,
+        box_weights: FusionBoxWeights | str = FusionBoxWeights.CONFIDENCE,
+        source_weights: ArrayLike | None = None,
+        can_seed: ArrayLike | None = None,
+        return_groups: bool = False,
+    ) -> Detections | tuple[Detections, list[list[int]]]:
+        """Return `with_fusion` of what several models or passes found, each as one source.
+
+        A source that missed an object counts as score 0 for it, even if it found nothing at all.
+        Only the fields, columns and metadata that all sources with rows share are kept. Masks are
+        compact if any source's are. `can_seed` and the groups count rows through all sources.
+
+        Raises:
+            ValueError: For no sources, masks of different sizes, or as in `with_fusion`.
+            TypeError: For an argument that is not a `Detections`, such as a list of them.
+
+        Examples:
+            >>> one = Detections.from_arrays([[0, 0, 8, 4]], confidence=[0.75], class_id=[0])
+            >>> Detections.fuse(one, one, Detections.empty()).confidence.tolist()
+            [0.5]
+        """
+        pooled, sources = fusing.pooled(detections)
+        request = fusing.Request(
+            threshold,
+            class_agnostic,
+            overlap_metric,
+            overlap_on,
+            len(detections),
+            sources,
+            box_weights,
+            source_weights,
+            can_seed,
+        )
+        return cls(**pooled)._fused(request, return_groups)
+
+    def _fused(
+        self, request: fusing.Request, return_groups: bool
+    ) -> Detections | tuple[Detections, list[list[int]]]:
+        return_groups = _checks.flag(return_groups, "return_groups")
+        result = self
+        if (fused := fusing.cluster(self, request)) is not None:
+            result = type(self)(**fusing.fused_fields(self, fused, request.overlap_on))
+        return (result, fusing.groups(fused)) if return_groups else result

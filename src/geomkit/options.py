@@ -8,6 +8,7 @@ from typing import TypeVar
 
 __all__ = [
     "AveragingMethod",
+    "FusionBoxWeights",
     "MetricTarget",
     "OverlapFilter",
     "OverlapMetric",
@@ -94,6 +95,13 @@ class OverlapOn(_Option):
 
     BOX = "box"
     MASK = "mask"
+
+
+class FusionBoxWeights(_Option):
+    """Whether a member's say in a fused shape follows its score, or is the same for all."""
+
+    CONFIDENCE = "confidence"
+    UNIFORM = "uniform"
 
 
 class MetricTarget(_Option):

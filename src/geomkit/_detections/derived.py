@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from geomkit import _checks, _inputs
-from geomkit._arrays import Array, Bools, Ints, first_positions, run_lengths
+from geomkit._arrays import Array, Bools, Ints, first_positions, ignoring_underflow, run_lengths
 from geomkit._core import Groups
-from geomkit._detections import fields, merging
+from geomkit._detections import fields, keypoints, merging, warping
 from geomkit._detections.fields import DetectionsLike, Fields
-from geomkit._detections.geometry import BOXES, MASKS, present
+from geomkit._detections.geometry import BOXES, MASKS, Geometry, present
 from geomkit.options import Position
 
 
@@ -29,14 +32,22 @@ def _merge_into(result: Fields, merged: Bools, detections: DetectionsLike, group
     """Replace the `merged` rows of `result`, one for each of `groups`."""
     scores = merging.mean_score(detections.confidence, BOXES.read(detections, "detections"), groups)
     result["confidence"] = merging.overwrite(result["confidence"], merged, scores)
+    replace_shapes(result, merged, detections, lambda kind, shapes: kind.merge(shapes, groups))
+
+
+@ignoring_underflow
+def replace_shapes(
+    result: Fields, merged: Bools, detections: DetectionsLike, make: Callable[[Geometry, Any], Any]
+) -> None:
+    """Put what `make` derives from each geometry of `detections` in the `merged` rows."""
     geometries = present(detections)
-    if any(geometry.envelope for geometry in geometries):
+    if any(geometry.sets_xyxy for geometry in geometries):
         geometries.remove(BOXES)
     for geometry in geometries:
-        shapes = geometry.merge(geometry.read(detections, "detections"), groups)
+        shapes = make(geometry, geometry.read(detections, "detections"))
         home = geometry.home(result)
         home[geometry.key] = geometry.overwrite(home[geometry.key], merged, shapes)
-        if geometry.envelope:
+        if geometry.sets_xyxy:
             result["xyxy"] = merging.overwrite(result["xyxy"], merged, geometry.envelope(shapes))
 
 
@@ -66,7 +77,26 @@ def translated_fields(detections: DetectionsLike, offset: object, resolution_wh:
         stored = geometry.stored(detections)
         moved = geometry.move(stored, shift, resolution_wh)
         geometry.home(result)[geometry.key] = list(moved) if type(stored) is list else moved
+    keypoints.move(result["data"], len(detections.xyxy), lambda xy, _: keypoints.shifted(xy, shift))
     return result
+
+
+def transformed_fields(detections: DetectionsLike, matrix: object, resolution_wh: object) -> Fields:
+    """Return a copy of the fields with every geometry mapped, and `xyxy` around the finest."""
+    mapping, rows = warping.check_matrix(matrix), np.arange(len(detections.xyxy))
+    result = fields.select(detections, rows, skip=("xyxy", "mask"))
+    xyxy, blank = np.zeros((len(rows), 4)), rows
+    for geometry, warp in [(g, g.warp) for g in reversed(present(detections)) if g.warp]:
+        moved = warp(geometry.read(detections, "detections"), mapping, resolution_wh)
+        geometry.home(result)[geometry.key] = geometry.store(moved)
+        xyxy[blank] = geometry.envelope(moved)[blank]
+        blank = blank[~xyxy[blank].any(axis=1)]
+    # A box is mapped only for want of anything finer: its corners may lie past the horizon.
+    xyxy[blank] = warping.boxes(BOXES.read(detections, "detections"), blank, mapping)
+    keypoints.move(
+        result["data"], len(rows), lambda xy, owners: warping.points(xy, owners, mapping)
+    )
+    return result | {"xyxy": xyxy}
 
 
 def anchor_points(detections: DetectionsLike, anchor: Position) -> Array:

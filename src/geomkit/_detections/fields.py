@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any, Protocol, TypeAlias
 
@@ -41,6 +42,11 @@ def check_detections(value: object, name: str) -> None:
                 f"`{name}` is of type {type(value).__name__}. Pass a `Detections`, "
                 "such as `Detections(xyxy=boxes)`."
             )
+
+
+def as_dict(detections: DetectionsLike) -> Fields:
+    """Return the fields as they are, with no copy."""
+    return {name: getattr(detections, name) for name in _FIELDS}
 
 
 def validate(detections: DetectionsLike) -> None:
@@ -148,20 +154,20 @@ def _pick(column: Any, rows: Ints) -> Any:
     return take_rows(column, rows) if column.ndim else column.copy()
 
 
-def concatenate(parts: Mapping[int, DetectionsLike]) -> Fields:
-    """Return the rows of all `parts`, which are keyed by their place in `detections_list`."""
+def concatenate(parts: Mapping[int, DetectionsLike], argument: str) -> Fields:
+    """Return the rows of all `parts`, which are keyed by their place in `argument`."""
     (first_place, first), *others = parts.items()
     for place, part in others:
         if difference := _difference(first, part):
             raise ValueError(
-                f"`detections_list` items {first_place} and {place} differ in {difference}. "
+                f"`{argument}` items {first_place} and {place} differ in {difference}. "
                 "Make them agree before merging."
             )
     items = parts.values()
     result: Fields = {"data": {}, "metadata": dict(first.metadata or {})}
     for name in ARRAY_FIELDS:
         if getattr(first, name) is not None:
-            join = _stacks.join if name == "mask" else _join_field
+            join = _stacks.join if name == "mask" else partial(_join_field, argument)
             result[name] = join([getattr(part, name) for part in items], name)
     for key in first.data:
         columns = [per_row(part.data[key], len(part.xyxy)) for part in items]
@@ -192,13 +198,13 @@ def _join(columns: Sequence[Any], name: str) -> Column:
     return join_exactly(columns)
 
 
-def _join_field(columns: Sequence[Any], name: str) -> Column:
+def _join_field(argument: str, columns: Sequence[Any], name: str) -> Column:
     joined = _join(columns, name)
     if isinstance(joined, np.ndarray) and joined.dtype == object:
         dtypes = sorted({str(column.dtype) for column in columns})
         if "object" not in dtypes:
             raise ValueError(
-                f"`detections_list` holds `{name}` as {' and '.join(dtypes)}, and no dtype keeps "
+                f"`{argument}` holds `{name}` as {' and '.join(dtypes)}, and no dtype keeps "
                 "all those values exact. Convert them to one dtype before merging."
             )
     return joined

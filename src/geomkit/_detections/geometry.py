@@ -14,16 +14,19 @@ from geomkit._arrays import (
     FLOAT64,
     Array,
     Bools,
+    Floats,
     at_least_float32,
     columns,
     corner_envelopes,
     despite_underflow,
 )
 from geomkit._core import Groups, Kind, Rivals, Shapes
-from geomkit._detections import anchors, covering, merging, outlines
+from geomkit._detections import anchors, covering, merging, outlines, regions, warping
 from geomkit._detections.fields import DetectionsLike, Fields
+from geomkit._fusion.blends import Blend, MeanBox, MeanRectangle, Vote
 from geomkit._masks import unions
 from geomkit.boxes import move_boxes, move_oriented_boxes
+from geomkit.compact import CompactMask, as_compact
 from geomkit.config import ORIENTED_BOX_COORDINATES, POLYGON_DATA_FIELD
 from geomkit.masks import move_masks
 from geomkit.options import MetricTarget, OverlapOn, Position, parse_option
@@ -38,7 +41,7 @@ def _as_they_are(first: Any, second: Any, names: str) -> tuple[Any, Any]:
 class Geometry:
     """Where one kind of shape is kept, and how each job is done for it.
 
-    All but `check` and `move` take what `read` returns.
+    All but `check`, `unpack` and `move` take what `read` returns.
     """
 
     key: str
@@ -50,10 +53,18 @@ class Geometry:
     prepare: Callable[[Any], Shapes]
     area: Callable[[Any], Array]
     group: Callable[[Rivals, float], Groups] = _core.group
-    merge: Callable[[Any, Groups], Any]
+    merge: Callable[[Any, Groups], Any]  # duplicates, for NMM
+    join: Callable[[Any, Groups], Any]  # the pieces that tiles cut an object into
+    blend: Callable[[Any], Blend] | None = None  # for fusion
+    unpack: Callable[[Shapes, Any], Any] = lambda fused, _: fused.values  # (fused, as these are)
     overwrite: Callable[[Any, Bools, Any], Any] = merging.overwrite  # (stored, rows, merged)
-    envelope: Callable[[Any], Array] | None = None  # if `xyxy` follows this geometry
+    envelope: Callable[[Any], Array]  # the xyxy around each; zeros for an empty shape
+    sets_xyxy: bool = False  # whether a merged row's `xyxy` follows this geometry
     move: Callable[[Any, Array, Any], Any]  # (stored, offset, resolution_wh)
+    warp: Callable[[Any, Floats, Any], Any] | None = None  # (shapes, matrix, resolution_wh)
+    store: Callable[[Any], Any] = lambda shapes: shapes  # undoes `check`
+    outline: Callable[[Any], Shapes]  # as polygons
+    clip: Callable[[Any, Floats], Shapes]  # (shapes, a window for each)
     cover: Callable[[Any, int, int], Array]
     anchor: Callable[[Any, Position], Array] | None = None
     center_of_mass: Callable[[Any, Array], Array] | None = None  # (shapes, xyxy)
@@ -96,13 +107,24 @@ def _move_masks(masks: Array, offset: Array, resolution_wh: tuple[int, int] | No
     return move_masks(masks, offset, resolution_wh)
 
 
+def _unpack_masks(fused: Shapes, like: _stacks.Stack) -> Any:
+    assert fused.offsets is not None
+    masks = CompactMask._from_spans(fused.values, fused.offsets, like.shape[1:])
+    return _stacks.storage(like).from_compact(masks)
+
+
 BOXES = Geometry(
     key="xyxy",
     check=_inputs.boxes,
     prepare=partial(_core.prepare, Kind.BOXES),
     area=_box_area,
     merge=merging.envelopes,
+    join=merging.envelopes,
+    blend=MeanBox,
+    envelope=lambda xyxy: xyxy,
     move=lambda xyxy, offset, _: move_boxes(xyxy, offset),
+    outline=regions.of_boxes,
+    clip=regions.boxes_within,
     cover=covering.by_boxes,
     anchor=anchors.on_boxes,
 )
@@ -114,8 +136,14 @@ CORNERS = Geometry(
     prepare=partial(_core.prepare, Kind.QUADS),
     area=lambda corners: _core.prepare(Kind.QUADS, corners).area.copy(),
     merge=merging.rectangles,
+    join=merging.smallest_rectangles,
+    blend=MeanRectangle,
     envelope=corner_envelopes,
+    sets_xyxy=True,
     move=lambda corners, offset, _: move_oriented_boxes(corners, offset),
+    warp=warping.corners,
+    outline=regions.of_corners,
+    clip=regions.corners_within,
     cover=covering.by_corners,
     anchor=anchors.on_corners,
 )
@@ -127,8 +155,15 @@ MASKS = Geometry(
     area=lambda masks: _stacks.prepare(masks).area.astype(np.int64),
     group=unions.group,
     merge=_stacks.unite,
+    join=_stacks.unite,
+    blend=lambda masks: Vote(as_compact(masks, "detections.mask")._runs),
+    unpack=_unpack_masks,
     overwrite=_stacks.overwrite,
+    envelope=lambda masks: _stacks.storage(masks).extents(masks),
     move=_move_masks,
+    warp=warping.masks,
+    outline=regions.of_masks,
+    clip=regions.masks_within,
     cover=covering.by_masks,
     center_of_mass=anchors.mask_centroids,
 )
@@ -140,9 +175,15 @@ POLYGONS = Geometry(
     prepare=lambda polygons: polygons._prepared,
     area=lambda polygons: polygons.area,
     merge=outlines.unite,
+    join=outlines.unite,
     overwrite=outlines.overwrite,
     envelope=lambda polygons: polygons.xyxy,
+    sets_xyxy=True,
     move=outlines.move,
+    warp=warping.polygons,
+    store=list,
+    outline=lambda polygons: polygons._prepared,
+    clip=regions.polygons_within,
     cover=covering.by_polygons,
     center_of_mass=anchors.polygon_centroids,
 )

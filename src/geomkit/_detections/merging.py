@@ -9,6 +9,7 @@ import numpy as np
 from geomkit import _checks, _core
 from geomkit._arrays import Array, Bools, at_least_float32, run_lengths, take_rows
 from geomkit._core import Groups
+from geomkit._outlines.rectangles import around_points, corners_of, facing, first_edge_angles
 
 
 def mean_score(scores: Array, xyxy: Array, groups: Groups) -> Array:
@@ -59,3 +60,12 @@ def rectangles(corners: Array, groups: Groups) -> Array:
     turned_back = np.array([u * cos - v * sin, u * sin + v * cos]).T
     rectangles = np.add(turned_back, origin[:, None], order="C")
     return _checks.narrowed(rectangles, dtype, "detections.data['xyxyxyxy']")
+
+
+def smallest_rectangles(corners: Array, groups: Groups) -> Array:
+    """Return the smallest rectangle around each group. Its first edge is nearest the leader's."""
+    members = take_rows(corners, groups.members)
+    boxes = around_points(members.reshape(-1, 2), 4 * np.append(groups.starts, len(members)))
+    boxes = facing(boxes, first_edge_angles(members.take(groups.starts, axis=0)))
+    dtype = at_least_float32(corners.dtype)
+    return _checks.narrowed(corners_of(boxes), dtype, "detections.data['xyxyxyxy']")

@@ -7,7 +7,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from geomkit._arrays import Array, Bools, Floats, Ints, batches, expand, run_lengths, run_starts
+from geomkit._arrays import (
+    Array,
+    Bools,
+    Floats,
+    Ints,
+    batches,
+    expand,
+    ignoring_underflow,
+    run_lengths,
+    run_starts,
+)
 from geomkit._masks.spans import offsets_of
 from geomkit._outlines.rings import following
 
@@ -18,7 +28,7 @@ _FROM, _TO = np.array([0, 1, 2, 3, 0, 1]), np.array([1, 2, 3, 0, 2, 3])
 _QUADS_PER_CHUNK = 2048
 
 
-@np.errstate(under="ignore")
+@ignoring_underflow
 def around_quads(corners: Array) -> Floats:
     """Return the `(N, 5)` rectangles around `(N, 4, 2)` corners. Four points need no hull."""
     boxes = np.empty((len(corners), 5))
@@ -36,7 +46,7 @@ def around_quads(corners: Array) -> Floats:
     return boxes
 
 
-@np.errstate(under="ignore")
+@ignoring_underflow
 def around_points(points: Array, offsets: Ints) -> Floats:
     """Return the `(N, 5)` rectangles around N ranges of `(K, 2)` points, none of them empty."""
     counts = np.diff(offsets)
@@ -66,7 +76,7 @@ def _hulls(x: Floats, y: Floats, offsets: Ints) -> Ints:
     turn = counts.repeat(2 * counts)
     step = expand(np.zeros_like(counts), 2 * counts)
     rows = offsets[:-1].repeat(2 * counts) + np.minimum(step, 2 * turn - 1 - step)
-    is_end = (step == turn - 1) | (step == 2 * turn - 1)
+    is_end = ((step == turn - 1) & (step > 0)) | (step == 2 * turn - 1)
     is_vertex = is_end | (step == 0) | (step == turn)
     while len(open_ := (~is_vertex).nonzero()[0]):
         vertices, side = rows[is_vertex], is_vertex.cumsum().take(open_)
@@ -131,7 +141,7 @@ def _boxes(origin: Floats, *frame: Floats) -> Floats:
     return np.array([cx, cy, u1 - u0, v1 - v0, np.arctan2(sin, cos)]).T
 
 
-@np.errstate(under="ignore")
+@ignoring_underflow
 def facing(boxes: Floats, radians: Floats | float) -> Floats:
     """Return the same rectangles, each with the width along its side nearest to `radians`."""
     turns = np.floor((boxes[:, 4] - radians) / (np.pi / 2) + (0.5 + TIE))
@@ -140,14 +150,14 @@ def facing(boxes: Floats, radians: Floats | float) -> Floats:
     return turned
 
 
-@np.errstate(under="ignore")
+@ignoring_underflow
 def first_edge_angles(corners: Array) -> Floats:
     """Return the direction from the first corner of each quad to its second, in radians."""
     dx, dy = np.subtract(corners[:, 1], corners[:, 0], dtype=np.float64).T
     return np.asarray(np.arctan2(dy, dx))
 
 
-@np.errstate(under="ignore")
+@ignoring_underflow
 def corners_of(boxes: Floats) -> Floats:
     """Return `(N, 4, 2)` corners, clockwise on screen from the one that is top left at angle 0."""
     cx, cy, width, height, angle = boxes.T

@@ -1,0 +1,1 @@
+"""Weighted box fusion on arrays: check the rule, find the clusters, blend their members."""

@@ -1,0 +1,74 @@
+"""Run-length masks as regions of the plane, in which a pixel is a unit square."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from geomkit._arrays import Floats, Ints, batches, run_starts
+from geomkit._core import Shapes
+from geomkit._masks import runs, spans
+from geomkit._masks.runs import Pieces, Runs
+from geomkit._outlines import clipping
+from geomkit._outlines.crossings import RULES, Edges
+from geomkit._outlines.mending import LEFT, RIGHT, SIGN, Y
+
+# Maps `(K, 2)` points, given the mask of each in rising order.
+PointMap = Callable[[Floats, Ints], Floats]
+
+
+def _pieces(masks: Runs) -> tuple[Pieces, Ints]:
+    pieces = runs.cut(masks.spans, masks.offsets, masks.height)
+    return pieces, pieces.each(np.arange(len(masks.offsets) - 1))
+
+
+def outlines(masks: Runs) -> Shapes:
+    """Return the masks as polygons, ready to be measured."""
+    (x, top, bottom, _), owner = _pieces(masks)
+    xyxy = runs.extents(masks).astype(np.float64)
+    edges = np.zeros((len(x), 2, 5))
+    edges[:, :, LEFT], edges[:, :, RIGHT], edges[:, :, SIGN] = x[:, None], x[:, None] + 1, (1, -1)
+    edges[:, :, Y] = (np.array([top, bottom]) - xyxy[owner, 1]).T
+    return clipping.of_edges(edges.reshape(-1, 5), owner.repeat(2), xyxy)
+
+
+def extremes(masks: Runs) -> tuple[Ints, Ints]:
+    """Return the four outermost corners of each column, and where each mask's begin."""
+    (x, top, bottom, offsets), owner = _pieces(masks)
+    columns = run_starts(owner * masks.width + x)
+    x, top, bottom = x.take(columns), top.take(columns), np.maximum.reduceat(bottom, columns)
+    points = np.array([x, top, x, bottom, x + 1, top, x + 1, bottom]).T.reshape(-1, 2)
+    return points, 4 * columns.searchsorted(offsets)
+
+
+def warped(masks: Runs, move: PointMap, height: int, width: int) -> Runs:
+    """Return the pixels of a new canvas whose centres lie in the masks, once `move` maps those."""
+    filled = []
+    for batch in batches(np.diff(masks.offsets) + 1):
+        rows = np.arange(batch.start, batch.stop)
+        ends, owner = _boundary(Runs(*runs.take(*masks[:2], rows), *masks[2:]))
+        x0, y0, x1, y1 = move(ends.reshape(-1, 2), owner.repeat(2) + batch.start).reshape(-1, 4).T
+        rule, stride = RULES["center"], height * width + 1
+        columns = (rule.columns(x).clip(0, width).astype(np.int64) for x in (x0, x1))
+        edges = Edges._make([x0, y0, x1, y1, *columns, np.full(len(owner), height), owner * stride])
+        filled.append(spans.split(*spans.merge(*rule.fill(edges)), stride, len(rows)))
+    return Runs(*spans.concatenate(filled), height, width)
+
+
+def _boundary(masks: Runs) -> tuple[Floats, Ints]:
+    """Return `(E, 4)` edges, from and to, that run clockwise round the masks; and their masks."""
+    (x, top, bottom, _), owner = _pieces(masks)
+    # Sides run down the right of a piece and up its left. Along one line, any pairing of their
+    # starts with their ends covers the same, and in sorted order those that are inside cancel.
+    stride = masks.height + 1
+    left = (owner * (masks.width + 1) + x) * stride
+    starts = np.sort(np.concatenate([left + bottom, left + stride + top]), kind="stable")
+    ends = np.sort(np.concatenate([left + top, left + stride + bottom]), kind="stable")
+    line, from_y = np.divmod(starts[starts != ends], stride)
+    side_owner, side_x = np.divmod(line, masks.width + 1)
+    sides = [side_x, from_y, side_x, ends[starts != ends] % stride]
+    edges = np.hstack([[x, top, x + 1, top], [x + 1, bottom, x, bottom], sides]).T
+    owners = np.concatenate([owner, owner, side_owner])
+    order = owners.argsort(kind="stable")
+    return edges[order].astype(np.float64), owners.take(order)

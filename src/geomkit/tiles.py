@@ -1,0 +1,148 @@
+"""Cut a large scene into overlapping windows, and merge what a detector finds in them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from geomkit import _checks, _core, _inputs
+from geomkit._arrays import Bools, Ints, expand, first_positions, run_lengths, run_starts
+from geomkit._core import Groups
+from geomkit._detections import derived, fields, inputs
+from geomkit._detections.fields import DetectionsLike
+from geomkit._detections.geometry import finest
+from geomkit._tiles import matching, placing
+from geomkit._tiles import windows as _windows
+from geomkit.detections import Detections
+
+__all__ = ["merge_tiles", "tile_windows"]
+
+# 512 MiB of windows.
+_MOST_WINDOWS = 2**24
+
+
+def tile_windows(
+    resolution_wh: tuple[int, int], tile_wh: tuple[int, int], overlap_wh: tuple[int, int]
+) -> Ints:
+    """Return windows that cover a scene, row by row.
+
+    The last of each row and column is moved back to end with the scene, so all have one size. A
+    tile that is larger than the scene shrinks to fit.
+
+    Args:
+        resolution_wh: `(width, height)` of the scene, in whole pixels.
+        tile_wh: `(width, height)` of a tile.
+        overlap_wh: How many columns and rows neighbours share, at least.
+
+    Returns:
+        `(T, 4)` int64 rows of `(x1, y1, x2, y2)`; a tile is `image[y1:y2, x1:x2]`.
+
+    Raises:
+        ValueError: For a negative or fractional size, an overlap that is not less than the tile,
+            or more than 2**24 windows.
+
+    Examples:
+        >>> tile_windows((250, 80), (100, 100), (20, 20)).tolist()
+        [[0, 0, 100, 80], [80, 0, 180, 80], [150, 0, 250, 80]]
+    """
+    scene = _windows.size(resolution_wh, "resolution_wh")
+    tile, overlap = _windows.size(tile_wh, "tile_wh"), _windows.size(overlap_wh, "overlap_wh")
+    if (overlap >= tile).any():
+        raise ValueError(
+            f"`overlap_wh` is {overlap.tolist()} and `tile_wh` is {tile.tolist()}. "
+            "Pass tiles that are larger than their overlap."
+        )
+    step, tile = tile - overlap, np.minimum(tile, scene)
+    across, down = ((1 - (tile - scene) // step) * scene.all()).tolist()
+    if across * down > _MOST_WINDOWS:
+        raise ValueError(
+            f"`tile_wh` and `overlap_wh` would make {across:,} x {down:,} windows; the limit is "
+            f"{_MOST_WINDOWS:,}. Pass larger tiles, or less overlap."
+        )
+    low = np.minimum(np.indices((down, across)).reshape(2, -1).T[:, ::-1] * step, scene - tile)
+    return np.ascontiguousarray(np.hstack([low, low + tile]))
+
+
+def merge_tiles(
+    detections: Iterable[DetectionsLike],
+    windows: ArrayLike,
+    *,
+    threshold: float = 0.5,
+    class_agnostic: bool = False,
+    margin: float = 3,
+) -> Detections:
+    """Return a scene's detections, one row for each object, from those of its tiles.
+
+    Rows of two tiles are compared by the IoU of their most precise geometry, within the part of
+    the scene that both tiles show. Pairs are accepted best first, and a group holds at most one
+    row of each tile. So suppress duplicates within each tile first.
+
+    A group gives its best row that no tile's edge has cut, unchanged. If all are cut, they are
+    joined: boxes into their envelope, corners into the smallest rectangle around them, and masks
+    and polygons into their union. The score and the other fields are then the best member's.
+
+    Args:
+        detections: T `Detections`, each in its own tile's coordinates. Any may be empty.
+        windows: `(T, 4)`, each tile's `(x1, y1, x2, y2)` in the scene, which is their envelope.
+            With masks they are whole pixels from 0 on, and each has its masks' size.
+        threshold: From 0 to 1. A pair is accepted at this IoU or more, and above 0. With a cut
+            row, this IoS will do, if the shared part is half this share of that row or more.
+        class_agnostic: Whether rows of different classes interact.
+        margin: A row is cut if it comes this close to an edge of its window, or passes it,
+            unless that is an edge of the scene.
+
+    Returns:
+        A new object in the scene's coordinates, with its rows in input order. Masks are compact,
+        on a canvas from `(0, 0)` to the scene's far corner.
+
+    Raises:
+        ValueError: For windows that do not suit the tiles, an argument out of range, a needed
+            field that is missing or not finite, or tiles that `Detections.merge` would refuse.
+        TypeError: For an item that is not a `Detections`.
+
+    Examples:
+        Each tile sees a part of one long object:
+
+        >>> left = Detections.from_arrays([[30, 10, 100, 20]], confidence=[0.8], class_id=[0])
+        >>> right = Detections.from_arrays([[0, 10, 70, 20]], confidence=[0.9], class_id=[0])
+        >>> scene = merge_tiles([left, right], [[0, 0, 100, 50], [80, 0, 180, 50]])
+        >>> scene.xyxy.tolist(), scene.confidence.tolist()
+        ([[30, 10, 150, 20]], [0.9])
+    """
+    tiles = placing.check_tiles(detections)
+    given = _windows.check(windows, len(tiles))
+    threshold = _inputs.threshold(threshold, "threshold")
+    class_agnostic = _checks.flag(class_agnostic, "class_agnostic")
+    margin = _checks.number(margin, "margin", 0, _checks.MAX_COORDINATE)
+    if not tiles:
+        return Detections.empty()
+    scene = Detections(**placing.in_scene(tiles, given, class_agnostic))
+    if scene.is_empty():
+        return scene
+
+    geometry, frames = finest(scene), given.astype(np.float64)
+    values = geometry.read(scene, "detections")
+    shapes, scores = geometry.prepare(values), inputs.confidence(scene, "detections")
+    key = None if class_agnostic else _inputs.class_key(inputs.classes(scene, "detections"))
+    tile = np.arange(len(tiles)).repeat([len(each.xyxy) for each in tiles])
+    is_cut = ~_windows.holds(_windows.uncut(frames, margin).take(tile, axis=0), shapes.xyxy)
+    rows = matching.Rows(shapes, lambda i, seen: geometry.clip(values[i], seen), tile, key, is_cut)
+    group = matching.grouped(*matching.agreeing(rows, frames, threshold), tile)
+    leaders, joined, pieces = _outcome(group, _core.best_first(scores, 2 * group + is_cut), is_cut)
+    result = fields.select(scene, leaders)
+    if joined.any():
+        derived.replace_shapes(result, joined, scene, lambda kind, own: kind.join(own, pieces))
+    return Detections(**result)
+
+
+def _outcome(group: Ints, ranked: Ints, is_cut: Bools) -> tuple[Ints, Bools, Groups]:
+    """Return the first row of each group, rising; which of them are joined; and from what."""
+    starts = run_starts(group.take(ranked))
+    order = ranked.take(starts).argsort()
+    starts, sizes = starts.take(order), run_lengths(starts, len(ranked)).take(order)
+    leaders = ranked.take(starts)
+    joined = (sizes > 1) & is_cut.take(leaders)
+    members = ranked.take(expand(starts[joined], sizes[joined]))
+    return leaders, joined, Groups(members, first_positions(sizes[joined]))

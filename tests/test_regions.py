@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+import shapely
+from hypothesis import given
+from hypothesis import strategies as st
+
+import geomkit as gk
+from geomkit.compact import as_compact
+from geomkit.config import POLYGON_DATA_FIELD
+from geomkit.regions import fraction_inside, min_area_rect
+from tests import generate
+from tests.regions import KINDS, detections_of, of_mask, regions_of
+
+UTM = np.array([5e5, 4e6])
+
+
+def least_area(points):
+    """Try the direction between every two points of shapely's hull."""
+    hull = shapely.get_coordinates(shapely.convex_hull(shapely.multipoints(points))) @ [1, 1j]
+    sides = (hull[:, None] - hull).ravel()
+    sides = np.append(sides[sides != 0], 1)
+    turned = hull * (np.abs(sides) / sides)[:, None]
+    return (np.ptp(turned.real, axis=1) * np.ptp(turned.imag, axis=1)).min()
+
+
+def assert_smallest(corners, points, tolerance=1e-9):
+    sides = (np.roll(corners, -1, axis=0) - corners) @ [1, 1j]
+    assert abs(sides[0] * sides[1]) == pytest.approx(least_area(points), abs=100 * tolerance)
+    assert abs(sides[0] + sides[2]) + abs((sides[0] * sides[1].conj()).real) < 1000 * tolerance
+    around = shapely.convex_hull(shapely.multipoints(corners))
+    assert shapely.distance(around, shapely.points(points)).max() < tolerance
+    assert abs(sides[0].imag) <= sides[0].real + tolerance
+
+
+@given(generate.rngs, st.sampled_from([0, 1]))
+def test_rectangles_are_smallest_also_on_a_map(rng, far):
+    """Lattice points give repeats, lines and ties."""
+    shapes = [rng.normal(0, 9, (rng.integers(1, 40), 2)) for _ in range(6)]
+    shapes += [rng.integers(0, 4, (rng.integers(1, 9), 2)) for _ in range(12)]
+    shapes += [generate.circle(50, 9.0), np.outer(rng.random(7), rng.normal(0, 9, 2))]
+    rectangles = min_area_rect([shape + far * UTM for shape in shapes]) - far * UTM
+    for corners, points in zip(rectangles, shapes, strict=True):
+        assert_smallest(corners, points, 1e-8 if far else 1e-11)
+
+
+@given(generate.rngs)
+def test_rectangles_of_masks_hold_whole_pixels(rng):
+    masks = generate.masks(rng, 4, side=40)
+    masks[1] = False
+    rectangles = min_area_rect(masks)
+    for same in (as_compact(masks, ""), list(masks), masks.astype(np.uint8)):
+        np.testing.assert_array_equal(min_area_rect(same), rectangles)
+    for corners, mask in zip(rectangles, masks, strict=True):
+        if mask.any():
+            assert_smallest(corners, shapely.get_coordinates(of_mask(mask)))
+        else:
+            assert not corners.any()
+
+
+def test_rectangles_of_real_objects_take_in_all_parts(coco_objects):
+    shapes = [[[ring] for ring in parts] for parts in coco_objects]
+    for corners, parts in zip(min_area_rect(gk.Polygons(shapes)), coco_objects, strict=True):
+        assert_smallest(corners, np.vstack(parts))
+
+
+def test_nothing_has_a_rectangle_of_zeros():
+    assert min_area_rect([]).shape == min_area_rect(np.zeros((0, 5, 5), bool)).shape == (0, 4, 2)
+    assert not min_area_rect([[], np.empty((0, 2))]).any()
+    with pytest.raises(ValueError, match=r"`shapes\[1\]` row 2"):
+        min_area_rect([generate.circle(3), [[0, 0], [1, 0], [np.nan, 1]]])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@given(generate.rngs)
+def test_fractions_agree_with_shapely(kind, rng):
+    found = detections_of(kind, generate.angled(rng, 5, 70), rng)
+    rings = [generate.outline(rng, 9, radius) + 35 - radius for radius in (4, 30, 200)]
+    zones = [[rings[0]], [rings[1], rings[0]], [rings[2]]]
+    regions = regions_of(found, kind)[:, None]
+    shared = shapely.intersection(regions, [shapely.Polygon(z[0], z[1:]) for z in zones])
+    expected = shapely.area(shared) / shapely.area(regions)
+    np.testing.assert_allclose(fraction_inside(found, zones), expected, atol=1e-11)
+
+
+def test_objects_can_be_their_own_zones():
+    small, large = generate.circle(4, 1.0), generate.circle(4, 2.0)
+    found, zones = gk.Detections.from_polygons([small, large]), gk.Polygons([small, large])
+    found.data[POLYGON_DATA_FIELD] = zones
+    np.testing.assert_allclose(fraction_inside(found, zones), [[1, 1], [1 / 4, 1]])
+
+
+def test_objects_without_area_are_in_no_zone():
+    zones = [generate.circle(8, 50.0)]
+    found = gk.Detections(np.array([[1, 1, 1, 5], [5, 1, 1, 5], [5, 5, 1, 1]]))
+    assert not fraction_inside(found, zones).any()
+    found.mask = np.zeros((3, 4, 4), dtype=bool)
+    assert not fraction_inside(found, zones).any()
+    assert fraction_inside(found[:0], zones).shape == (0, 1)
+    assert fraction_inside(found, []).shape == (3, 0)
+    with pytest.raises(TypeError, match="`detections` is of type ndarray"):
+        fraction_inside(found.xyxy, zones)

@@ -1,0 +1,154 @@
+"""`Detections.transform`, and keypoints in `translate`."""
+
+import cv2
+import numpy as np
+import pytest
+import shapely
+import supervision as sv
+from hypothesis import given
+
+import geomkit as gk
+from geomkit.compact import CompactMask
+from tests import generate
+from tests.regions import KINDS, detections_of, regions_of
+
+HORIZON_AT_100 = [[1, 0, 0], [0, 1, 0], [0, -0.01, 1]]
+
+
+def perspective(rng):
+    spread = [[0.5, 0.5, 9], [0.5, 0.5, 9], [0.002, 0.002, 0]]
+    return (np.eye(3) + rng.uniform(-0.9, 0.9, (3, 3)) * spread) * rng.choice([1, -3])
+
+
+def by_opencv(points, matrix):
+    return cv2.perspectiveTransform(np.array(points, float).reshape(1, -1, 2), matrix)[0]
+
+
+@pytest.mark.parametrize("kind", ["boxes", "corners", "polygons"])
+@given(generate.rngs)
+def test_shapes_go_where_opencv_takes_their_points(kind, rng):
+    found, matrix = detections_of(kind, generate.angled(rng, 5, 70), rng), perspective(rng)
+    before, moved = found[:], found.transform(matrix)
+    expected = shapely.transform(regions_of(found, kind), lambda points: by_opencv(points, matrix))
+    np.testing.assert_allclose(moved.xyxy, shapely.bounds(expected), atol=1e-9)
+    if kind != "boxes":
+        assert shapely.hausdorff_distance(regions_of(moved, kind), expected).max() < 1e-9
+    assert found == before and moved.confidence.tolist() == found.confidence.tolist()
+
+
+@given(generate.rngs)
+def test_each_new_pixel_shows_the_old_one_under_its_centre(rng):
+    masks, matrix = generate.masks(rng, 3, side=40), perspective(rng)
+    masks[0] = True
+    centres = np.indices((50, 45)).reshape(2, -1).T[:, ::-1] + 0.5
+    x, y = np.floor(by_opencv(centres, np.linalg.inv(matrix))).astype(int).T
+    padded = np.pad(masks, [(0, 0), (1, 1), (1, 1)])
+    expected = padded[:, y.clip(-1, 31) + 1, x.clip(-1, 40) + 1].reshape(3, 50, 45)
+    found = gk.Detections(generate.boxes(rng, 3, 40), masks)
+    dense = found.transform(matrix, resolution_wh=(45, 50))
+    compact = found.to_compact_masks().transform(matrix, resolution_wh=(45, 50))
+    np.testing.assert_array_equal(dense.mask, expected)
+    assert type(dense.mask) is np.ndarray and type(compact.mask) is CompactMask
+    assert compact.mask == expected
+    left = expected.any(axis=(1, 2))
+    np.testing.assert_array_equal(dense.xyxy[left], sv.mask_to_xyxy(expected[left]) + [0, 0, 1, 1])
+
+
+@pytest.mark.parametrize(
+    ("matrix", "by_numpy"),
+    [
+        ([[-1, 0, 40], [0, 1, 0]], lambda masks: masks[:, :, ::-1]),
+        ([[0, 1, 0], [-1, 0, 40]], lambda masks: np.rot90(masks, axes=(1, 2))),
+        ([[3, 0, 0], [0, 2, 0]], lambda masks: masks.repeat(2, axis=1).repeat(3, axis=2)),
+        ([[0.5, 0, 0], [0, 1, -4]], lambda masks: masks[:, 4:, 1::2]),
+    ],
+)
+def test_flips_turns_and_letterboxes_are_exact(matrix, by_numpy):
+    masks = generate.masks(np.random.default_rng(0), 5, side=40)
+    expected = by_numpy(masks)
+    found = gk.Detections(np.zeros((5, 4)), masks)
+    moved = found.transform(matrix, resolution_wh=expected.shape[:0:-1])
+    np.testing.assert_array_equal(moved.mask, expected)
+
+
+def test_a_mask_that_leaves_the_canvas_keeps_its_box():
+    found = gk.Detections(np.array([[0, 0, 4, 4]]), np.ones((1, 4, 4), dtype=bool))
+    moved = found.transform([[1, 0, 50], [0, 1, 0]], resolution_wh=(9, 9))
+    assert moved.xyxy.tolist() == [[50, 0, 54, 4]] and not moved.mask.any()
+
+
+@pytest.mark.parametrize(
+    "matrix", [[[0.1, 0, 5e5], [0, -0.1, 4e6]], [[1e-7, 0, 9], [0, -1e-7, 50]]]
+)
+def test_float32_goes_to_a_map_and_back(matrix):
+    corners = generate.quads(np.random.default_rng(0), 9).astype(np.float32)
+    back = np.linalg.inv([*matrix, [0, 0, 1]])
+    again = gk.Detections.from_oriented_boxes(corners).transform(matrix).transform(back)
+    np.testing.assert_allclose(again["xyxyxyxy"], corners, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_no_rows_keep_their_kind(kind):
+    nothing = detections_of(kind, np.empty((0, 5)), np.random.default_rng(0))
+    assert nothing.transform(np.eye(3), resolution_wh=(70, 70)) == nothing
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_shape_across_the_horizon_is_refused(kind):
+    boxes = np.array([[50, 20, 20, 20, 0.3], [50, 100, 20, 20, 0.3]])
+    found = detections_of(kind, boxes, np.random.default_rng(0), side=130)
+    with pytest.raises(ValueError, match="`detections` row 1 reaches the horizon"):
+        found.transform(HORIZON_AT_100, resolution_wh=(99, 99))
+
+
+def test_only_the_finest_geometry_must_clear_the_horizon():
+    diamond = gk.Detections.from_oriented_boxes([[30, 0, 60, 30, 30, 60, 0, 30]])
+    matrix = np.array([[1, 0, 0], [0, 1, 0], [-0.01, -0.01, 1]])
+    expected = by_opencv(diamond["xyxyxyxy"], matrix)
+    np.testing.assert_allclose(diamond.transform(matrix)["xyxyxyxy"][0], expected)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "message"),
+    [
+        (np.eye(2), r"`matrix` has shape \(2, 2\)"),
+        ([[1, 0, 0], [0, np.inf, 0]], "`matrix` row 1"),
+        ([[1, 0, 0], [0, 0, 5]], "cannot be inverted"),
+        (np.arange(1, 10).reshape(3, 3) / 10, "cannot be inverted"),
+        ([[1e300, 0, 0], [0, 1e300, 0]], "takes `detections` row 0 beyond"),
+    ],
+)
+def test_bad_matrices_are_refused(matrix, message):
+    with pytest.raises(ValueError, match=message):
+        gk.Detections(np.array([[0, 0, 4, 1e10]])).transform(matrix)
+
+
+def test_masks_need_a_canvas():
+    with pytest.raises(ValueError, match="`resolution_wh` is None"):
+        gk.Detections(np.zeros((1, 4)), np.ones((1, 2, 2), dtype=bool)).transform(np.eye(3))
+
+
+def test_keypoints_move_as_in_supervisions_slicer():
+    points = np.array([[[0, 0], [3, 4], [np.nan, np.nan], [0, 7]]], np.float32)
+    fields = {"xyxy": np.array([[0.0, 0, 9, 9]]), "confidence": np.ones(1), "class_id": np.ones(1)}
+    slicer = sv.InferenceSlicer(
+        lambda _: sv.Detections(**fields, data={"keypoints_xy": points.copy()}),
+        slice_wh=(50, 50),
+        overlap_wh=(0, 0),
+    )
+    expected = slicer(np.zeros((50, 100, 3), np.uint8))["keypoints_xy"][1:]
+    found = gk.Detections(**fields, data={"keypoints_xy": points})
+    for moved in (found.translate((50, 0)), found.transform([[1, 0, 50], [0, 1, 0]])):
+        np.testing.assert_array_equal(moved["keypoints_xy"], expected)
+    assert points[0, 1].tolist() == [3, 4]
+
+
+def test_keypoints_may_be_ragged_or_carry_a_score():
+    ragged = [[[1, 2, 0.5], [3, 4, 0.25]], [], [[5, 6, 1]]]
+    found = gk.Detections(np.zeros((3, 4)), data={"keypoints_xy": ragged})
+    moved = found.transform([[2, 0, 0], [0, 1, 10]])["keypoints_xy"]
+    expected = [[[2 * x, y + 10, score] for x, y, score in row] for row in ragged]
+    assert [row.tolist() for row in moved] == expected
+    found["keypoints_xy"] = np.arange(3)
+    with pytest.raises(ValueError, match=r"keypoints_xy'\]` has shape \(3,\)"):
+        found.translate((1, 1))
