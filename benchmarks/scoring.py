@@ -9,6 +9,7 @@ import numpy as np
 import supervision as sv
 
 import geomkit as gk
+from benchmarks import reading
 from benchmarks.harness import OURS, add, each
 from tests import baselines, scenes
 
@@ -90,6 +91,37 @@ add(
     (5000,),
     {"pycocotools": 10, "hotcoco": 2, "faster-coco-eval": None, "a tenth": 1 / 12},
 )
+
+
+def evaluation(target, images, library=gk):
+    labels, metrics = (import_module(f"{library.__name__}.{m}") for m in ("labels", "metrics"))
+    instances, results = reading.written(target, images)
+    truth = labels.read_coco(instances)
+    found = labels.read_coco(results, like=truth)
+    return partial(metrics.evaluate, found, truth, metric_target=target)
+
+
+def evaluate_alone(target, images):
+    import hotcoco
+
+    instances, results = reading.written(target, images)
+    truth = hotcoco.COCO(instances)
+    run = hotcoco.COCOeval(truth, truth.loadRes(results), reading.IOU_TYPES[target])
+    return each(partial(evaluation, target, images), released=False) | {
+        "hotcoco": lambda: (run.evaluate(), run.accumulate())
+    }
+
+
+def evaluate_tenfold(target, images):
+    return {OURS: evaluation(target, images), "a tenth": evaluation(target, images // 10)}
+
+
+for target in reading.IOU_TYPES:
+    title = f"Evaluate {target}"
+    add(f"{title}, 5,000 images", partial(evaluate_alone, target), (5000,), {"hotcoco": 1})
+    add(
+        f"{title}, 50,000 images", partial(evaluate_tenfold, target), (50_000,), {"a tenth": 1 / 12}
+    )
 
 
 def whole_job(count):
