@@ -35,7 +35,7 @@ def check_matrix(value: object) -> Floats:
     # Exact and term by term, since a map's offsets and scales are many powers of ten apart.
     rows = [list(map(Fraction, row)) for row in matrix.tolist()]
     terms = [rows[0][a] * rows[1][b] * rows[2][c] for a, b, c in permutations(range(3))]
-    determinant = sum(sign * term for sign, term in zip(_SIGNS, terms, strict=True))
+    determinant = Fraction(sum(sign * term for sign, term in zip(_SIGNS, terms, strict=True)))
     if abs(determinant) <= _SINGULAR * sum(abs(term) for term in terms):
         raise ValueError(
             f"`matrix` ({given.tolist()}) cannot be inverted: it flattens every shape. "

@@ -57,6 +57,6 @@ def within(shapes: Shapes, windows: Floats) -> Shapes:
 def of_edges(signed: Floats, owner: Ints, xyxy: Floats) -> Shapes:
     """Return the shapes of edges in any order, which wind once round each owner's inside."""
     signed, owner = edges._sorted(signed, owner)
-    area = edges._areas(signed, owner, len(xyxy))
-    area[area <= np.abs((xyxy[:, 2] - xyxy[:, 0]) * (xyxy[:, 3] - xyxy[:, 1])) * _NOTHING] = 0
+    area = edges._areas(signed, owner, xyxy)
+    area[area <= np.abs(edges._room(xyxy)) * _NOTHING] = 0
     return edges._shapes(signed, owner, xyxy, area)
