@@ -56,10 +56,10 @@ def read(rles: Sequence[Any], sizes: Ints, name_of: Callable[[int], str]) -> tup
         ([[0, 2], [1, 3], [4, 5]], [0, 1, 3])
     """
     sizes = np.asarray(sizes, dtype=np.int64)
-    if set(map(type, rles)) == {str}:
+    if (types := set(map(type, rles))) in ({str}, {bytes}):  # pycocotools encodes to bytes
         lengths = np.fromiter(map(len, rles), np.int64, len(rles))
         if (lengths <= _RUNS_A_PIXEL * sizes + _SPARE_RUNS).all():
-            text = "".join(rles).encode(errors="surrogatepass")
+            text = "".join(rles).encode(errors="surrogatepass") if str in types else b"".join(rles)
             if decoded := _core.try_decode(text, offsets_of(lengths), sizes):
                 return decoded
     sized = enumerate(zip(rles, sizes.tolist(), strict=True))
