@@ -3,6 +3,7 @@
 import runpy
 import sys
 import sysconfig
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -30,7 +31,7 @@ class FreshBuild(build_ext):
         built = Path(self.build_lib, *NATIVE.parts[1:])
         stale = [*built.glob("compiled.*")]
         if self.inplace:
-            stale.append(NATIVE / Path(self.get_ext_filename(self.extensions[0].name)).name)
+            stale += [NATIVE / f"compiled{suffix}" for suffix in EXTENSION_SUFFIXES]
         for path in stale:
             if path.suffix != ".pyi":
                 path.unlink(missing_ok=True)

@@ -10,13 +10,13 @@ from tests.oracles import quad_overlap
 
 if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 1000
-    print("| Family | numpy: worst error | opencv: worst error | opencv: off by over 0.001 |")
+    print("| Family | geomkit: worst error | opencv: worst error | opencv: off by over 0.001 |")
     print("| --- | --- | --- | --- |")
     for name, family in FAMILIES.items():
         a, b = family(count)
         exact = np.array([quad_overlap(p, q) for p, q in zip(a, b, strict=True)])
         ours, opencv = (
             np.abs(gk.oriented_box_iou_batch(a, b, engine=engine).diagonal() - exact)
-            for engine in ("numpy", "opencv")
+            for engine in ("auto", "opencv")
         )
         print(f"| {name} | {ours.max():.0e} | {opencv.max():.1g} | {(opencv > 0.001).sum()} |")

@@ -92,6 +92,12 @@ def _cross(count):
     return np.vstack([_line(count // 2, 12, 0), _line(count - count // 2, 0, 9)])
 
 
+def _strips(count):
+    """Far longer than the whole stack is high, and none overlaps another."""
+    x, y = np.random.default_rng(0).uniform(0, 1e7, count), np.arange(count) * 3.0
+    return np.column_stack([x, y, np.tile([1e7, 2, 0], (count, 1))])
+
+
 def _chain(count):
     """Each box has an IoU of 1/3 with the next, and only touches the one after that."""
     return _line(count, 20, 0, angle=0.0)
@@ -110,6 +116,7 @@ LAYOUTS = {
         scores(n),
         (scores(n, 1) * 1000).astype(int),
     ),
+    "long strips": lambda n: (_strips(n), scores(n), None),
     "UTM": lambda n: (clusters(n) + np.array([5e5, 4e6, 0, 0, 0]), scores(n), None),
     "outlier": lambda n: (_first_replaced(n, [1e9, 1e9, 40, 30, 0.3]), scores(n), None),
 }

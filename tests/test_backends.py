@@ -43,10 +43,7 @@ def bits(result):
 
 def agree(name, *arguments, **options):
     ours, reference = (getattr(lib, name)(*arguments, **options) for lib in (gk, copies.on_numpy()))
-    if "soft" in name:
-        np.testing.assert_allclose(ours, reference, rtol=1e-12, atol=1e-300)
-    else:
-        assert bits(ours) == bits(reference), name
+    assert bits(ours) == bits(reference), name
 
 
 def any_quads(rng, count):
@@ -117,7 +114,7 @@ class TestSameBits:
         arguments = [rows] if kind == "box" else [rows, shapes]
         agree(f"{kind}_non_max_suppression", *arguments, threshold, metric)
         agree(f"{kind}_non_max_merge", *arguments, threshold, overlap_metric=metric)
-        rows[:, 4] = rng.random(count) - rng.choice([0, 0.5])
+        rows[:, 4] += rng.choice([0, 0.4])  # with and without negative scores
         agree(f"{kind}_soft_non_max_suppression", *arguments, rng.choice([0.5, 9]), metric)
 
 
@@ -134,6 +131,22 @@ def test_deep_trees(layout):
     rows, quads = generate.predictions(scores, classes), scenes.corners(boxes)
     agree("oriented_box_non_max_merge", rows, quads, 0.3)
     agree("oriented_box_iou_pairs", quads[:2000], min_overlap=0.2)
+
+
+def test_soft_nms_breaks_ties_alike():
+    corners = np.indices((10, 10)).reshape(2, -1).T * 4
+    rows = generate.predictions(np.full(100, 0.9), xyxy=np.hstack([corners, corners + 10]))
+    agree("box_soft_non_max_suppression", rows)
+
+
+def test_shapes_at_the_end_of_float64():
+    sliver = np.array([[0, 0, 3e-320, 1e100]] * 2)
+    agree("box_iou_pairs", sliver, sliver, min_overlap=1)
+    flat = gk.xyxy_to_polygons([[0, 0, 1, 1], [0, 0, 1, 1e-15]])
+    agree("polygon_non_max_suppression", generate.predictions([2, 1]), flat, 0.9995, "IOS")
+    bow_ties = [[[0, 0], [4, 4], [4, 0], [x, 4]] for x in (1e-170, 0)]
+    for library in (gk, copies.on_numpy()):
+        assert library.Polygons(bow_ties).area.tolist() == [8, 8]
 
 
 def test_scales_within_scales():
@@ -159,7 +172,17 @@ def test_assign(rng, count, rows):
 
 def layouts(values):
     """The same numbers in every odd place in memory, with nothing to spare around them."""
-    for dtype in ("f8", "f4", "i8", "i4", "i2", "u8", ">f8", ">i4"):
+    for dtype in (
+        "f8",
+        "f4",
+        "i8",
+        "i4",
+        "i2",
+        "u8",
+        ">f8",
+        ">i4",
+        np.dtype("f8").newbyteorder("<"),
+    ):
         typed = values.astype(dtype)
         misaligned = np.empty(typed.nbytes + 1, np.uint8)[1:].view(dtype).reshape(typed.shape)
         misaligned[:] = typed

@@ -177,6 +177,29 @@ for call in (
 
 @linux
 @native
+def test_ctrl_c_ends_the_helping_threads_too():
+    """The first part is quick, and each of the others would take many minutes."""
+    code = """
+import signal, threading
+from geomkit import _core
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+gk.set_num_threads(2)
+shapes = gk.Polygons([scenes.blob(200), scenes.blob(1_000_000)])._prepared
+rows = np.repeat([0, 1, 1, 1], 4096)
+try:
+    signal.setitimer(signal.ITIMER_REAL, 1)
+    _core.aligned(shapes, rows, shapes, rows, _core.Divisor.UNION)
+except KeyboardInterrupt:
+    for thread in set(threading.enumerate()) - {threading.current_thread()}:
+        thread.join(30)
+    print(threading.active_count())
+os._exit(sys.stdout.flush() or 0)
+"""
+    assert run(code).stdout == "1\n"
+
+
+@linux
+@native
 def test_a_failed_allocation_is_a_memory_error():
     code = """
 import resource

@@ -21,6 +21,7 @@ from geomkit.boxes import (
 )
 from geomkit.compact import CompactMask
 from geomkit.detections import Detections
+from geomkit.fusion import box_weighted_box_fusion
 from geomkit.iou import (
     box_iou,
     box_iou_batch,
@@ -62,6 +63,7 @@ from geomkit.nms import (
 )
 from geomkit.options import (
     AveragingMethod,
+    FusionBoxWeights,
     MetricTarget,
     OverlapFilter,
     OverlapMetric,
@@ -85,14 +87,17 @@ from geomkit.runtime import backend, get_num_threads, set_num_threads
 if TYPE_CHECKING:
     from geomkit import labels, metrics
     from geomkit.confusion import ConfusionMatrix
+    from geomkit.regions import fraction_inside, min_area_rect
+    from geomkit.tiles import merge_tiles, tile_windows
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AveragingMethod",
     "CompactMask",
     "ConfusionMatrix",
     "Detections",
+    "FusionBoxWeights",
     "MetricTarget",
     "OverlapFilter",
     "OverlapMetric",
@@ -109,6 +114,7 @@ __all__ = [
     "box_non_max_merge",
     "box_non_max_suppression",
     "box_soft_non_max_suppression",
+    "box_weighted_box_fusion",
     "calculate_masks_centroids",
     "clip_boxes",
     "config",
@@ -118,6 +124,7 @@ __all__ = [
     "denormalize_boxes",
     "filter_polygons_by_area",
     "filter_segments_by_distance",
+    "fraction_inside",
     "get_num_threads",
     "get_polygon_center",
     "is_compressed_rle",
@@ -133,7 +140,9 @@ __all__ = [
     "mask_to_xyxy",
     "match_detections",
     "merge_multi_segment",
+    "merge_tiles",
     "metrics",
+    "min_area_rect",
     "move_boxes",
     "move_masks",
     "move_oriented_boxes",
@@ -156,6 +165,7 @@ __all__ = [
     "rle_to_mask",
     "scale_boxes",
     "set_num_threads",
+    "tile_windows",
     "xcycwh_to_xyxy",
     "xywh_to_xyxy",
     "xyxy_to_mask",
@@ -167,10 +177,25 @@ __all__ = [
 ]
 
 
+# Many programs never use these, so they do not pay for loading them.
+_LOADED_ON_FIRST_USE = {
+    "ConfusionMatrix": "confusion",
+    "fraction_inside": "regions",
+    "labels": "labels",
+    "merge_tiles": "tiles",
+    "metrics": "metrics",
+    "min_area_rect": "regions",
+    "tile_windows": "tiles",
+}
+
+
 def __getattr__(name: str) -> Any:
-    # Many programs never read labels or score anything, so they do not pay for loading that.
-    if name in ("labels", "metrics"):
-        return import_module(f"geomkit.{name}")
-    if name == "ConfusionMatrix":
-        return import_module("geomkit.confusion").ConfusionMatrix
-    raise AttributeError(f"module 'geomkit' has no attribute {name!r}")
+    if name not in _LOADED_ON_FIRST_USE:
+        raise AttributeError(f"module 'geomkit' has no attribute {name!r}")
+    home = _LOADED_ON_FIRST_USE[name]
+    module = import_module(f"geomkit.{home}")
+    return globals().setdefault(name, module if name == home else getattr(module, name))
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -143,7 +143,7 @@ def suppress(rivals: Rivals, threshold: float) -> Bools:
     """Return which rows NMS keeps: by falling score, each removes those above `threshold`."""
     if threshold == 1:  # no overlap is above 1, and finding that out is quadratic on a pile
         return np.ones(len(rivals.scores), dtype=bool)
-    return _backend.suppress(rivals, threshold and math.nextafter(threshold, 1))
+    return _backend.suppress(rivals, math.nextafter(threshold, 1) if threshold else 0.0)
 
 
 def group(rivals: Rivals, threshold: float) -> Groups:

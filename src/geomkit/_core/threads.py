@@ -14,6 +14,7 @@ from time import perf_counter
 _SECONDS_A_THREAD = 0.001
 # Enough to keep many threads evenly busy, and few enough that handing them out costs nothing.
 _MOST_BLOCKS = 256
+_helping = threading.local()
 
 
 def default_limit() -> int:
@@ -42,6 +43,12 @@ def blocks(rows: int, wanted: int) -> list[tuple[int, int]]:
     return [(rows * k // count, rows * (k + 1) // count) for k in range(count)]
 
 
+def stop_if_abandoned() -> None:
+    """Raise on a helping thread whose call has failed. Long loops in C call this now and then."""
+    if getattr(_helping, "failures", None):
+        raise InterruptedError
+
+
 def call_each(work: Callable[[int, int], None], parts: Sequence[tuple[int, int]]) -> None:
     """Call `work(start, stop)` for each part, as `exhaust` runs jobs."""
     exhaust([starmap(work, [part]) for part in parts])
@@ -50,7 +57,7 @@ def call_each(work: Callable[[int, int], None], parts: Sequence[tuple[int, int]]
 def exhaust(jobs: Sequence[Iterable[object]]) -> None:
     """Run each job to its end. Threads join in once the pace so far says that they will pay.
 
-    An error or Ctrl-C ends every job at its next step, and is raised without waiting for that.
+    An error or Ctrl-C ends every job soon, and is raised without waiting for that.
     """
     if len(jobs) == 1:
         deque(jobs[0], maxlen=0)
@@ -65,6 +72,7 @@ def exhaust(jobs: Sequence[Iterable[object]]) -> None:
         return not any(failures for _ in job)
 
     def help_out() -> None:
+        _helping.failures = failures
         try:
             while run_next():
                 pass

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from geomkit import _checks, _core
+from geomkit import _core
 from geomkit._arrays import Floats, Ints, ignoring_underflow
 from geomkit._core import Divisor, Kind, Shapes
 from geomkit._masks.spans import offsets_of
@@ -21,6 +21,8 @@ from geomkit._outlines.rings import following
 _UNITED_AT_ONCE = 4
 # An envelope is this many bits of steps in area, unless it is too small for a float to scale.
 _AREA_BITS, _LEAST_EXPONENT = 58, -900
+# An x nearer to 0 than this is 0, so that no run is too short to divide by.
+_LEAST_X = 1e-140
 # A shape with less than this share of its envelope's area is flat, but for rounding.
 _FLAT = 8 * np.finfo(np.float64).eps
 
@@ -83,10 +85,11 @@ def _owners(starts: Ints) -> Ints:
 
 def _edges_of(nested: Nested, top: Floats) -> tuple[Floats, Ints]:
     """Return the edges that have an x range, and the ring of each."""
-    x, y = nested.points[:, 0].copy(), nested.points[:, 1] - top
+    x, y = nested.points[:, 0], nested.points[:, 1] - top
+    x = np.where(np.abs(x) < _LEAST_X, 0.0, x)
     end = following(nested.ring_starts)
     run = x.take(end) - x
-    start = (np.abs(run) > _checks.NO_LENGTH).nonzero()[0]
+    start = run.nonzero()[0]
     end, run = end.take(start), run.take(start)
     left, right = np.where(run > 0, start, end), np.where(run > 0, end, start)
     edges = np.empty((len(start), 5))

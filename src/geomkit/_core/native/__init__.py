@@ -52,6 +52,12 @@ def _packed(values: Array, dtype: type) -> Any:
     return values if values.flags.aligned else values.copy()
 
 
+def _cut(rows: Array, count: int) -> Array:
+    """Return the first rows of an array that C has just made, and give the rest back."""
+    rows.resize((count, rows.shape[1]), refcheck=False)
+    return rows
+
+
 def _ints(values: Ints | None) -> Ints | None:
     return None if values is None else _packed(values, np.int64)
 
@@ -174,7 +180,7 @@ def best_first(scores: Array, key: Ints | None) -> Ints:
 def try_decode(text: bytes, bounds: Ints, sizes: Ints) -> tuple[Ints, Ints] | None:
     """Return the spans and offsets of compressed strings, unless one is damaged."""
     made = compiled.decode(text, _packed(bounds, np.int64), _packed(sizes, np.int64))
-    return made and (made[1][: made[0]], made[2])
+    return made and (_cut(made[1], made[0]), made[2])
 
 
 def try_fill_as_coco(
@@ -183,7 +189,7 @@ def try_fill_as_coco(
     """Return the spans and offsets of filled rings, unless there are too many."""
     rings, shapes, canvases = (_packed(v, np.int64) for v in (ring_starts, shape_starts, canvases))
     made = compiled.fill(_packed(points, np.float64), rings, shapes, canvases, capacity)
-    return made and (made[1][: made[0]], made[2])
+    return made and (_cut(made[1], made[0]), made[2])
 
 
 def try_polygons(points: Floats, *levels: Ints) -> Shapes | None:
@@ -191,4 +197,4 @@ def try_polygons(points: Floats, *levels: Ints) -> Shapes | None:
     rings, parts, shapes = (_packed(starts, np.int64) for starts in levels)
     capacity = 2 * len(points) + BATCH_SIZE  # pages that stay unused cost nothing
     made = compiled.edges(_packed(points, np.float64), rings, parts, shapes, capacity)
-    return made and Shapes(Kind.POLYGONS, made[1][: made[0]], made[2], made[3])
+    return made and Shapes(Kind.POLYGONS, _cut(made[1], made[0]), made[2], made[3])

@@ -279,6 +279,7 @@ typedef struct {
 typedef struct {
     const Row *rows;
     size_t count;
+    size_t work; /* for `keep_going` */
     Row *queue;
 } Found;
 

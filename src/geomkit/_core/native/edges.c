@@ -5,7 +5,8 @@
 
 #include "envelope.h"
 
-#define NO_LENGTH 1e-160
+/* An x nearer to 0 than this is 0, so that no run is too short to divide by. */
+#define LEAST_X 1e-140
 enum { UNITED_AT_ONCE = 4, AREA_BITS = 58, LEAST_EXPONENT = -900 };
 
 typedef struct {
@@ -102,9 +103,11 @@ static void sort_edges(Job *job, Edge *edges, size_t count, Edge *spare)
 /* Whether sorted edges have more than MOST_STACKED pairs whose x ranges overlap. */
 static bool is_too_deep(const Edge *edges, size_t count)
 {
+    if ((uint64_t)count * (count + 1) / 2 <= MOST_STACKED) {
+        return false;
+    }
     uint64_t stacked = 0;
-    for (size_t k = 0; (uint64_t)count * count > 2 * (uint64_t)MOST_STACKED - count && k < count;
-         k++) {
+    for (size_t k = 0; k < count; k++) {
         /* Most edges end within a few places, so gallop before halving. */
         size_t low = k;
         size_t step = 1;
@@ -155,12 +158,13 @@ static bool add_ring(Builder *builder, size_t ring)
     for (size_t k = own.start; k < own.stop; k++) {
         const double *from = nested->xy + 2 * k;
         const double *to = nested->xy + 2 * (k + 1 < own.stop ? k + 1 : own.start);
-        double run = to[0] - from[0];
-        double slope = ((to[1] - top) - (from[1] - top)) / run;
-        if (run > NO_LENGTH) {
-            *out++ = (Edge){from[0], to[0], from[1] - top, slope, 1};
-        } else if (run < -NO_LENGTH) {
-            *out++ = (Edge){to[0], from[0], to[1] - top, slope, -1};
+        double from_x = fabs(from[0]) < LEAST_X ? 0 : from[0];
+        double to_x = fabs(to[0]) < LEAST_X ? 0 : to[0];
+        double slope = ((to[1] - top) - (from[1] - top)) / (to_x - from_x);
+        if (from_x < to_x) {
+            *out++ = (Edge){from_x, to_x, from[1] - top, slope, 1};
+        } else if (to_x < from_x) {
+            *out++ = (Edge){to_x, from_x, to[1] - top, slope, -1};
         }
     }
     list->count = (size_t)(out - list->edges);

@@ -79,7 +79,7 @@ INLINE double overlap_from(double shared, double area_a, double area_b, Divisor 
                            double noise)
 {
     double part = smaller(shared, smaller(area_a, area_b));
-    double whole = whole_area(part, area_a, area_b, divisor) + DBL_MIN; /* changes only a 0 */
+    double whole = whole_area(part, area_a, area_b, divisor) + DBL_MIN; /* so that it is never 0 */
     double value = part / whole;
     double simple = (value * SIMPLE_FRACTIONS + ROUNDER - ROUNDER) / SIMPLE_FRACTIONS;
     return fabs(value - simple) * whole <= noise ? simple : value;
@@ -103,10 +103,11 @@ INLINE bool may_count(const Extent *p, const Extent *q, Rule rule)
     return envelopes_reach(p, q, rule.divisor, rule.floor * (1 - MARGIN));
 }
 
-/* Shapes that fill their envelopes share no less either, so only a close call needs measuring. */
+/* Shapes that fill their envelopes share no less either, so only a close call needs measuring.
+ * Not so by IoS, whose rounding grows with the ratio of the sizes. */
 INLINE bool surely_counts(const Extent *p, const Extent *q, Rule rule)
 {
-    return fills_envelope(p) && fills_envelope(q) &&
+    return rule.divisor == BY_UNION && fills_envelope(p) && fills_envelope(q) &&
            smaller(p->area, q->area) > DBL_MIN / DBL_EPSILON &&
            envelopes_reach(p, q, rule.divisor, rule.floor + MARGIN);
 }
@@ -117,8 +118,8 @@ INLINE Extent probe_for(const Extent *extent, Rule rule)
 {
     /* By IoS, the smallest speck on the edge would count. */
     double least = rule.divisor == BY_SMALLER ? 0 : rule.floor * (1 - 2 * MARGIN) * extent->area;
-    double x_rounding = (fabs(extent->left) + fabs(extent->right)) * DBL_EPSILON;
-    double y_rounding = (fabs(extent->top) + fabs(extent->bottom)) * DBL_EPSILON;
+    double x_rounding = (fabs(extent->left) + fabs(extent->right)) * DBL_EPSILON + DBL_MIN;
+    double y_rounding = (fabs(extent->top) + fabs(extent->bottom)) * DBL_EPSILON + DBL_MIN;
     double x_inset = larger(least / height_of(extent) - x_rounding, 0);
     double y_inset = larger(least / width_of(extent) - y_rounding, 0);
     return (Extent){extent->left + x_inset, extent->top + y_inset, extent->right - x_inset,

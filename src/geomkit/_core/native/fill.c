@@ -119,16 +119,17 @@ static size_t lay_out_slots(Filling *filling)
 static bool fill_column(const Item *crossings, size_t count, uint64_t top, bool *in_ring,
                         SpanList *list)
 {
-    size_t rings_entered = 0;
-    for (size_t k = 0; k + 1 < count; k++) {
-        in_ring[crossings[k].row] ^= true;
-        rings_entered += in_ring[crossings[k].row] ? 1 : SIZE_MAX;
-        if (rings_entered && !add_span(list, top + crossings[k].key, top + crossings[k + 1].key)) {
+    int64_t rings_entered = 0;
+    uint64_t previous_y = 0;
+    for (size_t k = 0; k < count; k++) {
+        uint64_t y = crossings[k].key;
+        Row ring = crossings[k].row;
+        if (rings_entered > 0 && !add_span(list, top + previous_y, top + y)) {
             return false;
         }
-    }
-    if (count) {
-        in_ring[crossings[count - 1].row] = false;
+        in_ring[ring] = !in_ring[ring];
+        rings_entered += in_ring[ring] ? 1 : -1;
+        previous_y = y;
     }
     return true;
 }

@@ -133,6 +133,7 @@ bool build_gate(Job *job, const Shapes *shapes, const Key *keys, Gate *gate)
 bool make_room(Job *job, const Gate *gate, Found *found)
 {
     found->queue = allocate(job, gate->count + most_nodes(gate->count), sizeof(Row));
+    found->work = 0;
     return found->queue != NULL;
 }
 
@@ -175,7 +176,7 @@ INLINE unsigned entries_between(size_t node, size_t first, size_t last)
 /* Goes down level by level, so that the loads of one level's nodes overlap. */
 INLINE void find_body(const Gate *gate, const Extent *probe, Range places, Found *found)
 {
-    found->count = 0;
+    found->count = found->work = 0;
     if (places.start >= places.stop) {
         return;
     }
@@ -204,6 +205,7 @@ INLINE void find_body(const Gate *gate, const Extent *probe, Range places, Found
 
     found->rows = head;
     found->count = (size_t)(tail - head);
+    found->work = (size_t)(tail - found->queue);
     for (; head < tail; head++) {
         *head = gate->row_at[*head];
     }

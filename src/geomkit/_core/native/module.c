@@ -26,6 +26,9 @@ static struct {
 enum { KIND, VALUES, OFFSETS, EXTENTS, FIELD_COUNT };
 static PyObject *field_names[FIELD_COUNT]; /* of a `Shapes` */
 
+/* From `threads.py`. Only the main thread gets signals, so this is how the others hear of one. */
+static PyObject *stop_if_abandoned;
+
 /* ---- One call ---- */
 
 typedef struct {
@@ -50,10 +53,12 @@ static void check_in(Job *job)
 {
     Call *call = (Call *)job;
     hold_gil(call);
-    if (PyErr_CheckSignals() < 0) {
+    PyObject *answer = PyErr_CheckSignals() < 0 ? NULL : PyObject_CallNoArgs(stop_if_abandoned);
+    if (!answer) {
         job->state = STOPPED;
         return;
     }
+    Py_DECREF(answer);
     call->paused = PyEval_SaveThread();
     job->work_left = WORK_BETWEEN_SIGNALS;
 }
@@ -205,8 +210,10 @@ static void add_rows(Call *call, const Row *rows, size_t count)
 
 static bool read_element(const Py_buffer *view, Element *element)
 {
-    /* Another byte order or a loose alignment shows as a prefix. */
-    char letter = view->format[0] && !view->format[1] ? view->format[0] : '?';
+    const char *format = view->format;
+    const char own_byte_order = PY_LITTLE_ENDIAN ? '<' : '>';
+    format += *format == '@' || *format == '=' || *format == own_byte_order;
+    int letter = format[0] && !format[1] ? format[0] : '?';
     bool is_wide = view->itemsize == 8;
     if (letter == 'd' || letter == 'f') {
         *element = is_wide ? FLOAT64 : FLOAT32;
@@ -525,17 +532,18 @@ static PyObject *call_pairs(PyObject *Py_UNUSED(module), PyObject *arguments)
 }
 
 /* Starts a call whose arguments are a `Rivals` of Python's and one number. */
-static bool begin_contest(Call *call, PyObject *arguments, Rivals *rivals, Rule *rule)
+static bool begin_contest(Call *call, PyObject *arguments, Rivals *rivals, Divisor *divisor,
+                          double *number)
 {
     PyObject *shapes, *scores, *keys, *divisor_object;
-    int divisor = 0;
+    int choice = 0;
     begin(call);
-    bool parsed = PyArg_ParseTuple(arguments, "OOOOd", &shapes, &scores, &keys, &divisor_object,
-                                   &rule->floor);
-    if (!require(call, parsed) || !read_choice(call, divisor_object, DIVISOR_COUNT, &divisor)) {
+    bool parsed =
+        PyArg_ParseTuple(arguments, "OOOOd", &shapes, &scores, &keys, &divisor_object, number);
+    if (!require(call, parsed) || !read_choice(call, divisor_object, DIVISOR_COUNT, &choice)) {
         return false;
     }
-    rule->divisor = (Divisor)divisor;
+    *divisor = (Divisor)choice;
     return read_rivals(call, shapes, scores, keys, rivals);
 }
 
@@ -552,7 +560,7 @@ static PyObject *call_suppress(PyObject *Py_UNUSED(module), PyObject *arguments)
     Call call;
     Rivals rivals;
     Rule rule;
-    if (begin_contest(&call, arguments, &rivals, &rule)) {
+    if (begin_contest(&call, arguments, &rivals, &rule.divisor, &rule.floor)) {
         add_survivors(&call, &rivals, rule);
     }
     return finish(&call, ONE_RESULT, 0);
@@ -564,7 +572,7 @@ static PyObject *call_group(PyObject *Py_UNUSED(module), PyObject *arguments)
     Rivals rivals;
     Rule rule;
     size_t groups = 0;
-    if (begin_contest(&call, arguments, &rivals, &rule)) {
+    if (begin_contest(&call, arguments, &rivals, &rule.divisor, &rule.floor)) {
         int64_t *members = new_vector(&call, rivals.shapes.count, numpy.int64);
         int64_t *starts = new_vector(&call, rivals.shapes.count, numpy.int64);
         groups = members && starts ? group(&call.job, &rivals, rule, members, starts) : 0;
@@ -576,12 +584,12 @@ static PyObject *call_decay(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     Call call;
     Rivals rivals;
-    Rule rule;
-    if (begin_contest(&call, arguments, &rivals, &rule)) {
-        double sigma = rule.floor;
+    Divisor divisor;
+    double sigma;
+    if (begin_contest(&call, arguments, &rivals, &divisor, &sigma)) {
         double *scores = new_vector(&call, rivals.shapes.count, numpy.float64);
         if (scores) {
-            decay(&call.job, &rivals, rule.divisor, sigma, scores);
+            decay(&call.job, &rivals, divisor, sigma, scores);
         }
     }
     return finish(&call, ONE_RESULT, 0);
@@ -954,6 +962,10 @@ PyMODINIT_FUNC PyInit_compiled(void)
     PyObject *library = PyImport_ImportModule("numpy");
     bool ready = library && look_up_names(library);
     Py_XDECREF(library);
+    PyObject *threads = ready ? PyImport_ImportModule("geomkit._core.threads") : NULL;
+    stop_if_abandoned = member(threads, "stop_if_abandoned");
+    ready = stop_if_abandoned != NULL;
+    Py_XDECREF(threads);
     PyObject *module = ready ? PyModule_Create(&definition) : NULL;
     if (module && PyModule_AddIntConstant(module, "SOURCE_DIGEST", SOURCE_DIGEST) < 0) {
         Py_CLEAR(module);

@@ -61,6 +61,19 @@ static unsigned cell_at(double position)
     return (unsigned)(int)smaller(larger(position, 0), (1 << GRID_BITS) - 1);
 }
 
+/* Returns about how many times as wide as high these shapes are, from a sample. */
+static double typical_aspect(const Extent *extents, const Item *items, size_t count)
+{
+    enum { SAMPLES = 8 };
+    int doublings = 0;
+    for (size_t k = 0; k < SAMPLES; k++) {
+        const Extent *extent = &extents[items[k * (count / SAMPLES)].row];
+        double aspect = width_of(extent) / height_of(extent);
+        doublings += aspect > 1e-100 && aspect < 1e100 ? ilogb(aspect * 1.414) : 0;
+    }
+    return ldexp(1, doublings / SAMPLES);
+}
+
 /* Sets each key to the turn of the shape's cell, on a grid that just covers these shapes. */
 static void place_on_curve(const Extent *extents, Item *items, size_t count)
 {
@@ -73,18 +86,20 @@ static void place_on_curve(const Extent *extents, Item *items, size_t count)
         spread.top = smaller(extent->top + extent->bottom, spread.top);
         spread.bottom = larger(extent->top + extent->bottom, spread.bottom);
     }
-    double scale = (1 << GRID_BITS) / larger(width_of(&spread), height_of(&spread));
+    /* Cells are shaped like the shapes, or a patch of long strips would span far too many. */
+    double aspect = typical_aspect(extents, items, count);
+    double scale = (1 << GRID_BITS) / larger(width_of(&spread), height_of(&spread) * aspect);
     /* Fewer shapes need fewer cells, and then the sort has fewer digits. */
     unsigned surplus_bits = count < 1 << GRID_BITS ? 8 : 2;
     for (size_t k = 0; k < count; k++) {
         const Extent *extent = &extents[items[k].row];
         unsigned x = cell_at((extent->left + extent->right - spread.left) * scale);
-        unsigned y = cell_at((extent->top + extent->bottom - spread.top) * scale);
+        unsigned y = cell_at((extent->top + extent->bottom - spread.top) * aspect * scale);
         items[k].key = turn_of_cell(x, y) >> surplus_bits;
     }
 }
 
-/* Each level down has a span at least 256 times smaller, so doubles run out within 200 levels. */
+/* Each level down shrinks a span at least 256 times, so doubles run out within 400 levels. */
 // NOLINTNEXTLINE(misc-no-recursion)
 void sort_runs_by_position(Job *job, const Extent *extents, Item *items, Item *spare, size_t count)
 {

@@ -38,6 +38,7 @@ void fill_matrix(Job *job, const Shapes *a, const Shapes *b, const Gate *gate, R
             set_cell(out, i * b->count + i, 1);
         }
         find(gate, &a->extents[i], (Range){symmetric ? turn + 1 : 0, gate->count}, &found);
+        keep_going(job, found.work);
         for (size_t k = 0; k < found.count && job->state == RUNNING; k++) {
             Row j = found.rows[k];
             if (symmetric ? add_unordered_pair(&batch, i, j) : add_pair(&batch, i, j)) {
@@ -71,6 +72,7 @@ size_t list_pairs(Job *job, const Shapes *a, const Key *keys, const Shapes *b, c
         }
         Extent probe = probe_for(extent, rule);
         find(gate, &probe, places_of_key(gate, keys ? keys[i - part.start] : 0), &found);
+        keep_going(job, found.work);
         examined += found.count;
         size_t count = 0;
         size_t first_partner = a == b ? i + 1 : 0;

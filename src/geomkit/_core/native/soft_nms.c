@@ -76,6 +76,7 @@ void decay(Job *job, const Rivals *rivals, Divisor divisor, double sigma, double
         retire(&gate, best);
         Range places = places_of_key(&gate, rivals->keys ? rivals->keys[best] : 0);
         find(&gate, &shapes->extents[best], places, &found);
+        keep_going(job, found.work);
         for (size_t k = 0; k < found.count && job->state == RUNNING; k++) {
             if (add_unordered_pair(&batch, best, found.rows[k]) || k + 1 == found.count) {
                 decay_batch(job, &batch, best, sigma, &tournament);

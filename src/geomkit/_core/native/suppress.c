@@ -75,7 +75,7 @@ static void lead(Contest *contest, Row leader, Key key)
             }
         }
     }
-    keep_going(contest->job, 8 + found.count);
+    keep_going(contest->job, 8 + found.work);
 }
 
 static void look_ahead(const Contest *contest, size_t turn)

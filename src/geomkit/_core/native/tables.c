@@ -9,7 +9,7 @@
 #define MIN_COORDINATE 1e-120
 
 /* Tables are read this many rows at a time, which stay in cache. */
-enum { STRETCH = 256 };
+enum { STRETCH = 64 };
 
 INLINE size_t stretch_end(size_t start, size_t count)
 {

@@ -68,7 +68,7 @@ def ratio(
 ) -> Floats:
     """Return overlaps, within [0, 1], from areas."""
     shared, whole = _shares(shared, area_a, area_b, divisor)
-    whole = whole + boxes.TINY  # changes nothing but a 0
+    whole = whole + boxes.TINY  # so that it is never 0
     value = shared / whole
     simple = np.rint(value * _SIMPLE_FRACTIONS) / _SIMPLE_FRACTIONS
     return np.where(np.abs(value - simple) * whole <= noise, simple, value)

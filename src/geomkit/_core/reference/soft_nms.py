@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from math import isqrt
+from math import exp, isqrt
 
 import numpy as np
 
@@ -33,7 +33,9 @@ def decay(rivals: Rivals, sigma: float) -> Floats:
 
     def factor(overlap: Floats) -> Floats:
         with np.errstate(over="ignore"):  # a tiny sigma rightly gives exp(-inf)
-            return np.exp(-(overlap**2) / sigma)
+            exponents = -(overlap**2) / sigma
+        # NumPy's own exp differs from C's in the last bit, which would break ties another way.
+        return np.fromiter(map(exp, exponents.tolist()), np.float64, len(overlap))
 
     gate = Gate(bounds)
     piled = _piled(len(scores), gate)
@@ -84,15 +86,22 @@ def _outside(piled: Bools, gate: Gate) -> Iterator[tuple[Ints, Ints]]:
 def _fix_in_waves(
     scores: Floats, piled: Bools, i: Ints, j: Ints, factors: Floats
 ) -> tuple[Ints, Ints, Floats]:
-    """Fix every shape that beats all its undecided neighbours. Return the pairs left over."""
+    """Let shapes that beat all their undecided neighbours decay them. Return the pairs left over.
+
+    A score takes its factors in the order of the plain loop, or rounding could break a tie.
+    """
     while len(i):
         i_wins = scores.take(i) >= scores.take(j)  # i < j, so it wins a tie
         winner, loser = np.where(i_wins, i, j), np.where(i_wins, j, i)
         beaten = piled.copy()  # their other neighbours are unknown
         beaten[loser] = True
-        waits = beaten.take(winner)
+        best, first = np.zeros(len(scores)), np.full(len(scores), len(scores))
+        np.maximum.at(best, loser, scores.take(winner))
+        is_best = scores.take(winner) == best.take(loser)
+        np.minimum.at(first, loser[is_best], winner[is_best])
+        waits = beaten.take(winner) | piled.take(loser) | (winner != first.take(loser))
         done, left = (~waits).nonzero()[0], waits.nonzero()[0]
-        np.multiply.at(scores, loser.take(done), factors.take(done))
+        scores[loser.take(done)] *= factors.take(done)
         i, j, factors = i.take(left), j.take(left), factors.take(left)
         if len(np.unique(winner.take(done))) < _WORTHWHILE_WAVE * len(i):
             break
