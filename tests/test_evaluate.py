@@ -455,6 +455,7 @@ def test_classes_that_share_a_name_stay_apart():
     report = example(names=["crane", "crane", "van", "tram"])
     assert list(report.ap_per_class) == ["crane (0)", "crane (1)", "van"]
     assert list(report.ap_per_class.values()) == list(example().ap_per_class.values())
+    assert len(example(names=["crane", "crane", "crane (0)", "tram"]).ap_per_class) == 3
 
 
 def test_pandas_and_matplotlib_are_optional(monkeypatch):

@@ -62,11 +62,10 @@ def run(
 
 def _distinct(ids: Ints, names: dict[int, str]) -> dict[int, str]:
     """Return the names of these classes. One that several share gains the id."""
-    uses = Counter(names[label] for label in ids.tolist())
-    return {
-        label: names[label] if uses[names[label]] == 1 else f"{names[label]} ({label})"
-        for label in ids.tolist()
-    }
+    shown = {label: names[label] for label in ids.tolist()}
+    while len(uses := Counter(shown.values())) < len(shown):
+        shown |= {label: f"{name} ({label})" for label, name in shown.items() if uses[name] > 1}
+    return shown
 
 
 def _unlisted_classes(sets: labelled.Sets) -> list[str]:
