@@ -1,6 +1,7 @@
 """Time geomkit beside its peers, and print each ratio with its target. Nothing fails for speed."""
 
 import argparse
+import os
 import re
 import sys
 import warnings
@@ -21,6 +22,7 @@ options = parser.parse_args()
 
 for subject in sorted(path.stem for path in Path(__file__).parent.glob("[!_]*.py")):
     import_module(f"benchmarks.{subject}")
+os.environ["RAYON_NUM_THREADS"] = "1"  # hotcoco's
 gk.set_num_threads(1)
 cv2.setNumThreads(1)
 warnings.simplefilter("ignore")  # of caps, and of what supervision deprecates

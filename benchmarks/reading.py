@@ -6,7 +6,6 @@
 import contextlib
 import io
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -20,7 +19,6 @@ from benchmarks.harness import OURS, add, each
 from tests.data import ROOT, data_file
 
 IOU_TYPES = {"boxes": "bbox", "masks": "segm"}
-os.environ["RAYON_NUM_THREADS"] = "1"  # hotcoco's
 
 
 def repeated(target, images):
