@@ -25,6 +25,7 @@ ENUMS = [
     "Position",
     "MetricTarget",
     "AveragingMethod",
+    "FusionBoxWeights",
 ]
 METRICS = ["Precision", "Recall", "F1Score", "MeanAverageRecall", "MeanAveragePrecision"]
 OTHER_METHODS = [
@@ -33,10 +34,14 @@ OTHER_METHODS = [
     "__setitem__",
     "remap_classes",
     "to_compact_masks",
+    "fuse",
+    "with_fusion",
+    "fusion_groups",
 ]
 SIGNATURES = [
     *FUNCTIONS,
     "match_detections",
+    "box_weighted_box_fusion",
     "Point",
     "Detections",
     "CompactMask",

@@ -48,6 +48,12 @@ VALID = {
     "metric": "ios",
     "target": "obb",
     "detections": DETECTIONS,
+    "objects": replace(DETECTIONS, mask=None),
+    "tile": (8, 8),
+    "overlap": (3, 3),
+    "tiles": [replace(DETECTIONS, mask=None)] * 2,
+    "windows": np.array([[0, 0, 120, 127], [9, 0, 127, 127]]),
+    "matrix": np.array([[0, 2, 1], [1, 0, 3]]),
 }
 ARRAYS = [kind for kind, value in VALID.items() if isinstance(value, np.ndarray)]
 
@@ -87,6 +93,11 @@ TABLE = {
             ("soft_non_max_suppression", "positive"),
         ]
     },
+    "box_weighted_box_fusion": "predictions fraction metric",
+    "min_area_rect": "shapes",
+    "fraction_inside": "objects shapes",
+    "tile_windows": "resolution tile overlap",
+    "merge_tiles": "tiles windows fraction - number",
     "match_detections": "detections detections fraction - target",
     "approximate_polygon": "polygon fraction positive",
     "filter_polygons_by_area": "polygons number",
@@ -128,6 +139,7 @@ TABLE = {
     "Detections.with_nmm": "fraction - metric",
     "Detections.with_soft_nms": "positive - number metric",
     "Detections.translate": "offset resolution",
+    "Detections.transform": "matrix resolution",
     "Detections.complement": "resolution",
     **dict.fromkeys(
         ["Precision", "Recall", "F1Score", "MeanAverageRecall", "MeanAveragePrecision"],
@@ -291,13 +303,13 @@ def test_opencv_contours(name, argument, kind):
     assert numbers_in(call(name, **{argument: VALID[kind][:, None]})) == numbers_in(call(name))
 
 
-@each("detections")
+@each("detections", "objects")
 def test_detections_are_read_by_their_attributes(name, argument, kind):
-    theirs = sv.Detections(**vars(DETECTIONS))
+    theirs = sv.Detections(**vars(VALID[kind]))
     assert numbers_in(call(name, **{argument: theirs})) == numbers_in(call(name))
     for value in (BOXES, None, "text"):
         refused(name, argument, value, "Detections")
-    broken = DETECTIONS[:]
+    broken = VALID[kind][:]
     broken["xyxyxyxy"] = CORNERS * [[[1]], [[np.nan]], [[1]]]
     refused(name, argument, broken, "row 1")
 
@@ -399,7 +411,7 @@ def test_numpy_may_be_set_to_raise(name, request):
         changed = {
             argument: with_specks(VALID[kind], dtype, speck)
             for argument, kind in kinds(name).items()
-            if kind in (*SHRINKABLE, "detections")
+            if kind in (*SHRINKABLE, "detections", "objects")
         }
         despite_raising(partial(call, name, **changed))
 
@@ -451,7 +463,17 @@ def test_unequal_lengths(name, argument):
     refused(name, argument, VALID[kinds(name)[argument]][:2])
 
 
-@each("fraction", "fractions", "positive", "number", "metric", "target", "resolution")
+@each(
+    "fraction",
+    "fractions",
+    "positive",
+    "number",
+    "metric",
+    "target",
+    "resolution",
+    "tile",
+    "overlap",
+)
 def test_bad_settings(name, argument, kind):
     out_of_range = {
         "fraction": [-0.1, 1.1, None],
@@ -540,3 +562,15 @@ def test_too_many_pairs_are_refused(monkeypatch):
     monkeypatch.setattr("geomkit._core.collect.MAX_PAIRS", 1000)
     with pytest.raises(ValueError, match="min_overlap"):
         gk.oriented_box_iou_pairs(scenes.corners(scenes.pile(300)))
+
+
+def test_numpy_may_be_set_to_raise_for_tiles_fusion_and_transforms():
+    for dtype, speck in SPECKS:
+        oriented = replace(with_specks(DETECTIONS, dtype, speck), mask=None)
+        outlined = {gk.config.POLYGON_DATA_FIELD: oriented["xyxyxyxy"]}
+        plain = replace(oriented, data={})
+        for found in (oriented, plain, replace(plain, mask=MASKS)):
+            despite_raising(partial(gk.Detections.fuse, found, found, source_weights=[1, 1e-20]))
+        for found in (oriented, plain, replace(plain, data=outlined)):
+            despite_raising(partial(gk.merge_tiles, [found] * 2, [[0, 0, 99, 99], [0, 0, 120, 99]]))
+            despite_raising(partial(found.transform, [[1e-9, 0, 0], [0, 1, 0], [1e-9, 0, 1]]))

@@ -233,6 +233,35 @@ def test_incomplete_native_boxes():
         assert slanted_pair(gk, "f8", **data).with_nmm().confidence == pytest.approx(score, 0.01)
 
 
+def test_fusion_on_arrays():
+    with pytest.warns(Warning, match="deprecated"):
+        expected = sv.box_weighted_box_fusion(nested(8))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        np.testing.assert_allclose(gk.box_weighted_box_fusion(nested(8)), expected)
+
+
+def test_fusing_skewed_quads():
+    quads = np.array([[[0, 0], [10, 0], [12, 5], [1, 4]]] * 2, dtype=float)
+
+    def fused(library, first):
+        data = {"xyxyxyxy": np.roll(quads, first, axis=1)}
+        found = library.Detections(gk.xyxyxyxy_to_xyxy(quads), None, np.ones(2), data=data)
+        return found.with_fusion(class_agnostic=True).xyxy
+
+    assert not np.allclose(fused(sv, 0), fused(sv, 1))
+    np.testing.assert_allclose(fused(gk, 0), fused(gk, 1), atol=1e-12)
+
+
+def test_fusing_only_empty_sources():
+    facts = {"cameras": [1, 2]}
+    theirs, ours = (
+        library.Detections.fuse(library.Detections(np.empty((0, 4)), metadata=facts))
+        for library in (sv, gk)
+    )
+    assert theirs.metadata["cameras"] is not ours.metadata["cameras"] is facts["cameras"]
+
+
 def test_rotation_in_matching():
     bars = [[0, 1, 1, 0, 10, 9, 9, 10], [9, 0, 10, 1, 1, 10, 0, 9]]
     a, b = (sv.Detections(**vars(gk.Detections.from_oriented_boxes([bar]))) for bar in bars)

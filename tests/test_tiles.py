@@ -1,5 +1,8 @@
+import subprocess
+import sys
 from itertools import combinations
 
+import cv2
 import numpy as np
 import pytest
 import shapely
@@ -13,6 +16,7 @@ from geomkit.compact import CompactMask
 from geomkit.config import POLYGON_DATA_FIELD
 from geomkit.tiles import merge_tiles, tile_windows
 from tests import generate, scenes, tiled
+from tests.data import ROOT
 from tests.regions import KINDS, detections_of, regions_of
 
 TWO = [[0, 0, 1024, 1024], [824, 0, 1848, 1024]]
@@ -88,8 +92,10 @@ def plain_groups(pairs, tile):
     return {frozenset(group) for group in groups}
 
 
+@pytest.mark.parametrize("stalled", [0, 0.7, 1])
 @given(generate.rngs)
-def test_groups_are_those_of_the_plain_loop(rng):
+def test_groups_are_those_of_the_plain_loop(monkeypatch, stalled, rng):
+    monkeypatch.setattr("geomkit._tiles.matching._STALLED", stalled)
     tile, (i, j) = rng.integers(0, 9, 60), rng.integers(0, 60, (2, 150))
     i, j = i[tile[i] != tile[j]], j[tile[i] != tile[j]]
     group = grouped(i, j, tile)
@@ -232,3 +238,11 @@ def test_bad_input_names_the_tile():
         merge_tiles([good], TWO[:1], margin=-1)
     with pytest.raises(TypeError, match="one for each tile"):
         merge_tiles(good, TWO)
+
+
+def test_the_example_finds_each_ship_once(tmp_path):
+    command = [sys.executable, ROOT / "docs/examples/merge_tiles.py", tmp_path / "ships.png"]
+    lines = subprocess.check_output(command, text=True).splitlines()
+    counts = {line.split(":")[0]: int(line.split()[-1]) for line in lines[:-1]}
+    assert counts["merge_tiles"] == counts["Ships"] < counts["NMS"]
+    assert cv2.imread(str(tmp_path / "ships.png")).std() > 0

@@ -18,6 +18,8 @@ from geomkit._tiles.windows import holds
 
 # So many pairs are clipped at once. It affects speed and memory, never a result.
 _CLIPPED_AT_ONCE = 4096
+# Chains and piles of equal rows settle one pair a round. Rounds end once one leaves this share.
+_STALLED = 0.9
 
 
 class Rows(NamedTuple):
@@ -120,7 +122,23 @@ def grouped(i: Ints, j: Ints, tile: Ints) -> Ints:
         is_open[i] = is_open[j] = False
         apart = ~_share_a_tile(i, j, group.take(rows), tile.take(rows))
         i, j = i[apart], j[apart]
+        if len(i) > _STALLED * len(place):
+            group[rows] = _one_by_one(i, j, group.take(rows), tile.take(rows))
+            break
     return group
+
+
+def _one_by_one(i: Ints, j: Ints, groups: Ints, tiles: Ints) -> list[int]:
+    """Finish `grouped` in a plain loop, given the group and tile of all rows that are left."""
+    held: dict[int, dict[int, int]] = {}  # the group that each tile's row had before this loop
+    for group, tile in zip(groups.tolist(), tiles.tolist(), strict=True):
+        held.setdefault(group, {})[tile] = group
+    for a, b in zip(i.tolist(), j.tolist(), strict=True):
+        if held[a] is not held[b] and held[a].keys().isdisjoint(held[b].keys()):
+            smaller, larger = sorted((held[a], held[b]), key=len)
+            larger.update(smaller)
+            held.update(dict.fromkeys(smaller.values(), larger))
+    return [next(iter(held[group].values())) for group in groups.tolist()]
 
 
 def _share_a_tile(a: Ints, b: Ints, groups: Ints, tiles: Ints) -> Bools:
