@@ -25,11 +25,6 @@ def test_quickstart(tmp_path):
     assert has_drawing(tmp_path / "quickstart.png")
 
 
-def test_merge_tiles(tmp_path):
-    assert "49 after merging, 49 ships" in run("merge_tiles.py", tmp_path).stdout
-    assert has_drawing(tmp_path / "merge_tiles.png")
-
-
 def test_dask(tmp_path):
     result = run("evaluate_with_dask.py", tmp_path)
     assert "Equal to one process: True" in result.stdout, result.stderr

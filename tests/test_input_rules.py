@@ -233,9 +233,7 @@ def test_tensors_without_values(name, argument, kind):
 
 
 @each(*ARRAYS, "polygons", "shapes", "resolution", "fractions", "fraction")
-def test_masked_arrays(name, argument, kind, request):
-    if kind == "shapes":
-        request.applymarker(pytest.mark.xfail(reason="a list of masked points loses its masks"))
+def test_masked_arrays(name, argument, kind):
     value = np.ma.array(VALID[kind], mask=False, copy=True)
     whole = list(value) if kind == "polygons" else value
     assert numbers_in(call(name, **{argument: whole})) == numbers_in(call(name))
@@ -404,9 +402,7 @@ SHRINKABLE = ("box", "boxes", "corners", "angled", "predictions", "polygon", "po
 
 
 @pytest.mark.parametrize("name", [n for n in TABLE if not n.startswith("Detections.")])
-def test_numpy_may_be_set_to_raise(name, request):
-    if name == "box_soft_non_max_suppression":
-        request.applymarker(pytest.mark.xfail(raises=FloatingPointError, reason="it underflows"))
+def test_numpy_may_be_set_to_raise(name):
     for dtype, speck in SPECKS:
         changed = {
             argument: with_specks(VALID[kind], dtype, speck)

@@ -398,4 +398,6 @@ def test_printing_and_plotting():
         lib.metrics.Recall().update(perfect(1), perfect(1)).compute() for lib in (sv, gk)
     )
     assert theirs.plot() is None and len(ours.plot().axes) == 1
-    assert str(theirs) != str(ours)
+    header, everything = (line.split() for line in str(ours).splitlines()[1:3])
+    figures = [f"{theirs.recall_at_50:.4f}", f"{theirs.recall_at_75:.4f}"]
+    assert (header, everything) == (["R@50", "R@75"], ["all", *figures])

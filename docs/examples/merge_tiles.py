@@ -12,7 +12,7 @@ import numpy as np
 import geomkit as gk
 
 SIDE = 520
-rng = np.random.default_rng(1)
+rng = np.random.default_rng(0)
 # Long and short ships, as (cx, cy, length, width, radians), of which NMS leaves those apart.
 lengths = np.geomspace(330, 36, 120)
 berths = np.column_stack(

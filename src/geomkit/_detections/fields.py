@@ -12,7 +12,7 @@ import numpy as np
 
 from geomkit import _checks, _core, _stacks
 from geomkit._arrays import Array, Ints, join_exactly, take_rows
-from geomkit._detections.equality import equal as equal
+from geomkit._detections.equality import equal
 
 Fields: TypeAlias = dict[str, Any]  # the constructor's keyword arguments
 Column: TypeAlias = Array | list[Any]

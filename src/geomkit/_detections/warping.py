@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from fractions import Fraction
 from itertools import permutations
 from typing import Any
 
@@ -15,8 +14,8 @@ from geomkit._outlines import pixels
 from geomkit.compact import CompactMask, as_compact
 from geomkit.polygons import Polygons
 
-# A determinant this small beside its terms is what rounding leaves of 0.
-_SINGULAR = Fraction(1, 2**50)
+# A determinant this many bits below its terms is what rounding leaves of 0.
+_SINGULAR_BITS = 50
 # The signs of a determinant's terms, in the order of `permutations`.
 _SIGNS = (1, -1, -1, 1, 1, -1)
 # Up to here, float64 places the edge of a mask to a small fraction of a pixel.
@@ -32,11 +31,13 @@ def check_matrix(value: object) -> Floats:
         )
     matrix = np.eye(3)
     matrix[: len(given)] = _checks.finite(given, "matrix")
+    from fractions import Fraction  # slow to import
+
     # Exact and term by term, since a map's offsets and scales are many powers of ten apart.
     rows = [list(map(Fraction, row)) for row in matrix.tolist()]
     terms = [rows[0][a] * rows[1][b] * rows[2][c] for a, b, c in permutations(range(3))]
     determinant = Fraction(sum(sign * term for sign, term in zip(_SIGNS, terms, strict=True)))
-    if abs(determinant) <= _SINGULAR * sum(abs(term) for term in terms):
+    if abs(determinant) * 2**_SINGULAR_BITS <= sum(abs(term) for term in terms):
         raise ValueError(
             f"`matrix` ({given.tolist()}) cannot be inverted: it flattens every shape. "
             "Check for a scale of 0, or for source points that lie on one line."

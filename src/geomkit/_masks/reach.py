@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from fractions import Fraction
 
 import numpy as np
 
@@ -51,7 +50,8 @@ def within(component: Bools, x: Ints, y: Ints, limit: float) -> Bools:
 
 def _half_chords(radius: float, most: int) -> Ints:
     """Return the largest dy within `radius` at dx = 0, 1, ... up to `most`, and then -1."""
-    squared = math.floor(Fraction(radius) ** 2)
+    numerator, denominator = float(radius).as_integer_ratio()
+    squared = numerator**2 // denominator**2
     if radius % 1 and math.sqrt(squared + 1) <= radius:  # a root that was rounded down
         squared += 1
     left_over = squared - np.arange(min(math.isqrt(squared), most) + 1) ** 2

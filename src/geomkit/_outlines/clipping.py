@@ -56,7 +56,7 @@ def within(shapes: Shapes, windows: Floats) -> Shapes:
 
 def of_edges(signed: Floats, owner: Ints, xyxy: Floats) -> Shapes:
     """Return the shapes of edges in any order, which wind once round each owner's inside."""
-    signed, owner = edges._sorted(signed, owner)
-    area = edges._areas(signed, owner, xyxy)
-    area[area <= np.abs(edges._room(xyxy)) * _NOTHING] = 0
-    return edges._shapes(signed, owner, xyxy, area)
+    signed, owner = edges.in_order(signed, owner)
+    area = edges.signed_areas(signed, owner, xyxy)
+    area[area <= np.abs(edges.envelope_areas(xyxy)) * _NOTHING] = 0
+    return edges.as_shapes(signed, owner, xyxy, area)

@@ -56,27 +56,27 @@ def _prepare(nested: Nested) -> Shapes:
     shape_of_ring = shape_of_part[part_of_ring]
     edges, ring = _edges_of(nested, xyxy[shape_of_ring, 1].repeat(np.diff(ring_starts)))
 
-    edges, ring = _sorted(edges, ring)
-    edges[:, SIGN] *= np.where(_areas(edges, ring, xyxy[shape_of_ring]) < 0, -1.0, 1.0)[ring]
+    edges, ring = in_order(edges, ring)
+    edges[:, SIGN] *= np.where(signed_areas(edges, ring, xyxy[shape_of_ring]) < 0, -1.0, 1.0)[ring]
     edges, ring = _sound(edges, ring, xyxy, shape_of_ring, np.arange(len(part_of_ring)), True)
 
     part = part_of_ring[ring]
     if len(holed := (np.diff(part_starts) > 1).nonzero()[0]):
         edges[ring != part_starts[part], SIGN] *= -1
-        edges, part = _sound(*_sorted(edges, part), xyxy, shape_of_part, holed, False)
+        edges, part = _sound(*in_order(edges, part), xyxy, shape_of_part, holed, False)
 
     # Each round hands the edges of a few parts to the first of them.
     place, step = np.arange(len(shape_of_part)) - shape_starts[shape_of_part], 1
     while step <= place.max(initial=0):
         first = np.arange(len(place)) - place % (step * _UNITED_AT_ONCE)
         grown = first[place % (step * _UNITED_AT_ONCE) == step]
-        edges, part = _sound(*_sorted(edges, first[part]), xyxy, shape_of_part, grown, False)
+        edges, part = _sound(*in_order(edges, first[part]), xyxy, shape_of_part, grown, False)
         step *= _UNITED_AT_ONCE
 
     shape = shape_of_part[part]
-    area = _areas(edges, shape, xyxy)
-    area[area <= _room(xyxy) * _FLAT] = 0
-    return _shapes(edges, shape, xyxy, area)
+    area = signed_areas(edges, shape, xyxy)
+    area[area <= envelope_areas(xyxy) * _FLAT] = 0
+    return as_shapes(edges, shape, xyxy, area)
 
 
 def _owners(starts: Ints) -> Ints:
@@ -98,7 +98,8 @@ def _edges_of(nested: Nested, top: Floats) -> tuple[Floats, Ints]:
     return edges, _owners(nested.ring_starts).take(start)
 
 
-def _sorted(edges: Floats, owner: Ints) -> tuple[Floats, Ints]:
+def in_order(edges: Floats, owner: Ints) -> tuple[Floats, Ints]:
+    """Return the edges and their owners by owner, and then by left x."""
     order = _core.best_first(-edges[:, LEFT], owner)
     return edges.take(order, axis=0), owner.take(order)
 
@@ -107,13 +108,16 @@ def _offsets(owner: Ints, count: int) -> Ints:
     return offsets_of(np.bincount(owner, minlength=count))
 
 
-def _room(xyxy: Floats) -> Floats:
+def envelope_areas(xyxy: Floats) -> Floats:
+    """Return width times height."""
     return (xyxy[:, 2] - xyxy[:, 0]) * (xyxy[:, 3] - xyxy[:, 1])
 
 
-def _areas(edges: Floats, owner: Ints, xyxy: Floats) -> Floats:
+def signed_areas(edges: Floats, owner: Ints, xyxy: Floats) -> Floats:
     """Return each owner's signed area. It is added up in integers, so length costs no digits."""
-    scale = np.ldexp(1.0, _AREA_BITS - np.maximum(np.frexp(_room(xyxy))[1], _LEAST_EXPONENT))
+    scale = np.ldexp(
+        1.0, _AREA_BITS - np.maximum(np.frexp(envelope_areas(xyxy))[1], _LEAST_EXPONENT)
+    )
     width = edges[:, RIGHT] - edges[:, LEFT]
     above = (edges[:, Y] + edges[:, SLOPE] * width * 0.5) * width
     steps = np.maximum(above * scale.take(owner) + 0.5, 0).astype(np.int64)
@@ -122,7 +126,8 @@ def _areas(edges: Floats, owner: Ints, xyxy: Floats) -> Floats:
     return np.asarray(total / scale)
 
 
-def _shapes(edges: Floats, owner: Ints, xyxy: Floats, area: Floats) -> Shapes:
+def as_shapes(edges: Floats, owner: Ints, xyxy: Floats, area: Floats) -> Shapes:
+    """Return edges that are `in_order` as one shape for each owner."""
     extents = np.column_stack([xyxy, area])
     return _core.laid_out(Shapes(Kind.POLYGONS, edges, extents, _offsets(owner, len(area))))
 
@@ -133,12 +138,14 @@ def _sound(
     """Test the `doubtful` owners, and mend those that fail. The edges are sorted, and stay so."""
     check_depth(edges, owner, shape_of)
     # An overlap never comes out above 1, so claim twice the area and look for exactly a half.
-    doubled = _shapes(edges, owner, xyxy[shape_of], 2 * _areas(edges, owner, xyxy[shape_of]))
+    doubled = as_shapes(
+        edges, owner, xyxy[shape_of], 2 * signed_areas(edges, owner, xyxy[shape_of])
+    )
     is_faulty = np.zeros(len(shape_of), dtype=bool)
     is_faulty[doubtful] = _core.aligned(doubled, doubtful, doubled, doubtful, Divisor.FIRST) != 0.5
     if not (faulty := is_faulty[owner]).any():
         return edges, owner
-    mended, mended_owner = _sorted(*boundary(edges[faulty], owner[faulty], shape_of, either_way))
+    mended, mended_owner = in_order(*boundary(edges[faulty], owner[faulty], shape_of, either_way))
     owner = np.concatenate([owner[~faulty], mended_owner])
     order = owner.argsort(kind="stable")
     rows = np.concatenate([(~faulty).nonzero()[0], len(edges) + np.arange(len(mended))])

@@ -10,7 +10,7 @@ import numpy as np
 
 from geomkit import _checks
 from geomkit._arrays import Array, Floats, Ints
-from geomkit._detections.fields import equal
+from geomkit._detections.equality import equal
 from geomkit._scoring.curves import RECALL_LEVELS, share
 from geomkit._scoring.display import as_plain_text, optional, plain, shortened, text_table
 from geomkit._scoring.protocols import PROTOCOLS

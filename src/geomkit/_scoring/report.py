@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from geomkit import _checks
 from geomkit._arrays import Array
-from geomkit._detections.fields import equal
+from geomkit._detections.equality import equal
 from geomkit._scoring.display import as_plain_text, optional, text_table
 from geomkit.options import MetricTarget
 
