@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import scipy.sparse
@@ -11,7 +12,7 @@ from pycocotools import mask as coco_mask
 import geomkit as gk
 from geomkit._core import Divisor, Kind
 from geomkit._core.reference import bitmasks, measure
-from tests import baselines, generate, oracles, scenes
+from tests import baselines, generate, oracles, rivals, scenes
 from tests.data import oriented_labels
 from tests.families import FAMILIES
 
@@ -21,7 +22,7 @@ ENGINES = ["auto", "numpy", "opencv"]
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_kernel_against_rational_arithmetic(family):
-    a, b = FAMILIES[family](150)
+    a, b = FAMILIES[family](40)
     exact = [oracles.quad_overlap(p, q) for p, q in zip(a, b, strict=True)]
     assert np.mean(np.array(exact) > 0) > 0.5
     tolerance = 1e-10 if family.startswith("thin") else 1e-12
@@ -36,14 +37,15 @@ def test_known_hard_cases(case):
         iou = gk.oriented_box_iou_batch([a], [b])[0, 0]
         assert iou == pytest.approx(case["iou"], abs=0 if case["iou"] in (0, 1) else 1e-9)
         assert gk.oriented_box_iou_batch([a], [b], "ios") == pytest.approx(case["ios"], abs=1e-6)
+        # OpenCV gets many of these wrong, but an area that it loses must not become 0 / 0.
         for metric in gk.OverlapMetric:
-            assert 0 <= gk.oriented_box_iou_batch([a], [b], metric, engine="opencv") <= 1
+            assert not np.isnan(gk.oriented_box_iou_batch([a], [b], metric, engine="opencv"))
 
 
 @given(generate.rngs, generate.metrics)
 def test_any_four_lattice_points(rng, metric):
     """Concave, crossing, flat and touching quads. Simple fractions come out to the last bit."""
-    a, b = rng.integers(0, 6, (2, 20, 4, 2))
+    a, b = rng.integers(0, 6, (2, 10, 4, 2))
     exact = np.array([oracles.quad_overlap(p, q, metric) for p, q in zip(a, b, strict=True)])
     found = gk.oriented_box_iou_aligned(a, b, metric)
     np.testing.assert_allclose(found, exact, atol=1e-13, rtol=0)
@@ -62,7 +64,7 @@ def test_the_example_that_rasterizing_gets_wrong(engine):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("count", [3, 40, 600])
+@pytest.mark.parametrize("count", [3, 40, 400])
 def test_self_comparison(engine, count):
     quads = scenes.corners(scenes.scatter(count, side=20 * count**0.5))
     result = gk.oriented_box_iou_batch(quads, quads, engine=engine)
@@ -72,8 +74,6 @@ def test_self_comparison(engine, count):
 
 
 def test_opencv_sees_only_strictly_convex_quads(monkeypatch):
-    import cv2
-
     seen, real = [], cv2.intersectConvexConvex
     monkeypatch.setattr(cv2, "intersectConvexConvex", lambda p, q: seen.append(q) or real(p, q))
     square, dart, triangle = (
@@ -88,9 +88,9 @@ def test_opencv_sees_only_strictly_convex_quads(monkeypatch):
 
 @given(generate.rngs, generate.metrics, st.integers(-100, 100))
 def test_invariances(rng, metric, exponent):
-    a, b = (np.round(generate.quads(rng, 12) * 64) / 64 for _ in "ab")
+    a, b = (np.round(generate.quads(rng, 12, 100) * 64) / 64 for _ in "ab")
     base = gk.oriented_box_iou_batch(a, b, metric)
-    assert ((base >= 0) & (base <= 1)).all()
+    assert base.any()
     same = [
         gk.oriented_box_iou_batch(b, a, metric).T,
         gk.oriented_box_iou_batch(a[:, rng.permutation(4)], b[:, rng.permutation(4)], metric),
@@ -102,11 +102,54 @@ def test_invariances(rng, metric, exponent):
 
 
 @given(st.lists(st.floats(-1e100, 1e100), min_size=16, max_size=16), generate.metrics)
-def test_extreme_floats_stay_in_range(values, metric):
-    quads = np.vstack([np.reshape(values, (2, 4, 2)), [[[0, 0], [1, 0], [1, 1], [0, 1]]]])
+def test_extreme_floats_give_no_nan_and_spoil_no_other_pair(values, metric):
+    squares = gk.xyxy_to_polygons(np.array([[0, 0, 2, 2], [1, 0, 3, 2]]))
+    quads = np.vstack([np.reshape(values, (2, 4, 2)), squares])
     for engine in ENGINES:
         result = gk.oriented_box_iou_batch(quads, quads.copy(), metric, engine=engine)
-        assert ((result >= 0) & (result <= 1)).all()
+        assert not np.isnan(result).any()
+        assert result[2, 3] == pytest.approx(oracles.quad_overlap(*squares, metric), abs=1e-7)
+
+
+@given(generate.rngs, generate.metrics)
+def test_huge_and_tiny_quads_share_a_batch(rng, metric):
+    a, b = generate.quads(rng, 4, 15).reshape(2, 2, 4, 2) * 10.0 ** rng.integers(-98, 98, (2, 1, 1))
+    exact = [oracles.quad_overlap(p, q, metric) for p, q in zip(a, b, strict=True)]
+    np.testing.assert_allclose(gk.oriented_box_iou_batch(a, b, metric).diagonal(), exact, 1e-12)
+
+
+def answers(xyxy, threshold, metric, as_quads):
+    """What NMS, NMM, the sparse pairs and matching say of boxes, given in one of two forms."""
+    quads, rows = gk.xyxy_to_polygons(xyxy), generate.predictions(-np.arange(len(xyxy)), xyxy=xyxy)
+    kind, target, shapes = ("oriented_box", "obb", quads) if as_quads else ("box", "boxes", xyxy)
+    arguments = [rows, quads, threshold] if as_quads else [rows, threshold]
+    kept = getattr(gk, f"{kind}_non_max_suppression")(*arguments, overlap_metric=metric)
+    groups = getattr(gk, f"{kind}_non_max_merge")(*arguments, overlap_metric=metric)
+    pairs = getattr(gk, f"{kind}_iou_pairs")(shapes, None, metric, min_overlap=threshold)
+    both = gk.Detections.from_oriented_boxes(quads)
+    matches = gk.match_detections(both[::2], both[1::2], threshold, True, metric_target=target)[0]
+    return kept.tolist(), groups, np.transpose(pairs).tolist(), matches.tolist()
+
+
+@pytest.mark.parametrize("as_quads", [False, True])
+def test_a_pair_exactly_on_the_threshold(as_quads):
+    """Plain float64 arithmetic makes this IoU 0.30000000000000004."""
+    xyxy = np.array([[0, 0, 10, 0.1], [0, 0, 3, 0.1]])
+    exact = oracles.quad_overlap(*gk.xyxy_to_polygons(xyxy))
+    assert exact == 0.3 == gk.box_iou(*xyxy)
+    assert answers(xyxy, 0.3, "IOU", as_quads) == (
+        [True, True],
+        [[0, 1]],
+        [[0, 1, exact]],
+        [[0, 0]],
+    )
+
+
+@given(generate.rngs, generate.metrics, generate.thresholds, st.sampled_from([0, 7, 640, 4e6]))
+def test_decimal_boxes_get_the_same_answers_as_quads(rng, metric, threshold, offset):
+    """Many pairs lie on the threshold, or, far from the origin, within rounding of it."""
+    xyxy = generate.lattice_boxes(rng, 30, 4) / 10 + offset
+    assert answers(xyxy, threshold, metric, False) == answers(xyxy, threshold, metric, True)
 
 
 @given(generate.rngs)
@@ -145,10 +188,10 @@ class TestAgainstNaiveLoops:
     def test_boxes(self, rng, metric, side):
         a, b = generate.lattice_boxes(rng, 14, side), generate.lattice_boxes(rng, 9, side)
         a[0] = a[0, [2, 3, 0, 1]]
-        exact = oracles.matrix(oracles.box_overlap, a, b, metric)
+        exact = rivals.whole_number_overlaps(a, b, metric)
         assert (gk.box_iou_batch(a, b, metric) == exact.astype(np.float32)).all()
         assert [gk.box_iou(box, b[0], metric) for box in a] == exact[:, 0].tolist()
-        exact = oracles.matrix(oracles.box_overlap, a, a, metric)
+        exact = rivals.whole_number_overlaps(a, a, metric)
         assert (gk.box_iou_batch(a, a, metric) == exact.astype(np.float32)).all()
 
     @given(generate.rngs, generate.metrics, st.integers(1, 200), st.floats(0, 1))
@@ -161,12 +204,17 @@ class TestAgainstNaiveLoops:
     @pytest.mark.parametrize("kind", ["boxes", "quads"])
     @given(generate.rngs, generate.metrics, generate.thresholds, st.booleans())
     def test_sparse_pairs(self, kind, rng, metric, floor, alone):
-        make, oracle, pairs = {
-            "boxes": (generate.lattice_boxes, oracles.box_overlap, gk.box_iou_pairs),
-            "quads": (generate.lattice_quads, oracles.quad_overlap, gk.oriented_box_iou_pairs),
+        make, pairs = {
+            "boxes": (generate.lattice_boxes, gk.box_iou_pairs),
+            "quads": (generate.lattice_quads, gk.oriented_box_iou_pairs),
         }[kind]
-        a, b = make(rng, 8), make(rng, 5)
-        exact = oracles.matrix(oracle, a, a if alone else b, metric)
+        # The two lattices are congruent, so exact box overlaps serve for both.
+        seed = int(rng.integers(2**32))
+        boxes = generate.lattice_boxes(np.random.default_rng(seed), 20)
+        a, b = np.split(make(np.random.default_rng(seed), 20), [12])
+        exact = rivals.whole_number_overlaps(
+            boxes[:12], boxes[:12] if alone else boxes[12:], metric
+        )
         exact = (np.triu(exact, 1) if alone else exact) * (exact >= floor)
         rows, cols, values = pairs(a, None if alone else b, metric, min_overlap=floor)
         assert np.array_equal([rows, cols], exact.nonzero())

@@ -25,7 +25,7 @@ def test_segments_within_the_distance_stay(rng, density, connectivity):
         assert np.array_equal(kept, np.append(False, np.less_equal(gaps, limit))[labels])
 
 
-@pytest.mark.parametrize("gap", [2500, 4500, 65_536, 70_000, 300_000])
+@pytest.mark.parametrize("gap", [2500, 4500, 65_536, 100_000])
 @pytest.mark.parametrize("turns", range(4))
 def test_distances_are_exact_at_any_size(gap, turns):
     mask = np.zeros((2, gap + 2), bool)

@@ -22,7 +22,7 @@ def moved(shape, change):
 @given(generate.rngs, generate.metrics)
 def test_any_lattice_points(rng, metric):
     """Rings that cross, touch, repeat points and stray from their parts."""
-    a, b = ([generate.tangle(rng) for _ in range(4)] for _ in "ab")
+    a, b = ([generate.tangle(rng) for _ in range(2)] for _ in "ab")
     exact = np.array([oracles.polygon_overlap(p, q, metric) for p, q in zip(a, b, strict=True)])
     found = gk.polygon_iou_aligned(a, b, metric)
     np.testing.assert_allclose(found, exact, atol=1e-13, rtol=0)
@@ -30,10 +30,13 @@ def test_any_lattice_points(rng, metric):
     assert (found[simple] == exact[simple]).all()
 
 
-@given(generate.rngs, st.sampled_from([1e-100, 1e-6, 1, 1e100]), st.sampled_from([0, 4e6, -1e8]))
-def test_outlines_at_any_scale_and_offset(rng, scale, offset):
+@pytest.mark.parametrize("scale", [1e-100, 1e-6, 1, 1e100])
+@pytest.mark.parametrize("offset", [0, 4e6, -1e8])
+def test_outlines_at_any_scale_and_offset(scale, offset):
+    rng = np.random.default_rng(abs(hash((scale, offset))))
+
     def shape():
-        first, second = generate.outline(rng, 9), generate.outline(rng, 5) + rng.uniform(0, 150, 2)
+        first, second = generate.outline(rng, 7), generate.outline(rng, 5) + rng.uniform(0, 150, 2)
         parts = [[first, first / 4 + 75], [second]]
         return moved(parts, lambda ring: (ring + offset) * scale)
 

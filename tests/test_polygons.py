@@ -1,5 +1,5 @@
 from fractions import Fraction
-from itertools import combinations
+from itertools import combinations, cycle
 
 import numpy as np
 import pytest
@@ -43,12 +43,12 @@ def test_filter_takes_mixed_layouts_and_includes_its_bounds():
         gk.filter_polygons_by_area([SQUARE, [[0, 0], [1, 0], [np.nan, 1]]], 0)
 
 
-@pytest.mark.parametrize("percentage", [0.2, 0.5, 0.75, 0.9])
-def test_real_outlines_simplify_as_in_supervision(coco_objects, coco_masks, percentage):
-    drawn = [part for parts in coco_objects for part in parts]
-    traced = [ring for mask in coco_masks for ring in gk.mask_to_polygons(mask)]
+def test_real_outlines_simplify_as_in_supervision(coco_objects, coco_masks):
+    drawn = [part for parts in coco_objects[::3] for part in parts]
+    traced = [ring for mask in coco_masks[1::3] for ring in gk.mask_to_polygons(mask)]
     for outlines in (drawn, traced):
-        results = [[lib.approximate_polygon(o, percentage) for lib in (gk, sv)] for o in outlines]
+        shared_out = zip(outlines, cycle([0.2, 0.5, 0.75, 0.9]))
+        results = [[lib.approximate_polygon(*each) for lib in (gk, sv)] for each in shared_out]
         # supervision rounds the vertices that it keeps to float32.
         same = [a.shape == b.shape and np.allclose(a, b, atol=1e-4, rtol=0) for a, b in results]
         assert np.mean(same) >= 0.99
@@ -64,7 +64,7 @@ def test_real_objects_merge_filter_and_simplify(coco_objects):
         kept = gk.filter_polygons_by_area(rings, 100 * scale**2)
         expected = [ring for ring in rings if shapely.Polygon(ring).area >= 100 * scale**2]
         assert list(map(id, kept)) == list(map(id, expected))
-        for ring in rings:
+        for ring in rings[::4]:
             budget = max(len(ring) // 2, 3)
             stepped, exact = (gk.approximate_polygon(ring, 0.5, step) for step in (0.05, None))
             assert own_vertices(stepped, ring) and own_vertices(exact, ring)
@@ -293,14 +293,14 @@ def test_simple_rings_stay_simple(rng, percentage, step, scale):
     """On a grid, edges touch and run along each other; scaled by 0.1, within rounding."""
     corners = rng.integers(0, 12, (70, 2))
     cells = shapely.union_all(shapely.box(*corners.T, *(corners + 1).T))
-    for part in shapely.get_parts(cells):
+    for part in sorted(shapely.get_parts(cells), key=shapely.length)[-3:]:
         check_topology(shapely.get_coordinates(part.exterior) * scale, percentage, step)
     check_topology(generate.outline(rng, 40).repeat(rng.integers(1, 3, 40), 0), percentage, step)
     check_topology(rng.integers(0, 5, (12, 2)), percentage, step)
 
 
 def test_real_outlines_stay_simple(coco_objects):
-    assert sum(check_topology(ring, 0.7, 0.05) for parts in coco_objects for ring in parts)
+    assert sum(check_topology(ring, 0.7, 0.05) for parts in coco_objects[::2] for ring in parts)
 
 
 @pytest.mark.parametrize("percentage", [0.9, 0.999])

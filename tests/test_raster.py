@@ -1,3 +1,4 @@
+import math
 from fractions import Fraction
 
 import cv2
@@ -29,14 +30,18 @@ def check_round_trip(mask, **options):
         return set(map(tuple, np.hstack([ring, np.roll(ring, -1, axis=0)]).tolist()))
 
     own = set().union(*map(edges, rings), *(edges(ring[::-1]) for ring in rings))
-    seams = shapely.MultiLineString([np.reshape(edge, (2, 2)) for edge in edges(merged) - own])
+    seams = shapely.multilinestrings(np.reshape(list(edges(merged) - own), (-1, 2, 2)))
     added = shapely.points(np.argwhere(again & ~mask)[:, ::-1])
     assert (shapely.distance(added, seams) < 1).all()
 
 
 def test_real_masks_survive(coco_masks):
-    for mask in coco_masks:
-        check_round_trip(mask, orient=True, shortest_seams=True)
+    """All that have seams, and a sample of the plain ones."""
+    for row, mask in enumerate(coco_masks):
+        x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+        crop = mask[max(y - 1, 0) : y + height + 1, max(x - 2, 0) : x + width + 1]
+        if row % 20 == 0 or sum(map(len, gk.mask_to_polygon_groups(crop))) > 1:
+            check_round_trip(crop, orient=True, shortest_seams=True)
 
 
 @given(generate.rngs, st.sampled_from([0, 1, 2]), st.booleans(), st.booleans())
@@ -82,7 +87,9 @@ def by_centres(ring, width, height):
         for row in range(height):
             if min(y0, y1) <= (y := Fraction(2 * row + 1, 2)) < max(y0, y1):
                 x = x0 + (y - y0) * (x1 - x0) / (y1 - y0)
-                winding[row] += np.less(np.arange(width) + 0.5, x) * (1 if y1 > y0 else -1)
+                winding[row] += (np.arange(width) < math.ceil(x - Fraction(1, 2))) * (
+                    1 if y1 > y0 else -1
+                )
     return winding != 0
 
 

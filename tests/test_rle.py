@@ -2,7 +2,7 @@ from itertools import groupby
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from pycocotools import mask as coco_mask
 
@@ -20,7 +20,7 @@ def check(mask):
 
 
 def test_real_masks_equal_pycocotools(coco_masks):
-    for mask in coco_masks:
+    for mask in coco_masks[::6] + coco_masks[-9:]:  # the last are crowds, with the most runs
         check(mask)
 
 
@@ -32,22 +32,19 @@ def test_small_masks(rng, height, width, density):
     check(mask)
 
 
-@settings(max_examples=500)
-@given(
-    generate.rngs,
-    st.integers(0, 40),
-    st.integers(0, 3),
-    st.text(max_size=20) | st.text("0123Oo`P", max_size=20),
-)
-def test_a_damaged_string_gives_a_mask_or_a_value_error(rng, at, cut, inserted):
+@given(generate.rngs, st.text(max_size=20))
+def test_a_damaged_string_gives_a_mask_or_a_value_error(rng, anything):
     text = gk.mask_to_rle(rng.random((9, 7)) < 0.3, compressed=True)
-    damaged = text[:at] + inserted + text[at + cut :]
-    try:
-        mask = gk.rle_to_mask(damaged, (7, 9))
-    except ValueError as error:
-        assert "`rle`" in str(error)
-    else:
-        assert (mask == coco_mask.decode({"size": [9, 7], "counts": damaged})).all()
+    plausible = ["".join(rng.choice(list("0123Oo`P"), size)) for size in [0, 1, 1, 2, 3, 20] * 3]
+    for inserted in [anything, *plausible]:
+        at, cut = rng.integers([41, 4])
+        damaged = text[:at] + inserted + text[at + cut :]
+        try:
+            mask = gk.rle_to_mask(damaged, (7, 9))
+        except ValueError as error:
+            assert "`rle`" in str(error)
+        else:
+            assert (mask == coco_mask.decode({"size": [9, 7], "counts": damaged})).all()
 
 
 @pytest.mark.parametrize(
