@@ -1,4 +1,4 @@
-"""The `Detections` container. Its methods only delegate."""
+"""The `Detections` container: N objects, with their shapes, scores and classes."""
 
 from __future__ import annotations
 
