@@ -45,6 +45,7 @@ SIGNATURES = [
     "Point",
     "Detections",
     "CompactMask",
+    *(f"ConfusionMatrix{part}" for part in ("", ".from_detections", ".from_tensors", ".plot")),
     *(
         f"CompactMask.{name}"
         for name in dir(sv.CompactMask)

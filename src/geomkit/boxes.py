@@ -286,8 +286,8 @@ def move_oriented_boxes(xyxyxyxy: ArrayLike, offset: ArrayLike) -> Array:
         [[11, 20, 12, 21, 11, 22, 10, 21]]
     """
     given = _checks.array(xyxyxyxy, "xyxyxyxy")
-    moved = _move(_inputs.corners(given, "xyxyxyxy").reshape(-1, 8), "xyxyxyxy", offset)
-    return moved if given.ndim == 2 else moved.reshape(-1, 4, 2)
+    moved = _move(_inputs.corners(given, "xyxyxyxy"), "xyxyxyxy", offset)
+    return moved.reshape(-1, 8) if given.ndim == 2 else moved
 
 
 def _move(points: Array, name: str, offset: ArrayLike) -> Array:

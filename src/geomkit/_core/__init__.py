@@ -60,7 +60,7 @@ try_suppress: Callable[[Kind, object, object, object, Divisor], Bools | None] = 
 )
 # (xyxy): width times height, as float32 for float32 and else as float64.
 try_box_areas: Callable[[object], Array | None] = _backend.try_box_areas
-# (rows): a narrow matrix rounded to float32, if every value fits.
+# (rows): boxes or corners rounded to float32, if every value fits.
 try_float32: Callable[[Array], Array | None] = _backend.try_float32
 # (text, bounds, sizes): the spans and offsets of COCO's compressed strings, laid end to end.
 try_decode: Callable[[bytes, Ints, Ints], tuple[Ints, Ints] | None] = _backend.try_decode

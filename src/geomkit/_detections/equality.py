@@ -23,16 +23,17 @@ def equal(a: Any, b: Any, equal_nan: bool = False) -> bool:
     """
     if a is b:
         return True
-    if type(a) in _SIMPLE and type(b) in _SIMPLE:
-        return bool(a == b)
-    a, b = _plain(a), _plain(b)
+    if type(a) is not type(b) or type(a) not in (np.ndarray, dict):
+        if type(a) in _SIMPLE and type(b) in _SIMPLE:
+            return bool(a == b)
+        a, b = _plain(a), _plain(b)
     if type(a) is type(b) is np.ndarray and a.dtype.kind != "O" != b.dtype.kind:
         return _equal_arrays(a, b, equal_nan)
+    if isinstance(a, _MAPPINGS) and isinstance(b, _MAPPINGS):
+        return a.keys() == b.keys() and _all_equal(a.values(), map(b.__getitem__, a), equal_nan)
     if is_compact(a) or is_compact(b):
         compact, other = (a, b) if is_compact(a) else (b, a)
         return bool(as_compact(compact, "mask") == other)
-    if isinstance(a, _MAPPINGS) and isinstance(b, _MAPPINGS):
-        return a.keys() == b.keys() and _all_equal(a.values(), map(b.__getitem__, a), equal_nan)
     if _has_items(a) and _has_items(b):
         return len(a) == len(b) and _all_equal(a, b, equal_nan)
     if hasattr(a, "equals") or hasattr(b, "equals"):  # tables, whose labels count too

@@ -770,15 +770,23 @@ static PyObject *call_try_box_areas(PyObject *Py_UNUSED(module), PyObject *xyxy)
     return finish(&call, fits ? ONE_RESULT : NOTHING, 0);
 }
 
+static PyObject *shape_of(const Py_buffer *view)
+{
+    static const char *const FORMATS[] = {"()", "(n)", "(nn)", "(nnn)"};
+    const Py_ssize_t *sizes = view->shape;
+    return Py_BuildValue(FORMATS[view->ndim], sizes[0], sizes[view->ndim / 2],
+                         sizes[view->ndim - 1]);
+}
+
 static PyObject *call_try_float32(PyObject *Py_UNUSED(module), PyObject *array)
 {
     Call call;
     Job *job = begin(&call);
     Table table;
     const Py_buffer *view = try_table(&call, array, &table);
-    const double *values = view && view->ndim == 2 ? as_doubles(job, &table) : NULL;
-    float *out =
-        values ? new_matrix(&call, numpy.empty, table.rows, table.columns, numpy.float32) : NULL;
+    const double *values = view ? as_doubles(job, &table) : NULL;
+    hold_gil(&call);
+    float *out = values ? new_result(&call, numpy.empty, shape_of(view), numpy.float32) : NULL;
     bool fits = out && store_floats(values, table.rows * table.columns, out);
     return finish(&call, fits ? ONE_RESULT : NOTHING, 0);
 }
