@@ -26,6 +26,9 @@ typedef struct Job {
 
 /* Returns memory that lives until `release`, or NULL once the job has failed. */
 void *allocate(Job *job, size_t count, size_t size);
+/* Sets this much aside in one piece for what follows. Allocators keep one large block for the next
+ * call, but hand many smaller ones back to the system, which must then clear them again. */
+void reserve(Job *job, size_t count, size_t size);
 void release(struct Allocation *allocations);
 
 /* Lets one step of a long job give back what it allocated. */
@@ -145,6 +148,9 @@ typedef struct {
 
 /* Writes the extents. Returns false if some shape must be mended first, which Python does. */
 bool survey(Job *job, const Shapes *shapes, Extent *extents);
+/* Returns a quick bound on the area in just one of two shapes, or NULL if their kind has none. */
+typedef double (*UnsharedBound)(const Shapes *shapes, Row i, Row j);
+UnsharedBound unshared_bound(Kind kind);
 void start_batch(Batch *batch, const Shapes *a, const Shapes *b, Divisor divisor);
 /* Fills `overlap`, for pairs whose envelopes meet. */
 void measure(Job *job, Batch *batch);
@@ -157,6 +163,8 @@ bool survey_bitmasks(Job *job, const Shapes *shapes, Extent *extents);
 bool survey_runs(Job *job, const Shapes *shapes, Extent *extents);
 /* Writes width times height, whatever their signs, and returns whether every area fits. */
 bool box_areas(const double *boxes, size_t count, Matrix out);
+/* A quick upper bound on the area that lies in just one of two quads. */
+double most_unshared_by_quads(const Shapes *shapes, Row i, Row j);
 /* Each fills `shared` and `noise`. */
 void intersect_boxes(Job *job, Batch *batch);
 void intersect_quads(Job *job, Batch *batch);

@@ -103,15 +103,6 @@ INLINE bool may_count(const Extent *p, const Extent *q, Rule rule)
     return envelopes_reach(p, q, rule.divisor, rule.floor * (1 - MARGIN));
 }
 
-/* Shapes that fill their envelopes share no less either, so only a close call needs measuring.
- * Not so by IoS, whose rounding grows with the ratio of the sizes. */
-INLINE bool surely_counts(const Extent *p, const Extent *q, Rule rule)
-{
-    return rule.divisor == BY_UNION && fills_envelope(p) && fills_envelope(q) &&
-           smaller(p->area, q->area) > DBL_MIN / DBL_EPSILON &&
-           envelopes_reach(p, q, rule.divisor, rule.floor + MARGIN);
-}
-
 /* The part of an envelope that another must reach for `may_count` to hold. It may be inside out,
  * and then the other must span it. */
 INLINE Extent probe_for(const Extent *extent, Rule rule)

@@ -37,6 +37,15 @@ void *allocate(Job *job, size_t count, size_t size)
     return on_cache_line((char *)(allocation + 1));
 }
 
+void reserve(Job *job, size_t count, size_t size)
+{
+    char *block = count > job->scratch_left / size ? allocate(job, count, size) : NULL;
+    if (block) {
+        job->scratch = block;
+        job->scratch_left = count * size;
+    }
+}
+
 static void release_down_to(Allocation *allocations, const Allocation *kept)
 {
     while (allocations != kept) {

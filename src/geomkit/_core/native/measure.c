@@ -6,17 +6,23 @@ bool avx2_enabled;
 static const struct {
     bool (*survey)(Job *job, const Shapes *shapes, Extent *extents);
     void (*intersect)(Job *job, Batch *batch);
+    UnsharedBound most_unshared;
 } METHODS[KIND_COUNT] = {
-    [BOXES] = {survey_boxes, intersect_boxes},
-    [QUADS] = {survey_quads, intersect_quads},
-    [BITMASKS] = {survey_bitmasks, intersect_bitmasks},
-    [RUNS] = {survey_runs, intersect_runs},
-    [POLYGONS] = {NULL, intersect_polygons}, /* they come with their extents */
+    [BOXES] = {survey_boxes, intersect_boxes, NULL},
+    [QUADS] = {survey_quads, intersect_quads, most_unshared_by_quads},
+    [BITMASKS] = {survey_bitmasks, intersect_bitmasks, NULL},
+    [RUNS] = {survey_runs, intersect_runs, NULL},
+    [POLYGONS] = {NULL, intersect_polygons, NULL}, /* they come with their extents */
 };
 
 bool survey(Job *job, const Shapes *shapes, Extent *extents)
 {
     return METHODS[shapes->kind].survey && METHODS[shapes->kind].survey(job, shapes, extents);
+}
+
+UnsharedBound unshared_bound(Kind kind)
+{
+    return METHODS[kind].most_unshared;
 }
 
 void start_batch(Batch *batch, const Shapes *a, const Shapes *b, Divisor divisor)

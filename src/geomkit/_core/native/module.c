@@ -15,6 +15,8 @@
 enum { WORK_WITH_GIL = 10000, WORK_BETWEEN_SIGNALS = 5000000 };
 /* A larger matrix takes the way through Python, which can share it among threads. */
 enum { MOST_SHORTCUT_CELLS = 1 << 18 };
+/* About what suppression allocates. It affects speed, never a result. */
+enum { CONTEST_BYTES_A_ROW = 200 };
 enum { MOST_VIEWS = 16, MOST_RESULTS = 3, SCRATCH_BYTES = 12288 };
 
 static const char GATE_CAPSULE[] = "geomkit.gate";
@@ -744,6 +746,7 @@ static PyObject *call_try_suppress(PyObject *Py_UNUSED(module), PyObject *const 
         predictions.columns > 6) {
         return finish(&call, NOTHING, 0);
     }
+    reserve(job, predictions.rows, CONTEST_BYTES_A_ROW);
     table = some_columns(&predictions, 0, 4);
     Rivals rivals;
     if ((kind == BOXES || try_shape_table(&call, kind, arguments[2], &table)) &&

@@ -44,6 +44,11 @@ INLINE double most_of(const double *values)
     return larger(larger(values[0], values[2]), larger(values[1], values[3]));
 }
 
+INLINE double sum_of(const double *terms)
+{
+    return (terms[0] + terms[2]) + (terms[1] + terms[3]);
+}
+
 INLINE Extent envelope_of(const Quad *quad, double area)
 {
     return (Extent){least_of(quad->x), least_of(quad->y), most_of(quad->x), most_of(quad->y), area};
@@ -74,6 +79,30 @@ static inline bool survey_one(const Shapes *shapes, size_t row, Extent *extent)
 bool survey_quads(Job *job, const Shapes *shapes, Extent *extents)
 {
     return survey_each(job, shapes, extents, survey_one, 1);
+}
+
+/* Slide each corner of p straight to that of q. The two differ by no more than the edges sweep,
+ * which is little if they are near copies that start at the same corner, as duplicates are. */
+double most_unshared_by_quads(const Shapes *shapes, Row i, Row j)
+{
+    Quad p = read_quad((const double *)shapes->values + 8 * (size_t)i, 1);
+    Quad slide = read_quad((const double *)shapes->values + 8 * (size_t)j, 1);
+    UNROLLED
+    for (int corner = 0; corner < CORNERS; corner++) {
+        slide.x[corner] -= p.x[corner];
+        slide.y[corner] -= p.y[corner];
+    }
+    double swept[CORNERS];
+    UNROLLED
+    for (int a = 0; a < CORNERS; a++) {
+        int b = next(a);
+        double run = p.x[b] - p.x[a];
+        double rise = p.y[b] - p.y[a];
+        swept[a] = fabs(run * slide.y[a] - rise * slide.x[a]) +
+                   fabs(run * slide.y[b] - rise * slide.x[b]) +
+                   fabs(slide.x[a] * slide.y[b] - slide.y[a] * slide.x[b]);
+    }
+    return sum_of(swept) * 0.5;
 }
 
 INLINE void move_origin(Quad *quad, double x, double y)
@@ -108,11 +137,6 @@ INLINE double doubled_area_between(double start, double end, double swing, doubl
     double gap = fabs((start + end) * swing + intercept_gap);
     double reach = larger(fabs(swing * width), gap) + DBL_MIN;
     return (gap * (gap / reach) + reach) * width;
-}
-
-INLINE double sum_of(const double *terms)
-{
-    return (terms[0] + terms[2]) + (terms[1] + terms[3]);
 }
 
 INLINE double shared_area(const Quad *p, const Quad *q, double height)

@@ -6,8 +6,8 @@
 
 #include "envelope.h"
 
-/* Leaders come from all over memory, so what they need is fetched this many turns ahead. */
-enum { LOOKAHEAD = 16 };
+/* Leaders come from all over memory, so past the cache what they need is fetched turns ahead. */
+enum { LOOKAHEAD = 16, ROWS_IN_CACHE = 8192 };
 
 typedef enum { FREE, AWAITING_BATCH, CLAIMED } Fate;
 
@@ -15,6 +15,7 @@ typedef struct {
     Job *job;
     const Shapes *shapes;
     Rule rule;
+    UnsharedBound most_unshared;
     Gate gate; /* of the shapes that can still be claimed */
     Found found;
     Batch batch;
@@ -49,6 +50,28 @@ static void settle_batch(Contest *contest)
     batch->count = 0;
 }
 
+/* Whether bounds on a shape are far more accurate than MARGIN, as they are for all but slivers. */
+INLINE bool is_sturdy(const Extent *extent)
+{
+    return extent->area >
+           larger(width_of(extent) * height_of(extent) * 1e-6, DBL_MIN / DBL_EPSILON);
+}
+
+/* Most duplicates pass by a wide margin, which a bound shows at a fraction of the cost. */
+INLINE bool surely_counts(const Contest *contest, Row leader, const Extent *p, Row rival,
+                          const Extent *q)
+{
+    double least = contest->rule.floor + MARGIN;
+    if (fills_envelope(p) && fills_envelope(q)) {
+        return envelopes_reach(p, q, BY_UNION, least);
+    }
+    if (!contest->most_unshared || !is_sturdy(q)) {
+        return false;
+    }
+    double unshared = contest->most_unshared(contest->shapes, leader, rival);
+    return p->area + q->area - unshared >= least * (p->area + q->area + unshared);
+}
+
 static void lead(Contest *contest, Row leader, Key key)
 {
     const Extent *extents = contest->shapes->extents;
@@ -60,12 +83,18 @@ static void lead(Contest *contest, Row leader, Key key)
     retire(&contest->gate, leader);
     Extent probe = probe_for(&own, rule);
     find(&contest->gate, &probe, places_of_key(&contest->gate, key), &contest->found);
+    /* The rounding of IoS grows with the ratio of the sizes, so no margin would do for it. */
+    const bool bounds_hold = rule.divisor == BY_UNION && is_sturdy(&own);
     const Found found = contest->found;
     for (size_t k = 0; k < found.count; k++) {
         Row rival = found.rows[k];
-        if (contest->fate[rival] == FREE && surely_counts(&own, &extents[rival], rule)) {
+        if (!may_count(&own, &extents[rival], rule)) {
+            continue;
+        }
+        if (contest->fate[rival] == FREE && bounds_hold &&
+            surely_counts(contest, leader, &own, rival, &extents[rival])) {
             claim(contest, leader, rival);
-        } else if (may_count(&own, &extents[rival], rule) && contest->fate[rival] != CLAIMED) {
+        } else if (contest->fate[rival] != CLAIMED) {
             contest->fate[rival] = AWAITING_BATCH;
             if (add_pair(&contest->batch, leader, rival)) {
                 settle_batch(contest);
@@ -95,6 +124,7 @@ static bool run_contest(Job *job, const Rivals *rivals, Rule rule, Row *leader, 
     contest->job = job;
     contest->shapes = &rivals->shapes;
     contest->rule = rule;
+    contest->most_unshared = unshared_bound(rivals->shapes.kind);
     contest->leader = leader;
     contest->order = best_first(job, rivals->scores, rivals->keys, count);
     contest->fate = allocate(job, count, 1);
@@ -107,7 +137,7 @@ static bool run_contest(Job *job, const Rivals *rivals, Rule rule, Row *leader, 
     start_batch(&contest->batch, contest->shapes, contest->shapes, rule.divisor);
 
     for (size_t turn = 0; turn < count && job->state == RUNNING; turn++) {
-        if (count - turn > LOOKAHEAD + LOOKAHEAD) {
+        if (count > ROWS_IN_CACHE && count - turn > LOOKAHEAD + LOOKAHEAD) {
             look_ahead(contest, turn);
         }
         Item next = contest->order[turn];
