@@ -146,4 +146,4 @@ add(
     (1000,),
     {"a tenth": 1 / 30},
 )
-add("Start Python and import", importing, (), {"numpy": 1 / 1.3})
+add("Start Python and import", importing, (), {"numpy": 1 / 1.3}, seconds=10)
