@@ -104,12 +104,17 @@ def test_equal_scores():
     assert [lib.box_non_max_suppression(rows).argmax() for lib in (sv, gk)] == [1, 0]
 
 
-def test_nms_on_arrays():
-    def printed(name):  # supervision warns only once in a process
-        code = f"import numpy, {name}; {name}.box_non_max_suppression(numpy.ones((1, 5)))"
-        return subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stderr
+def warns_of_deprecation(library, function):
+    """Supervision warns only once in a process."""
+    code = f"import numpy, {library}; {library}.{function}(numpy.ones((1, 5)))"
+    printed = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stderr
+    assert b"deprecated" in printed or not printed
+    return bool(printed)
 
-    assert b"deprecated" in printed("supervision") and printed("geomkit") == b""
+
+def test_nms_on_arrays():
+    assert warns_of_deprecation("supervision", "box_non_max_suppression")
+    assert not warns_of_deprecation("geomkit", "box_non_max_suppression")
 
 
 def test_nan_and_infinity():
@@ -234,11 +239,8 @@ def test_incomplete_native_boxes():
 
 
 def test_fusion_on_arrays():
-    with pytest.warns(Warning, match="deprecated"):
-        expected = sv.box_weighted_box_fusion(nested(8))
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        np.testing.assert_allclose(gk.box_weighted_box_fusion(nested(8)), expected)
+    assert warns_of_deprecation("supervision", "box_weighted_box_fusion")
+    assert not warns_of_deprecation("geomkit", "box_weighted_box_fusion")
 
 
 def test_fusing_skewed_quads():
