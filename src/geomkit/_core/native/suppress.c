@@ -9,6 +9,9 @@
 /* Leaders come from all over memory, so past the cache what they need is fetched turns ahead. */
 enum { LOOKAHEAD = 16, ROWS_IN_CACHE = 8192 };
 
+/* From here on, a bound seldom proves that a pair counts, and a pile would pay for trying. */
+#define HIGH_FLOOR 0.8
+
 typedef enum { FREE, AWAITING_BATCH, CLAIMED } Fate;
 
 typedef struct {
@@ -124,7 +127,7 @@ static bool run_contest(Job *job, const Rivals *rivals, Rule rule, Row *leader, 
     contest->job = job;
     contest->shapes = &rivals->shapes;
     contest->rule = rule;
-    contest->most_unshared = unshared_bound(rivals->shapes.kind);
+    contest->most_unshared = rule.floor < HIGH_FLOOR ? unshared_bound(rivals->shapes.kind) : NULL;
     contest->leader = leader;
     contest->order = best_first(job, rivals->scores, rivals->keys, count);
     contest->fate = allocate(job, count, 1);
