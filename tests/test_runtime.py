@@ -41,8 +41,9 @@ def started(monkeypatch):
 def test_the_backend_is_the_one_asked_for():
     if asked := os.environ.get("GEOMKIT_BACKEND"):  # CI always sets it
         assert gk.backend() == asked
-    assert (gk.backend() == "native") == ("geomkit._core.native" in sys.modules)
-    assert run("print(gk.backend())", GEOMKIT_BACKEND="numpy").stdout == "numpy\n"
+    code = "print(gk.backend(), 'geomkit._core.native' in sys.modules)"
+    assert run(code).stdout == f"{gk.backend()} {gk.backend() == 'native'}\n"
+    assert run(code, GEOMKIT_BACKEND="numpy").stdout == "numpy False\n"
     assert "ValueError: GEOMKIT_BACKEND is 'rust'" in run("", GEOMKIT_BACKEND="rust").stderr
 
 
