@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence, Sized
 from functools import wraps
 from itertools import pairwise
 from typing import Any, ParamSpec, TypeAlias, TypeVar
@@ -40,6 +40,40 @@ def first_positions(counts: Array) -> Ints:
     """Return where each range begins in the result of `expand`."""
     positions: Ints = counts.cumsum() - counts
     return positions
+
+
+def offsets_of(counts: Array) -> Ints:
+    """Return the `(N + 1,)` bounds of N ranges of these lengths, laid end to end."""
+    offsets = np.zeros(len(counts) + 1, dtype=np.int64)
+    counts.cumsum(out=offsets[1:])
+    return offsets
+
+
+def owners_of(counts: Array | Sequence[int]) -> Ints:
+    """Return the range that each element lies in, for ranges of these lengths.
+
+    Examples:
+        >>> owners_of([2, 0, 1]).tolist()
+        [0, 0, 2]
+    """
+    return np.arange(len(counts)).repeat(counts)
+
+
+def lengths_of(items: Collection[Sized]) -> Ints:
+    """Return the length of each item."""
+    return np.fromiter(map(len, items), np.int64, len(items))
+
+
+def join_offsets(parts: Sequence[Ints]) -> Ints:
+    """Return the offsets of several sets of ranges, laid end to end."""
+    counts = [offsets[1:] - offsets[:-1] for offsets in parts]
+    return offsets_of(np.concatenate([np.empty(0, np.int64), *counts]))
+
+
+def locate(position: int, offsets: Ints) -> tuple[int, int]:
+    """Return the range that holds `position`, and the place within it."""
+    owner = int(offsets.searchsorted(position, side="right")) - 1
+    return owner, int(position - offsets[owner])
 
 
 def batches(counts: Array, size: int = BATCH_SIZE) -> Iterator[slice]:

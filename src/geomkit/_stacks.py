@@ -10,7 +10,7 @@ import numpy as np
 from geomkit import _checks
 from geomkit._arrays import Bools, Ints, join_exactly
 from geomkit._core import Groups, Shapes
-from geomkit._masks import dense, packing, runs
+from geomkit._masks import dense, runs
 from geomkit.compact import CompactMask, as_compact, is_compact
 
 Stack: TypeAlias = Bools | CompactMask
@@ -51,7 +51,7 @@ DENSE = Storage(
     read=_checks.masks,
     from_compact=CompactMask.to_dense,
     join=lambda parts, name: join_exactly([_checks.unmasked(part, name) for part in parts]),
-    prepare=packing.prepare,
+    prepare=dense.prepare,
     extents=dense.extents,
     centroids=dense.centroids,
     move=lambda masks, dx, dy, size: dense.move(masks, dx, dy, *_checks.canvas(size, len(masks))),

@@ -8,7 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from geomkit import _checks, _core, _inputs
-from geomkit._arrays import Bools, Ints, expand, first_positions, run_lengths, run_starts
+from geomkit._arrays import (
+    Bools,
+    Ints,
+    expand,
+    first_positions,
+    owners_of,
+    run_lengths,
+    run_starts,
+)
 from geomkit._core import Groups
 from geomkit._detections import derived, fields, inputs
 from geomkit._detections.fields import DetectionsLike
@@ -126,7 +134,7 @@ def merge_tiles(
     values = geometry.read(scene, "detections")
     shapes, scores = geometry.prepare(values), inputs.confidence(scene, "detections")
     key = None if class_agnostic else _inputs.class_key(inputs.classes(scene, "detections"))
-    tile = np.arange(len(tiles)).repeat([len(each.xyxy) for each in tiles])
+    tile = owners_of([len(each.xyxy) for each in tiles])
     is_cut = ~_windows.holds(_windows.uncut(frames, margin).take(tile, axis=0), shapes.xyxy)
     rows = matching.Rows(shapes, lambda i, seen: geometry.clip(values[i], seen), tile, key, is_cut)
     group = matching.grouped(*matching.agreeing(rows, frames, threshold), tile)

@@ -39,6 +39,7 @@ from geomkit._checks.shapes import (
     segment,
 )
 from geomkit._checks.values import (
+    FARTHEST_PIXEL,
     MAX_COORDINATE,
     MIN_COORDINATE,
     NO_LENGTH,
@@ -52,6 +53,7 @@ from geomkit._checks.values import (
 )
 
 __all__ = [
+    "FARTHEST_PIXEL",
     "MAX_CELLS",
     "MAX_COORDINATE",
     "MAX_SIDE",

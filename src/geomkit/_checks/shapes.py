@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from geomkit._arrays import Array, Bools
+from geomkit._arrays import Array, Bools, lengths_of
 from geomkit._checks.reading import numbers, unwrapped
 from geomkit._checks.values import coordinates, finite, require
 
@@ -94,10 +94,10 @@ def polygons(values: list[Any], name: str) -> tuple[Array, Array]:
     """Return the `(K, 2)` coordinates of many polygons in one array, and the length of each."""
     try:
         joined = np.concatenate(unwrapped(values, name))
-        return polygon(joined, name), np.fromiter(map(len, values), np.int64)
+        return polygon(joined, name), lengths_of(values)
     except (TypeError, ValueError):  # mixed layouts, or a fault that one of them should own
         parts = [polygon(value, f"{name}[{place}]") for place, value in enumerate(values)]
-        return np.concatenate([np.empty((0, 2)), *parts]), np.fromiter(map(len, parts), np.int64)
+        return np.concatenate([np.empty((0, 2)), *parts]), lengths_of(parts)
 
 
 def masks(value: object, name: str) -> Bools:

@@ -12,6 +12,8 @@ from geomkit._checks.reading import numbers
 # Areas are products of two lengths. Between these bounds they neither overflow nor vanish.
 MAX_COORDINATE = 1e120
 MIN_COORDINATE = 1e-120
+# Up to here, float64 places an edge to a small fraction of a pixel, so polygons can be filled.
+FARTHEST_PIXEL = 2.0**40
 # A side this short counts as 0, so that dividing by it cannot overflow.
 NO_LENGTH = 1e-160
 

@@ -9,6 +9,8 @@ from typing import NamedTuple, TypeAlias
 from geomkit._arrays import Array, Bools, Floats, Ints
 
 Pairs: TypeAlias = tuple[Ints, Ints, Floats]  # a row of each set, and their overlap
+# The columns of a polygon's edge, as `reference/polygons.py` explains them.
+LEFT, RIGHT, Y, SLOPE, SIGN = range(5)
 
 
 class Kind(IntEnum):

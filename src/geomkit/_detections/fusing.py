@@ -9,7 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from geomkit import _checks, _inputs
-from geomkit._arrays import Ints, first_positions, ignoring_underflow, run_lengths
+from geomkit._arrays import (
+    Ints,
+    first_positions,
+    ignoring_underflow,
+    owners_of,
+    run_lengths,
+)
 from geomkit._core import Groups
 from geomkit._detections import building, derived, fields, inputs
 from geomkit._detections.equality import equal
@@ -122,7 +128,7 @@ def pooled(sources: Sequence[DetectionsLike]) -> tuple[Fields, Ints]:
     for key in shared[0].data:
         _make_alike([part.data for part in shared], key)
     joined = fields.concatenate(dict(zip(parts, shared, strict=True)), "detections")
-    return joined, np.arange(len(sources)).repeat(counts)
+    return joined, owners_of(counts)
 
 
 def _in_common(parts: list[Fields]) -> list[SimpleNamespace]:

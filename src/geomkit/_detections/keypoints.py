@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from geomkit import _checks
-from geomkit._arrays import Array, Ints
+from geomkit._arrays import Array, Ints, lengths_of, owners_of
 from geomkit._detections.fields import Fields
 from geomkit.boxes import move_boxes
 from geomkit.config import KEYPOINTS_XY_DATA_FIELD
@@ -28,9 +28,9 @@ def move(data: Fields, count: int, mapped: Callable[[Array, Ints], Array]) -> No
         return
     # Rows may differ in their number of points.
     each = [_points(own, f"{_NAME}[{row}]", 2) for row, own in enumerate(stored)]
-    counts = np.fromiter(map(len, each), np.int64, len(each))
+    counts = lengths_of(each)
     joined = np.concatenate([own for own in each if len(own)] or each)
-    moved = _moved(joined, np.arange(len(each)).repeat(counts), mapped)
+    moved = _moved(joined, owners_of(counts), mapped)
     data[KEYPOINTS_XY_DATA_FIELD] = np.split(moved, counts.cumsum()[:-1])
 
 

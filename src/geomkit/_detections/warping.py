@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from geomkit import _checks, _stacks
-from geomkit._arrays import Array, Floats, Ints, corner_envelopes
+from geomkit._arrays import Array, Floats, Ints, corner_envelopes, owners_of
 from geomkit._detections.regions import BOX_CORNERS
 from geomkit._outlines import pixels
 from geomkit.compact import CompactMask, as_compact
@@ -18,8 +18,6 @@ from geomkit.polygons import Polygons
 _SINGULAR_BITS = 50
 # The signs of a determinant's terms, in the order of `permutations`.
 _SIGNS = (1, -1, -1, 1, 1, -1)
-# Up to here, float64 places the edge of a mask to a small fraction of a pixel.
-_FARTHEST_PIXEL = 2.0**40
 
 
 def check_matrix(value: object) -> Floats:
@@ -82,8 +80,7 @@ def boxes(xyxy: Array, rows: Ints, matrix: Floats) -> Floats:
 def polygons(shapes: Polygons, matrix: Floats, resolution_wh: object) -> Polygons:
     """Return the polygons mapped. None is clipped."""
     nested = shapes._nested
-    counts = np.diff(nested.ring_starts[nested.part_starts[nested.shape_starts]])
-    moved = points(nested.points, np.arange(len(shapes)).repeat(counts), matrix)
+    moved = points(nested.points, owners_of(np.diff(nested.point_starts)), matrix)
     return Polygons._around(nested._replace(points=moved))
 
 
@@ -97,7 +94,7 @@ def masks(stack: _stacks.Stack, matrix: Floats, resolution_wh: object) -> Any:
     width, height = _checks.image_shape(_checks.resolution(resolution_wh), "resolution_wh")
     moved = pixels.warped(
         as_compact(stack, "detections.mask")._runs,
-        lambda xy, rows: points(xy, rows, matrix, _FARTHEST_PIXEL),
+        lambda xy, rows: points(xy, rows, matrix, _checks.FARTHEST_PIXEL),
         height,
         width,
     )

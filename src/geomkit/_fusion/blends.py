@@ -11,7 +11,17 @@ from typing import Protocol
 import numpy as np
 
 from geomkit import _core
-from geomkit._arrays import Array, Floats, Ints, expand, ignoring_underflow, run_lengths, take_rows
+from geomkit._arrays import (
+    Array,
+    Floats,
+    Ints,
+    expand,
+    ignoring_underflow,
+    offsets_of,
+    owners_of,
+    run_lengths,
+    take_rows,
+)
 from geomkit._core import Divisor, Groups, Kind, Shapes
 from geomkit._masks import runs, spans
 from geomkit._masks.runs import Runs
@@ -173,7 +183,7 @@ class Vote:
 
     def take(self, states: Ints) -> Shapes:
         first, count = self._places[:, states]
-        values, offsets = self._pool.take(expand(first, count), axis=0), spans.offsets_of(count)
+        values, offsets = self._pool.take(expand(first, count), axis=0), offsets_of(count)
         return _core.laid_out(Shapes(Kind.RUNS, values, self.extents[states], offsets))
 
     def overlaps(self, rows: Ints, states: Ints, divisor: Divisor) -> Floats:
@@ -187,7 +197,7 @@ def _majority(pixels: Ints, counts: Ints, owners: Ints, weights: Floats) -> tupl
     edges = (pixels + (owners * stride).repeat(counts)[:, None]).ravel()
     order = edges.argsort(kind="stable")
     edges, step = edges.take(order), 1 - 2 * (order[:-1] & 1)
-    voter = np.arange(len(owners)).repeat(2 * counts).take(order[:-1])
+    voter = owners_of(2 * counts).take(order[:-1])
     owner = owners.take(voter)
 
     # The votes for, less those against, from each edge to the next. Highest digit first.

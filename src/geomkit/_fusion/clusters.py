@@ -23,6 +23,7 @@ from geomkit._arrays import (
     batches,
     expand,
     ignoring_underflow,
+    owners_of,
     run_lengths,
     run_starts,
 )
@@ -79,7 +80,7 @@ class _Parts(NamedTuple):
         rows = _core.best_first(scores, labels)
         starts = run_starts(labels.take(rows))
         sizes, of_row = run_lengths(starts, len(rows)), np.empty_like(rows)
-        of_row[rows] = np.arange(len(starts)).repeat(sizes)
+        of_row[rows] = owners_of(sizes)
         return cls(rows, starts, sizes, of_row)
 
 
@@ -104,7 +105,7 @@ class _Clustering:
         # A guess. At half the threshold, few rows of one object are dealt apart.
         members, starts = _core.group(self._rivals, self._threshold / 2)
         labels, changed = np.empty_like(members), members
-        labels[members] = np.arange(len(starts)).repeat(run_lengths(starts, len(members)))
+        labels[members] = owners_of(run_lengths(starts, len(members)))
         while len(changed):
             parts = _Parts.deal(labels, scores)
             stale = np.zeros(len(parts.starts), dtype=bool)
@@ -134,7 +135,7 @@ class _Clustering:
         for step, going in enumerate(still_going.tolist(), 1):
             starts, counts = starts[:going], counts[:going]
             rows = parts.rows.take(starts + step)
-            slots, part = expand(starts, counts), np.arange(going).repeat(counts)
+            slots, part = expand(starts, counts), owners_of(counts)
             asking, states = rows.take(part), latest.take(slots)
             hits, overlaps = self._open_to(asking, states)
             if len(hits):

@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 
 from geomkit import _checks, _inputs
-from geomkit._arrays import Array, Ints, run_starts, take_rows
+from geomkit._arrays import (
+    Array,
+    Ints,
+    locate,
+    offsets_of,
+    run_starts,
+    take_rows,
+)
 from geomkit._core import Shapes
 from geomkit._detections import fields, inputs
 from geomkit._detections.fields import DetectionsLike
@@ -36,12 +43,12 @@ def table(mapping: object, classes: object, name: str = "mapping") -> Table:
         fields.check_detections(image, label)
     source = Given([_Fields.of(image) for image in mapping.values()], names)
     class_id = source.column(_class_ids, np.int64)
-    offsets = spans.offsets_of(np.array([len(image.xyxy) for image in source.images], np.int64))
+    offsets = offsets_of(np.array([len(image.xyxy) for image in source.images], np.int64))
     known = source.class_names(class_id) if classes is None else _classes.checked(classes)
     if len(unknown := np.isin(class_id, list(known), invert=True).nonzero()[0]):
-        image = int(offsets.searchsorted(unknown[0], side="right")) - 1
+        image, row = locate(unknown[0], offsets)
         raise ValueError(
-            f"`{names[image]}` row {unknown[0] - offsets[image]} has class {class_id[unknown[0]]}, "
+            f"`{names[image]}` row {row} has class {class_id[unknown[0]]}, "
             "which `classes` lacks. Add it there."
         )
     sizes = [(0, 0) if image.mask is None else image.mask.shape[:0:-1] for image in source.images]

@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 
 from geomkit import _checks
-from geomkit._arrays import Bools, Ints
+from geomkit._arrays import Bools, Ints, lengths_of, offsets_of
 from geomkit._labels import records
 from geomkit._labels.faults import Where, as_bad_values
 from geomkit._labels.records import LISTS
 from geomkit._labels.segmentations import Segmentations
 from geomkit._masks import counts
-from geomkit._masks.spans import offsets_of
 from geomkit._outlines.nesting import Nested
 
 _EXPECTED = 'a list of rings [x1, y1, x2, y2, ...] of finite numbers, or {"size", "counts"}'
@@ -56,8 +55,8 @@ def _rings(values: list[Any]) -> Nested:
     if not set(map(type, values)) <= {list, tuple} or not _are_lists(chain.from_iterable(values)):
         values = list(map(_as_list_of_rings, values))
     rings = list(chain.from_iterable(values))
-    lengths = np.fromiter(map(len, rings), np.int64, len(rings))
-    shape_starts = offsets_of(np.fromiter(map(len, values), np.int64, len(values)))
+    lengths = lengths_of(rings)
+    shape_starts = offsets_of(lengths_of(values))
     parts, points = np.diff(shape_starts), np.diff(offsets_of(lengths == 2)[shape_starts])
     if (lengths & 1).any() or ((points == parts) & (parts > 2)).any():  # one ring, as [x, y] pairs
         raise ValueError

@@ -11,9 +11,6 @@ from numpy.typing import ArrayLike
 
 Where: TypeAlias = Callable[[int], str]  # what an error calls a row
 
-# Polygons can be filled up to this far from the origin, so no coordinate may be larger.
-MAX_PIXELS = 2.0**40
-
 
 def require(good: ArrayLike, where: Where, problem: str) -> None:
     """Raise a `ValueError` for the first row that is not `good`."""

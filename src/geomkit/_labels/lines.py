@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from geomkit._arrays import Floats, Ints
+from geomkit._arrays import Floats, Ints, offsets_of, owners_of
+from geomkit._checks import FARTHEST_PIXEL
 from geomkit._labels import files
-from geomkit._labels.faults import MAX_PIXELS, require
-from geomkit._masks.spans import offsets_of
+from geomkit._labels.faults import require
 
 
 class Lines:
@@ -62,13 +62,13 @@ class Lines:
 
     def file_of_rows(self) -> Ints:
         """Return each row's place in `paths`."""
-        return np.arange(len(self.paths)).repeat(np.diff([*self._first_rows, len(self._lines)]))
+        return owners_of(np.diff([*self._first_rows, len(self._lines)]))
 
     def numbers(self) -> tuple[Floats, Ints]:
         """Return the checked numbers of all rows, and where each row's begin."""
         numbers, offsets = np.array(self._numbers), offsets_of(np.array(self._counts, np.int64))
         require(
-            np.logical_and.reduceat(np.abs(numbers) <= MAX_PIXELS, offsets[:-1]),
+            np.logical_and.reduceat(np.abs(numbers) <= FARTHEST_PIXEL, offsets[:-1]),
             self.where,
             "a number is not finite, or is beyond 2**40. Fix or remove that line.",
         )

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from geomkit._arrays import Floats
-from geomkit._labels.faults import MAX_PIXELS, Where
+from geomkit._checks import FARTHEST_PIXEL
+from geomkit._labels.faults import Where
 
 T = TypeVar("T")
 LISTS = {list, tuple, np.ndarray}
@@ -90,6 +91,6 @@ def numbers(values: list[Any]) -> Floats:
 def coordinates(lists: list[Any], count: int) -> Floats:
     """Return all `count` numbers of some lists."""
     result = np.fromiter(chain.from_iterable(lists), np.float64, count)
-    if not -MAX_PIXELS <= result.min(initial=0) <= result.max(initial=0) <= MAX_PIXELS:
+    if not -FARTHEST_PIXEL <= result.min(initial=0) <= result.max(initial=0) <= FARTHEST_PIXEL:
         raise ValueError
     return result

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from geomkit import _checks
-from geomkit._arrays import Bools, Floats, Ints, expand
+from geomkit._arrays import Bools, Floats, Ints, expand, offsets_of
 from geomkit._labels.faults import Where, as_bad_values, require
 from geomkit._labels.table import mask_shapes
 from geomkit._masks import counts, spans
@@ -28,8 +28,7 @@ class Segmentations(NamedTuple):
     @property
     def is_drawn(self) -> Bools:
         """Whether each row has points."""
-        _, ring_starts, part_starts, shape_starts = self.rings
-        return np.diff(ring_starts[part_starts[shape_starts]]) > 0
+        return np.diff(self.rings.point_starts) > 0
 
     @property
     def have_canvases(self) -> Bools:
@@ -92,7 +91,7 @@ def _woven(filled: tuple[Ints, Ints], decoded: tuple[Ints, Ints], rows: Bools) -
     """Put the `decoded` masks in these `rows` of the `filled`, which are blank."""
     lengths = np.diff(filled[1])
     lengths[rows] = np.diff(decoded[1])
-    offsets = spans.offsets_of(lengths)
+    offsets = offsets_of(lengths)
     is_decoded = np.zeros(offsets[-1], dtype=bool)
     is_decoded[expand(offsets[:-1][rows], lengths[rows])] = True
     # As one item, a span is copied several times as fast.

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from geomkit import _core
-from geomkit._arrays import Array, Floats, Ints
+from geomkit._arrays import Array, Floats, Ints, offsets_of
 from geomkit._core import Kind, Shapes
 from geomkit._labels.faults import Where, require
 from geomkit._labels.images import Images
 from geomkit._labels.segmentations import Segmentations
 from geomkit._labels.table import Measured, Table, mask_shapes
-from geomkit._masks.spans import offsets_of
 from geomkit._outlines import edges
 from geomkit._outlines.nesting import Nested
 from geomkit.compact import CompactMask

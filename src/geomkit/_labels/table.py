@@ -17,9 +17,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from geomkit import _core
-from geomkit._arrays import Bools, Floats, Ints, expand
+from geomkit._arrays import Bools, Floats, Ints, expand, offsets_of, owners_of
 from geomkit._core import Kind, Shapes
-from geomkit._masks.spans import offsets_of
 from geomkit.detections import Detections
 from geomkit.options import MetricTarget
 
@@ -74,7 +73,7 @@ class Table:
     @cached_property
     def image(self) -> Ints:
         """The `(N,)` number of each row's image."""
-        return np.arange(len(self.keys)).repeat(np.diff(self.offsets))
+        return owners_of(np.diff(self.offsets))
 
     def rows_of(self, images: Ints) -> Ints:
         """Return the rows of these images, image after image."""

@@ -11,7 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from geomkit import _checks
-from geomkit._arrays import Bools, Floats, Ints, corner_envelopes, expand
+from geomkit._arrays import (
+    Bools,
+    Floats,
+    Ints,
+    corner_envelopes,
+    expand,
+    offsets_of,
+)
 from geomkit._labels import classes as _classes
 from geomkit._labels import files, images, segmentations
 from geomkit._labels.faults import Where, require
@@ -19,7 +26,6 @@ from geomkit._labels.images import Images
 from geomkit._labels.lines import Lines, is_number
 from geomkit._labels.stored import Stored, assemble
 from geomkit._labels.table import Table
-from geomkit._masks.spans import offsets_of
 from geomkit._outlines import edges
 from geomkit._outlines.nesting import Nested
 

@@ -17,9 +17,8 @@ from typing import Any
 import numpy as np
 
 from geomkit import _checks, _core
-from geomkit._arrays import Ints, batches, expand
+from geomkit._arrays import Ints, batches, expand, lengths_of, locate, offsets_of, owners_of
 from geomkit._masks import spans as _spans
-from geomkit._masks.spans import offsets_of
 
 _FIRST_CHARACTER, _MORE, _SIGN, _BITS = 48, 32, 16, 5
 # A count within the canvas limit needs at most this many groups.
@@ -57,7 +56,7 @@ def read(rles: Sequence[Any], sizes: Ints, name_of: Callable[[int], str]) -> tup
     """
     sizes = np.asarray(sizes, dtype=np.int64)
     if (types := set(map(type, rles))) in ({str}, {bytes}):  # pycocotools encodes to bytes
-        lengths = np.fromiter(map(len, rles), np.int64, len(rles))
+        lengths = lengths_of(rles)
         if (lengths <= _RUNS_A_PIXEL * sizes + _SPARE_RUNS).all():
             text = "".join(rles).encode(errors="surrogatepass") if str in types else b"".join(rles)
             if decoded := _core.try_decode(text, offsets_of(lengths), sizes):
@@ -71,7 +70,7 @@ def read(rles: Sequence[Any], sizes: Ints, name_of: Callable[[int], str]) -> tup
 
         return to_spans(*_counts_of(items[batch], name_in_batch), sizes[batch], name_in_batch)
 
-    lengths = np.fromiter(map(len, items), np.int64, len(items))
+    lengths = lengths_of(items)
     return _spans.concatenate([read_batch(batch) for batch in batches(lengths)])
 
 
@@ -110,7 +109,7 @@ def to_spans(
     # Unsigned, a negative count is huge, so one comparison finds both faults. No sum can overflow.
     is_bad = counts.view(np.uint64) > sizes.view(np.uint64).repeat(lengths)
     if is_bad.any():
-        mask, row = _locate(int(is_bad.argmax()), offsets)
+        mask, row = locate(int(is_bad.argmax()), offsets)
         raise ValueError(
             f"`{name_of(mask)}` row {row} ({counts[is_bad][0]}) is not a run length from 0 to "
             f"{sizes[mask]:,}. Check it against the size of the image."
@@ -133,7 +132,7 @@ def to_spans(
     leading = counts.take(offsets[:-1][lengths > 0])
     if len(counts) - np.count_nonzero(counts) > len(leading) - np.count_nonzero(leading):
         # A later run of length 0 leaves a span empty, or two touching.
-        return _spans.union(spans, np.arange(len(sizes)).repeat(pairs), len(sizes))
+        return _spans.union(spans, owners_of(pairs), len(sizes))
     return spans, span_offsets
 
 
@@ -142,7 +141,7 @@ def decompress(texts: Sequence[bytes], name_of: Callable[[int], str]) -> tuple[I
     bounds = np.array([0, *accumulate(map(len, texts))])
     codes = np.frombuffer(b"".join(texts), np.uint8) - np.uint8(_FIRST_CHARACTER)
     if codes.max(initial=0) >= 2 * _MORE:
-        mask, row = _locate(int((codes >= 2 * _MORE).argmax()), bounds)
+        mask, row = locate(int((codes >= 2 * _MORE).argmax()), bounds)
         raise ValueError(f"`{name_of(mask)}` has no RLE character at position {row}. {_UNCHANGED}")
     is_cut = np.ones(len(codes) + 1, dtype=bool)  # between one count and the next
     np.less(codes, _MORE, out=is_cut[1:])
@@ -152,7 +151,7 @@ def decompress(texts: Sequence[bytes], name_of: Callable[[int], str]) -> tuple[I
     if not is_cut[bounds].all() or most_groups > _MOST_GROUPS:
         endless = np.concatenate([bounds[~is_cut[bounds]] - 1, cuts[:-1][groups > _MOST_GROUPS]])
         raise ValueError(
-            f"`{name_of(_locate(int(endless.min()), bounds)[0])}` is cut off or damaged: one of "
+            f"`{name_of(locate(int(endless.min()), bounds)[0])}` is cut off or damaged: one of "
             f"its counts does not end. {_UNCHANGED}"
         )
 
@@ -206,10 +205,4 @@ def _counts_of(items: list[Any], name_of: Callable[[int], str]) -> tuple[Ints, I
             counts[offsets[k] : offsets[k + 1]] if is_text[k] else item
             for k, item in enumerate(items)
         ]
-    return np.concatenate(items), offsets_of(np.fromiter(map(len, items), np.int64))
-
-
-def _locate(position: int, offsets: Ints) -> tuple[int, int]:
-    """Return the mask that holds `position`, and the place within it."""
-    mask = int(offsets.searchsorted(position, side="right")) - 1
-    return mask, position - int(offsets[mask])
+    return np.concatenate(items), offsets_of(lengths_of(items))

@@ -12,10 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from geomkit import _core
-from geomkit._arrays import Bools, Ints, batches, expand
+from geomkit._arrays import Bools, Ints, batches, expand, lengths_of, offsets_of, owners_of
 from geomkit._core import Groups
 from geomkit._masks import spans as _spans
-from geomkit._masks.spans import offsets_of
 
 # One short count can stand for a million columns. At this many pieces, their arrays take 6 GiB.
 MAX_PIECES = 2**27
@@ -67,7 +66,7 @@ def sums(values: Ints, offsets: Ints) -> Ints:
 def from_masks(masks: Sequence[Bools] | Bools) -> tuple[Ints, Ints]:
     """Return the spans and offsets of checked masks, each on its own canvas."""
     own = [_spans.from_mask(mask) for mask in masks]
-    lengths = np.fromiter(map(len, own), np.int64, len(own))
+    lengths = lengths_of(own)
     return np.concatenate([np.empty((0, 2), np.int64), *own]), offsets_of(lengths)
 
 
@@ -85,7 +84,7 @@ def unite(spans: Ints, offsets: Ints, groups: Groups) -> tuple[Ints, Ints]:
     united = []
     for batch in batches(counts + 1):
         members = groups.members[bounds[batch.start] : bounds[batch.stop]]
-        owners = np.arange(batch.stop - batch.start).repeat(counts[batch])
+        owners = owners_of(counts[batch])
         own = take(spans, offsets, members)[0]
         united.append(_spans.union(own, owners, batch.stop - batch.start))
     return _spans.concatenate(united)

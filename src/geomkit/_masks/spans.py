@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from geomkit._arrays import Bools, Ints
+from geomkit._arrays import Bools, Ints, join_offsets
 from geomkit._masks.cropping import crop
 
 
@@ -112,13 +112,5 @@ def concatenate(batches: list[tuple[Ints, Ints]]) -> tuple[Ints, Ints]:
     """Return the spans and offsets of the masks of several `(spans, offsets)`, in order."""
     if len(batches) == 1:
         return batches[0]
-    counts = [offsets[1:] - offsets[:-1] for _, offsets in batches]
     spans = np.concatenate([np.empty((0, 2), np.int64), *(spans for spans, _ in batches)])
-    return spans, offsets_of(np.concatenate([np.empty(0, np.int64), *counts]))
-
-
-def offsets_of(counts: Ints) -> Ints:
-    """Return the `(N + 1,)` bounds of N ranges of these lengths, laid end to end."""
-    offsets = np.zeros(len(counts) + 1, dtype=np.int64)
-    counts.cumsum(out=offsets[1:])
-    return offsets
+    return spans, join_offsets([offsets for _, offsets in batches])

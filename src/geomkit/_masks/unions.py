@@ -8,7 +8,15 @@ from itertools import chain, compress, pairwise
 import numpy as np
 
 from geomkit import _core
-from geomkit._arrays import Bools, Floats, Ints, first_positions, run_lengths
+from geomkit._arrays import (
+    Bools,
+    Floats,
+    Ints,
+    first_positions,
+    lengths_of,
+    owners_of,
+    run_lengths,
+)
 from geomkit._core import Divisor, Groups, Kind, Rivals, Shapes
 from geomkit._masks import runs
 
@@ -63,7 +71,7 @@ class _Reach:
         members, starts = flat = _as_groups(groups)
         boxes, area, leaders = _envelopes(self.masks, flat), self.masks.area, members[starts]
         group_of = np.full(len(area), -1)
-        group_of[members] = np.arange(len(groups)).repeat(run_lengths(starts, len(members)))
+        group_of[members] = owners_of(run_lengths(starts, len(members)))
         least_divisor = np.maximum if self.divisor is Divisor.UNION else np.minimum
         may_grow = np.zeros(len(groups), dtype=bool)
         for i, j in _core.meeting(boxes, self.masks.xyxy):
@@ -104,7 +112,7 @@ class _Reach:
 
 
 def _as_groups(groups: Sequence[list[int]]) -> Groups:
-    sizes = np.fromiter(map(len, groups), np.int64, len(groups))
+    sizes = lengths_of(groups)
     return Groups(np.fromiter(chain.from_iterable(groups), np.int64), first_positions(sizes))
 
 

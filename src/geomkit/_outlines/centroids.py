@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from geomkit._arrays import Floats, ignoring_underflow
+from geomkit._arrays import Floats, ignoring_underflow, owners_of
 from geomkit._core import Shapes
-from geomkit._outlines.mending import LEFT, RIGHT, SIGN, SLOPE, Y
+from geomkit._core.shapes import LEFT, RIGHT, SIGN, SLOPE, Y
 
 
 @ignoring_underflow
@@ -14,7 +14,7 @@ def centroids(shapes: Shapes) -> Floats:
     """Return the `(N, 2)` centroids of prepared polygons; a corner for one without area."""
     assert shapes.offsets is not None
     edges, low = shapes.values, shapes.xyxy[:, :2]
-    owner = np.arange(len(shapes)).repeat(np.diff(shapes.offsets))
+    owner = owners_of(np.diff(shapes.offsets))
     has_area = shapes.area[:, None] > 0
     # In shares of the envelope, so that a product of three lengths stays in range.
     size = np.where(has_area, shapes.xyxy[:, 2:] - low, np.inf)

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from geomkit._arrays import Floats, Ints, ignoring_underflow
+from geomkit._arrays import Floats, Ints, ignoring_underflow, owners_of
 from geomkit._core import Shapes
+from geomkit._core.shapes import LEFT, RIGHT, SIGN, SLOPE, Y
 from geomkit._outlines import edges
-from geomkit._outlines.mending import LEFT, RIGHT, SIGN, SLOPE, Y
 
 # With less than this share of its envelope's area, what is left is only edges that cancel.
 _NOTHING = 1e-12
@@ -30,7 +30,7 @@ def within(shapes: Shapes, windows: Floats) -> Shapes:
     """Return the part of each polygon that lies in its `(x1, y1, x2, y2)` window."""
     assert shapes.offsets is not None
     xyxy = shared_boxes(shapes.xyxy, windows)
-    owner = np.arange(len(shapes)).repeat(np.diff(shapes.offsets))
+    owner = owners_of(np.diff(shapes.offsets))
     start, end, y, slope, sign = np.ascontiguousarray(shapes.values.T)
     left, right = np.maximum(start, xyxy[owner, 0]), np.minimum(end, xyxy[owner, 2])
     right = np.maximum(left, right)

@@ -10,10 +10,10 @@ from __future__ import annotations
 import numpy as np
 
 from geomkit import _core
-from geomkit._arrays import Floats, Ints, ignoring_underflow
+from geomkit._arrays import Floats, Ints, ignoring_underflow, offsets_of, owners_of
 from geomkit._core import Divisor, Kind, Shapes
-from geomkit._masks.spans import offsets_of
-from geomkit._outlines.mending import LEFT, RIGHT, SIGN, SLOPE, Y, boundary, check_depth
+from geomkit._core.shapes import LEFT, RIGHT, SIGN, SLOPE, Y
+from geomkit._outlines.mending import boundary, check_depth
 from geomkit._outlines.nesting import Nested
 from geomkit._outlines.rings import following
 
@@ -29,7 +29,7 @@ _FLAT = 8 * np.finfo(np.float64).eps
 
 def envelopes(nested: Nested) -> Floats:
     """Return the `(N, 4)` xyxy bounds of each shape's points; zeros if it has none."""
-    starts = nested.ring_starts[nested.part_starts[nested.shape_starts]]
+    starts = nested.point_starts
     xyxy = np.zeros((len(starts) - 1, 4))
     filled = (starts[:-1] < starts[1:]).nonzero()[0]
     for axis, values in enumerate(nested.points.T if len(filled) else ()):
@@ -52,7 +52,7 @@ def prepare(nested: Nested) -> Shapes:
 def _prepare(nested: Nested) -> Shapes:
     _, ring_starts, part_starts, shape_starts = nested
     xyxy = envelopes(nested)
-    shape_of_part, part_of_ring = _owners(shape_starts), _owners(part_starts)
+    shape_of_part, part_of_ring = owners_of(np.diff(shape_starts)), owners_of(np.diff(part_starts))
     shape_of_ring = shape_of_part[part_of_ring]
     edges, ring = _edges_of(nested, xyxy[shape_of_ring, 1].repeat(np.diff(ring_starts)))
 
@@ -79,10 +79,6 @@ def _prepare(nested: Nested) -> Shapes:
     return as_shapes(edges, shape, xyxy, area)
 
 
-def _owners(starts: Ints) -> Ints:
-    return np.arange(len(starts) - 1).repeat(np.diff(starts))
-
-
 def _edges_of(nested: Nested, top: Floats) -> tuple[Floats, Ints]:
     """Return the edges that have an x range, and the ring of each."""
     x, y = nested.points[:, 0], nested.points[:, 1] - top
@@ -95,17 +91,13 @@ def _edges_of(nested: Nested, top: Floats) -> tuple[Floats, Ints]:
     edges = np.empty((len(start), 5))
     edges[:, LEFT], edges[:, RIGHT], edges[:, Y] = x.take(left), x.take(right), y.take(left)
     edges[:, SLOPE], edges[:, SIGN] = (y.take(end) - y.take(start)) / run, np.sign(run)
-    return edges, _owners(nested.ring_starts).take(start)
+    return edges, owners_of(np.diff(nested.ring_starts)).take(start)
 
 
 def in_order(edges: Floats, owner: Ints) -> tuple[Floats, Ints]:
     """Return the edges and their owners by owner, and then by left x."""
     order = _core.best_first(-edges[:, LEFT], owner)
     return edges.take(order, axis=0), owner.take(order)
-
-
-def _offsets(owner: Ints, count: int) -> Ints:
-    return offsets_of(np.bincount(owner, minlength=count))
 
 
 def envelope_areas(xyxy: Floats) -> Floats:
@@ -128,8 +120,8 @@ def signed_areas(edges: Floats, owner: Ints, xyxy: Floats) -> Floats:
 
 def as_shapes(edges: Floats, owner: Ints, xyxy: Floats, area: Floats) -> Shapes:
     """Return edges that are `in_order` as one shape for each owner."""
-    extents = np.column_stack([xyxy, area])
-    return _core.laid_out(Shapes(Kind.POLYGONS, edges, extents, _offsets(owner, len(area))))
+    offsets = offsets_of(np.bincount(owner, minlength=len(area)))
+    return _core.laid_out(Shapes(Kind.POLYGONS, edges, np.column_stack([xyxy, area]), offsets))
 
 
 def _sound(

@@ -5,7 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from geomkit import _checks, _core
-from geomkit._arrays import Array, Ints, batches, ignoring_underflow
+from geomkit._arrays import (
+    Array,
+    Ints,
+    batches,
+    ignoring_underflow,
+    locate,
+    offsets_of,
+)
 from geomkit._masks import spans
 from geomkit._outlines.crossings import RULES, Edges, Rule
 from geomkit._outlines.nesting import Nested
@@ -13,8 +20,6 @@ from geomkit._outlines.rings import following
 
 # OpenCV steps through every row that a polygon spans, on the canvas or not.
 _FARTHEST_VERTEX = 2**24
-# Up to here, float64 places a crossing to a small fraction of a pixel.
-_FARTHEST_BY_RULE = 2**40
 # A shape with more crossings is filled in bands of columns. It bounds memory, never a result.
 _MOST_CROSSINGS = 2**21
 
@@ -48,9 +53,9 @@ def runs(
     heights, widths = (np.zeros(count, dtype=np.int64) + sizes for sizes in (heights, widths))
     first_rings = part_starts[shape_starts]
     first_points = ring_starts[first_rings]
-    if max(points.max(initial=0), -points.min(initial=0)) > _FARTHEST_BY_RULE:
+    if max(points.max(initial=0), -points.min(initial=0)) > _checks.FARTHEST_PIXEL:
         row = int(np.abs(points).max(axis=1).argmax())
-        shape = f" row {first_points.searchsorted(row, side='right') - 1}" if count > 1 else ""
+        shape = f" row {locate(row, first_points)[0]}" if count > 1 else ""
         raise ValueError(
             f"`{name}`{shape} has a vertex, {points[row].tolist()}, over 2**40 pixels from the "
             "canvas origin. Convert it to pixels first."
@@ -60,7 +65,7 @@ def runs(
     unbounded = RULES[rule].columns(points[:, 0])
     columns = unbounded.clip(0, widths.repeat(np.diff(first_points))).astype(np.int64)
     after = following(ring_starts)
-    work = spans.offsets_of(np.abs(columns[after] - columns) + 1)[first_points]
+    work = offsets_of(np.abs(columns[after] - columns) + 1)[first_points]
 
     has_holes = len(part_starts) != len(ring_starts)
     if rule == "coco" and not has_holes:

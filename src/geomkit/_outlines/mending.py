@@ -10,9 +10,8 @@ import numpy as np
 
 from geomkit import _core
 from geomkit._arrays import Array, Floats, Ints, batches, expand
+from geomkit._core.shapes import LEFT, RIGHT, SIGN, SLOPE, Y
 
-# The columns of an edge, as `_core/reference/polygons.py` explains them.
-LEFT, RIGHT, Y, SLOPE, SIGN = range(5)
 # The work to mend one shape: about its vertices and crossings, times the edges above each other.
 MOST_PIECES = 2**26
 # The work to measure one shape: the pairs of its edges whose x ranges overlap.

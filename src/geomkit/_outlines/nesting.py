@@ -13,8 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from geomkit import _checks, _core
-from geomkit._arrays import Array, Floats, Ints, expand
-from geomkit._masks.spans import offsets_of
+from geomkit._arrays import (
+    Array,
+    Floats,
+    Ints,
+    expand,
+    join_offsets,
+    lengths_of,
+    offsets_of,
+)
 
 # How many lists deep the numbers lie.
 _RING, _PART, _PARTS = 2, 3, 4
@@ -34,6 +41,11 @@ class Nested(NamedTuple):
     ring_starts: Ints  # (R + 1,) into points
     part_starts: Ints  # (Q + 1,) into rings
     shape_starts: Ints  # (N + 1,) into parts
+
+    @property
+    def point_starts(self) -> Ints:
+        """The `(N + 1,)` offsets of the shapes into `points`."""
+        return self.ring_starts[self.part_starts[self.shape_starts]]
 
 
 def read_shapes(shapes: object, name: str) -> Nested:
@@ -65,21 +77,16 @@ def take(nested: Nested, rows: Ints) -> Nested:
 
 def concatenate(parts: Sequence[Nested]) -> Nested:
     """Return the shapes of all `parts`, in order."""
-
-    def joined(levels: list[Ints]) -> Ints:
-        counts = [starts[1:] - starts[:-1] for starts in levels]
-        return offsets_of(np.concatenate([np.empty(0, np.int64), *counts]))
-
     return Nested(
         np.concatenate([np.empty((0, 2)), *(part.points for part in parts)]),
-        joined([part.ring_starts for part in parts]),
-        joined([part.part_starts for part in parts]),
-        joined([part.shape_starts for part in parts]),
+        join_offsets([part.ring_starts for part in parts]),
+        join_offsets([part.part_starts for part in parts]),
+        join_offsets([part.shape_starts for part in parts]),
     )
 
 
 def _starts(groups: Sequence[Any]) -> Ints:
-    return offsets_of(np.fromiter(map(len, groups), np.int64, len(groups)))
+    return offsets_of(lengths_of(groups))
 
 
 def _read_plain(shapes: list[Any]) -> Nested | None:

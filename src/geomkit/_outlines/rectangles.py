@@ -15,10 +15,11 @@ from geomkit._arrays import (
     batches,
     expand,
     ignoring_underflow,
+    offsets_of,
+    owners_of,
     run_lengths,
     run_starts,
 )
-from geomkit._masks.spans import offsets_of
 from geomkit._outlines.rings import following
 
 # Areas and angles this close count as equal, so that rounding does not choose between them.
@@ -54,7 +55,7 @@ def around_points(points: Array, offsets: Ints) -> Floats:
     for part in batches(counts):
         x, y = np.array(points[offsets[part.start] : offsets[part.stop]].T, np.float64, order="C")
         bounds = offsets_of(counts[part])
-        order = np.lexsort((y, x, np.arange(len(bounds) - 1).repeat(counts[part])))
+        order = np.lexsort((y, x, owners_of(counts[part])))
         x, y = x.take(order), y.take(order)
         # From a point of each shape, so that map coordinates keep their digits.
         origin = np.array([x.take(bounds[:-1]), y.take(bounds[:-1])])

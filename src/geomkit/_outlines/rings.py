@@ -15,9 +15,10 @@ from geomkit._arrays import (
     expand,
     first_positions,
     ignoring_underflow,
+    lengths_of,
+    offsets_of,
     run_starts,
 )
-from geomkit._masks.spans import offsets_of
 
 # A point counts as on an edge within this share of the ring's size.
 _ON_EDGE = 1e-9
@@ -54,7 +55,7 @@ def following(ring_starts: Ints) -> Ints:
 
 def to_reverse(rings: list[Floats]) -> Ints:
     """Return which rings to reverse, so that parts wind alike and their holes the other way."""
-    points, lengths = np.concatenate(rings), np.array([len(ring) for ring in rings])
+    points, lengths = np.concatenate(rings), lengths_of(rings)
     areas, starts = signed_areas(points, lengths), offsets_of(lengths)
     size, after = np.abs(areas), points[following(starts)]
     # Grown by the least step, so that touching counts.

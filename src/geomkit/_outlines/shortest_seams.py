@@ -6,7 +6,15 @@ import heapq
 
 import numpy as np
 
-from geomkit._arrays import Floats, Ints, first_positions, run_lengths, run_starts
+from geomkit._arrays import (
+    Floats,
+    Ints,
+    first_positions,
+    lengths_of,
+    owners_of,
+    run_lengths,
+    run_starts,
+)
 from geomkit._outlines.nearest import Outline, closest_pair, squared_gaps
 from geomkit._outlines.seams import Seam
 from geomkit._outlines.strips import child_pairs
@@ -52,7 +60,7 @@ class _Forest:
 
 def _join_few(parts: list[Floats], forest: _Forest) -> None:
     """Kruskal's method. A seam waits with the gap between envelopes, and is measured when due."""
-    points, starts = np.concatenate(parts).T, first_positions(np.array([len(p) for p in parts]))
+    points, starts = np.concatenate(parts).T, first_positions(lengths_of(parts))
     low, high = np.minimum.reduceat(points, starts, 1), np.maximum.reduceat(points, starts, 1)
     gaps = squared_gaps(low[:, :, None], high[:, :, None], low[:, None], high[:, None]).tolist()
     waiting = sorted((gaps[a][b], a, b, -1, -1) for b in range(len(parts)) for a in range(b))
@@ -68,8 +76,8 @@ def _join_few(parts: list[Floats], forest: _Forest) -> None:
 
 def _join_many(parts: list[Floats], forest: _Forest) -> None:
     """Boruvka's method: in each round, every group takes its shortest seam to another."""
-    points, lengths = np.concatenate(parts), np.array([len(part) for part in parts])
-    part_of = np.arange(len(parts)).repeat(lengths)
+    points, lengths = np.concatenate(parts), lengths_of(parts)
+    part_of = owners_of(lengths)
     vertex_of = np.arange(len(points)) - first_positions(lengths).repeat(lengths)
 
     def join(i: Ints, j: Ints) -> None:

@@ -7,9 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from geomkit import _checks
-from geomkit._arrays import Array, Bools, first_positions
+from geomkit._arrays import Array, Bools, first_positions, lengths_of, offsets_of
 from geomkit._masks.cropping import crop
-from geomkit._masks.spans import offsets_of
 from geomkit._outlines.rings import following, signed_areas
 
 # OpenCV's own nesting walks round a contour again for each contour within it. Up to this many
@@ -50,7 +49,7 @@ def trace_edges(mask: Bools) -> tuple[list[Array], list[int]]:
     contours, parents = _contours(quarters, 0, 0, False)
     if not contours:
         return [], []
-    starts = offsets_of(np.fromiter(map(len, contours), np.int64))
+    starts = offsets_of(lengths_of(contours))
     corners = (np.concatenate(contours) + 1) // 2 + np.array([left, top], dtype=np.int32)
     is_new = (corners != corners[following(starts)]).any(axis=1)  # an inner corner comes twice
     corners, bounds = corners[is_new], offsets_of(is_new)[starts].tolist()
@@ -101,7 +100,7 @@ def _contours(pixels: Array, left: int, top: int, nested: bool) -> tuple[list[Ar
     if is_easy:
         return contours, links[0, :, 3].tolist()
 
-    lengths, points = np.fromiter(map(len, contours), np.int64), np.concatenate(contours)
+    lengths, points = lengths_of(contours), np.concatenate(contours)
     is_hole = signed_areas(points, lengths) > 0
     holes, outers = is_hole.nonzero()[0], (~is_hole).nonzero()[0]
     x, y = (points - [left, top]).T

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from geomkit import _checks
-from geomkit._arrays import Ints, batches, expand
+from geomkit._arrays import Ints, batches, expand, owners_of
 from geomkit._core import Shapes
 from geomkit._detections.fields import DetectionsLike
 from geomkit._labels import by_hand
@@ -117,7 +117,7 @@ def measure(sets: Sets, target: MetricTarget, floor: float, cap: float, *, crowd
         j = np.arange(wanted.offsets[images.start], wanted.offsets[images.stop])
         (a, area), (b, target_area) = found.measured(target, i), wanted.measured(target, j)
         _require_same_unit(sets, a, b)
-        image, target_image = np.arange(len(counts)).repeat(counts), wanted.image[j] - images.start
+        image, target_image = owners_of(counts), wanted.image[j] - images.start
         predictions = Predictions(image, found.class_id[i], area, found.confidence[i])
         targets = Targets(target_image, wanted.class_id[j], target_area, crowd[j], ignore[j])
         rank = match.ranks(predictions.score, match.class_keys(predictions, targets)[0])

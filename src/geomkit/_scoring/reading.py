@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from geomkit import _checks
-from geomkit._arrays import Array, Bools, Floats, Ints
+from geomkit._arrays import Array, Bools, Floats, Ints, owners_of
 from geomkit._detections import fields, inputs
 from geomkit._detections.fields import DetectionsLike
 from geomkit._detections.geometry import BY_TARGET
@@ -129,7 +129,7 @@ class Side(NamedTuple):
         return Side(self.images[run], self.names[run], self.rows[run], first)
 
     def image_of_rows(self) -> Ints:
-        return np.arange(len(self.rows)).repeat(self.rows)
+        return owners_of(self.rows)
 
     def shapes(self, target: MetricTarget) -> Any:
         read = BY_TARGET[target].read

@@ -12,6 +12,7 @@ from geomkit._arrays import (
     batches,
     expand,
     first_positions,
+    owners_of,
     run_starts,
 )
 from geomkit._core.reference import boxes
@@ -72,7 +73,7 @@ def intersect(a: Shapes, i: Ints, b: Shapes, j: Ints) -> tuple[Floats, float]:
     # Cut each shared envelope into strips one word wide, and visit only their words.
     first_strip = left // _WORD
     strips = -(-right // _WORD) - first_strip
-    pair = np.arange(len(i)).repeat(strips)
+    pair = owners_of(strips)
     start = (i[pair] * height + top[pair]) * stride + expand(first_strip, strips)
     to_b = (j - i)[pair] * (height * stride)
     rows = (bottom - top)[pair]
