@@ -55,7 +55,7 @@ def box_weighted_box_fusion(
         return rows.astype(dtype)
     key = _inputs.class_key(rows[:, 5]) if rows.shape[1] == 6 else None
     fused = fuse(MeanBox(xyxy), scores, key, divisor, rule, dtype)
-    result = rows[fused.groups.members.take(fused.groups.starts)].astype(dtype, copy=False)
+    result = rows[fused.groups.leaders].astype(dtype, copy=False)
     result[:, :4] = _checks.narrowed(fused.blend.take(fused.states).values, dtype, "predictions")
     result[:, 4] = fused.scores
     return result

@@ -9,12 +9,8 @@ from numpy.typing import ArrayLike
 
 from geomkit import _checks, _core, _inputs
 from geomkit._arrays import (
-    Bools,
     Ints,
-    expand,
-    first_positions,
     owners_of,
-    run_lengths,
     run_starts,
 )
 from geomkit._core import Groups
@@ -138,19 +134,11 @@ def merge_tiles(
     is_cut = ~_windows.holds(_windows.uncut(frames, margin).take(tile, axis=0), shapes.xyxy)
     rows = matching.Rows(shapes, lambda i, seen: geometry.clip(values[i], seen), tile, key, is_cut)
     group = matching.grouped(*matching.agreeing(rows, frames, threshold), tile)
-    leaders, joined, pieces = _outcome(group, _core.best_first(scores, 2 * group + is_cut), is_cut)
-    result = fields.select(scene, leaders)
-    if joined.any():
+    ranked = _core.best_first(scores, 2 * group + is_cut)  # whole rows lead their group
+    groups = Groups(ranked, run_starts(group.take(ranked)))
+    groups = groups.take(groups.leaders.argsort())
+    result = fields.select(scene, groups.leaders)
+    if (joined := (groups.sizes > 1) & is_cut.take(groups.leaders)).any():
+        pieces = groups.take(joined.nonzero()[0])
         derived.replace_shapes(result, joined, scene, lambda kind, own: kind.join(own, pieces))
     return Detections(**result)
-
-
-def _outcome(group: Ints, ranked: Ints, is_cut: Bools) -> tuple[Ints, Bools, Groups]:
-    """Return the first row of each group, rising; which of them are joined; and from what."""
-    starts = run_starts(group.take(ranked))
-    order = ranked.take(starts).argsort()
-    starts, sizes = starts.take(order), run_lengths(starts, len(ranked)).take(order)
-    leaders = ranked.take(starts)
-    joined = (sizes > 1) & is_cut.take(leaders)
-    members = ranked.take(expand(starts[joined], sizes[joined]))
-    return leaders, joined, Groups(members, first_positions(sizes[joined]))

@@ -147,7 +147,10 @@ def suppress(rivals: Rivals, threshold: float) -> Bools:
 
 
 def group(rivals: Rivals, threshold: float) -> Groups:
-    """Return the groups of NMM: by falling score, each free row takes those at `threshold`."""
+    """Return the groups of NMM: by falling score, each free row takes those at `threshold`.
+
+    They come by rising key, and then by falling score of their leader.
+    """
     return _backend.group(rivals, threshold)
 
 

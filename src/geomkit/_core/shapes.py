@@ -6,7 +6,18 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
-from geomkit._arrays import Array, Bools, Floats, Ints
+import numpy as np
+
+from geomkit._arrays import (
+    Array,
+    Bools,
+    Floats,
+    Ints,
+    expand,
+    first_positions,
+    run_lengths,
+    take_rows,
+)
 
 Pairs: TypeAlias = tuple[Ints, Ints, Floats]  # a row of each set, and their overlap
 # The columns of a polygon's edge, as `reference/polygons.py` explains them.
@@ -70,10 +81,41 @@ class Rivals(NamedTuple):
 
 
 class Groups(NamedTuple):
-    """Groups by rising key, then by falling score of their leader."""
+    """Rows in groups, of which none is empty."""
 
-    members: Ints  # every row, group after group, each with its leader first
+    members: Ints  # the rows, group after group, each with its leader first
     starts: Ints  # where each group begins in `members`
+
+    @classmethod
+    def of_sizes(cls, members: Ints, sizes: Ints) -> Groups:
+        """Return the groups that take this many of the `members` in turn."""
+        return cls(members, first_positions(sizes))
+
+    @property
+    def sizes(self) -> Ints:
+        """How many members each group has."""
+        return run_lengths(self.starts, len(self.members))
+
+    @property
+    def offsets(self) -> Ints:
+        """The `starts`, and then the end of the last group."""
+        return np.append(self.starts, len(self.members))
+
+    @property
+    def leaders(self) -> Ints:
+        """The first member of each group."""
+        return self.members.take(self.starts)
+
+    def take(self, places: Ints) -> Groups:
+        """Return these groups, in this order."""
+        sizes = self.sizes.take(places)
+        return self.of_sizes(self.members.take(expand(self.starts.take(places), sizes)), sizes)
+
+    def envelopes(self, xyxy: Array) -> Array:
+        """Return the box around each group, given that of each row."""
+        boxes = take_rows(xyxy, self.members)
+        low = np.minimum.reduceat(boxes[:, :2], self.starts)
+        return np.hstack([low, np.maximum.reduceat(boxes[:, 2:], self.starts)])
 
     def tolist(self) -> list[list[int]]:
         """Return one list of rows for each group."""

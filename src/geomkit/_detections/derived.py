@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from geomkit import _checks, _inputs
-from geomkit._arrays import Array, Bools, Ints, first_positions, ignoring_underflow, run_lengths
+from geomkit._arrays import Array, Bools, ignoring_underflow
 from geomkit._core import Groups
 from geomkit._detections import fields, keypoints, merging, warping
 from geomkit._detections.fields import DetectionsLike, Fields
@@ -18,13 +18,11 @@ from geomkit.options import Position
 
 def merged_fields(detections: DetectionsLike, groups: Groups) -> Fields:
     """Return the fields of one row for each group. A group of one keeps its row unchanged."""
-    sizes = run_lengths(groups.starts, len(groups.members))
-    result = fields.select(detections, groups.members.take(groups.starts))
-    merged = (sizes > 1) & ~_are_native(detections, groups, sizes)
+    result = fields.select(detections, groups.leaders)
+    merged = (groups.sizes > 1) & ~_are_native(detections, groups)
     if merged.any():
-        groups = Groups(groups.members[merged.repeat(sizes)], first_positions(sizes[merged]))
         with np.errstate(under="ignore"):
-            _merge_into(result, merged, detections, groups)
+            _merge_into(result, merged, detections, groups.take(merged.nonzero()[0]))
     return result
 
 
@@ -51,17 +49,17 @@ def replace_shapes(
             result["xyxy"] = merging.overwrite(result["xyxy"], merged, geometry.envelope(shapes))
 
 
-def _are_native(detections: DetectionsLike, groups: Groups, sizes: Ints) -> Bools:
+def _are_native(detections: DetectionsLike, groups: Groups) -> Bools:
     """Return which groups hold boxes with a heading, whose order of corners merging would lose."""
     if not {"native_obb", "heading"} <= detections.data.keys():
-        return np.zeros(len(sizes), dtype=bool)
+        return np.zeros(len(groups.starts), dtype=bool)
     name, count = "detections.data['native_obb']", len(detections.xyxy)
     flags = _checks.array(fields.per_row(detections.data["native_obb"], count), name)
     if flags.size != count:
         raise ValueError(f"`{name}` has shape {flags.shape}. Pass one bool a row: ({count},).")
     native = flags.reshape(count).astype(bool)[groups.members]
     leaders: Bools = native[groups.starts]
-    if len(odd := groups.members[native != leaders.repeat(sizes)]):
+    if len(odd := groups.members[native != leaders.repeat(groups.sizes)]):
         raise ValueError(
             f"`{name}` differs between row {odd[0]} and the row that it would merge into. "
             "Merge native and ordinary rows separately."

@@ -11,12 +11,9 @@ import numpy as np
 from geomkit import _checks, _inputs
 from geomkit._arrays import (
     Ints,
-    first_positions,
     ignoring_underflow,
     owners_of,
-    run_lengths,
 )
-from geomkit._core import Groups
 from geomkit._detections import building, derived, fields, inputs
 from geomkit._detections.equality import equal
 from geomkit._detections.fields import DetectionsLike, Fields
@@ -90,14 +87,13 @@ def _check_kinds(geometries: list[Geometry]) -> None:
 @ignoring_underflow
 def fused_fields(detections: DetectionsLike, fused: clusters.Fused, overlap_on: object) -> Fields:
     """Return the fields of one row for each cluster. A cluster of one keeps its shapes."""
-    members, starts = fused.groups
-    sizes, dtype = run_lengths(starts, len(members)), fused.scores.dtype
-    result = fields.select(detections, members.take(starts))
+    leaders, dtype = fused.groups.leaders, fused.scores.dtype
+    result = fields.select(detections, leaders)
     result["confidence"], result["xyxy"] = fused.scores, result["xyxy"].astype(np.float64)
     if (corners := CORNERS.stored(detections)) is not None:
-        result["data"][CORNERS.key] = np.asarray(corners, np.float64)[members.take(starts)]
-    if (blended := sizes > 1).any():
-        some = Groups(members[blended.repeat(sizes)], first_positions(sizes[blended]))
+        result["data"][CORNERS.key] = np.asarray(corners, np.float64)[leaders]
+    if (blended := fused.groups.sizes > 1).any():
+        some = fused.groups.take(blended.nonzero()[0])
         measured = finest(detections, overlap_on)
 
         def shapes_of(geometry: Geometry, values: Any) -> Any:

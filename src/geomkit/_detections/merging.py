@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from geomkit import _checks, _core
-from geomkit._arrays import Array, Bools, at_least_float32, run_lengths, take_rows
+from geomkit._arrays import Array, Bools, at_least_float32, take_rows
 from geomkit._core import Groups
 from geomkit._outlines.rectangles import around_points, corners_of, facing, first_edge_angles
 
@@ -17,16 +17,14 @@ def mean_score(scores: Array, xyxy: Array, groups: Groups) -> Array:
     members, starts = groups
     weights = _core.prepare(_core.Kind.BOXES, xyxy).area[members]
     weights[starts[np.add.reduceat(weights, starts) == 0]] = 1
-    weights /= np.add.reduceat(weights, starts).repeat(run_lengths(starts, len(members)))
+    weights /= np.add.reduceat(weights, starts).repeat(groups.sizes)
     mean = np.add.reduceat(weights * scores[members], starts)
     return _checks.narrowed(mean, np.dtype(np.float32), "confidence")
 
 
 def envelopes(xyxy: Array, groups: Groups) -> Array:
     """Return the box around each group."""
-    boxes = take_rows(xyxy, groups.members).astype(at_least_float32(xyxy.dtype), copy=False)
-    low = np.minimum.reduceat(boxes[:, :2], groups.starts)
-    return np.hstack([low, np.maximum.reduceat(boxes[:, 2:], groups.starts)])
+    return groups.envelopes(xyxy).astype(at_least_float32(xyxy.dtype), copy=False)
 
 
 def overwrite(stored: Any, merged: Bools, values: Array) -> Any:
@@ -43,8 +41,7 @@ def overwrite(stored: Any, merged: Bools, values: Array) -> Any:
 def rectangles(corners: Array, groups: Groups) -> Array:
     """Return the smallest rectangle around each group that is aligned with its leader."""
     dtype = at_least_float32(corners.dtype)
-    corners, starts = take_rows(corners, groups.members), groups.starts
-    sizes = run_lengths(starts, len(corners))
+    corners, starts, sizes = take_rows(corners, groups.members), groups.starts, groups.sizes
     leaders = _core.prepare(_core.Kind.QUADS, corners.take(starts, axis=0)).values
     origin, edge = leaders[:, 0], leaders[:, 1] - leaders[:, 0]
     edge[~edge.any(axis=1)] = 1, 0
@@ -65,7 +62,7 @@ def rectangles(corners: Array, groups: Groups) -> Array:
 def smallest_rectangles(corners: Array, groups: Groups) -> Array:
     """Return the smallest rectangle around each group. Its first edge is nearest the leader's."""
     members = take_rows(corners, groups.members)
-    boxes = around_points(members.reshape(-1, 2), 4 * np.append(groups.starts, len(members)))
+    boxes = around_points(members.reshape(-1, 2), 4 * groups.offsets)
     boxes = facing(boxes, first_edge_angles(members.take(groups.starts, axis=0)))
     dtype = at_least_float32(corners.dtype)
     return _checks.narrowed(corners_of(boxes), dtype, "detections.data['xyxyxyxy']")

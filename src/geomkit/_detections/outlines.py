@@ -23,7 +23,7 @@ NAME = f"detections.data[{POLYGON_DATA_FIELD!r}]"
 def unite(polygons: Polygons, groups: Groups) -> Polygons:
     """Return each group as one shape with all its members' parts, which means their union."""
     nested = nesting.take(polygons._nested, groups.members)
-    starts = nested.shape_starts.take(np.append(groups.starts, len(groups.members)))
+    starts = nested.shape_starts.take(groups.offsets)
     return Polygons._around(nested._replace(shape_starts=starts))
 
 

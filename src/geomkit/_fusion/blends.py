@@ -19,7 +19,6 @@ from geomkit._arrays import (
     ignoring_underflow,
     offsets_of,
     owners_of,
-    run_lengths,
     take_rows,
 )
 from geomkit._core import Divisor, Groups, Kind, Shapes
@@ -57,9 +56,8 @@ def say(weights: Floats, rows: Ints, seeds: Ints) -> Floats:
 
 def mean_boxes(xyxy: Array, groups: Groups, weights: Floats) -> Floats:
     """Return the weighted mean of each finished cluster's boxes."""
-    members, starts = groups
-    sizes = run_lengths(starts, len(members))
-    shares = say(weights, members, members.take(starts).repeat(sizes))
+    (members, starts), sizes = groups, groups.sizes
+    shares = say(weights, members, groups.leaders.repeat(sizes))
     shares /= np.add.reduceat(shares, starts).repeat(sizes)
     boxes = take_rows(xyxy, members).astype(np.float64)
     seeds = boxes.take(starts, axis=0)

@@ -60,12 +60,11 @@ def fuse(
     """Cluster and blend one row or more. Scores are rounded to `dtype` before they are sorted."""
     scores = scores.astype(np.float64)
     clustering = _Clustering(blend, Rivals(blend.shapes, scores, key, divisor), rule)
-    members, starts = groups = clustering.settle()
+    groups = clustering.settle()
     fused = _checks.narrowed(rule.scores(scores, groups), dtype, "confidence")
     order = _core.best_first(fused)
-    sizes = run_lengths(starts, len(members)).take(order)
-    members, ends = members.take(expand(starts.take(order), sizes)), sizes.cumsum()
-    groups, states = Groups(members, ends - sizes), members.take(ends - 1)
+    groups = groups.take(order)
+    states = groups.members.take(groups.offsets[1:] - 1)
     return Fused(groups, fused.take(order), states, blend, clustering.weights)
 
 
@@ -103,9 +102,9 @@ class _Clustering:
         """Return the clusters by rising key, then in the order in which they began."""
         scores = self._rivals.scores
         # A guess. At half the threshold, few rows of one object are dealt apart.
-        members, starts = _core.group(self._rivals, self._threshold / 2)
-        labels, changed = np.empty_like(members), members
-        labels[members] = owners_of(run_lengths(starts, len(members)))
+        guess = _core.group(self._rivals, self._threshold / 2)
+        labels, changed = np.empty_like(guess.members), guess.members
+        labels[guess.members] = owners_of(guess.sizes)
         while len(changed):
             parts = _Parts.deal(labels, scores)
             stale = np.zeros(len(parts.starts), dtype=bool)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from geomkit import _checks
-from geomkit._arrays import Array, Bools, Floats, Ints, ignoring_underflow, run_lengths
+from geomkit._arrays import Array, Bools, Floats, Ints, ignoring_underflow
 from geomkit._core import Groups
 
 _WIDEST_WEIGHT_RATIO = 2.0**100
@@ -38,8 +38,7 @@ class Rule(NamedTuple):
     def scores(self, scores: Floats, groups: Groups) -> Floats:
         """Return the score of each cluster, in which a source that missed it counts as 0."""
         total, ids, by_source = self.sources
-        members, starts = groups
-        sizes = run_lengths(starts, len(members))
+        (members, starts), sizes = groups, groups.sizes
         if ids is None or by_source is None:
             whole = np.maximum(sizes, float(total or 0)).repeat(sizes)
         else:

@@ -79,7 +79,7 @@ def take(spans: Ints, offsets: Ints, rows: Ints) -> tuple[Ints, Ints]:
 
 def unite(spans: Ints, offsets: Ints, groups: Groups) -> tuple[Ints, Ints]:
     """Return the spans and offsets of the union of each group."""
-    bounds = np.append(groups.starts, len(groups.members))
+    bounds = groups.offsets
     counts = sums((offsets[1:] - offsets[:-1]).take(groups.members), bounds)
     united = []
     for batch in batches(counts + 1):

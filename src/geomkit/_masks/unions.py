@@ -10,12 +10,9 @@ import numpy as np
 from geomkit import _core
 from geomkit._arrays import (
     Bools,
-    Floats,
     Ints,
-    first_positions,
     lengths_of,
     owners_of,
-    run_lengths,
 )
 from geomkit._core import Divisor, Groups, Kind, Rivals, Shapes
 from geomkit._masks import runs
@@ -68,10 +65,10 @@ class _Reach:
 
     def _may_grow(self, groups: list[list[int]]) -> Bools:
         """Return which groups might reach another mask, going by envelopes and areas alone."""
-        members, starts = flat = _as_groups(groups)
-        boxes, area, leaders = _envelopes(self.masks, flat), self.masks.area, members[starts]
+        flat = _as_groups(groups)
+        boxes, area, leaders = flat.envelopes(self.masks.xyxy), self.masks.area, flat.leaders
         group_of = np.full(len(area), -1)
-        group_of[members] = owners_of(run_lengths(starts, len(members)))
+        group_of[flat.members] = owners_of(flat.sizes)
         least_divisor = np.maximum if self.divisor is Divisor.UNION else np.minimum
         may_grow = np.zeros(len(groups), dtype=bool)
         for i, j in _core.meeting(boxes, self.masks.xyxy):
@@ -112,14 +109,7 @@ class _Reach:
 
 
 def _as_groups(groups: Sequence[list[int]]) -> Groups:
-    sizes = lengths_of(groups)
-    return Groups(np.fromiter(chain.from_iterable(groups), np.int64), first_positions(sizes))
-
-
-def _envelopes(masks: Shapes, groups: Groups) -> Floats:
-    boxes = masks.xyxy[groups.members]
-    low = np.minimum.reduceat(boxes[:, :2], groups.starts)
-    return np.hstack([low, np.maximum.reduceat(boxes[:, 2:], groups.starts)])
+    return Groups.of_sizes(np.fromiter(chain.from_iterable(groups), np.int64), lengths_of(groups))
 
 
 def _unite(masks: Shapes, groups: Sequence[list[int]]) -> Shapes:
@@ -140,7 +130,7 @@ def _unite_runs(masks: Shapes, groups: Sequence[list[int]]) -> Shapes:
     flat = _as_groups(groups)
     spans, offsets = runs.unite(masks.values, masks.offsets, flat)
     area = runs.sums(spans[:, 1] - spans[:, 0], offsets)
-    extents = np.column_stack([_envelopes(masks, flat), area])
+    extents = np.column_stack([flat.envelopes(masks.xyxy), area])
     return _core.laid_out(Shapes(Kind.RUNS, spans, extents, offsets))
 
 
