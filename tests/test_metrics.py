@@ -445,8 +445,18 @@ def test_class_ids_that_would_change_are_refused():
     mixed = gk.Detections(np.ones((2, 4)), class_id=np.array([1.0, 2**60 + 1], object))
     with pytest.raises(ValueError, match="class_id` row 1"):
         metrics.MeanAveragePrecision().update(mixed, mixed)
+    with pytest.raises(ValueError, match="class_id` row 1"):
+        gk.labels.Labels({"a": mixed})
     with pytest.raises(ValueError, match="class_mapping"):
         metrics.MeanAveragePrecision(class_mapping={0: 2**60 + 1, 1: 1.0})
+
+
+@pytest.mark.parametrize(("key", "value"), [("area", 1e4), ("iscrowd", 1), ("ignore", True)])
+def test_one_value_for_all_rows_counts_as_a_column_of_it(key, value):
+    once, each = (one_box(data={key: np.array(given)}) for given in (value, [value]))
+    results = [metrics.MeanAveragePrecision().update(one_box(), t).compute() for t in (once, each)]
+    assert results[0] == results[1]
+    assert results[0] != metrics.MeanAveragePrecision().update(one_box(), one_box()).compute()
 
 
 def test_classes_without_targets_cost_no_curves():

@@ -27,7 +27,7 @@ from numpy.typing import ArrayLike
 
 from geomkit import _checks
 from geomkit._arrays import Array, Floats, Ints
-from geomkit._detections import fields
+from geomkit._detections import fields, inputs
 from geomkit._detections.fields import DetectionsLike
 from geomkit._detections.geometry import BY_TARGET
 from geomkit._scoring import evaluation, labelled, report
@@ -37,7 +37,7 @@ from geomkit._scoring.curves import share
 from geomkit._scoring.evaluation_report import EvaluationReport
 from geomkit._scoring.image_ids import ImageIds
 from geomkit._scoring.protocols import PROTOCOLS
-from geomkit._scoring.reading import Reading, given_areas
+from geomkit._scoring.reading import Reading
 from geomkit._scoring.results import (
     Caps,
     F1ScoreResult,
@@ -140,16 +140,6 @@ def evaluate(
     for message in messages:
         warnings.warn(message, stacklevel=2)
     return result
-
-
-def _exact_mapping(class_mapping: Mapping[int, int]) -> dict[int, int]:
-    mapping = _checks.class_mapping(class_mapping)
-    for old, new in class_mapping.items():
-        if mapping[old] != int(new):
-            raise ValueError(
-                f"`class_mapping` would round the id {new}. Pass the new ids as one kind of int."
-            )
-    return mapping
 
 
 class Precision(CountingMetric[PrecisionResult]):
@@ -296,7 +286,9 @@ class MeanAveragePrecision(CappedMetric[MeanAveragePrecisionResult]):
         super().__init__(metric_target, iou_thresholds)
         self._caps = _checks.caps(max_detection_thresholds)
         self._class_agnostic = _checks.flag(class_agnostic, "class_agnostic")
-        self._class_mapping = None if class_mapping is None else _exact_mapping(class_mapping)
+        self._class_mapping = (
+            None if class_mapping is None else _checks.class_mapping(class_mapping)
+        )
         self._image_ids = None if image_indices is None else ImageIds(image_indices)
 
     def reset(self) -> None:
@@ -390,7 +382,7 @@ def get_detection_size_category(
     fields.check_detections(detections, "detections")
     geometry = BY_TARGET[parse_option(MetricTarget, metric_target, "metric_target")]
     if AREA_DATA_FIELD in detections.data:
-        return _size_categories(given_areas(detections, "detections"))
+        return _size_categories(inputs.areas(detections, "detections"))
     return _size_categories(geometry.prepare(geometry.read(detections, "detections")).area)
 
 

@@ -3,7 +3,7 @@
 Arrays come back with their own dtype and without a copy, so callers must not write to them.
 """
 
-from geomkit._checks.ids import class_mapping, classes, comparable, labels
+from geomkit._checks.ids import class_mapping, classes, comparable, labels, whole_ids
 from geomkit._checks.indexing import rows
 from geomkit._checks.reading import array, is_tensor, numbers, sequence, unmasked, unwrapped
 from geomkit._checks.settings import (
@@ -103,4 +103,5 @@ __all__ = [
     "unwrapped",
     "vector",
     "whole",
+    "whole_ids",
 ]

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from geomkit._arrays import Array, integer_dtype
-from geomkit._checks.reading import array, unwrapped
-from geomkit._checks.values import vector, whole
+from geomkit._arrays import Array, Ints, integer_dtype
+from geomkit._checks.reading import array, numbers, unwrapped
+from geomkit._checks.values import require, vector, whole
 
 
 def labels(value: object, name: str) -> Array:
@@ -50,6 +50,14 @@ def classes(value: object, name: str, length: int) -> Array:
     return values if values.dtype == object and (rounded != values).any() else rounded
 
 
+def whole_ids(ids: Array, name: str) -> Ints:
+    """Return checked `classes` as int64, if that changes none."""
+    result = whole(numbers(ids, name, "biuf"), name)
+    if ids.dtype == object:  # large ints among floats, which were read by way of float64
+        require(ids == result, result, name, "cannot be read exactly. Pass them all as ints.")
+    return result
+
+
 def comparable(first: Array, second: Array, names: str) -> None:
     """Raise a `TypeError` if one array of labels holds numbers and the other text."""
     if len(first) and len(second) and isinstance(first[0], str) != isinstance(second[0], str):
@@ -60,6 +68,5 @@ def class_mapping(value: object) -> dict[int, int]:
     """Return a copy of `class_mapping`."""
     if not isinstance(value, Mapping):
         raise TypeError("`class_mapping` must be a dict from old class ids to new ones.")
-    new_ids = labels(list(value.values()), "class_mapping")
-    new_ids = whole(vector(new_ids, "class_mapping", len(value)), "class_mapping")
+    new_ids = whole_ids(classes(list(value.values()), "class_mapping", len(value)), "class_mapping")
     return dict(zip(value, new_ids.tolist(), strict=True))

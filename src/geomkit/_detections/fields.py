@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
+from types import SimpleNamespace
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -47,6 +48,12 @@ def check_detections(value: object, name: str) -> None:
 def as_dict(detections: DetectionsLike) -> Fields:
     """Return the fields as they are, with no copy."""
     return {name: getattr(detections, name) for name in _FIELDS}
+
+
+def snapshot(detections: DetectionsLike, **changes: Any) -> DetectionsLike:
+    """Return the arrays that an object holds now, whatever is assigned to it later, unchecked."""
+    dicts = {"data": dict(detections.data), "metadata": dict(detections.metadata or {})}
+    return SimpleNamespace(**as_dict(detections) | dicts | changes)
 
 
 def validate(detections: DetectionsLike) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -117,30 +116,28 @@ def pooled(sources: Sequence[DetectionsLike]) -> tuple[Fields, Ints]:
             raise TypeError(f"`detections[{place}]` is a list. Unpack it: `fuse(*sources)`.")
         fields.check_detections(source, f"detections[{place}]")
     counts = [len(source.xyxy) for source in sources]
-    parts = {place: fields.as_dict(sources[place]) for place, count in enumerate(counts) if count}
-    shared = _in_common(list(parts.values()) or list(map(fields.as_dict, sources)))
-    if not parts:
+    places = [place for place, count in enumerate(counts) if count]
+    shared = _in_common([sources[place] for place in places] or sources)
+    if not places:
         return fields.select(shared[0], np.arange(0)), np.arange(0)
     for key in shared[0].data:
         _make_alike([part.data for part in shared], key)
-    joined = fields.concatenate(dict(zip(parts, shared, strict=True)), "detections")
+    joined = fields.concatenate(dict(zip(places, shared, strict=True)), "detections")
     return joined, owners_of(counts)
 
 
-def _in_common(parts: list[Fields]) -> list[SimpleNamespace]:
+def _in_common(parts: Sequence[DetectionsLike]) -> list[DetectionsLike]:
     """Return the parts without the fields, columns and metadata that some of them lack."""
-    absent = {name: None for name in fields.ARRAY_FIELDS for part in parts if part[name] is None}
-    keys = [key for key in parts[0]["data"] if all(key in part["data"] for part in parts)]
-    facts = [part["metadata"] for part in parts]
+    absent = {name: None for name in fields.ARRAY_FIELDS for p in parts if getattr(p, name) is None}
+    keys = [key for key in parts[0].data if all(key in part.data for part in parts)]
     metadata = {
         key: value
-        for key, value in facts[0].items()
-        if all(key in own and equal(own[key], value, equal_nan=True) for own in facts)
+        for key, value in parts[0].metadata.items()
+        if all(key in p.metadata and equal(p.metadata[key], value, equal_nan=True) for p in parts)
     }
-    kept = [{"data": {key: part["data"][key] for key in keys}} for part in parts]
     return [
-        SimpleNamespace(**part | absent | data | {"metadata": metadata})
-        for part, data in zip(parts, kept, strict=True)
+        fields.snapshot(part, **absent, data={k: part.data[k] for k in keys}, metadata=metadata)
+        for part in parts
     ]
 
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from geomkit import _checks, _inputs
 from geomkit._arrays import (
     Array,
+    Bools,
     Ints,
     locate,
     offsets_of,
@@ -41,7 +42,7 @@ def table(mapping: object, classes: object, name: str = "mapping") -> Table:
     names = [f"{name}[{key!r}]" for key in mapping]
     for image, label in zip(mapping.values(), names, strict=True):
         fields.check_detections(image, label)
-    source = Given([_Fields.of(image) for image in mapping.values()], names)
+    source = Given(list(map(fields.snapshot, mapping.values())), names)
     class_id = source.column(_class_ids, np.int64)
     offsets = offsets_of(np.array([len(image.xyxy) for image in source.images], np.int64))
     known = source.class_names(class_id) if classes is None else _classes.checked(classes)
@@ -60,42 +61,23 @@ def table(mapping: object, classes: object, name: str = "mapping") -> Table:
         declared=classes is not None,
         class_id=class_id,
         confidence=source.column(_scores, np.float64),
-        area=source.data(AREA_DATA_FIELD, np.nan, least=0),
-        iscrowd=source.data(ISCROWD_DATA_FIELD, 0) != 0,
-        ignore=source.data("ignore", 0) != 0,
+        area=source.data(AREA_DATA_FIELD, inputs.areas, np.nan),
+        iscrowd=source.flags(ISCROWD_DATA_FIELD),
+        ignore=source.flags("ignore"),
         source=source,
     )
-
-
-@dataclass(slots=True)
-class _Fields:
-    """The arrays that an object held when it was passed, whatever is assigned to it later."""
-
-    xyxy: Any
-    mask: Any
-    confidence: Any
-    class_id: Any
-    tracker_id: Any
-    data: Any
-    metadata: Any
-
-    @classmethod
-    def of(cls, image: DetectionsLike) -> _Fields:
-        arrays = image.xyxy, image.mask, image.confidence, image.class_id, image.tracker_id
-        return cls(*arrays, dict(image.data), dict(image.metadata or {}))
 
 
 @dataclass(frozen=True)
 class Given:
     """The caller's detections, and what errors call each."""
 
-    images: list[_Fields]
+    images: list[DetectionsLike]
     names: list[str]
 
     def detections(self, table: Table, image: int) -> Detections:
         """Return a new object with the caller's arrays."""
-        own = _Fields.of(self.images[image])
-        return Detections(**{field: getattr(own, field) for field in own.__slots__})
+        return Detections(**fields.as_dict(fields.snapshot(self.images[image])))
 
     def measured(self, table: Table, target: MetricTarget, rows: Ints) -> Measured:
         """Return the shapes of rows, checked only now."""
@@ -115,20 +97,19 @@ class Given:
         parts = [read(image, name) for image, name in named if len(image.xyxy)]
         return np.concatenate([np.empty(0, dtype), *parts], dtype=dtype)
 
-    def data(self, key: str, absent: float, least: float = -np.inf) -> Array:
-        """Return a column of numbers in `data`, with `absent` for the images that lack it."""
+    def data(self, key: str, read: Callable[[DetectionsLike, str], Array], absent: float) -> Array:
+        """Return a column of `data`, with `absent` for the images that lack it."""
 
-        def read(image: DetectionsLike, name: str) -> Array:
-            count, label = len(image.xyxy), f"{name}.data[{key!r}]"
-            if key not in image.data:
-                return np.full(count, absent)
-            values = _inputs.vector(fields.per_row(image.data[key], count), label, count)
-            _checks.require(values >= least, values, label, f"is below {least}. Fix or remove it.")
-            return values
+        def or_absent(image: DetectionsLike, name: str) -> Array:
+            return read(image, name) if key in image.data else np.full(len(image.xyxy), absent)
 
         if any(key in image.data for image in self.images):
-            return self.column(read, np.float64)
+            return self.column(or_absent, type(absent))
         return np.full(sum(len(image.xyxy) for image in self.images), absent)
+
+    def flags(self, key: str) -> Bools:
+        """Return which rows are set in a column of `data`."""
+        return self.data(key, partial(inputs.flags, key=key), False)
 
     def class_names(self, class_id: Ints) -> dict[int, str]:
         """Return the name in `data["class_name"]` of each id that occurs, or else its digits."""
@@ -143,10 +124,7 @@ class Given:
 def _class_ids(image: DetectionsLike, name: str) -> Array:
     if image.class_id is None:
         raise ValueError(f"`{name}.class_id` is None. Give each row a class, if only 0.")
-    ids, label = inputs.classes(image, name), f"{name}.class_id"
-    return (
-        ids if ids.dtype.kind == "i" else _checks.whole(_checks.numbers(ids, label, "biuf"), label)
-    )
+    return inputs.class_ids(image, name)
 
 
 def _scores(image: DetectionsLike, name: str) -> Array:

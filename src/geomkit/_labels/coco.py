@@ -81,11 +81,7 @@ def _images(rows: Records, listed: object, like: Table | None, name: str) -> tup
         known = _listed_images(Records(listed, f"{name} images"), like)
     else:
         known = Images.of(like) if like else Images.unsized(sorted(set(keys), key=_rising))
-    try:
-        return known, np.fromiter(map(known.by_id().__getitem__, keys), np.int64, len(keys))
-    except KeyError as error:
-        [key] = error.args
-        raise images.unknown(rows.where(keys.index(key)), key, known) from None
+    return known, images.find(keys, known.by_id(), known, rows.where)
 
 
 def _listed_images(listed: Records, like: Table | None) -> Images:

@@ -60,7 +60,7 @@ def _read_labels(paths: list[Path], like: Table | None) -> Table:
     stored = _stored(numbers[:, :8], lines)
     return assemble(
         known,
-        _image_of_rows([stems[file] for file in lines.file_of_rows().tolist()], known, lines),
+        images.find(lines.for_each_row(stems), known.by_name(), known, lines.where),
         stored._replace(data={"difficult": difficult, "ignore": difficult}),
         classes=class_names,
         declared=bool(like and like.declared),
@@ -105,11 +105,10 @@ def _read_results(paths: list[Path], coordinates: int, like: Table | None) -> Ta
 
     known = Images.of(like) if like else Images.unsized(sorted(seen))
     names = [classes.tidy(path.stem.partition("_")[2]) for path in paths]
-    of_rows = [names[file] for file in lines.file_of_rows().tolist()]
-    class_id, class_names = _classes(of_rows, set(names), like, lines)
+    class_id, class_names = _classes(lines.for_each_row(names), set(names), like, lines)
     return assemble(
         known,
-        _image_of_rows(stems, known, lines),
+        images.find(stems, known.by_name(), known, lines.where),
         _stored(numbers[:, 1:], lines),
         classes=class_names,
         declared=bool(like and like.declared),
@@ -135,11 +134,3 @@ def _classes(
     id_of = {name: class_id for class_id, name in enumerate(sorted(names))}
     ids = np.fromiter(map(id_of.__getitem__, of_rows), np.int64, len(of_rows))
     return classes.settled(ids, dict(enumerate(id_of)), like, lines.where, numbered=False)
-
-
-def _image_of_rows(stems: list[str], known: Images, lines: Lines) -> Ints:
-    try:
-        return np.fromiter(map(known.by_name().__getitem__, stems), np.int64, len(stems))
-    except KeyError as error:
-        [stem] = error.args
-        raise images.unknown(lines.where(stems.index(stem)), stem, known) from None

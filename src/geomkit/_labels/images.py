@@ -12,6 +12,7 @@ from unicodedata import normalize
 import numpy as np
 
 from geomkit._arrays import Ints
+from geomkit._labels.faults import Where
 from geomkit._labels.table import Table
 
 _DIGITS = re.compile("[0-9]{1,100}")
@@ -54,6 +55,15 @@ def stem(file_name: str) -> str:
     """Return a file's name without its extension or folders, whichever slash parts those."""
     name = file_name.rpartition("/")[2].rpartition("\\")[2]
     return name.rpartition(".")[0] or name
+
+
+def find(names: list[Any], places: dict[Any, int], images: Images, where: Where) -> Ints:
+    """Return the image of each row, from its id or stem and the `places` that those mean."""
+    try:
+        return np.fromiter(map(places.__getitem__, names), np.int64, len(names))
+    except KeyError as error:
+        [name] = error.args
+        raise unknown(where(names.index(name)), name, images) from None
 
 
 def unknown(where: str, image: object, images: Images) -> ValueError:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import chain, repeat
 from pathlib import Path
 
 import numpy as np
 
-from geomkit._arrays import Floats, Ints, offsets_of, owners_of
+from geomkit._arrays import Floats, Ints, offsets_of
 from geomkit._checks import FARTHEST_PIXEL
 from geomkit._labels import files
 from geomkit._labels.faults import require
@@ -60,9 +61,10 @@ class Lines:
         """Return the file and line of a row."""
         return f"{self.paths[bisect_right(self._first_rows, row) - 1]} line {self._lines[row]}"
 
-    def file_of_rows(self) -> Ints:
-        """Return each row's place in `paths`."""
-        return owners_of(np.diff([*self._first_rows, len(self._lines)]))
+    def for_each_row(self, of_files: list[str]) -> list[str]:
+        """Return, of one value for each of `paths`, that of each row's file."""
+        counts = np.diff([*self._first_rows, len(self._lines)]).tolist()
+        return list(chain.from_iterable(map(repeat, of_files, counts)))
 
     def numbers(self) -> tuple[Floats, Ints]:
         """Return the checked numbers of all rows, and where each row's begin."""

@@ -133,10 +133,8 @@ def _images(lines: Lines, resolution_wh: object, like: Table | None) -> tuple[Im
     stems = [path.stem for path in lines.paths]
     by_key = resolution_wh if isinstance(resolution_wh, Mapping) else {}
     known = Images.of(like) if like else Images.unsized(sorted({*stems, *map(str, by_key)}))
-    places, file = known.by_name(), lines.file_of_rows()
-    image = np.array([places.get(stem, -1) for stem in stems], np.int64).take(file)
-    if len(lost := (image < 0).nonzero()[0]):
-        raise images.unknown(lines.where(lost[0]), stems[file[lost[0]]], known)
+    places = known.by_name()
+    image = images.find(lines.for_each_row(stems), places, known, lines.where)
 
     sizes = known.sizes.copy()
     if isinstance(resolution_wh, Mapping):

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any
 
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # for matplotlib's texts
+MOST_CLASSES_PRINTED = 100
 _UNPRINTABLE = {"Cc", "Cf", "Cs", "Zl", "Zp"}  # controls, format marks, surrogates, line breaks
 _LONGEST_IN_A_CHART = 40  # characters; a longer label would leave the axes no room
 

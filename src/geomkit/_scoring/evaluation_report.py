@@ -12,7 +12,14 @@ from geomkit import _checks
 from geomkit._arrays import Array, Floats, Ints
 from geomkit._detections.equality import equal
 from geomkit._scoring.curves import RECALL_LEVELS, share
-from geomkit._scoring.display import as_plain_text, optional, plain, shortened, text_table
+from geomkit._scoring.display import (
+    MOST_CLASSES_PRINTED,
+    as_plain_text,
+    optional,
+    plain,
+    shortened,
+    text_table,
+)
 from geomkit._scoring.protocols import PROTOCOLS
 from geomkit._scoring.results import Caps, NotComputedError, threshold_places
 from geomkit._scoring.table import Table
@@ -24,7 +31,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SIZES = ("all", "small", "medium", "large")
-_MOST_CLASSES_PRINTED = 100
 _MOST_CURVES_NAMED = 20  # ten colours, solid and dashed
 
 
@@ -196,10 +202,10 @@ class EvaluationReport:
         rows = [(name, self._totals(size)) for size, name in enumerate(_SIZES[: len(self._ap)])]
         cells = zip(*(column.tolist() for column in by_class.values()), strict=True)
         classes = list(zip(self.classes.values(), cells, strict=True))
-        lines = text_table(list(by_class), [*rows, *classes[:_MOST_CLASSES_PRINTED]])
+        lines = text_table(list(by_class), [*rows, *classes[:MOST_CLASSES_PRINTED]])
         if classes:
             lines.insert(1 + len(rows), "")
-        if (hidden := len(classes) - _MOST_CLASSES_PRINTED) > 0:
+        if (hidden := len(classes) - MOST_CLASSES_PRINTED) > 0:
             lines.append(f"and {hidden:,} more classes, which `to_pandas()` lists")
         if self._normalised:
             lines.append("Figures by object size are unavailable: the coordinates are normalised.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -148,7 +149,7 @@ class Side(NamedTuple):
         def check(image: DetectionsLike, name: str) -> Ints:
             if image.class_id is None and (reading.lenient or not len(image.xyxy)):
                 return np.zeros(len(image.xyxy), np.int64)
-            return _exact_ids(image, name)
+            return inputs.class_ids(image, name, _MissingFieldError)
 
         if reading.class_agnostic:
             ids = np.full(sum(self.rows), -1)
@@ -158,21 +159,22 @@ class Side(NamedTuple):
 
     def areas(self, *, read: bool) -> tuple[Floats, Bools]:
         """Return `data["area"]`, if that is to be `read`, and which rows had it."""
+
+        def check(image: DetectionsLike, name: str) -> Floats:
+            return inputs.areas(image, name) if AREA_DATA_FIELD in image.data else np.empty(0)
+
         given = [read and AREA_DATA_FIELD in image.data for image in self.images]
         has_area = np.array(given).repeat(self.rows)
         areas = np.zeros(len(has_area))
         if any(given):
-            areas[has_area] = np.concatenate(self._each(given_areas))
+            areas[has_area] = np.concatenate(self._each(check))
         return areas, has_area
 
     def flags(self, key: str) -> Bools:
-        def check(image: DetectionsLike, name: str) -> Array:
-            return _data(image, key, name) if key in image.data else np.zeros(len(image.xyxy))
-
         if not any(key in image.data for image in self.images):
             return np.zeros(sum(self.rows), dtype=bool)
         stored = [image.data.get(key) for image in self.images]
-        return self._column(stored, np.float64, check).astype(bool)
+        return self._column(stored, np.float64, partial(inputs.flags, key=key)).astype(bool)
 
     def _mapped(self, ids: Ints, mapping: Mapping[int, int]) -> Ints:
         try:
@@ -206,25 +208,3 @@ class Side(NamedTuple):
             error.args = (_in_image(self.first + len(parts), error),)
             raise
         return parts
-
-
-def _exact_ids(detections: DetectionsLike, name: str) -> Ints:
-    label = f"{name}.class_id"
-    labels = inputs.classes(detections, name, _MissingFieldError)
-    ids = _checks.whole(_checks.numbers(labels, label, "biuf"), label)
-    if labels.dtype == object:  # large ints among floats, which were read by way of float64
-        _checks.require(labels == ids, ids, label, "cannot be read exactly. Pass an int64 array.")
-    return ids
-
-
-def given_areas(detections: DetectionsLike, name: str) -> Floats:
-    """Return the checked `data["area"]`, or no entries if there is none."""
-    if AREA_DATA_FIELD not in detections.data:
-        return np.empty(0)
-    areas = _data(detections, AREA_DATA_FIELD, name).astype(np.float64)
-    _checks.require(areas >= 0, areas, f"{name}.data['area']", "is negative. Fix or remove it.")
-    return areas
-
-
-def _data(detections: DetectionsLike, key: str, name: str) -> Array:
-    return _checks.vector(detections.data[key], f"{name}.data[{key!r}]", len(detections.xyxy))

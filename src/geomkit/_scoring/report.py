@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from geomkit import _checks
 from geomkit._arrays import Array
 from geomkit._detections.equality import equal
-from geomkit._scoring.display import as_plain_text, optional, text_table
+from geomkit._scoring.display import MOST_CLASSES_PRINTED, as_plain_text, optional, text_table
 from geomkit.options import MetricTarget
 
 if TYPE_CHECKING:
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SIZES = ("small", "medium", "large")
-_MOST_CLASSES_PRINTED = 100
 
 
 class Report(ABC):
@@ -55,10 +54,10 @@ class Report(ABC):
     def __str__(self) -> str:
         headlines = self._headlines()
         rows = {size: list(values.values()) for size, values in self._by_size().items()}
-        for place, label in enumerate(self.matched_classes[:_MOST_CLASSES_PRINTED]):
+        for place, label in enumerate(self.matched_classes[:MOST_CLASSES_PRINTED]):
             rows[f"class {label}"] = [per_class[place] for _, per_class in headlines.values()]
         lines = [self._title(), *text_table(list(headlines), rows.items())]
-        if (hidden := len(self.matched_classes) - _MOST_CLASSES_PRINTED) > 0:
+        if (hidden := len(self.matched_classes) - MOST_CLASSES_PRINTED) > 0:
             lines.append(f"and {hidden} more classes")
         return "\n".join(lines)
 

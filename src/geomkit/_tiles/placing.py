@@ -60,4 +60,4 @@ def _with_compact_masks(tile: DetectionsLike, name: str, window: Array) -> Detec
             f"`{name}.mask` has the height and width {masks.image_shape}, but its window has "
             f"{(y2 - y1, x2 - x1)}. Undo any resizing or padding first, with `transform`."
         )
-    return SimpleNamespace(**{**fields.as_dict(tile), "mask": masks})
+    return fields.snapshot(tile, mask=masks)
