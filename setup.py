@@ -47,7 +47,7 @@ class FreshBuild(build_ext):
 digest = runpy.run_path(str(NATIVE / "digest.py"))["source_digest"]()
 core = Extension(
     "geomkit._core.native.compiled",
-    sorted(path.as_posix() for path in NATIVE.glob("*.c")),
+    sorted(path.as_posix() for path in NATIVE.rglob("*.c")),
     define_macros=[("SOURCE_DIGEST", str(digest))]
     + [("Py_LIMITED_API", "0x030B0000")] * STABLE_ABI,
     libraries=[] if sys.platform == "win32" else ["m"],

@@ -1,0 +1,276 @@
+/* The operations of the seam, on input that Python has checked. */
+#include "binding.h"
+
+#include <string.h>
+
+/* A gate is an object of its own, so that several threads can query it. */
+static const char GATE_CAPSULE[] = "geomkit.gate";
+
+static void free_gate(PyObject *capsule)
+{
+    release(PyCapsule_GetContext(capsule));
+}
+
+static const Gate *read_gate(Call *call, PyObject *capsule, const Shapes *shapes)
+{
+    hold_gil(call);
+    const Gate *gate = PyCapsule_GetPointer(capsule, GATE_CAPSULE);
+    return require(call, gate && gate->count == shapes->count) ? gate : NULL;
+}
+
+static PyObject *call_gate(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *shapes_object, *keys_object;
+    if (!PyArg_ParseTuple(arguments, "OO", &shapes_object, &keys_object)) {
+        return NULL;
+    }
+    Call call;
+    Job *job = begin(&call);
+    Shapes shapes;
+    const Key *keys;
+    job->scratch_left = 0; /* the gate outlives the call */
+    Gate *gate = allocate(job, 1, sizeof(Gate));
+    if (read_shapes(&call, shapes_object, &shapes) &&
+        read_keys(&call, keys_object, shapes.count, &keys) &&
+        build_gate(job, &shapes, keys, gate)) {
+        hold_gil(&call);
+        PyObject *capsule = PyCapsule_New(gate, GATE_CAPSULE, free_gate);
+        if (require(&call, capsule != NULL)) {
+            call.results[call.result_count++] = capsule;
+            PyCapsule_SetContext(capsule, job->allocations);
+            job->allocations = NULL;
+        }
+    }
+    return finish(&call, ONE_RESULT, 0);
+}
+
+static PyObject *call_survey(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *kind, *values, *offsets;
+    Py_ssize_t height;
+    if (!PyArg_ParseTuple(arguments, "OOOn", &kind, &values, &offsets, &height)) {
+        return NULL;
+    }
+    Call call;
+    Job *job = begin(&call);
+    Shapes shapes;
+    bool sound = false;
+    if (read_values(&call, kind, values, offsets, &shapes)) {
+        shapes.lines = shapes.offsets ? (size_t)height : shapes.lines;
+        Extent *extents = new_extents(&call, shapes.count);
+        sound = extents && survey(job, &shapes, extents);
+    }
+    return finish(&call, NUMBER_AND_RESULTS, sound);
+}
+
+static PyObject *call_matrix(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *a, *b, *capsule, *divisor_object, *out;
+    Py_ssize_t start, stop;
+    if (!PyArg_ParseTuple(arguments, "OOOOOnn", &a, &b, &capsule, &divisor_object, &out, &start,
+                          &stop)) {
+        return NULL;
+    }
+    Call call;
+    Job *job = begin(&call);
+    Sides sides;
+    Range part;
+    int divisor;
+    if (read_sides(&call, a, b, &sides) && read_part(&call, start, stop, sides.a->count, &part) &&
+        read_choice(&call, divisor_object, DIVISOR_COUNT, &divisor)) {
+        const Gate *gate = read_gate(&call, capsule, sides.b);
+        const Py_buffer *view = borrow_packed(&call, out, PyBUF_WRITABLE | PyBUF_FORMAT);
+        Element element;
+        if (view &&
+            require(&call, read_element(view, &element) && element <= FLOAT32 && view->ndim == 2 &&
+                               (size_t)view->shape[0] == sides.a->count &&
+                               (size_t)view->shape[1] == sides.b->count)) {
+            fill_matrix(job, sides.a, sides.b, gate, part, (Divisor)divisor,
+                        (Matrix){view->buf, element});
+        }
+    }
+    return finish(&call, NOTHING, 0);
+}
+
+static PyObject *call_aligned(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *a, *i, *b, *j, *divisor_object, *out;
+    if (!PyArg_ParseTuple(arguments, "OOOOOO", &a, &i, &b, &j, &divisor_object, &out)) {
+        return NULL;
+    }
+    Call call;
+    Job *job = begin(&call);
+    Sides sides;
+    int divisor;
+    if (read_sides(&call, a, b, &sides) &&
+        read_choice(&call, divisor_object, DIVISOR_COUNT, &divisor)) {
+        const Py_buffer *rows_a = borrow_packed(&call, i, 0);
+        const Py_buffer *rows_b = borrow_packed(&call, j, 0);
+        const Py_buffer *overlaps = borrow_packed(&call, out, PyBUF_WRITABLE);
+        if (rows_a && rows_b && overlaps &&
+            require(&call, rows_a->len == overlaps->len && rows_b->len == overlaps->len &&
+                               rows_a->itemsize == 8 && rows_b->itemsize == 8 &&
+                               overlaps->itemsize == 8)) {
+            measure_aligned(job, sides.a, rows_a->buf, sides.b, rows_b->buf,
+                            (size_t)overlaps->len / 8, (Divisor)divisor, overlaps->buf);
+        }
+    }
+    return finish(&call, NOTHING, 0);
+}
+
+static PyObject *call_pairs(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *a, *keys_object, *b, *capsule, *divisor_object;
+    Py_ssize_t start, stop;
+    double floor;
+    if (!PyArg_ParseTuple(arguments, "OOOOOdnn", &a, &keys_object, &b, &capsule, &divisor_object,
+                          &floor, &start, &stop)) {
+        return NULL;
+    }
+    Call call;
+    Job *job = begin(&call);
+    Sides sides;
+    Range part;
+    const Key *keys;
+    int divisor = BY_UNION;
+    bool measured = divisor_object != Py_None;
+    size_t next = 0;
+    if (read_sides(&call, a, b, &sides) && read_part(&call, start, stop, sides.a->count, &part) &&
+        (!measured || read_choice(&call, divisor_object, DIVISOR_COUNT, &divisor)) &&
+        read_keys(&call, keys_object, part.stop - part.start, &keys)) {
+        const Gate *gate = read_gate(&call, capsule, sides.b);
+        Rule rule = {(Divisor)divisor, floor};
+        Pairs pairs = {0};
+        next = gate ? list_pairs(job, sides.a, keys, sides.b, gate, part, rule, &pairs) : 0;
+        if (measured) {
+            filter_pairs(job, sides.a, sides.b, rule, &pairs);
+        }
+        add_rows(&call, pairs.i, pairs.count);
+        add_rows(&call, pairs.j, pairs.count);
+        size_t values = measured ? pairs.count : 0;
+        double *overlaps = new_vector(&call, values, numpy.float64);
+        if (overlaps && values) {
+            memcpy(overlaps, pairs.overlap, values * sizeof(double));
+        }
+    }
+    return finish(&call, NUMBER_AND_RESULTS, next);
+}
+
+/* Starts a call whose arguments are a `Rivals` of Python's and one number. */
+static bool begin_contest(Call *call, PyObject *arguments, Rivals *rivals, Divisor *divisor,
+                          double *number)
+{
+    PyObject *shapes, *scores, *keys, *divisor_object;
+    int choice = 0;
+    begin(call);
+    bool parsed =
+        PyArg_ParseTuple(arguments, "OOOOd", &shapes, &scores, &keys, &divisor_object, number);
+    if (!require(call, parsed) || !read_choice(call, divisor_object, DIVISOR_COUNT, &choice)) {
+        return false;
+    }
+    *divisor = (Divisor)choice;
+    return read_rivals(call, shapes, scores, keys, rivals);
+}
+
+void add_survivors(Call *call, const Rivals *rivals, Rule rule)
+{
+    bool *keep = new_vector(call, rivals->shapes.count, numpy.boolean);
+    if (keep) {
+        suppress(&call->job, rivals, rule, keep);
+    }
+}
+
+static PyObject *call_suppress(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    Call call;
+    Rivals rivals;
+    Rule rule;
+    if (begin_contest(&call, arguments, &rivals, &rule.divisor, &rule.floor)) {
+        add_survivors(&call, &rivals, rule);
+    }
+    return finish(&call, ONE_RESULT, 0);
+}
+
+static PyObject *call_group(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    Call call;
+    Rivals rivals;
+    Rule rule;
+    size_t groups = 0;
+    if (begin_contest(&call, arguments, &rivals, &rule.divisor, &rule.floor)) {
+        int64_t *members = new_vector(&call, rivals.shapes.count, numpy.int64);
+        int64_t *starts = new_vector(&call, rivals.shapes.count, numpy.int64);
+        groups = members && starts ? group(&call.job, &rivals, rule, members, starts) : 0;
+    }
+    return finish(&call, NUMBER_AND_RESULTS, groups);
+}
+
+static PyObject *call_decay(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    Call call;
+    Rivals rivals;
+    Divisor divisor;
+    double sigma;
+    if (begin_contest(&call, arguments, &rivals, &divisor, &sigma)) {
+        double *scores = new_vector(&call, rivals.shapes.count, numpy.float64);
+        if (scores) {
+            decay(&call.job, &rivals, divisor, sigma, scores);
+        }
+    }
+    return finish(&call, ONE_RESULT, 0);
+}
+
+static PyObject *call_assign(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *i_object, *j_object;
+    Py_ssize_t count;
+    if (!PyArg_ParseTuple(arguments, "OOn", &i_object, &j_object, &count)) {
+        return NULL;
+    }
+    Call call;
+    Job *job = begin(&call);
+    const Key *i, *j;
+    if (read_keys(&call, i_object, (size_t)count, &i) &&
+        read_keys(&call, j_object, (size_t)count, &j) && require(&call, i && j)) {
+        bool *accepted = new_vector(&call, (size_t)count, numpy.boolean);
+        if (accepted) {
+            assign(job, i, j, (size_t)count, accepted);
+        }
+    }
+    return finish(&call, ONE_RESULT, 0);
+}
+
+static PyObject *call_best_first(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *scores_object, *keys_object;
+    if (!PyArg_ParseTuple(arguments, "OO", &scores_object, &keys_object)) {
+        return NULL;
+    }
+    Call call;
+    Job *job = begin(&call);
+    Table table;
+    const Key *keys;
+    if (read_column(&call, scores_object, &table) &&
+        read_keys(&call, keys_object, table.rows, &keys)) {
+        int64_t *order = new_vector(&call, table.rows, numpy.int64);
+        const Item *items = best_first(job, as_doubles(job, &table), keys, table.rows);
+        for (size_t k = 0; order && items && k < table.rows; k++) {
+            order[k] = items[k].row;
+        }
+    }
+    return finish(&call, ONE_RESULT, 0);
+}
+
+PyMethodDef operations[] = {
+    {"survey", call_survey, METH_VARARGS, NULL},
+    {"gate", call_gate, METH_VARARGS, NULL},
+    {"matrix", call_matrix, METH_VARARGS, NULL},
+    {"aligned", call_aligned, METH_VARARGS, NULL},
+    {"pairs", call_pairs, METH_VARARGS, NULL},
+    {"suppress", call_suppress, METH_VARARGS, NULL},
+    {"group", call_group, METH_VARARGS, NULL},
+    {"decay", call_decay, METH_VARARGS, NULL},
+    {"assign", call_assign, METH_VARARGS, NULL},
+    {"best_first", call_best_first, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};

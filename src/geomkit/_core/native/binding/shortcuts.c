@@ -1,0 +1,174 @@
+/* Shortcuts: a caller's own arguments come in, and None goes out if Python has to look at them. */
+#include "binding.h"
+
+#include <math.h>
+
+/* A larger matrix takes the way through Python, which can share it among threads. */
+enum { MOST_SHORTCUT_CELLS = 1 << 18 };
+/* About what suppression allocates. It affects speed, never a result. */
+enum { CONTEST_BYTES_A_ROW = 200 };
+
+static const double *try_coordinates(Job *job, const Table *table)
+{
+    const double *values = as_doubles(job, table);
+    Table packed = packed_table(values, table->rows, table->columns);
+    return values && are_coordinates(job, &packed) ? values : NULL;
+}
+
+static bool try_survey(Job *job, Kind kind, const Table *table, Shapes *shapes)
+{
+    *shapes = (Shapes){.kind = kind, .count = table->rows, .values = try_coordinates(job, table)};
+    Extent *extents = shapes->values ? allocate(job, table->rows, sizeof(Extent)) : NULL;
+    shapes->extents = extents;
+    return extents && survey(job, shapes, extents) && job->state == RUNNING;
+}
+
+/* Takes boxes as (N, 4), and quads as (N, 8) or (N, 4, 2). */
+static bool try_shape_table(Call *call, int kind, PyObject *array, Table *table)
+{
+    const Py_buffer *view = try_table(call, array, table);
+    return view && kind <= QUADS && table->columns == LAYOUTS[kind].row_length &&
+           (view->ndim == 2 || (kind == QUADS && view->shape[1] == 4));
+}
+
+static PyObject *call_try_coordinates(PyObject *Py_UNUSED(module), PyObject *const *arguments,
+                                      Py_ssize_t count)
+{
+    Call call;
+    Job *job = begin(&call);
+    Table table;
+    bool plain = false;
+    if (require(&call, count == 2 && PyTuple_Check(arguments[1]))) {
+        const Py_buffer *view = try_table(&call, arguments[0], &table);
+        plain = view && view->ndim == PyTuple_Size(arguments[1]) + 1;
+        for (int axis = 1; plain && axis < view->ndim; axis++) {
+            Py_ssize_t length = PyLong_AsSsize_t(PyTuple_GetItem(arguments[1], axis - 1));
+            plain = require(&call, length >= 0) && view->shape[axis] == length;
+        }
+        plain = plain && are_coordinates(job, &table);
+    }
+    PyObject *none = finish(&call, NOTHING, 0);
+    Py_XDECREF(none);
+    return none ? PyBool_FromLong(plain) : NULL;
+}
+
+static PyObject *call_try_matrix(PyObject *Py_UNUSED(module), PyObject *const *arguments,
+                                 Py_ssize_t count)
+{
+    Call call;
+    Job *job = begin(&call);
+    int kind, divisor;
+    if (!require(&call, count == 5) || !read_choice(&call, arguments[0], KIND_COUNT, &kind) ||
+        !read_choice(&call, arguments[3], DIVISOR_COUNT, &divisor)) {
+        return finish(&call, NOTHING, 0);
+    }
+    size_t other = arguments[1] == arguments[2] ? 0 : 1;
+    Table tables[2];
+    Shapes sides[2];
+    Gate gate;
+    if (try_shape_table(&call, kind, arguments[1], &tables[0]) &&
+        (!other || try_shape_table(&call, kind, arguments[2], &tables[1])) &&
+        (uint64_t)tables[0].rows * tables[other].rows <= MOST_SHORTCUT_CELLS &&
+        try_survey(job, (Kind)kind, &tables[0], &sides[0]) &&
+        (!other || try_survey(job, (Kind)kind, &tables[1], &sides[1])) &&
+        build_gate(job, &sides[other], NULL, &gate)) {
+        bool is_wide = arguments[4] == numpy.float64;
+        Matrix out = {new_matrix(&call, numpy.zeros, sides[0].count, sides[other].count,
+                                 is_wide ? numpy.float64 : numpy.float32),
+                      is_wide ? FLOAT64 : FLOAT32};
+        fill_matrix(job, &sides[0], &sides[other], &gate, (Range){0, sides[0].count},
+                    (Divisor)divisor, out);
+    }
+    return finish(&call, ONE_RESULT, 0);
+}
+
+/* Reads the score and the class of rows of (x1, y1, x2, y2, score) or that and a class. */
+static bool try_scores(Job *job, const Table *predictions, Rivals *rivals)
+{
+    Table column = some_columns(predictions, 4, 1);
+    rivals->scores = try_coordinates(job, &column);
+    rivals->keys = NULL;
+    if (rivals->scores && predictions->columns == 6) {
+        column = some_columns(predictions, 5, 1);
+        rivals->keys = as_keys(job, &column);
+        return rivals->keys != NULL;
+    }
+    return rivals->scores != NULL;
+}
+
+static PyObject *call_try_suppress(PyObject *Py_UNUSED(module), PyObject *const *arguments,
+                                   Py_ssize_t count)
+{
+    Call call;
+    Job *job = begin(&call);
+    int kind, divisor;
+    if (!require(&call, count == 5) || !read_choice(&call, arguments[0], KIND_COUNT, &kind) ||
+        !read_choice(&call, arguments[4], DIVISOR_COUNT, &divisor) ||
+        !PyFloat_Check(arguments[3])) {
+        return finish(&call, NOTHING, 0);
+    }
+    double threshold = PyFloat_AsDouble(arguments[3]);
+    Table predictions, table;
+    const Py_buffer *view = try_table(&call, arguments[1], &predictions);
+    if (!(threshold > 0 && threshold < 1) || !view || view->ndim != 2 || predictions.columns < 5 ||
+        predictions.columns > 6) {
+        return finish(&call, NOTHING, 0);
+    }
+    reserve(job, predictions.rows, CONTEST_BYTES_A_ROW);
+    table = some_columns(&predictions, 0, 4);
+    Rivals rivals;
+    if ((kind == BOXES || try_shape_table(&call, kind, arguments[2], &table)) &&
+        table.rows == predictions.rows && try_scores(job, &predictions, &rivals) &&
+        try_survey(job, (Kind)kind, &table, &rivals.shapes)) {
+        add_survivors(&call, &rivals, (Rule){(Divisor)divisor, nextafter(threshold, 1)});
+    }
+    return finish(&call, ONE_RESULT, 0);
+}
+
+static PyObject *call_try_box_areas(PyObject *Py_UNUSED(module), PyObject *xyxy)
+{
+    Call call;
+    Job *job = begin(&call);
+    Table table;
+    const double *boxes =
+        try_shape_table(&call, BOXES, xyxy, &table) ? try_coordinates(job, &table) : NULL;
+    if (!boxes) {
+        return finish(&call, NOTHING, 0);
+    }
+    bool is_narrow = table.element == FLOAT32;
+    void *out = new_vector(&call, table.rows, is_narrow ? numpy.float32 : numpy.float64);
+    bool fits = out && box_areas(boxes, table.rows, (Matrix){out, is_narrow ? FLOAT32 : FLOAT64});
+    return finish(&call, fits ? ONE_RESULT : NOTHING, 0);
+}
+
+static PyObject *shape_of(const Py_buffer *view)
+{
+    static const char *const FORMATS[] = {"()", "(n)", "(nn)", "(nnn)"};
+    const Py_ssize_t *sizes = view->shape;
+    return Py_BuildValue(FORMATS[view->ndim], sizes[0], sizes[view->ndim / 2],
+                         sizes[view->ndim - 1]);
+}
+
+static PyObject *call_try_float32(PyObject *Py_UNUSED(module), PyObject *array)
+{
+    Call call;
+    Job *job = begin(&call);
+    Table table;
+    const Py_buffer *view = try_table(&call, array, &table);
+    const double *values = view ? as_doubles(job, &table) : NULL;
+    hold_gil(&call);
+    float *out = values ? new_result(&call, numpy.empty, shape_of(view), numpy.float32) : NULL;
+    bool fits = out && store_floats(values, table.rows * table.columns, out);
+    return finish(&call, fits ? ONE_RESULT : NOTHING, 0);
+}
+
+#define FASTCALL(function) (PyCFunction)(void (*)(void))(function), METH_FASTCALL
+
+PyMethodDef shortcuts[] = {
+    {"try_coordinates", FASTCALL(call_try_coordinates), NULL},
+    {"try_matrix", FASTCALL(call_try_matrix), NULL},
+    {"try_suppress", FASTCALL(call_try_suppress), NULL},
+    {"try_box_areas", call_try_box_areas, METH_O, NULL},
+    {"try_float32", call_try_float32, METH_O, NULL},
+    {NULL, NULL, 0, NULL},
+};
