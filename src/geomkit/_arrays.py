@@ -20,6 +20,9 @@ _T = TypeVar("_T")
 # NumPy takes a dtype faster than the type that names it.
 FLOAT64 = np.dtype(np.float64)
 
+# The columns of an xyxy row that make its corners, clockwise on screen from the top left.
+BOX_CORNERS = np.array([[0, 1], [2, 1], [2, 3], [0, 3]])
+
 # Temporaries of this many elements stay in cache. It affects speed, never a result.
 BATCH_SIZE = 32_768
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from geomkit import _checks, _core, _inputs
 from geomkit._arrays import (
+    BOX_CORNERS,
     FLOAT64,
     Array,
     Floats,
@@ -140,9 +141,6 @@ def xyxy_to_xcycarh(xyxy: ArrayLike) -> Floats:
     return result
 
 
-_CORNER_COLUMNS = np.array([[0, 1], [2, 1], [2, 3], [0, 3]])
-
-
 def xyxy_to_polygons(box: ArrayLike) -> Array:
     """Convert `(N, 4)` xyxy rows to `(N, 4, 2)` corners, clockwise from the top left.
 
@@ -155,7 +153,7 @@ def xyxy_to_polygons(box: ArrayLike) -> Array:
         >>> xyxy_to_polygons([[0, 0, 4, 2]]).tolist()
         [[[0, 0], [4, 0], [4, 2], [0, 2]]]
     """
-    return _inputs.boxes(box, "box").take(_CORNER_COLUMNS, axis=1)
+    return _inputs.boxes(box, "box").take(BOX_CORNERS, axis=1)
 
 
 def xyxyxyxy_to_xyxy(xyxyxyxy: ArrayLike) -> Array:

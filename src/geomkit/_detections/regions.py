@@ -5,15 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from geomkit import _core
-from geomkit._arrays import Array, Floats
+from geomkit._arrays import BOX_CORNERS, Array, Floats
 from geomkit._core import Kind, Shapes
 from geomkit._masks import runs
 from geomkit._outlines import clipping, edges, nesting, pixels
 from geomkit._stacks import Stack
 from geomkit.compact import as_compact
 from geomkit.polygons import Polygons
-
-BOX_CORNERS = [[0, 1], [2, 1], [2, 3], [0, 3]]
 
 
 def of_boxes(xyxy: Array) -> Shapes:

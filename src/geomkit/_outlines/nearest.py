@@ -32,6 +32,11 @@ def closest_pair(a: Outline, b: Outline) -> tuple[float, int, int]:
     """Return `(squared distance, row of a, row of b)`. The lower rows win a tie, `a` first."""
     if len(a.points) * len(b.points) <= _DIRECT_CELLS:
         return _closest_of_all(a.points, b.points)
+    # Blocks take longer to make than a scan, which finds the few points near a small outline.
+    near_a, near_b = _within_reach(a.points, b.points), _within_reach(b.points, a.points)
+    if len(near_a) * len(near_b) <= _DIRECT_CELLS:
+        distance, i, j = _closest_of_all(a.points[near_a], b.points[near_b])
+        return distance, int(near_a[i]), int(near_b[j])
 
     (rows_a, low_a, high_a), (rows_b, low_b, high_b) = a.blocks, b.blocks
     least = squared_gaps(low_a[:, :, None], high_a[:, :, None], low_b[:, None], high_b[:, None])
@@ -44,6 +49,14 @@ def closest_pair(a: Outline, b: Outline) -> tuple[float, int, int]:
             distance, i, j = _closest_of_all(points, b.points[rows_b[other]])
             best = min(best, (distance, int(rows_a[block][i]), int(rows_b[other][j])))
     return best
+
+
+def _within_reach(points: Floats, others: Floats) -> Ints:
+    """Return the rows that may be closest to `others`, going by the envelope of those."""
+    columns, around = points.T.copy(), others.T.copy()
+    low, high = around.min(axis=1, keepdims=True), around.max(axis=1, keepdims=True)
+    least = squared_gaps(columns, columns, low, high)
+    return (least <= _closest_of_all(points[least.argmin(), None], others)[0]).nonzero()[0]
 
 
 def _closest_of_all(a: Floats, b: Floats) -> tuple[float, int, int]:
