@@ -24,15 +24,19 @@ from geomkit._core.native import compiled
 from geomkit._masks import counts
 from geomkit._outlines import filling, nesting
 
-COUNTS = st.sampled_from([0, 1, 2, 15, 17, 49, 65, 129, 257, 600])
+COUNTS = st.sampled_from([0, 1, 2, 15, 17, 32, 33, 49, 65, 129, 257, 600])
 
 
-@pytest.fixture(params=["baseline", "avx2"])
+INSTRUCTION_SETS = ["baseline", "AVX2", "AVX-512"]
+
+
+@pytest.fixture(params=INSTRUCTION_SETS)
 def instruction_set(request):
-    if compiled.allow_avx2(request.param == "avx2") != (request.param == "avx2"):
-        pytest.skip("this processor has no AVX2")
+    wanted = INSTRUCTION_SETS.index(request.param)
+    if compiled.use_at_most(wanted) != (wanted,):
+        pytest.skip(f"this processor has no {request.param}")
     yield
-    compiled.allow_avx2(True)
+    compiled.use_at_most(len(INSTRUCTION_SETS) - 1)
 
 
 def bits(result):
@@ -318,13 +322,13 @@ def test_the_binding_trusts_no_size():
     union, quads = _core.Divisor.UNION, generate.quads(np.random.default_rng(0), 5)
     five, three = (_core.prepare(_core.Kind.QUADS, quads[:count]) for count in (5, 3))
     short = _core.Shapes(five.kind, three.values, five.extents)
-    boxes, gate = _core.prepare(_core.Kind.BOXES, np.ones((5, 4))), compiled.gate(five, None)
+    boxes, gate = _core.prepare(_core.Kind.BOXES, np.ones((5, 4))), compiled.gate(five, None, 5)
     for attempt in (
         lambda: compiled.survey(_core.Kind.QUADS, np.ones((5, 4)), None, 0),
         lambda: compiled.survey(9, quads, None, 0),
-        lambda: compiled.gate(short, None),
-        lambda: compiled.gate(five, np.arange(3)),
-        lambda: compiled.gate(five, np.arange(5) - 1),
+        lambda: compiled.gate(short, None, 5),
+        lambda: compiled.gate(five, np.arange(3), 5),
+        lambda: compiled.gate(five, np.arange(5) - 1, 5),
         lambda: compiled.matrix(five, five, gate, union, np.zeros((5, 4)), 0, 5),
         lambda: compiled.matrix(five, five, gate, union, np.zeros((5, 5)), 0, 6),
         lambda: compiled.matrix(five, three, gate, union, np.zeros((5, 3)), 0, 5),

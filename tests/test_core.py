@@ -51,7 +51,7 @@ def test_candidates_stay_linear_on_awkward_layouts(layout):
     assert Gate(Envelopes.of(shapes, classes)).work < 40 * len(boxes)
 
 
-@pytest.mark.parametrize("count", [15, 16, 17, 200, 201, 256, 257, 1500])
+@pytest.mark.parametrize("count", [15, 16, 17, 32, 33, 64, 65, 200, 201, 256, 257, 1024, 1025, 1500])
 @pytest.mark.parametrize("scene", [scenes.scatter, scenes.clusters])
 def test_sizes_on_both_sides_of_each_cutoff(scene, count):
     a, b = (scenes.envelopes(scene(count + 9, seed))[:count] for seed in (0, 1))
@@ -77,9 +77,9 @@ def test_envelopes_too_small_to_have_an_area_still_meet():
     assert listed(_core.meeting(specks)) == [(0, 1), (1, 2)]
 
 
-@given(generate.rngs, st.sampled_from([0, 9, 70, 5000]), st.sampled_from([1, 3, 2**31]))
+@given(generate.rngs, st.sampled_from([0, 8, 9, 32, 33, 70, 5000]), st.sampled_from([1, 3, 2**31]))
 def test_best_first_is_a_stable_sort(rng, count, keys):
-    close = 1 + np.arange(4) * 2.0**-52
+    close = 1 + np.outer(np.arange(3), 2.0 ** np.array([-12, -13, -21, -37, -52])).ravel()
     scores = rng.choice([*close, *-close, 0.0, -0.0, 1e300, *rng.normal(size=count)], count)
     key = rng.integers(0, keys, count)
     expected = sorted(range(count), key=lambda row: (key[row], -scores[row]))

@@ -19,7 +19,7 @@ Check = Callable[[Any, str], Array]
 VectorCheck = Callable[[Any, str, int], Array]
 # Looking up a member of an enum is slow enough to show in a call of one microsecond.
 BOXES, QUADS = Kind.BOXES, Kind.QUADS
-_IOU, _UNION, _SMALLER = OverlapMetric.IOU, Divisor.UNION, Divisor.SMALLER
+IOU, UNION, _SMALLER = OverlapMetric.IOU, Divisor.UNION, Divisor.SMALLER
 
 
 def _unless_plain(check: Check, row_shape: tuple[int, ...]) -> Check:
@@ -62,10 +62,10 @@ def polygons(value: object, name: str) -> Shapes:
 
 def divisor(overlap_metric: object) -> Divisor:
     """Check `overlap_metric`."""
-    if overlap_metric is _IOU:
-        return _UNION
-    is_iou = parse_option(OverlapMetric, overlap_metric, "overlap_metric") is _IOU
-    return _UNION if is_iou else _SMALLER
+    if overlap_metric is IOU:
+        return UNION
+    is_iou = parse_option(OverlapMetric, overlap_metric, "overlap_metric") is IOU
+    return UNION if is_iou else _SMALLER
 
 
 def threshold(value: object, name: str = "iou_threshold") -> float:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from geomkit import _checks, _core, _inputs, _stacks
 from geomkit._arrays import Array, Floats, Ints
 from geomkit._core import Divisor, Shapes
-from geomkit._inputs import BOXES, QUADS, divisor
+from geomkit._inputs import BOXES, IOU, QUADS, UNION, divisor
 from geomkit.options import OverlapMetric
 from geomkit.polygons import PolygonsLike
 
@@ -83,7 +83,9 @@ def box_iou_batch(
         >>> box_iou_batch([[0, 0, 4, 2]], [[0, 0, 2, 2], [4, 0, 6, 2]]).tolist()
         [[0.5, 0.0]]
     """
-    matrix = _core.try_matrix(BOXES, boxes_true, boxes_detection, divisor(overlap_metric), _FLOAT32)
+    # Even the call of `divisor` is a twentieth of the time for ten boxes.
+    over = UNION if overlap_metric is IOU else divisor(overlap_metric)
+    matrix = _core.try_matrix(BOXES, boxes_true, boxes_detection, over, _FLOAT32)
     if matrix is not None:
         return matrix
     true, detected = _both(_inputs.boxes, boxes_true, boxes_detection, "`box_iou_pairs`")

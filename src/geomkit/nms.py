@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from geomkit import _checks, _core, _inputs
 from geomkit._arrays import Array, Bools, Floats, despite_underflow
-from geomkit._inputs import BOXES, QUADS, divisor
+from geomkit._inputs import BOXES, IOU, QUADS, UNION, divisor
 from geomkit.options import OverlapMetric
 from geomkit.polygons import PolygonsLike
 
@@ -49,7 +49,8 @@ def box_non_max_suppression(
         >>> box_non_max_suppression([[0, 0, 4, 2, 0.8], [1, 0, 5, 2, 0.9]]).tolist()
         [False, True]
     """
-    keep = _core.try_suppress(BOXES, predictions, None, iou_threshold, divisor(overlap_metric))
+    over = UNION if overlap_metric is IOU else divisor(overlap_metric)  # as in `box_iou_batch`
+    keep = _core.try_suppress(BOXES, predictions, None, iou_threshold, over)
     if keep is not None:
         return keep
     rivals = _inputs.box_rivals(predictions, overlap_metric)

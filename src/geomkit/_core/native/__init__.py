@@ -84,7 +84,7 @@ def laid_out(shapes: Shapes) -> Shapes:
 
 def matrix(a: Shapes, b: Shapes, divisor: Divisor, out: Array) -> None:
     """Write the overlaps into `out`."""
-    fill = partial(compiled.matrix, a, b, compiled.gate(b, None), divisor, out)
+    fill = partial(compiled.matrix, a, b, compiled.gate(b, None, len(a)), divisor, out)
     threads.call_each(fill, threads.blocks(len(a), out.size // _CELLS_A_PART))
 
 
@@ -114,7 +114,7 @@ class _Search:
         self._a, self._key, self._rule = a, _ints(key_a), (divisor, floor)
         # C takes one object twice to mean each pair once, so two sets must be two objects.
         self._b = a if b is None else Shapes(b.kind, b.values, b.extents, b.offsets)
-        self._gate = compiled.gate(self._b, self._key if b is None else _ints(key_b))
+        self._gate = compiled.gate(self._b, self._key if b is None else _ints(key_b), len(a))
 
     def batch(self, start: int, stop: int) -> tuple[int, Ints, Ints, Floats]:
         """Return the first row of `a` that is left for the next batch, and the pairs before it."""

@@ -90,4 +90,5 @@ INLINE void intersect_bitmasks_body(Job *job, Batch *batch)
     }
 }
 
-VECTORISED(intersect_bitmasks, intersect_bitmasks_body, (Job * job, Batch *batch), (job, batch))
+VECTORISED(intersect_bitmasks, AVX2, intersect_bitmasks_body, (Job * job, Batch *batch),
+           (job, batch))

@@ -272,7 +272,7 @@ typedef struct {
     double left[FANOUT], top[FANOUT], right[FANOUT], bottom[FANOUT];
 } Node;
 
-/* A packed tree. Each shape has a place among the leaves: by key, and then by position. */
+/* A packed tree. Each shape has a place among the leaves: by key, and mostly then by position. */
 typedef struct {
     size_t count;
     Row *row_at, *place_of;
@@ -291,7 +291,8 @@ typedef struct {
     Row *queue;
 } Found;
 
-bool build_gate(Job *job, const Shapes *shapes, const Key *keys, Gate *gate);
+/* About how many `queries` will follow affects speed, never a result. */
+bool build_gate(Job *job, const Shapes *shapes, const Key *keys, size_t queries, Gate *gate);
 bool make_room(Job *job, const Gate *gate, Found *found);
 Range places_of_key(const Gate *gate, Key key);
 /* Finds the rows in play, within these places, whose envelopes more than touch the probe. */
@@ -328,6 +329,8 @@ typedef struct {
 /* `gate` holds `b`, and `part` says which of `a` to do. If `a == b`, each pair comes once. */
 void fill_matrix(Job *job, const Shapes *a, const Shapes *b, const Gate *gate, Range part,
                  Divisor divisor, Matrix out);
+/* The same for all of `a`, by a look at every pair. */
+void fill_small_matrix(Job *job, const Shapes *a, const Shapes *b, Divisor divisor, Matrix out);
 /* Lists, in order, the pairs that their envelopes do not rule out. So that the list stays short it
  * may end early, and returns the first row that is still to do. `keys` are those of `part` alone.
  */

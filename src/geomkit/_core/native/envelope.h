@@ -60,6 +60,14 @@ INLINE double shared_envelope_area(const Extent *p, const Extent *q)
     return larger(width, 0) * larger(height, 0);
 }
 
+/* The test that the gate makes. */
+INLINE bool can_overlap(const Extent *p, const Extent *q)
+{
+    double width = smaller(p->right, q->right) - larger(p->left, q->left);
+    double height = smaller(p->bottom, q->bottom) - larger(p->top, q->top);
+    return smaller(width, height) > 0 && smaller(p->area, q->area) > 0;
+}
+
 /* A bound on the rounding error of the area that two shapes share. */
 INLINE double noise_between(const Extent *p, const Extent *q)
 {
@@ -123,8 +131,12 @@ INLINE bool survey_each(Job *job, const Shapes *shapes, Extent *extents,
 {
     const Shapes local = *shapes;
     bool sound = true;
-    for (size_t row = 0; row < local.count && keep_going(job, work_each); row++) {
-        sound &= survey_one(&local, row, &extents[row]);
+    size_t rows_at_once = 1 + BLOCK / work_each;
+    for (size_t row = 0; row < local.count && keep_going(job, rows_at_once * work_each);) {
+        size_t stop = local.count - row < rows_at_once ? local.count : row + rows_at_once;
+        for (; row < stop; row++) {
+            sound &= survey_one(&local, row, &extents[row]);
+        }
     }
     return sound;
 }

@@ -3,6 +3,11 @@
  * The rows of one key have consecutive places, so a query never looks at another key's shapes. */
 #include "envelope.h"
 
+/* This many scans of all shapes take less time than sorting them by position. */
+enum { FEW_QUERIES = 32 };
+/* A query tests up to this many nodes sooner than it goes through the level above them. */
+enum { FEW_NODES = 4 };
+
 static const Extent NOWHERE = {INFINITY, INFINITY, -INFINITY, -INFINITY, 0};
 
 static size_t nodes_for(size_t entries)
@@ -10,13 +15,14 @@ static size_t nodes_for(size_t entries)
     return entries ? (entries - 1) / FANOUT + 1 : 1;
 }
 
-/* More than the nodes of all levels together. */
+/* More than the nodes of all levels together, and than FEW_NODES. */
 static size_t most_nodes(size_t count)
 {
-    return count <= FANOUT ? 1 : count / (FANOUT - 1) + MOST_LEVELS;
+    return count / (FANOUT - 1) + MOST_LEVELS;
 }
 
-static bool assign_places(Job *job, const Shapes *shapes, const Key *keys, Gate *gate)
+static bool assign_places(Job *job, const Shapes *shapes, const Key *keys, size_t queries,
+                          Gate *gate)
 {
     size_t count = shapes->count;
     Item *items = allocate(job, 2 * count + 1, sizeof(Item));
@@ -31,7 +37,9 @@ static bool assign_places(Job *job, const Shapes *shapes, const Key *keys, Gate 
     if (keys) {
         sort_items(job, items, spare, count);
     }
-    sort_runs_by_position(job, shapes->extents, items, spare, count);
+    if (queries > FEW_QUERIES) {
+        sort_runs_by_position(job, shapes->extents, items, spare, count);
+    }
 
     Row *row_at = gate->row_at;
     Row *place_of = gate->place_of = row_at + count;
@@ -112,19 +120,19 @@ static void add_level(Gate *gate, size_t children)
     }
 }
 
-bool build_gate(Job *job, const Shapes *shapes, const Key *keys, Gate *gate)
+bool build_gate(Job *job, const Shapes *shapes, const Key *keys, size_t queries, Gate *gate)
 {
     size_t nodes = most_nodes(shapes->count);
     gate->count = shapes->count;
     gate->top_level = 0;
     gate->nodes[0] = allocate(job, nodes, sizeof(Node) + sizeof(uint16_t));
-    if (!gate->nodes[0] || !assign_places(job, shapes, keys, gate)) {
+    if (!gate->nodes[0] || !assign_places(job, shapes, keys, queries, gate)) {
         return false;
     }
     gate->alive[0] = (uint16_t *)(gate->nodes[0] + nodes);
     fill_leaves(job, shapes, gate);
     size_t width = nodes_for(gate->count);
-    for (; width > 1 && keep_going(job, width); width = nodes_for(width)) {
+    for (; width > FEW_NODES && keep_going(job, width); width = nodes_for(width)) {
         add_level(gate, width);
     }
     return job->state == RUNNING;
@@ -184,13 +192,17 @@ INLINE void find_body(const Gate *gate, const Extent *probe, Range places, Found
     size_t first = places.start;
     size_t last = places.stop - 1;
     unsigned level = gate->top_level;
-    while (level > 0 && first >> level * FANOUT_BITS == last >> level * FANOUT_BITS) {
-        level--; /* all the places lie below one entry */
+    while (level > 0 &&
+           (last >> level * FANOUT_BITS) - (first >> level * FANOUT_BITS) < FEW_NODES) {
+        level--;
     }
 
     Row *head = found->queue;
-    Row *tail = head;
-    *tail++ = (Row)(first >> level * FANOUT_BITS >> FANOUT_BITS);
+    size_t first_node = first >> level * FANOUT_BITS >> FANOUT_BITS;
+    for (size_t k = 0; k < FEW_NODES; k++) {
+        head[k] = (Row)(first_node + k);
+    }
+    Row *tail = head + (last >> level * FANOUT_BITS >> FANOUT_BITS) - first_node + 1;
     do {
         unsigned shift = level * FANOUT_BITS;
         for (const Row *end = tail; head < end; head++) {
@@ -211,7 +223,8 @@ INLINE void find_body(const Gate *gate, const Extent *probe, Range places, Found
     }
 }
 
-VECTORISED(find, find_body, (const Gate *gate, const Extent *probe, Range places, Found *found),
+VECTORISED(find, AVX2, find_body,
+           (const Gate *gate, const Extent *probe, Range places, Found *found),
            (gate, probe, places, found))
 
 void prefetch_leaf(const Gate *gate, Row row)

@@ -1,7 +1,7 @@
 /* Prepare shapes and measure pairs of them. The kinds differ only by their row in METHODS. */
 #include "envelope.h"
 
-bool avx2_enabled;
+InstructionSet instruction_set;
 
 static const struct {
     bool (*survey)(Job *job, const Shapes *shapes, Extent *extents);
@@ -49,4 +49,4 @@ INLINE void measure_body(Job *job, Batch *batch)
     }
 }
 
-VECTORISED(measure, measure_body, (Job * job, Batch *batch), (job, batch))
+VECTORISED(measure, AVX512, measure_body, (Job * job, Batch *batch), (job, batch))

@@ -42,12 +42,14 @@ void prepare_curve(void)
     }
 }
 
-static Key turn_of_cell(unsigned x, unsigned y)
+/* Follows the curve down this many steps. */
+INLINE Key turn_of_cell(unsigned x, unsigned y, int steps)
 {
     Key turn = 0;
     unsigned orientation = 0;
     UNROLLED
-    for (int shift = GRID_BITS - STEP_BITS; shift >= 0; shift -= STEP_BITS) {
+    for (int shift = GRID_BITS - STEP_BITS; shift >= GRID_BITS - steps * STEP_BITS;
+         shift -= STEP_BITS) {
         unsigned column = (x >> shift) % STEP_CELLS;
         unsigned line = (y >> shift) % STEP_CELLS;
         turn = turn << 2 * STEP_BITS | curve[orientation][column][line].turn;
@@ -74,6 +76,15 @@ static double typical_aspect(const Extent *extents, const Item *items, size_t co
     return ldexp(1, doublings / SAMPLES);
 }
 
+/* Fewer shapes need fewer cells, and then the sort has fewer digits: 8, 16 or 22 bits. */
+INLINE Key turn_among(size_t count, unsigned x, unsigned y)
+{
+    if (count < 1 << 10) {
+        return turn_of_cell(x, y, 1);
+    }
+    return count < 1 << 12 ? turn_of_cell(x, y, 2) : turn_of_cell(x, y, 3) >> 2;
+}
+
 /* Sets each key to the turn of the shape's cell, on a grid that just covers these shapes. */
 static void place_on_curve(const Extent *extents, Item *items, size_t count)
 {
@@ -89,17 +100,15 @@ static void place_on_curve(const Extent *extents, Item *items, size_t count)
     /* Cells are shaped like the shapes, or a patch of long strips would span far too many. */
     double aspect = typical_aspect(extents, items, count);
     double scale = (1 << GRID_BITS) / larger(width_of(&spread), height_of(&spread) * aspect);
-    /* Fewer shapes need fewer cells, and then the sort has fewer digits. */
-    unsigned surplus_bits = count < 1 << GRID_BITS ? 8 : 2;
     for (size_t k = 0; k < count; k++) {
         const Extent *extent = &extents[items[k].row];
         unsigned x = cell_at((extent->left + extent->right - spread.left) * scale);
         unsigned y = cell_at((extent->top + extent->bottom - spread.top) * aspect * scale);
-        items[k].key = turn_of_cell(x, y) >> surplus_bits;
+        items[k].key = turn_among(count, x, y);
     }
 }
 
-/* Each level down shrinks a span at least 256 times, so doubles run out within 400 levels. */
+/* Each level down shrinks a span at least 16 times, so doubles run out within 600 levels. */
 // NOLINTNEXTLINE(misc-no-recursion)
 void sort_runs_by_position(Job *job, const Extent *extents, Item *items, Item *spare, size_t count)
 {

@@ -49,6 +49,24 @@ void fill_matrix(Job *job, const Shapes *a, const Shapes *b, const Gate *gate, R
     measure_into_matrix(job, &batch, out);
 }
 
+void fill_small_matrix(Job *job, const Shapes *a, const Shapes *b, Divisor divisor, Matrix out)
+{
+    Batch batch;
+    start_batch(&batch, a, b, divisor);
+    for (size_t i = 0; i < a->count && job->state == RUNNING; i++) {
+        const Extent own = a->extents[i];
+        if (a == b && own.area > 0) {
+            set_cell(out, i * b->count + i, 1);
+        }
+        for (size_t j = a == b ? i + 1 : 0; j < b->count; j++) {
+            if (can_overlap(&own, &b->extents[j]) && add_pair(&batch, (Row)i, (Row)j)) {
+                measure_into_matrix(job, &batch, out);
+            }
+        }
+    }
+    measure_into_matrix(job, &batch, out);
+}
+
 size_t list_pairs(Job *job, const Shapes *a, const Key *keys, const Shapes *b, const Gate *gate,
                   Range part, Rule rule, Pairs *pairs)
 {
@@ -111,37 +129,33 @@ void filter_pairs(Job *job, const Shapes *a, const Shapes *b, Rule rule, Pairs *
     }
 }
 
-static bool can_overlap(const Extent *p, const Extent *q)
-{
-    return p->area > 0 && q->area > 0 && larger(p->left, q->left) < smaller(p->right, q->right) &&
-           larger(p->top, q->top) < smaller(p->bottom, q->bottom);
-}
-
 void measure_aligned(Job *job, const Shapes *a, const int64_t *i, const Shapes *b, const int64_t *j,
                      size_t count, Divisor divisor, double *overlaps)
 {
     Batch batch;
     start_batch(&batch, a, b, divisor);
-    size_t pair_at[BLOCK] = {0};
-    for (size_t pair = 0; pair < count && keep_going(job, 1); pair++) {
-        uint64_t row_a = (uint64_t)i[pair];
-        uint64_t row_b = (uint64_t)j[pair];
-        if (row_a >= a->count || row_b >= b->count) {
-            job->state = BAD_ROW;
-            return;
-        }
-        overlaps[pair] = 0;
-        if (can_overlap(&a->extents[row_a], &b->extents[row_b])) {
-            pair_at[batch.count] = pair;
-            add_pair(&batch, (Row)row_a, (Row)row_b);
-        }
-        if (batch.count == BLOCK || pair + 1 == count) {
-            size_t measured = batch.count;
-            measure(job, &batch);
-            for (size_t k = 0; k < measured; k++) {
-                overlaps[pair_at[k]] = batch.overlap[k];
+    size_t pair_at[BLOCK];
+    for (size_t pair = 0, first = 0; pair < count && keep_going(job, pair - first);) {
+        first = pair;
+        size_t taken = 0;
+        for (; pair < count && taken < BLOCK; pair++) {
+            uint64_t row_a = (uint64_t)i[pair];
+            uint64_t row_b = (uint64_t)j[pair];
+            if (row_a >= a->count || row_b >= b->count) {
+                job->state = BAD_ROW;
+                return;
             }
-            batch.count = 0;
+            overlaps[pair] = 0;
+            if (can_overlap(&a->extents[row_a], &b->extents[row_b])) {
+                pair_at[taken] = pair;
+                batch.i[taken] = (Row)row_a;
+                batch.j[taken++] = (Row)row_b;
+            }
+        }
+        batch.count = taken;
+        measure(job, &batch);
+        for (size_t k = 0; k < taken; k++) {
+            overlaps[pair_at[k]] = batch.overlap[k];
         }
     }
 }

@@ -49,27 +49,33 @@ INLINE unsigned lowest_bit(unsigned bits)
 
 enum { CACHE_LINE = 64 };
 
-/* Whether the AVX2 copies run. Set once at start-up, and by tests. */
-extern bool avx2_enabled;
+typedef enum { BASELINE, AVX2, AVX512, INSTRUCTION_SET_COUNT } InstructionSet;
 
-/* VECTORISED(name, body, (parameters), (arguments)) defines `void name(parameters)`. It runs the
- * INLINE function `body`, which is compiled once for each instruction set. */
+/* Which copies run. Set once at start-up, and by tests. */
+extern InstructionSet instruction_set;
+
+/* VECTORISED(name, widest, body, (parameters), (arguments)) defines `void name(parameters)`. It
+ * runs the INLINE function `body`, which is compiled for each instruction set up to `widest`.
+ * AVX-512 pays only on long arithmetic. */
 #if defined(__x86_64__) && (defined(__GNUC__) || defined(__clang__))
 
 #include <cpuid.h>
 
-#define VECTORISED(name, body, parameters, arguments)                                              \
-    __attribute__((target("avx2"))) static void name##_avx2 parameters                             \
+#define COPY_FOR(attribute, name, body, parameters, arguments)                                     \
+    __attribute__((attribute)) static void name parameters                                         \
     {                                                                                              \
         body arguments;                                                                            \
-    }                                                                                              \
-    __attribute__((noinline)) static void name##_baseline parameters                               \
-    {                                                                                              \
-        body arguments;                                                                            \
-    }                                                                                              \
+    }
+
+#define VECTORISED(name, widest, body, parameters, arguments)                                      \
+    COPY_FOR(noinline, name##_baseline, body, parameters, arguments)                               \
+    COPY_FOR(target("avx2"), name##_avx2, body, parameters, arguments)                             \
+    COPY_FOR(target("avx512f,avx512dq,avx512vl"), name##_avx512, body, parameters, arguments)      \
     void name parameters                                                                           \
     {                                                                                              \
-        if (avx2_enabled) {                                                                        \
+        if (instruction_set == AVX512 && (widest) == AVX512) {                                     \
+            name##_avx512 arguments;                                                               \
+        } else if (instruction_set >= AVX2) {                                                      \
             name##_avx2 arguments;                                                                 \
         } else {                                                                                   \
             name##_baseline arguments;                                                             \
@@ -77,32 +83,39 @@ extern bool avx2_enabled;
     }
 
 /* Asks the processor itself, since `__builtin_cpu_supports` needs a runtime library. */
-INLINE bool processor_has_avx2(void)
+INLINE InstructionSet best_instruction_set(void)
 {
+    enum { AVX2_REGISTERS = 0x06, AVX512_REGISTERS = 0xE6 };
     unsigned eax = 0;
     unsigned ebx = 0;
     unsigned ecx = 0;
     unsigned edx = 0;
     if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || !(ecx & bit_OSXSAVE)) {
-        return false;
+        return BASELINE;
     }
-    __asm__ volatile("xgetbv" : "=a"(eax), "=d"(edx) : "c"(0));
-    bool system_saves_wide_registers = (eax & 6) == 6;
-    return system_saves_wide_registers && __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) &&
-           (ebx & bit_AVX2);
+    unsigned saved_by_system = 0;
+    __asm__ volatile("xgetbv" : "=a"(saved_by_system), "=d"(edx) : "c"(0));
+    if ((saved_by_system & AVX2_REGISTERS) != AVX2_REGISTERS ||
+        !__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) || !(ebx & bit_AVX2)) {
+        return BASELINE;
+    }
+    /* VBMI2 goes unused, but the older processors that lack it lower their clock for AVX-512. */
+    bool has_avx512 = (ebx & bit_AVX512F) && (ebx & bit_AVX512DQ) && (ebx & bit_AVX512VL) &&
+                      (ecx & bit_AVX512VBMI2);
+    return has_avx512 && (saved_by_system & AVX512_REGISTERS) == AVX512_REGISTERS ? AVX512 : AVX2;
 }
 
 #else
 
-#define VECTORISED(name, body, parameters, arguments)                                              \
+#define VECTORISED(name, widest, body, parameters, arguments)                                      \
     void name parameters                                                                           \
     {                                                                                              \
         body arguments;                                                                            \
     }
 
-INLINE bool processor_has_avx2(void)
+INLINE InstructionSet best_instruction_set(void)
 {
-    return false;
+    return BASELINE;
 }
 
 #endif

@@ -4,7 +4,9 @@
  * one pair; the compiler runs it on several pairs side by side. */
 #include "envelope.h"
 
-enum { CORNERS = 4, WIDEST_VECTOR = 4 };
+enum { CORNERS = 4 };
+/* A batch is padded to a multiple of this. AVX-512 takes two such groups at once, where it can. */
+enum { LANES = 4 };
 
 typedef struct {
     double x[CORNERS], y[CORNERS];
@@ -166,17 +168,14 @@ INLINE double shared_area(const Quad *p, const Quad *q, double height)
     return fabs(sum_of(sums)) * 0.25;
 }
 
-/* Lays corners out with the pair axis last, one vector's worth of pairs at a time. */
+/* Lays corners out with the pair axis last. */
 INLINE void gather(const Shapes *shapes, const Row *rows, size_t count, double *lanes)
 {
-    const double *values = shapes->values;
-    for (size_t k = 0; k < count; k += WIDEST_VECTOR) {
+    for (size_t k = 0; k < count; k++) {
+        const double *values = (const double *)shapes->values + 8 * (size_t)rows[k];
         UNROLLED
         for (size_t value = 0; value < 8; value++) {
-            UNROLLED
-            for (size_t lane = 0; lane < WIDEST_VECTOR; lane++) {
-                lanes[value * BLOCK + k + lane] = values[8 * (size_t)rows[k + lane] + value];
-            }
+            lanes[value * BLOCK + k] = values[value];
         }
     }
 }
@@ -185,15 +184,15 @@ INLINE void intersect_quads_body(Job *job, Batch *batch)
 {
     /* Repeats of the first pair fill the last vector, so that no scalar tail runs. */
     size_t count = batch->count;
-    size_t padded = (count + WIDEST_VECTOR - 1) / WIDEST_VECTOR * WIDEST_VECTOR;
+    size_t padded = (count + LANES - 1) / LANES * LANES;
     for (size_t k = count; k < padded; k++) {
         batch->i[k] = batch->i[0];
         batch->j[k] = batch->j[0];
         batch->area_a[k] = batch->area_a[0];
         batch->area_b[k] = batch->area_b[0];
     }
-    _Alignas(32) double first[8 * BLOCK];
-    _Alignas(32) double second[8 * BLOCK];
+    _Alignas(CACHE_LINE) double first[8 * BLOCK];
+    _Alignas(CACHE_LINE) double second[8 * BLOCK];
     gather(batch->a, batch->i, padded, first);
     gather(batch->b, batch->j, padded, second);
 
@@ -217,4 +216,4 @@ INLINE void intersect_quads_body(Job *job, Batch *batch)
     keep_going(job, 3 * count);
 }
 
-VECTORISED(intersect_quads, intersect_quads_body, (Job * job, Batch *batch), (job, batch))
+VECTORISED(intersect_quads, AVX512, intersect_quads_body, (Job * job, Batch *batch), (job, batch))

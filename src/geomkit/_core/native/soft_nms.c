@@ -52,7 +52,7 @@ void decay(Job *job, const Rivals *rivals, Divisor divisor, double sigma, double
     Tournament tournament = {allocate(job, count, 2 * sizeof(Entrant)), count};
     Gate gate;
     Found found;
-    if (!count || !tournament.entries || !build_gate(job, shapes, rivals->keys, &gate) ||
+    if (!count || !tournament.entries || !build_gate(job, shapes, rivals->keys, count, &gate) ||
         !make_room(job, &gate, &found)) {
         return;
     }

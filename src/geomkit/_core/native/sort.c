@@ -5,6 +5,8 @@
 
 /* Up to this many items, moving them one by one beats clearing and summing a table of counts. */
 enum { FEW_ITEMS = 48 };
+/* So many keys of 24 bits, with their places, are ranked at once. */
+enum { RANKED = 32 };
 /* Wider digits need fewer passes, but a table that outweighs a short list. */
 enum { NARROW_DIGIT = 8, WIDE_DIGIT = 11 };
 
@@ -19,6 +21,29 @@ static void insertion_sort(Item *items, size_t count)
         items[place] = item;
     }
 }
+
+/* Counts, for each item, those that go before it. That vectorises, and has no branch to miss. */
+INLINE void sort_by_rank_body(Item *items, Item *spare, size_t count)
+{
+    int32_t order[RANKED] = {0};
+    for (size_t k = 0; k < count; k++) {
+        order[k] = (int32_t)(items[k].key * RANKED + k);
+        spare[k] = items[k];
+    }
+    int32_t rank[RANKED] = {0};
+    for (size_t other = 0; other < count; other++) {
+        for (size_t k = 0; k < RANKED; k++) {
+            rank[k] += order[other] < order[k];
+        }
+    }
+    for (size_t k = 0; k < count; k++) {
+        items[rank[k]] = spare[k];
+    }
+}
+
+static void sort_by_rank(Item *items, Item *spare, size_t count);
+VECTORISED(sort_by_rank, AVX2, sort_by_rank_body, (Item * items, Item *spare, size_t count),
+           (items, spare, count))
 
 static void sort_by_digit(const Item *from, Item *to, size_t count, unsigned shift, unsigned bits)
 {
@@ -83,6 +108,32 @@ static uint64_t falling(double score)
     return bits & sign ? bits : ~bits ^ sign;
 }
 
+/* Sorts scores that agree in their first `known_bits`. A few more nearly always decide. */
+// NOLINTNEXTLINE(misc-no-recursion): three levels use up the bits
+static void sort_by_score(Job *job, const double *scores, Item *items, Item *spare, size_t count,
+                          unsigned known_bits)
+{
+    unsigned bits = count >> WIDE_DIGIT ? 32 : 24;
+    for (size_t k = 0; k < count; k++) {
+        items[k].key = (Key)(falling(scores[items[k].row]) << known_bits >> (64 - bits));
+    }
+    if (count > RANKED / 4 && count <= RANKED) {
+        sort_by_rank(items, spare, count);
+    } else {
+        sort_items(job, items, spare, count);
+    }
+    for (size_t start = 0; start + 1 < count && known_bits + bits < 64; start++) {
+        if (items[start].key == items[start + 1].key) {
+            size_t end = run_end(items, start, count);
+            if (!keep_going(job, end - start)) {
+                return;
+            }
+            sort_by_score(job, scores, items + start, spare, end - start, known_bits + bits);
+            start = end - 1;
+        }
+    }
+}
+
 Item *best_first(Job *job, const double *scores, const Key *keys, size_t count)
 {
     Item *items = allocate(job, count, 2 * sizeof(Item));
@@ -90,26 +141,10 @@ Item *best_first(Job *job, const double *scores, const Key *keys, size_t count)
         return NULL;
     }
     Item *spare = items + count;
-
-    /* The upper half of a score nearly always decides. Only ties need the lower half. */
     for (size_t row = 0; row < count; row++) {
-        items[row] = (Item){(Key)(falling(scores[row]) >> 32), (Row)row};
+        items[row].row = (Row)row;
     }
-    sort_items(job, items, spare, count);
-    for (size_t start = 0; start + 1 < count; start++) {
-        if (items[start].key == items[start + 1].key) {
-            size_t end = run_end(items, start, count);
-            for (size_t k = start; k < end; k++) {
-                items[k].key = (Key)falling(scores[items[k].row]);
-            }
-            sort_items(job, items + start, spare, end - start);
-            if (!keep_going(job, end - start)) {
-                return NULL;
-            }
-            start = end - 1;
-        }
-    }
-
+    sort_by_score(job, scores, items, spare, count, 0);
     if (keys) {
         for (size_t k = 0; k < count; k++) {
             items[k].key = keys[items[k].row];

@@ -9,6 +9,9 @@
 /* Leaders come from all over memory, so past the cache what they need is fetched turns ahead. */
 enum { LOOKAHEAD = 16, ROWS_IN_CACHE = 8192 };
 
+/* Up to here, a look at every later shape takes less time than building and asking a gate. */
+enum { MOST_UNGATED = 32 };
+
 /* From here on, a bound seldom proves that a pair counts, and a pile would pay for trying. */
 #define HIGH_FLOOR 0.8
 
@@ -19,7 +22,9 @@ typedef struct {
     const Shapes *shapes;
     Rule rule;
     UnsharedBound most_unshared;
+    bool has_keys, has_gate;
     Gate gate; /* of the shapes that can still be claimed */
+    Row nearby[MOST_UNGATED];
     Found found;
     Batch batch;
     Item *order;
@@ -30,7 +35,9 @@ typedef struct {
 INLINE void claim(Contest *contest, Row leader, Row rival)
 {
     contest->fate[rival] = CLAIMED;
-    retire(&contest->gate, rival);
+    if (contest->has_gate) {
+        retire(&contest->gate, rival);
+    }
     if (contest->leader) {
         contest->leader[rival] = leader;
     }
@@ -75,20 +82,43 @@ INLINE bool surely_counts(const Contest *contest, Row leader, const Extent *p, R
     return p->area + q->area - unshared >= least * (p->area + q->area + unshared);
 }
 
-static void lead(Contest *contest, Row leader, Key key)
+/* Finds the shapes that the one whose turn it is might claim. */
+INLINE Found find_rivals(Contest *contest, size_t turn, const Extent *own)
 {
+    const Item *leader = &contest->order[turn];
+    if (contest->has_gate) {
+        retire(&contest->gate, leader->row);
+        Extent probe = probe_for(own, contest->rule);
+        Range places = places_of_key(&contest->gate, contest->has_keys ? leader->key : 0);
+        find(&contest->gate, &probe, places, &contest->found);
+        return contest->found;
+    }
+    size_t count = 0;
+    const Item *end = contest->order + contest->shapes->count;
+    for (const Item *later = leader + 1; later < end; later++) {
+        if (contest->has_keys && later->key != leader->key) {
+            break;
+        }
+        if (contest->fate[later->row] != CLAIMED &&
+            can_overlap(own, &contest->shapes->extents[later->row])) {
+            contest->nearby[count++] = later->row;
+        }
+    }
+    return (Found){.rows = contest->nearby, .count = count};
+}
+
+static void lead(Contest *contest, size_t turn)
+{
+    const Row leader = contest->order[turn].row;
     const Extent *extents = contest->shapes->extents;
     const Extent own = extents[leader];
     const Rule rule = contest->rule;
     if (!(own.area > 0)) {
         return;
     }
-    retire(&contest->gate, leader);
-    Extent probe = probe_for(&own, rule);
-    find(&contest->gate, &probe, places_of_key(&contest->gate, key), &contest->found);
+    const Found found = find_rivals(contest, turn, &own);
     /* The rounding of IoS grows with the ratio of the sizes, so no margin would do for it. */
     const bool bounds_hold = rule.divisor == BY_UNION && is_sturdy(&own);
-    const Found found = contest->found;
     for (size_t k = 0; k < found.count; k++) {
         Row rival = found.rows[k];
         if (!may_count(&own, &extents[rival], rule)) {
@@ -131,9 +161,13 @@ static bool run_contest(Job *job, const Rivals *rivals, Rule rule, Row *leader, 
     contest->leader = leader;
     contest->order = best_first(job, rivals->scores, rivals->keys, count);
     contest->fate = allocate(job, count, 1);
-    if (!contest->order || !contest->fate ||
-        !build_gate(job, contest->shapes, rivals->keys, &contest->gate) ||
-        !make_room(job, &contest->gate, &contest->found)) {
+    contest->has_keys = rivals->keys != NULL;
+    contest->has_gate = count > MOST_UNGATED;
+    if (contest->has_gate &&
+        build_gate(job, contest->shapes, rivals->keys, count, &contest->gate)) {
+        make_room(job, &contest->gate, &contest->found);
+    }
+    if (!contest->order || !contest->fate || job->state != RUNNING) {
         return false;
     }
     memset(contest->fate, FREE, count);
@@ -143,12 +177,12 @@ static bool run_contest(Job *job, const Rivals *rivals, Rule rule, Row *leader, 
         if (count > ROWS_IN_CACHE && count - turn > LOOKAHEAD + LOOKAHEAD) {
             look_ahead(contest, turn);
         }
-        Item next = contest->order[turn];
-        if (contest->fate[next.row] == AWAITING_BATCH) {
+        Row next = contest->order[turn].row;
+        if (contest->fate[next] == AWAITING_BATCH) {
             settle_batch(contest);
         }
-        if (contest->fate[next.row] == FREE) {
-            lead(contest, next.row, rivals->keys ? next.key : 0);
+        if (contest->fate[next] == FREE) {
+            lead(contest, turn);
         }
     }
     return job->state == RUNNING;
@@ -158,8 +192,9 @@ void suppress(Job *job, const Rivals *rivals, Rule rule, bool *keep)
 {
     Contest contest;
     if (run_contest(job, rivals, rule, NULL, &contest)) {
-        for (size_t row = 0; row < rivals->shapes.count; row++) {
-            keep[row] = contest.fate[row] != CLAIMED;
+        const uint8_t *fate = contest.fate;
+        for (size_t row = 0, count = rivals->shapes.count; row < count; row++) {
+            keep[row] = fate[row] != CLAIMED;
         }
     }
 }

@@ -157,7 +157,7 @@ INLINE void tally_stretch_body(const Table *table, Range rows, Tally *tally)
 }
 
 static void tally_stretch(const Table *table, Range rows, Tally *tally);
-VECTORISED(tally_stretch, tally_stretch_body, (const Table *table, Range rows, Tally *tally),
+VECTORISED(tally_stretch, AVX2, tally_stretch_body, (const Table *table, Range rows, Tally *tally),
            (table, rows, tally))
 
 bool are_coordinates(Job *job, const Table *table)

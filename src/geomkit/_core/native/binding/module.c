@@ -5,14 +5,20 @@ NumPy numpy;
 PyObject *field_names[FIELD_COUNT];
 PyObject *stop_if_abandoned;
 
-static PyObject *call_allow_avx2(PyObject *Py_UNUSED(module), PyObject *allowed)
+static PyObject *call_use_at_most(PyObject *Py_UNUSED(module), PyObject *wanted)
 {
-    avx2_enabled = allowed == Py_True && processor_has_avx2();
-    return PyBool_FromLong(avx2_enabled);
+    Call call;
+    begin(&call);
+    int limit = BASELINE;
+    if (read_choice(&call, wanted, INSTRUCTION_SET_COUNT, &limit)) {
+        InstructionSet best = best_instruction_set();
+        instruction_set = (int)best < limit ? best : (InstructionSet)limit;
+    }
+    return finish(&call, NUMBER_AND_RESULTS, instruction_set);
 }
 
 static PyMethodDef settings[] = {
-    {"allow_avx2", call_allow_avx2, METH_O, NULL},
+    {"use_at_most", call_use_at_most, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };
 
@@ -63,6 +69,6 @@ PyMODINIT_FUNC PyInit_compiled(void)
         Py_CLEAR(module);
     }
     prepare_curve();
-    avx2_enabled = processor_has_avx2();
+    instruction_set = best_instruction_set();
     return module;
 }

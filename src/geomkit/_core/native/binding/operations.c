@@ -21,7 +21,8 @@ static const Gate *read_gate(Call *call, PyObject *capsule, const Shapes *shapes
 static PyObject *call_gate(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyObject *shapes_object, *keys_object;
-    if (!PyArg_ParseTuple(arguments, "OO", &shapes_object, &keys_object)) {
+    Py_ssize_t queries;
+    if (!PyArg_ParseTuple(arguments, "OOn", &shapes_object, &keys_object, &queries)) {
         return NULL;
     }
     Call call;
@@ -32,7 +33,7 @@ static PyObject *call_gate(PyObject *Py_UNUSED(module), PyObject *arguments)
     Gate *gate = allocate(job, 1, sizeof(Gate));
     if (read_shapes(&call, shapes_object, &shapes) &&
         read_keys(&call, keys_object, shapes.count, &keys) &&
-        build_gate(job, &shapes, keys, gate)) {
+        build_gate(job, &shapes, keys, (size_t)queries, gate)) {
         hold_gil(&call);
         PyObject *capsule = PyCapsule_New(gate, GATE_CAPSULE, free_gate);
         if (require(&call, capsule != NULL)) {

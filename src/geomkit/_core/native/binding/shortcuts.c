@@ -5,6 +5,8 @@
 
 /* A larger matrix takes the way through Python, which can share it among threads. */
 enum { MOST_SHORTCUT_CELLS = 1 << 18 };
+/* Up to here, a look at every pair takes less time than building and asking a gate. */
+enum { MOST_UNGATED_CELLS = 256 };
 /* About what suppression allocates. It affects speed, never a result. */
 enum { CONTEST_BYTES_A_ROW = 200 };
 
@@ -52,6 +54,19 @@ static PyObject *call_try_coordinates(PyObject *Py_UNUSED(module), PyObject *con
     return none ? PyBool_FromLong(plain) : NULL;
 }
 
+static void add_matrix(Call *call, const Shapes *a, const Shapes *b, Divisor divisor, bool is_wide)
+{
+    Matrix out = {
+        new_matrix(call, numpy.zeros, a->count, b->count, is_wide ? numpy.float64 : numpy.float32),
+        is_wide ? FLOAT64 : FLOAT32};
+    Gate gate;
+    if (a->count * b->count <= MOST_UNGATED_CELLS) {
+        fill_small_matrix(&call->job, a, b, divisor, out);
+    } else if (build_gate(&call->job, b, NULL, a->count, &gate)) {
+        fill_matrix(&call->job, a, b, &gate, (Range){0, a->count}, divisor, out);
+    }
+}
+
 static PyObject *call_try_matrix(PyObject *Py_UNUSED(module), PyObject *const *arguments,
                                  Py_ssize_t count)
 {
@@ -65,19 +80,13 @@ static PyObject *call_try_matrix(PyObject *Py_UNUSED(module), PyObject *const *a
     size_t other = arguments[1] == arguments[2] ? 0 : 1;
     Table tables[2];
     Shapes sides[2];
-    Gate gate;
     if (try_shape_table(&call, kind, arguments[1], &tables[0]) &&
         (!other || try_shape_table(&call, kind, arguments[2], &tables[1])) &&
         (uint64_t)tables[0].rows * tables[other].rows <= MOST_SHORTCUT_CELLS &&
         try_survey(job, (Kind)kind, &tables[0], &sides[0]) &&
-        (!other || try_survey(job, (Kind)kind, &tables[1], &sides[1])) &&
-        build_gate(job, &sides[other], NULL, &gate)) {
-        bool is_wide = arguments[4] == numpy.float64;
-        Matrix out = {new_matrix(&call, numpy.zeros, sides[0].count, sides[other].count,
-                                 is_wide ? numpy.float64 : numpy.float32),
-                      is_wide ? FLOAT64 : FLOAT32};
-        fill_matrix(job, &sides[0], &sides[other], &gate, (Range){0, sides[0].count},
-                    (Divisor)divisor, out);
+        (!other || try_survey(job, (Kind)kind, &tables[1], &sides[1]))) {
+        add_matrix(&call, &sides[0], &sides[other], (Divisor)divisor,
+                   arguments[4] == numpy.float64);
     }
     return finish(&call, ONE_RESULT, 0);
 }
