@@ -27,7 +27,7 @@ INLINE void sort_by_rank_body(Item *items, Item *spare, size_t count)
 {
     int32_t order[RANKED] = {0};
     for (size_t k = 0; k < count; k++) {
-        order[k] = (int32_t)(items[k].key * RANKED + k);
+        order[k] = (int32_t)items[k].key * RANKED + (int32_t)k;
         spare[k] = items[k];
     }
     int32_t rank[RANKED] = {0};

@@ -41,13 +41,16 @@ typedef enum { NOTHING, ONE_RESULT, NUMBER_AND_RESULTS } Answer;
 
 Job *begin(Call *call);
 void hold_gil(Call *call);
-/* Stops the call, with Python's pending error if there is one. Returns false. */
-bool refuse(Call *call);
+/* Stops the call, with Python's pending error if there is one. */
+void refuse(Call *call);
 PyObject *finish(Call *call, Answer answer, size_t number);
 
 INLINE bool require(Call *call, bool condition)
 {
-    return condition || refuse(call);
+    if (!condition) {
+        refuse(call);
+    }
+    return condition;
 }
 
 /* ---- arrays.c: borrow arrays, and make those of the answer ---- */

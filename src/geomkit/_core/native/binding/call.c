@@ -36,7 +36,7 @@ Job *begin(Call *call)
     return &call->job;
 }
 
-bool refuse(Call *call)
+void refuse(Call *call)
 {
     hold_gil(call);
     if (call->job.state == RUNNING) {
@@ -45,7 +45,6 @@ bool refuse(Call *call)
             PyErr_SetString(PyExc_ValueError, "an argument of the compiled core is malformed");
         }
     }
-    return false;
 }
 
 PyObject *finish(Call *call, Answer answer, size_t number)
