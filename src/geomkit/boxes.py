@@ -41,6 +41,8 @@ _COMPLEX = np.dtype(np.complex128)
 
 
 def _narrowed(rows: Array, dtype: np.dtype[Any], name: str) -> Array:
+    if dtype is FLOAT64:
+        return rows
     narrow = _core.try_float32(rows) if dtype is _FLOAT32 else None
     return _checks.narrowed(rows, dtype, name) if narrow is None else narrow
 
