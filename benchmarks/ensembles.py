@@ -22,16 +22,16 @@ def of_kind(library, boxes, rotated, seed=0):
     return found
 
 
-def fuse(library, count, rotated):
-    boxes = scenes.clusters(count)
+def fuse(library, count, rotated, scene=scenes.clusters):
+    boxes = scene(count)
     sources = [of_kind(library, boxes[source::2], rotated, source) for source in (0, 1)]
     return partial(library.Detections.fuse, *sources)
 
 
-def fusion(rotated, count):
+def fusion(rotated, count, scene=scenes.clusters):
     warnings.filterwarnings("ignore", message="(?s).*deprecated")
-    calls = each(lambda library: fuse(library, count, rotated), released=False)
-    return calls | {"supervision": fuse(sv, count, rotated)}
+    calls = each(lambda library: fuse(library, count, rotated, scene), released=False)
+    return calls | {"supervision": fuse(sv, count, rotated, scene)}
 
 
 def fusion_growth(rotated, count):
@@ -59,8 +59,11 @@ def tiles(rotated, count):
 
 for rotated, kind, target in ((False, "boxes", 10), (True, "rotated boxes", 100)):
     title = f"Fusion of {kind} from two sources, Clusters"
+    add(f"{title} 10", partial(fusion, rotated), (10,), {"supervision": 1})
     add(f"{title} 2,000", partial(fusion, rotated), (2000,), {"supervision": target})
     add(f"{title} 1,000,000", partial(fusion_growth, rotated), (10**6,), {TENTH: 1 / 2})
+    heap = partial(fusion, rotated, scene=scenes.pile)
+    add(f"Fusion of {kind} from two sources, Pile 300", heap, (300,), {"supervision": 1})
     title = f"merge_tiles, 1,000,000 {kind} in 10,000 tiles"
     add(title, partial(tiles, rotated), (10**6,), {NMS: 1 / 10})
 

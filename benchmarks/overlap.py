@@ -110,7 +110,7 @@ for count, target in [(10, 2), (1000, 3)]:
         {FASTEST_PEER: target},
         **budget(count),
     )
-for count, target in [(10, 0.7), (100, 2), (1000, 4)]:
+for count, target in [(10, 1), (100, 2), (1000, 4)]:
     against = {FASTEST_PEER: target, "supervision": 1}
     add(
         f"Box IoU, {count:,} a side",

@@ -120,7 +120,7 @@ def match_oriented(count):
 for count, target in [(30, 1.2), (300, 7), (2000, 9), (10_000, 10)]:
     against = {FASTEST_PEER: target} | ({"supervision": 500} if count == 2000 else {})
     add(f"Oriented NMS, Clusters {count:,}", oriented_nms, (count,), against, **budget(count))
-for count, target in [(30, 0.7), (300, 2), (2000, 4), (100_000, 6)]:
+for count, target in [(30, 1), (300, 2), (2000, 4), (100_000, 6)]:
     against = {FASTEST_PEER: target} | ({"supervision": 8} if count == 2000 else {})
     add(f"Box NMS, Clusters {count:,}", box_nms, (count,), against, **budget(count))
 add(

@@ -143,6 +143,30 @@ def test_soft_nms_breaks_ties_alike():
     agree("box_soft_non_max_suppression", rows)
 
 
+@given(generate.rngs, COUNTS, generate.metrics, generate.thresholds)
+def test_fusion_of_boxes(rng, count, metric, threshold):
+    xyxy, models = gk.xyxyxyxy_to_xyxy(any_quads(rng, count)), int(rng.choice([2, 5, 99]))
+    scores = rng.integers(0, 4, count) / 3 if rng.random() < 0.5 else rng.random(count)
+    rows = generate.predictions(scores, rng.integers(0, rng.choice([1, 4]), count), xyxy)
+    agree("box_weighted_box_fusion", rows, threshold, metric)
+
+    options = {"num_models": models, "sources": rng.integers(0, models, count)}
+    options |= {"source_weights": rng.uniform(0.1, 2, models), "can_seed": rng.random(count) < 0.7}
+    ours, reference = (
+        lib.Detections(xyxy, confidence=scores).fusion_groups(threshold, True, metric, **options)
+        for lib in (gk, copies.on_numpy())
+    )
+    assert ours == reference
+
+
+@pytest.mark.parametrize("objects", [1024, 1025])
+def test_fusion_on_both_sides_of_the_most_clusters(objects):
+    boxes = scenes.jitter(scenes.scatter(objects, side=1e6).repeat(2, axis=0))
+    rows = generate.predictions(scenes.scores(2 * objects), xyxy=scenes.envelopes(boxes))
+    assert len(gk.box_weighted_box_fusion(rows, 0.1)) == objects
+    agree("box_weighted_box_fusion", rows, 0.1)
+
+
 def test_shapes_at_the_end_of_float64():
     sliver = np.array([[0, 0, 3e-320, 1e100]] * 2)
     agree("box_iou_pairs", sliver, sliver, min_overlap=1)

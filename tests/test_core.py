@@ -51,7 +51,9 @@ def test_candidates_stay_linear_on_awkward_layouts(layout):
     assert Gate(Envelopes.of(shapes, classes)).work < 40 * len(boxes)
 
 
-@pytest.mark.parametrize("count", [15, 16, 17, 32, 33, 64, 65, 200, 201, 256, 257, 1024, 1025, 1500])
+@pytest.mark.parametrize(
+    "count", [15, 16, 17, 32, 33, 64, 65, 200, 201, 256, 257, 1024, 1025, 1500]
+)
 @pytest.mark.parametrize("scene", [scenes.scatter, scenes.clusters])
 def test_sizes_on_both_sides_of_each_cutoff(scene, count):
     a, b = (scenes.envelopes(scene(count + 9, seed))[:count] for seed in (0, 1))

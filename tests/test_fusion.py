@@ -95,6 +95,7 @@ def test_agrees_with_supervision(kind, rng):
 def test_rows_that_change_parts_end_up_as_in_the_plain_loop(monkeypatch, growth, seed):
     """A dense field, in which most first guesses are wrong. At 0, no parts are ever united."""
     monkeypatch.setattr(clusters, "_MOST_GROWTH", growth)
+    monkeypatch.setattr(clusters._core, "try_fuse_boxes", lambda *arguments: None)
     rng = np.random.default_rng(seed)
     fields, options = fields_of(rng, 400, "boxes", side=300), options_of(rng, 400)
     options |= {"threshold": 0.2, "overlap_metric": "IOU"}

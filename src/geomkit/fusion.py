@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from geomkit import _checks, _inputs
 from geomkit._arrays import Array
-from geomkit._fusion.blends import MeanBox
+from geomkit._fusion.blends import MeanBox, mean_boxes
 from geomkit._fusion.clusters import fuse
 from geomkit._fusion.rule import Rule, check_rows, check_sources
 from geomkit.options import OverlapMetric
@@ -56,6 +56,7 @@ def box_weighted_box_fusion(
     key = _inputs.class_key(rows[:, 5]) if rows.shape[1] == 6 else None
     fused = fuse(MeanBox(xyxy), scores, key, divisor, rule, dtype)
     result = rows[fused.groups.leaders].astype(dtype, copy=False)
-    result[:, :4] = _checks.narrowed(fused.blend.take(fused.states).values, dtype, "predictions")
+    boxes = mean_boxes(xyxy, fused.groups, fused.weights)
+    result[:, :4] = _checks.narrowed(boxes, dtype, "predictions")
     result[:, 4] = fused.scores
     return result

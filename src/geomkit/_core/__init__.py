@@ -62,6 +62,10 @@ try_suppress: Callable[[Kind, object, object, object, Divisor], Bools | None] = 
 try_box_areas: Callable[[object], Array | None] = _backend.try_box_areas
 # (rows): boxes or corners rounded to float32, if every value fits.
 try_float32: Callable[[Array], Array | None] = _backend.try_float32
+# (rivals, threshold, weights, sources, can_seed): what `_fusion/clusters.py` settles, for boxes.
+try_fuse_boxes: Callable[[Rivals, float, Floats, Ints | None, Bools | None], Ints | None] = (
+    _backend.try_fuse_boxes
+)
 # (text, bounds, sizes): the spans and offsets of COCO's compressed strings, laid end to end.
 try_decode: Callable[[bytes, Ints, Ints], tuple[Ints, Ints] | None] = _backend.try_decode
 # (points, ring_starts, shape_starts, heights and widths, most spans): likewise for unions of rings.

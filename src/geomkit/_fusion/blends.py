@@ -54,6 +54,7 @@ def say(weights: Floats, rows: Ints, seeds: Ints) -> Floats:
     return np.where(weights.take(seeds) > 0, weights.take(rows), 1.0)
 
 
+@ignoring_underflow
 def mean_boxes(xyxy: Array, groups: Groups, weights: Floats) -> Floats:
     """Return the weighted mean of each finished cluster's boxes."""
     (members, starts), sizes = groups, groups.sizes

@@ -1,10 +1,12 @@
 """Find fusion's clusters, with the result of the plain loop that takes rows by falling score.
 
-That loop is sequential only among rows that meet. So the rows are dealt into *parts*, and all
-parts run it in lockstep, each as if it were alone. Then every decision is checked against the
-clusters of the other parts, as they stood at that row's turn. Where one has a better claim to a
-row, the rows are dealt again, and the parts that changed run again. Each round settles at least
-the first wrong decision; in practice two or three rounds settle all.
+The compiled core runs that loop itself for boxes, if the clusters are few enough to scan.
+
+Otherwise it helps that the loop is sequential only among rows that meet. The rows are dealt into
+*parts*, and all parts run it in lockstep, each as if it were alone. Then every decision is checked
+against the clusters of the other parts, as they stood at that row's turn. Where one has a better
+claim to a row, the rows are dealt again, and the parts that changed run again. Each round settles
+at least the first wrong decision; in practice two or three rounds settle all.
 """
 
 from __future__ import annotations
@@ -43,7 +45,7 @@ class Fused(NamedTuple):
 
     groups: Groups
     scores: Array
-    states: Ints  # where `blend` has each cluster's shape
+    states: Ints  # where `blend` has each cluster's shape; for boxes, ask `mean_boxes` instead
     blend: Blend
     weights: Floats  # of the input rows
 
@@ -59,13 +61,19 @@ def fuse(
 ) -> Fused:
     """Cluster and blend one row or more. Scores are rounded to `dtype` before they are sorted."""
     scores = scores.astype(np.float64)
-    clustering = _Clustering(blend, Rivals(blend.shapes, scores, key, divisor), rule)
-    groups = clustering.settle()
+    rivals, weights = Rivals(blend.shapes, scores, key, divisor), rule.weights(scores)
+    sources = rule.sources.numbered()
+    labels = _core.try_fuse_boxes(rivals, rule.threshold, weights, sources, rule.can_seed)
+    if labels is None:
+        labels = _Clustering(blend, rivals, rule, weights).settle()
+    rows = (labels >= 0).nonzero()[0]
+    rows = rows.take(_core.best_first(scores.take(rows), labels.take(rows)))
+    groups = Groups(rows, run_starts(labels.take(rows)))
     fused = _checks.narrowed(rule.scores(scores, groups), dtype, "confidence")
     order = _core.best_first(fused)
     groups = groups.take(order)
     states = groups.members.take(groups.offsets[1:] - 1)
-    return Fused(groups, fused.take(order), states, blend, clustering.weights)
+    return Fused(groups, fused.take(order), states, blend, weights)
 
 
 class _Parts(NamedTuple):
@@ -86,20 +94,19 @@ class _Parts(NamedTuple):
 class _Clustering:
     """The decision of each row so far. A row's number also names its state."""
 
-    def __init__(self, blend: Blend, rivals: Rivals, rule: Rule) -> None:
+    def __init__(self, blend: Blend, rivals: Rivals, rule: Rule, weights: Floats) -> None:
         self._blend, self._rivals, self._threshold = blend, rivals, rule.threshold
-        self.weights, count = rule.weights(rivals.scores), len(rivals.scores)
+        self._weights, count = weights, len(weights)
         self._can_seed = np.ones(count, dtype=bool) if rule.can_seed is None else rule.can_seed
-        self._by_turn = _core.best_first(rivals.scores, rivals.key)
         self._turn = np.empty(count, dtype=np.int64)
-        self._turn[self._by_turn] = np.arange(count)
+        self._turn[_core.best_first(rivals.scores, rivals.key)] = np.arange(count)
         self._seed = np.empty(count, dtype=np.int64)  # of the row's cluster, or -1
         self._overlap = np.empty(count)  # at which it joined, or the threshold
         self._until = np.empty(count, dtype=np.int64)  # the turn at which its state was replaced
-        self._sources = _SourceSets(rule.sources.ids, count)
+        self._sources = _SourceSets(rule.sources.numbered(), count)
 
-    def settle(self) -> Groups:
-        """Return the clusters by rising key, then in the order in which they began."""
+    def settle(self) -> Ints:
+        """Return the turn at which each row's cluster began, or -1 for a row without one."""
         scores = self._rivals.scores
         # A guess. At half the threshold, few rows of one object are dealt apart.
         guess = _core.group(self._rivals, self._threshold / 2)
@@ -111,10 +118,7 @@ class _Clustering:
             stale[parts.of_row.take(changed)] = True
             self._run(parts, stale.nonzero()[0])
             labels, changed = _dealt_again(parts, *self._claims(parts, stale))
-        rows = (self._seed >= 0).nonzero()[0]
-        began = self._turn.take(self._seed.take(rows))
-        order = _core.best_first(scores.take(rows), began)
-        return Groups(rows.take(order), run_starts(began.take(order)))
+        return np.where(self._seed >= 0, self._turn.take(self._seed), -1)
 
     def _run(self, parts: _Parts, which: Ints) -> None:
         """Decide the rows of these parts afresh. Step k takes the k-th row of each."""
@@ -158,7 +162,7 @@ class _Clustering:
         self._overlap[rows] = overlaps
         self._until[states], self._until[rows] = self._turn.take(rows), len(self._turn)
         self._sources.join(rows, states)
-        self._blend.join(rows, states, seeds, self.weights)
+        self._blend.join(rows, states, seeds, self._weights)
 
     def _claims(self, parts: _Parts, stale: Bools) -> tuple[Ints, Ints]:
         """Return the rows that belong in a cluster of another part, and the best such part."""
@@ -216,7 +220,6 @@ class _SourceSets:
     def __init__(self, ids: Ints | None, count: int) -> None:
         self._byte, self._bit = np.zeros(count, np.int64), np.zeros(count, np.uint8)
         if ids is not None:
-            ids = np.unique(ids, return_inverse=True)[1] if ids.max() >= 8 else ids
             self._byte, self._bit = ids >> 3, (1 << (ids & 7)).astype(np.uint8)
         width = int(self._byte.max()) + 1
         _checks.dense_size(count, width, "`sources`", "fewer sources, or fuse in parts")

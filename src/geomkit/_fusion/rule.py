@@ -20,6 +20,12 @@ class Sources(NamedTuple):
     ids: Ints | None = None  # (N,): a cluster holds at most one row of each
     weights: Floats | None = None  # (total,), at most 1; None if they are equal
 
+    def numbered(self) -> Ints | None:
+        """Return the `ids`, or their ranks if they would need more than a byte as bits."""
+        if self.ids is None or self.ids.max() < 8:
+            return self.ids
+        return np.unique(self.ids, return_inverse=True)[1]
+
 
 class Rule(NamedTuple):
     """Who may join or start a cluster, and how much each row counts in it."""

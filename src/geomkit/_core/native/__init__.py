@@ -58,7 +58,7 @@ def _cut(rows: Array, count: int) -> Array:
     return rows
 
 
-def _ints(values: Ints | None) -> Ints | None:
+def _ints(values: Array | None) -> Ints | None:
     return None if values is None else _packed(values, np.int64)
 
 
@@ -175,6 +175,18 @@ def assign(i: Ints, j: Ints) -> Bools:
 def best_first(scores: Array, key: Ints | None) -> Ints:
     """Return the rows by rising key, then by falling score, then by rising row."""
     return compiled.best_first(_packed(scores, np.float64), _ints(key))
+
+
+def try_fuse_boxes(
+    rivals: Rivals, threshold: float, weights: Floats, sources: Ints | None, can_seed: Bools | None
+) -> Ints | None:
+    """Return each row's cluster, unless there are too many clusters or sources."""
+    if rivals.shapes.kind is not Kind.BOXES:
+        return None
+    contest = *_unpacked(rivals), threshold
+    return compiled.fuse_boxes(
+        contest, _packed(weights, np.float64), _ints(sources), _ints(can_seed)
+    )
 
 
 def try_decode(text: bytes, bounds: Ints, sizes: Ints) -> tuple[Ints, Ints] | None:

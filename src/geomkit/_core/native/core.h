@@ -341,7 +341,7 @@ void filter_pairs(Job *job, const Shapes *a, const Shapes *b, Rule rule, Pairs *
 void measure_aligned(Job *job, const Shapes *a, const int64_t *i, const Shapes *b, const int64_t *j,
                      size_t count, Divisor divisor, double *overlaps);
 
-/* ---- suppress.c, soft_nms.c, assign.c: decide ---- */
+/* ---- suppress.c, soft_nms.c, fuse.c, assign.c: decide ---- */
 
 typedef struct {
     Shapes shapes;
@@ -353,6 +353,17 @@ void suppress(Job *job, const Rivals *rivals, Rule rule, bool *keep);
 /* Writes every row into `members`, group after group. Returns how many `starts` it wrote. */
 size_t group(Job *job, const Rivals *rivals, Rule rule, int64_t *members, int64_t *starts);
 void decay(Job *job, const Rivals *rivals, Divisor divisor, double sigma, double *scores);
+
+/* What each row counts for in fusion. The last two may be NULL. */
+typedef struct {
+    const double *weights;
+    const Key *sources, *can_seed;
+} Say;
+
+/* Numbers each row's cluster, or writes -1. Returns false to leave many clusters or sources to
+ * NumPy. */
+bool fuse_boxes(Job *job, const Rivals *rivals, Divisor divisor, double threshold, const Say *say,
+                int64_t *labels);
 /* Accepts each pair in turn if both its ends are still free. */
 void assign(Job *job, const Key *i, const Key *j, size_t count, bool *accepted);
 

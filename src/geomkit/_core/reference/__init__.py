@@ -34,6 +34,7 @@ try_coordinates: Callable[..., Any] = _decline
 try_decode: Callable[..., Any] = _decline
 try_fill_as_coco: Callable[..., Any] = _decline
 try_float32: Callable[..., Any] = _decline
+try_fuse_boxes: Callable[..., Any] = _decline
 try_matrix: Callable[..., Any] = _decline
 try_polygons: Callable[..., Any] = _decline
 try_suppress: Callable[..., Any] = _decline

@@ -221,6 +221,31 @@ static PyObject *call_decay(PyObject *Py_UNUSED(module), PyObject *arguments)
     return finish(&call, ONE_RESULT, 0);
 }
 
+static PyObject *call_fuse_boxes(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *contest, *weights, *sources, *can_seed;
+    if (!PyArg_ParseTuple(arguments, "O!OOO", &PyTuple_Type, &contest, &weights, &sources,
+                          &can_seed)) {
+        return NULL;
+    }
+    Call call;
+    Rivals rivals;
+    Divisor divisor;
+    double threshold;
+    bool done = false;
+    if (begin_contest(&call, contest, &rivals, &divisor, &threshold)) {
+        size_t count = 0;
+        Say say = {borrow_numbers(&call, weights, 1, &count), NULL, NULL};
+        int64_t *labels = new_vector(&call, count, numpy.int64);
+        done = labels &&
+               require(&call, rivals.shapes.kind == BOXES && count == rivals.shapes.count) &&
+               read_keys(&call, sources, count, &say.sources) &&
+               read_keys(&call, can_seed, count, &say.can_seed) &&
+               fuse_boxes(&call.job, &rivals, divisor, threshold, &say, labels);
+    }
+    return finish(&call, done ? ONE_RESULT : NOTHING, 0);
+}
+
 static PyObject *call_assign(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyObject *i_object, *j_object;
@@ -271,6 +296,7 @@ PyMethodDef operations[] = {
     {"suppress", call_suppress, METH_VARARGS, NULL},
     {"group", call_group, METH_VARARGS, NULL},
     {"decay", call_decay, METH_VARARGS, NULL},
+    {"fuse_boxes", call_fuse_boxes, METH_VARARGS, NULL},
     {"assign", call_assign, METH_VARARGS, NULL},
     {"best_first", call_best_first, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},

@@ -1,0 +1,108 @@
+/* The plain loop of weighted box fusion. `_fusion/clusters.py` is the NumPy twin, and `MeanBox` in
+ * `_fusion/blends.py` has the same arithmetic. */
+#include "envelope.h"
+
+/* Each row looks at every cluster of its key. Past this many, NumPy's way is quicker. */
+enum { MOST_CLUSTERS = 1024 };
+
+typedef struct {
+    double sides[4];
+    double seed_weight, other_weights;
+    uint64_t sources; /* a bit for each */
+} Cluster;
+
+typedef struct {
+    Job *job;
+    Cluster *clusters; /* of the key at hand */
+    Extent *extents;   /* of those */
+    size_t count;
+    Batch batch;
+} Fusing;
+
+static void survey_cluster(Fusing *fusing, size_t cluster)
+{
+    Shapes one = {.kind = BOXES, .count = 1, .values = fusing->clusters[cluster].sides};
+    survey(fusing->job, &one, &fusing->extents[cluster]);
+}
+
+/* Returns the cluster that a row overlaps most, the oldest among equals; or else their count. */
+static size_t best_cluster(Fusing *fusing, Row row, uint64_t source, double threshold)
+{
+    Batch *batch = &fusing->batch;
+    const Extent own = batch->a->extents[row];
+    size_t best = fusing->count;
+    double most = threshold;
+    for (size_t cluster = 0; cluster < fusing->count;) {
+        for (batch->count = 0; cluster < fusing->count && batch->count < BLOCK; cluster++) {
+            if (can_overlap(&own, &fusing->extents[cluster]) &&
+                !(fusing->clusters[cluster].sources & source)) {
+                add_pair(batch, row, (Row)cluster);
+            }
+        }
+        measure(fusing->job, batch);
+        for (size_t k = 0; k < batch->count; k++) {
+            if (batch->overlap[k] > most) {
+                most = batch->overlap[k];
+                best = batch->j[k];
+            }
+        }
+    }
+    return best;
+}
+
+static void join(Cluster *cluster, const double *sides, double weight, uint64_t source)
+{
+    /* Where even the seed has no weight, all count alike. */
+    bool are_weighed = cluster->seed_weight > 0;
+    double say = are_weighed ? weight : 1;
+    cluster->other_weights += say;
+    double share = say / (cluster->other_weights + (are_weighed ? cluster->seed_weight : 1));
+    for (size_t side = 0; side < 4; side++) {
+        cluster->sides[side] += (sides[side] - cluster->sides[side]) * share;
+    }
+    cluster->sources |= source;
+}
+
+bool fuse_boxes(Job *job, const Rivals *rivals, Divisor divisor, double threshold, const Say *say,
+                int64_t *labels)
+{
+    size_t count = rivals->shapes.count;
+    size_t room = count < MOST_CLUSTERS ? count : MOST_CLUSTERS;
+    Fusing fusing = {
+        job, allocate(job, room, sizeof(Cluster)), allocate(job, room, sizeof(Extent)), 0, {0}};
+    const Item *order = best_first(job, rivals->scores, rivals->keys, count);
+    if (!fusing.clusters || !fusing.extents || !order) {
+        return false;
+    }
+    const Shapes fused = {.kind = BOXES, .count = room, .extents = fusing.extents};
+    start_batch(&fusing.batch, &rivals->shapes, &fused, divisor);
+
+    size_t earlier = 0; /* clusters of the keys before */
+    for (size_t turn = 0; turn < count && keep_going(job, 4 + fusing.count / 8); turn++) {
+        if (rivals->keys && turn > 0 && order[turn].key != order[turn - 1].key) {
+            earlier += fusing.count;
+            fusing.count = 0;
+        }
+        Row row = order[turn].row;
+        if (say->sources && say->sources[row] >= 64) {
+            return false;
+        }
+        const double *box = (const double *)rivals->shapes.values + 4 * (size_t)row;
+        uint64_t source = say->sources ? UINT64_C(1) << say->sources[row] : 0;
+        size_t cluster = best_cluster(&fusing, row, source, threshold);
+        if (cluster < fusing.count) {
+            join(&fusing.clusters[cluster], box, say->weights[row], source);
+        } else if (say->can_seed && !say->can_seed[row]) {
+            labels[row] = -1;
+            continue;
+        } else if (fusing.count < room) {
+            fusing.clusters[fusing.count++] =
+                (Cluster){{box[0], box[1], box[2], box[3]}, say->weights[row], 0, source};
+        } else {
+            return false;
+        }
+        survey_cluster(&fusing, cluster);
+        labels[row] = (int64_t)(earlier + cluster);
+    }
+    return job->state == RUNNING;
+}
