@@ -43,6 +43,15 @@ def method(name, count):
     return each(call, released=False) | {"supervision": call(sv)}
 
 
+def on_masks(name, arguments, count):
+    fields = ellipses.fields(count)
+
+    def call(library):
+        return partial(getattr(detections(library, fields).mask, name), *arguments)
+
+    return {OURS: call(gk), "supervision": call(sv)}
+
+
 def stitch_in_supervision(parts):
     moved = [
         replace(
@@ -97,5 +106,8 @@ for count in (100, 300):
     for name in ("with_nms", "with_nmm"):
         add_both(f"{name}, {count} in 4K", partial(method, name), count, {"supervision": 8})
 add_both("move, join and merge 1,200 from 121 tiles", stitch, 1200, {"supervision": 5})
+for name, arguments in (("crop", [0]), ("with_offset", [9, 9, (8000, 8000)])):
+    build = partial(on_masks, name, arguments)
+    add(f"Compact masks: {name}, 100 in 4K", build, (100,), {"supervision": None})
 add("Compact masks: with_nmm by IoS, 20,000", growth, (20_000,), {"a tenth": 1 / 15})
 add("mask_to_polygons, 30 x 40", small_outline, (), {"supervision": 1})

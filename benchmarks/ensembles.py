@@ -34,6 +34,16 @@ def fusion(rotated, count, scene=scenes.clusters):
     return calls | {"supervision": fuse(sv, count, rotated, scene)}
 
 
+def vote(count):
+    boxes = scenes.pile(count)
+    boxes[:, :2] += 64 - boxes[:, :2].mean(axis=0)
+    fields = scenes.envelopes(boxes), scenes.masks(boxes, 128), scenes.scores(count)
+    return {
+        name: partial(library.Detections(*fields).with_fusion, class_agnostic=True)
+        for name, library in ((OURS, gk), ("supervision", sv))
+    }
+
+
 def fusion_growth(rotated, count):
     tenth = fuse(gk, max(count // 10, 10), rotated)
     return {OURS: fuse(gk, count, rotated), TENTH: lambda: [tenth() for _ in range(10)]}
@@ -66,6 +76,7 @@ for rotated, kind, target in ((False, "boxes", 10), (True, "rotated boxes", 100)
     add(f"Fusion of {kind} from two sources, Pile 300", heap, (300,), {"supervision": 1})
     title = f"merge_tiles, 1,000,000 {kind} in 10,000 tiles"
     add(title, partial(tiles, rotated), (10**6,), {NMS: 1 / 10})
+add("Fusion of masks, Pile 300", vote, (300,), {"supervision": None})
 
 
 def accuracy():

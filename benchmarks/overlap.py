@@ -75,6 +75,15 @@ def mask_iou(count):
     return named("mask_iou_batch", a, b) | {"supervision": partial(sv.mask_iou_batch, a, b)}
 
 
+def mask_area(count):
+    boxes = scenes.scatter(count, side=640)
+    ours, theirs = (
+        library.Detections(scenes.envelopes(boxes), scenes.masks(boxes, 640))
+        for library in (gk, sv)
+    )
+    return {OURS: lambda: ours.area, "supervision": lambda: theirs.area}
+
+
 def budget(count):
     """How much longer than version 0.1.0 the NumPy backend may take for IoU and NMS."""
     return {"on_numpy": 1 / 2 if count >= 1000 else 1 / 5}
@@ -146,4 +155,5 @@ add(
     (100_000,),
     {"one thread": None},
 )
+add("Area of 200 dense masks", mask_area, (200,), {"supervision": 1})
 add("Mask IoU, 200 dense masks", mask_iou, (200,), {"supervision": 1.5, RELEASED: 1})

@@ -93,6 +93,18 @@ add(
 )
 
 
+def confusion(images, boxes):
+    data = *scenes.validation_set(sv, images, boxes, boxes, 3), ["car", "van", "bus"]
+    return {
+        name: partial(library.ConfusionMatrix.from_detections, *data)
+        for name, library in ((OURS, gk), ("supervision", sv))
+    }
+
+
+add("Confusion matrix, 1 image of 10", confusion, (1, 10), {"supervision": None})
+add("Confusion matrix, 1,000 images of 10", confusion, (1000, 10), {"supervision": 1})
+
+
 def evaluation(target, images, library=gk):
     labels, metrics = (import_module(f"{library.__name__}.{m}") for m in ("labels", "metrics"))
     instances, results = reading.written(target, images)

@@ -23,6 +23,7 @@ class Storage(NamedTuple):
     from_compact: Callable[[CompactMask], Any]
     join: Callable[[Sequence[Any], str], Any]
     prepare: Callable[[Any], Shapes]
+    areas: Callable[[Any], Ints]
     extents: Callable[[Any], Ints]  # exclusive bounds; zeros for a blank mask
     centroids: Callable[[Any], Ints]
     move: Callable[[Any, int, int, Any], Any]  # (masks, dx, dy, unchecked resolution_wh)
@@ -52,6 +53,7 @@ DENSE = Storage(
     from_compact=CompactMask.to_dense,
     join=lambda parts, name: join_exactly([_checks.unmasked(part, name) for part in parts]),
     prepare=dense.prepare,
+    areas=dense.areas,
     extents=dense.extents,
     centroids=dense.centroids,
     move=lambda masks, dx, dy, size: dense.move(masks, dx, dy, *_checks.canvas(size, len(masks))),
@@ -63,6 +65,7 @@ COMPACT = Storage(
     from_compact=lambda masks: masks,
     join=lambda parts, name: CompactMask.merge([as_compact(part, name) for part in parts]),
     prepare=lambda masks: runs.prepare(masks._runs),
+    areas=lambda masks: masks.area,
     extents=lambda masks: runs.extents(masks._runs),
     centroids=lambda masks: runs.centroids(masks._runs),
     move=_move_compact,

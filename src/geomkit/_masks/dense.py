@@ -18,6 +18,11 @@ def prepare(masks: Bools) -> _core.Shapes:
     return _core.prepare(_core.Kind.BITMASKS, np.ascontiguousarray(packed).view("<u8"))
 
 
+def areas(masks: Bools) -> Ints:
+    """Return each mask's pixel count. Only without an axis is `count_nonzero` quick."""
+    return np.fromiter(map(np.count_nonzero, masks), np.int64, len(masks))
+
+
 def extents(masks: Bools) -> Ints:
     """Return each mask's exclusive bounds; zeros for a blank one."""
     return np.array([extent(mask) for mask in masks], dtype=np.int64).reshape(-1, 4)
