@@ -30,6 +30,8 @@ class FreshBuild(build_ext):
         """Clear every folder from which a library could be shipped or imported, and build."""
         built = Path(self.build_lib, *NATIVE.parts[1:])
         stale = [*built.glob("compiled.*")]
+        # Source that has since been renamed would be shipped too, and spoil the checksum.
+        stale += [p for p in built.rglob("*.[ch]") if not (NATIVE / p.relative_to(built)).exists()]
         if self.inplace:
             stale += [NATIVE / f"compiled{suffix}" for suffix in EXTENSION_SUFFIXES]
         for path in stale:

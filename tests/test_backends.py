@@ -177,6 +177,11 @@ def test_shapes_at_the_end_of_float64():
         assert library.Polygons(bow_ties).area.tolist() == [8, 8]
 
 
+def test_needles_too_thin_to_measure_are_decided_alike():
+    quads = np.array([[[0, 0], [4, 0], [4, 1], [0, top]] for top in (4, 3.9)]) * [1e-110, 1]
+    agree("oriented_box_non_max_suppression", generate.predictions([0.9, 0.8]), quads)
+
+
 def test_scales_within_scales():
     sizes = 0.5 ** np.arange(350).repeat(3)[:, None]
     agree("box_iou_pairs", sizes * [1, 1, 2.5, 2.5])

@@ -124,17 +124,32 @@ def test_an_error_on_another_thread_is_raised(started):
         threads.exhaust([job() for _ in range(200)])
 
 
-@native
-def test_a_long_call_lets_other_threads_run():
-    """With a huge switch interval, the ticker runs only if the call gives the GIL away."""
+def suppression_of_a_pile():
     rows, quads = generate.predictions(scenes.scores(3000)), scenes.corners(scenes.pile(3000))
+    return lambda: gk.oriented_box_non_max_suppression(rows, quads, 0.99)
+
+
+def aligned_pairs_that_are_apart():
+    from geomkit._core.native import compiled  # around it, NumPy itself would give the GIL away
+
+    boxes = gk._core.prepare(gk._core.Kind.BOXES, np.array([[0, 0, 1, 1], [2, 2, 3, 3]]))
+    i, j = np.arange(2).repeat(10**7).reshape(2, -1)
+    out = np.empty(len(i))
+    return lambda: compiled.aligned(boxes, i, boxes, j, gk._core.Divisor.UNION, out)
+
+
+@native
+@pytest.mark.parametrize("make", [suppression_of_a_pile, aligned_pairs_that_are_apart])
+def test_a_long_call_lets_other_threads_run(make):
+    """With a huge switch interval, the ticker runs only if the call gives the GIL away."""
+    call = make()
     calling, ticks, interval = threading.Event(), [], sys.getswitchinterval()
     ticker = threading.Thread(target=lambda: calling.wait() and ticks.append(1))
     ticker.start()
     sys.setswitchinterval(60)
     try:
         calling.set()
-        gk.oriented_box_non_max_suppression(rows, quads, 0.99)
+        call()
         assert ticks
     finally:
         sys.setswitchinterval(interval)

@@ -34,6 +34,7 @@ void release(struct Allocation *allocations);
 /* Lets one step of a long job give back what it allocated. */
 typedef struct {
     struct Allocation *allocations;
+    char *scratch;
     size_t scratch_left;
 } Mark;
 

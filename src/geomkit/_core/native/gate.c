@@ -199,6 +199,7 @@ INLINE void find_body(const Gate *gate, const Extent *probe, Range places, Found
 
     Row *head = found->queue;
     size_t first_node = first >> level * FANOUT_BITS >> FANOUT_BITS;
+    /* A fixed count needs no branch. The tail drops those that are too many. */
     for (size_t k = 0; k < FEW_NODES; k++) {
         head[k] = (Row)(first_node + k);
     }

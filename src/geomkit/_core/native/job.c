@@ -39,11 +39,15 @@ void *allocate(Job *job, size_t count, size_t size)
 
 void reserve(Job *job, size_t count, size_t size)
 {
-    char *block = count > job->scratch_left / size ? allocate(job, count, size) : NULL;
+    if (job->state != RUNNING || count <= job->scratch_left / size) {
+        return;
+    }
+    char *block = allocate(job, count, size);
     if (block) {
         job->scratch = block;
         job->scratch_left = count * size;
     }
+    job->state = RUNNING; /* what is really needed may still fit */
 }
 
 static void release_down_to(Allocation *allocations, const Allocation *kept)
@@ -62,12 +66,13 @@ void release(Allocation *allocations)
 
 Mark mark_memory(const Job *job)
 {
-    return (Mark){job->allocations, job->scratch_left};
+    return (Mark){job->allocations, job->scratch, job->scratch_left};
 }
 
 void release_since(Job *job, Mark mark)
 {
     release_down_to(job->allocations, mark.allocations);
     job->allocations = mark.allocations;
+    job->scratch = mark.scratch;
     job->scratch_left = mark.scratch_left;
 }

@@ -3,6 +3,8 @@
 
 /* A list of pairs ends with the row that takes it past this many. */
 enum { LONG_LIST = 1 << 16 };
+/* A batch is measured after this many aligned pairs, full or not, so that the job checks in. */
+enum { LONG_SEARCH = 4096 };
 
 static void measure_into_matrix(Job *job, Batch *batch, Matrix out)
 {
@@ -135,10 +137,12 @@ void measure_aligned(Job *job, const Shapes *a, const int64_t *i, const Shapes *
     Batch batch;
     start_batch(&batch, a, b, divisor);
     size_t pair_at[BLOCK];
-    for (size_t pair = 0, first = 0; pair < count && keep_going(job, pair - first);) {
-        first = pair;
+    size_t pair = 0;
+    while (pair < count && job->state == RUNNING) {
+        size_t first = pair;
+        size_t stop = count - first < LONG_SEARCH ? count : first + LONG_SEARCH;
         size_t taken = 0;
-        for (; pair < count && taken < BLOCK; pair++) {
+        for (; pair < stop && taken < BLOCK; pair++) {
             uint64_t row_a = (uint64_t)i[pair];
             uint64_t row_b = (uint64_t)j[pair];
             if (row_a >= a->count || row_b >= b->count) {
@@ -157,5 +161,6 @@ void measure_aligned(Job *job, const Shapes *a, const int64_t *i, const Shapes *
         for (size_t k = 0; k < taken; k++) {
             overlaps[pair_at[k]] = batch.overlap[k];
         }
+        keep_going(job, pair - first);
     }
 }

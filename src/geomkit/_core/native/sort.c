@@ -5,7 +5,10 @@
 
 /* Up to this many items, moving them one by one beats clearing and summing a table of counts. */
 enum { FEW_ITEMS = 48 };
-/* So many keys of 24 bits, with their places, are ranked at once. */
+/* A short list of scores is first sorted on this many bits, which takes fewer digits. */
+enum { SHORT_KEY_BITS = 24 };
+/* Up to this many scores are sorted by rank: such a key and a place fit in one int32_t. Below
+ * a quarter as many, most of the lanes would be idle. */
 enum { RANKED = 32 };
 /* Wider digits need fewer passes, but a table that outweighs a short list. */
 enum { NARROW_DIGIT = 8, WIDE_DIGIT = 11 };
@@ -113,7 +116,7 @@ static uint64_t falling(double score)
 static void sort_by_score(Job *job, const double *scores, Item *items, Item *spare, size_t count,
                           unsigned known_bits)
 {
-    unsigned bits = count >> WIDE_DIGIT ? 32 : 24;
+    unsigned bits = count >> WIDE_DIGIT ? 32 : SHORT_KEY_BITS;
     for (size_t k = 0; k < count; k++) {
         items[k].key = (Key)(falling(scores[items[k].row]) << known_bits >> (64 - bits));
     }

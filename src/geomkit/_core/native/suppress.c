@@ -60,11 +60,14 @@ static void settle_batch(Contest *contest)
     batch->count = 0;
 }
 
-/* Whether bounds on a shape are far more accurate than MARGIN, as they are for all but slivers. */
+/* Whether bounds on a shape, and its measure, are far more accurate than MARGIN. They are for all
+ * but slivers and needles. */
 INLINE bool is_sturdy(const Extent *extent)
 {
-    return extent->area >
-           larger(width_of(extent) * height_of(extent) * 1e-6, DBL_MIN / DBL_EPSILON);
+    double width = width_of(extent);
+    double height = height_of(extent);
+    return extent->area > larger(width * height * 1e-6, DBL_MIN / DBL_EPSILON) &&
+           width > height * 1e-80;
 }
 
 /* Most duplicates pass by a wide margin, which a bound shows at a fraction of the cost. */
