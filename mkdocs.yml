@@ -73,6 +73,8 @@ plugins:
             show_symbol_type_heading: true
             show_bases: false
             show_if_no_docstring: true
+            show_attribute_values: false
+            line_length: 80
             show_root_heading: true
             show_source: false
             heading_level: 1

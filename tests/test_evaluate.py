@@ -324,7 +324,7 @@ SMALL, WIDE = (
         ({"7": ONE}, {7: ONE}, {}, ValueError, "image '7', which `targets` lacks.*like 7"),
         ([ONE], [ONE, ONE], {}, ValueError, "`predictions`.*`targets`"),
         ([ONE], {0: ONE}, {}, TypeError, "two mappings"),
-        ("found.json", "truth.json", {}, TypeError, "`predictions` is of type str"),
+        ("found.json", "truth.json", {}, TypeError, "`predictions` is of type str.*read_coco"),
         ({"a": ONE.xyxy}, {"a": ONE}, {}, TypeError, r"predictions\['a'\]"),
         ({"a": boxes(ONE.xyxy, [0])}, {"a": ONE}, {}, ValueError, r"\['a'\]` has no `confidence`"),
         ([gk.Detections(ONE.xyxy)], [ONE], {}, ValueError, r"predictions\[0\].class_id"),

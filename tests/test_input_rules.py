@@ -568,5 +568,22 @@ def test_numpy_may_be_set_to_raise_for_tiles_fusion_and_transforms():
         for found in (oriented, plain, replace(plain, mask=MASKS)):
             despite_raising(partial(gk.Detections.fuse, found, found, source_weights=[1, 1e-20]))
         for found in (oriented, plain, replace(plain, data=outlined)):
-            despite_raising(partial(gk.merge_tiles, [found] * 2, [[0, 0, 99, 99], [0, 0, 120, 99]]))
+            right, bottom = found.xyxy[:, :2].max(axis=0) + 1  # it cuts the farthest row
+            windows = [[0, 0, right, bottom], [0, 0, right + 21, bottom]]
+            despite_raising(partial(gk.merge_tiles, [found] * 2, windows))
             despite_raising(partial(found.transform, [[1e-9, 0, 0], [0, 1, 0], [1e-9, 0, 1]]))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "advice"),
+    [
+        (lambda found: gk.box_iou_batch(found, found), r"is a `Detections`.*\.xyxy"),
+        (lambda found: gk.Detections(found["xyxyxyxy"]), "from_oriented_boxes"),
+        (lambda found: gk.polygon_to_mask(found["xyxyxyxy"], (9, 9)), 'Holes.*rule="center"'),
+        (lambda found: gk.CompactMask.from_dense(np.ones((2, 3, 4)), found.xyxy, (4, 3)), "height"),
+        (lambda found: gk.Polygons({"type": "FeatureCollection", "features": []}), '"features"'),
+    ],
+)
+def test_usual_mistakes_get_the_advice_that_fits(mistake, advice):
+    with pytest.raises((TypeError, ValueError), match=advice):
+        mistake(gk.Detections.from_oriented_boxes([[1, 0, 2, 1, 1, 2, 0, 1]] * 2))

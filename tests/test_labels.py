@@ -313,6 +313,7 @@ def test_dota_results_on_tiles_need_the_tiles_labels(folder):
         ("A", "1 1 9 1 9 5 1 5 ship 0.93 0", "class"),
         ("A", "1 1 9 1 9 5 1 5 ship 0 1 1 9 1 9 5 1 5 ship 0", "class"),
         ("A", "1 1 9 1 9 5 1 inf ship", "not finite"),
+        ("ship", "A .9 1 1 9 1 9 5 1 5", "Task1_<class>.txt"),
         ("Z", "1 1 9 1 9 5 1 5 ship", "image 'Z' is not among"),
         ("Task1_ship", "Z .9 1 1 9 1 9 5 1 5", "image 'Z' is not among"),
         ("Task1_ship", "A 2 2 8 2 8 6 2 6 .4", "score"),
@@ -324,6 +325,13 @@ def test_dota_results_on_tiles_need_the_tiles_labels(folder):
 def test_dota_errors_name_the_file_line_and_cause(folder, stem, line, cause):
     with refuses(f"{stem}.txt line 2:", cause):
         read_dota(folder(**{stem: "\n" + line}), like=read_dota(folder(A=CLEAN_DOTA)))
+
+
+def test_dota_results_on_tiles_are_read_with_the_tiles_as_keys(folder):
+    results, tile = folder(Task1_ship="A__1__824___0 .9 1 1 9 1 9 5 1 5"), "A__1__824___0"
+    like = Labels(dict.fromkeys([tile], gk.Detections.empty()), ["ship"])
+    scene = gk.merge_tiles([read_dota(results, like=like)[tile]], [[824, 0, 1848, 1024]])
+    assert scene.xyxy.tolist() == [[825, 1, 833, 5]]
 
 
 def test_dota_refuses_files_of_two_kinds(folder):

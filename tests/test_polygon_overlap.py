@@ -129,3 +129,12 @@ def test_a_scribble_is_refused(count):
     scribble = np.random.default_rng(0).random((count, 2))
     with pytest.raises(ValueError, match=r"Polygon 1 .* limit.*in order"):
         gk.polygon_iou_pairs([SQUARE, scribble])
+
+
+def test_separate_parts_that_are_passed_as_holes_warn(recwarn):
+    square = np.array([[0, 0], [6, 0], [6, 6], [0, 6]])
+    meant = [[square, square / 2, square[:0]], [[square], [square + 10]]]
+    assert gk.Polygons(meant).area.tolist() == [27, 72]
+    assert not recwarn
+    with pytest.warns(UserWarning, match=r"`shapes\[2\]` has a hole wholly outside.*COCO"):
+        assert gk.Polygons([*meant, [square, square + 10]]).area[2] == 36

@@ -246,3 +246,14 @@ def test_the_example_finds_each_ship_once(tmp_path):
     counts = {line.split(":")[0]: int(line.split()[-1]) for line in lines[:-1]}
     assert counts["merge_tiles"] == counts["Ships"] < counts["NMS"]
     assert cv2.imread(str(tmp_path / "ships.png")).std() > 0
+
+
+def test_rows_that_are_in_the_scenes_coordinates_already_warn(recwarn):
+    tile = gk.Detections.from_arrays(
+        [[-5, 0, 9, 9], [900, 0, 1030, 9]], confidence=[1, 1], class_id=[0, 0]
+    )
+    merge_tiles([tile, tile], TWO)
+    assert not recwarn
+    with pytest.warns(UserWarning, match=r"`detections\[1\]` row 1 lies wholly outside") as caught:
+        merge_tiles([tile, tile.translate((824, 0))], TWO)
+    assert caught[0].filename == __file__

@@ -24,6 +24,8 @@ def on_files(files, config):
         files.append(File.generated(config, page, content=(ROOT / source).read_text("utf-8")))
     for module in MODULES:
         content = f"::: geomkit.{module.stem}\n    options:\n      members: {read(module)[1]}"
+        if module.stem in ("config", "options"):  # elsewhere, values are only internals
+            content += "\n      show_attribute_values: true"
         files.append(File.generated(config, f"reference/{module.stem}.md", content=content))
 
 

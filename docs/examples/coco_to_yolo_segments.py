@@ -1,6 +1,7 @@
 """Convert a COCO instances file to YOLO segmentation labels: one ring for each object.
 
 Writes OUTPUT/labels/*.txt, OUTPUT/classes.json (names by YOLO index) and OUTPUT/steps.png.
+To read the labels back, pass that list of names to `read_yolo` as `classes`.
 Each ring's area is within 2% of the area that its object covers. An RLE object is outlined along
 the edges of its pixels. Whatever is skipped is reported, and a damaged file is refused.
 """

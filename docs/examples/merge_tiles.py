@@ -1,15 +1,18 @@
-"""Detections from overlapping tiles in, one row for each ship out.
+"""Detections from overlapping tiles in, one row for each ship out."""
 
-Usage: python merge_tiles.py [picture.png]
-"""
-
-import sys
+import argparse
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 import geomkit as gk
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument(
+    "picture", nargs="?", type=Path, default="merge_tiles.png", help="the PNG to save"
+)
+path = parser.parse_args().picture
 
 SIDE = 520
 rng = np.random.default_rng(0)
@@ -61,6 +64,5 @@ def draw(detections, title, colour):
 picture = np.hstack(
     [draw(raw, "from the tiles", (20, 100, 220)), draw(scene, "merged", (160, 90, 20))]
 )
-path = Path(sys.argv[1] if sys.argv[1:] else "merge_tiles.png")
 path.write_bytes(cv2.imencode(".png", picture)[1].tobytes())
 print(f"Saved {path}")

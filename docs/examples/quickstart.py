@@ -1,15 +1,18 @@
-"""Measure rotated boxes, match two sets, simplify an outline, and draw the results.
+"""Measure rotated boxes, match two sets, simplify an outline, and draw the results."""
 
-Usage: python quickstart.py [picture.png]
-"""
-
-import sys
+import argparse
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 import geomkit as gk
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument(
+    "picture", nargs="?", type=Path, default="quickstart.png", help="the PNG to save"
+)
+path = parser.parse_args().picture
 
 print(f"Backend: {gk.backend()}")
 if gk.backend() == "numpy":
@@ -63,6 +66,5 @@ for row, corners in enumerate(labels):
 write("labels (blue) and guesses (orange)", 50, 360)
 write(f"{len(outline)} vertices (blue) to {len(simple)} (orange)", 430, 360)
 
-path = Path(sys.argv[1] if sys.argv[1:] else "quickstart.png")
 path.write_bytes(cv2.imencode(".png", picture)[1].tobytes())
 print(f"Saved {path}")

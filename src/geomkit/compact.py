@@ -96,7 +96,11 @@ class CompactMask:
             _checks.image_shape(image_shape, "image_shape"),
             _checks.masks(masks, "masks"),
         )
-        _checks.same_canvas(stack.shape, (1, *canvas), "`masks` and `image_shape`")
+        if stack.shape[1:] != canvas and any(stack.shape):  # `[]` fits any
+            raise ValueError(
+                f"`masks` and `image_shape` give different sizes, {stack.shape[1:]} and {canvas}. "
+                "Pass the masks' (height, width)."
+            )
         windows = _windows.from_boxes(xyxy, len(stack), "masks", *canvas)
         rows = zip(stack, windows.tolist(), strict=True)
         own = runs.from_masks([mask[y1:y2, x1:x2] for mask, (x1, y1, x2, y2) in rows])

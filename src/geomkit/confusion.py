@@ -32,6 +32,8 @@ class ConfusionMatrix:
             predicted one. The last column has the missed targets, and the last row the predictions
             that matched nothing.
         classes: The C names.
+        conf_threshold: The lowest score that was kept.
+        iou_threshold: What a pair had to exceed.
         metric_target: What was measured. `==` does not compare it.
 
     Examples:

@@ -60,6 +60,7 @@ class Polygons:
     which means their union. A GeoJSON dict or an object with `__geo_interface__`, such as
     shapely's, works too. Rings may be open or closed, in either winding, with repeated points. A
     ring that crosses itself covers whatever it winds around. An empty list is an empty shape.
+    A hole wholly outside its outer ring gives a warning, since it is most likely a separate part.
 
     An int index gives that shape as a list of parts. A slice, ints or bools give a `Polygons`.
 
@@ -112,7 +113,7 @@ class Polygons:
     @property
     def xyxy(self) -> Floats:
         """The `(N, 4)` float64 envelopes of the shapes' points; zeros for an empty shape."""
-        return edges.envelopes(self._nested)
+        return self._nested.xyxy
 
     def __len__(self) -> int:
         return len(self._nested.shape_starts) - 1

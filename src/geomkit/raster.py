@@ -50,7 +50,11 @@ def polygon_to_mask(
     """
     _checks.choice(rule, "rule", ("opencv", "center", "coco"))
     if rule == "opencv":
-        points = _checks.polygon(polygon, "polygon")
+        try:
+            points = _checks.polygon(polygon, "polygon")
+        except (TypeError, ValueError) as error:
+            hint = 'Holes, parts and GeoJSON need `rule="center"` or `"coco"`.'
+            raise type(error)(f"{error} {hint}") from None
         canvas = np.zeros(_checks.canvas(resolution_wh), dtype=np.uint8)
         fill_polygon(canvas, points, "polygon")
         return canvas

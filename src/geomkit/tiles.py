@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable
 
 import numpy as np
@@ -9,14 +10,16 @@ from numpy.typing import ArrayLike
 
 from geomkit import _checks, _core, _inputs
 from geomkit._arrays import (
+    Floats,
     Ints,
     owners_of,
     run_starts,
 )
-from geomkit._core import Groups
+from geomkit._core import Groups, Shapes
 from geomkit._detections import derived, fields, inputs
 from geomkit._detections.fields import DetectionsLike
 from geomkit._detections.geometry import finest
+from geomkit._outlines.clipping import shared_boxes
 from geomkit._tiles import matching, placing
 from geomkit._tiles import windows as _windows
 from geomkit.detections import Detections
@@ -88,11 +91,12 @@ def merge_tiles(
     and polygons into their union. The score and the other fields are then the best member's.
 
     Args:
-        detections: T `Detections`, each in its own tile's coordinates. Any may be empty.
+        detections: T `Detections`, each in its own tile's coordinates. Any may be empty. A row
+            that lies wholly outside its tile gives a warning.
         windows: `(T, 4)`, each tile's `(x1, y1, x2, y2)` in the scene, which is their envelope.
             With masks they are whole pixels from 0 on, and each has its masks' size.
-        threshold: From 0 to 1. A pair is accepted at this IoU or more, and above 0. With a cut
-            row, this IoS will do, if the shared part is half this share of that row or more.
+        threshold: From 0 to 1. A pair is accepted at this IoU or more, and above 0. If either
+            row is cut, this IoS is enough, provided that they share `threshold / 2` of that row.
         class_agnostic: Whether rows of different classes interact.
         margin: A row is cut if it comes this close to an edge of its window, or passes it,
             unless that is an edge of the scene.
@@ -131,6 +135,7 @@ def merge_tiles(
     shapes, scores = geometry.prepare(values), inputs.confidence(scene, "detections")
     key = None if class_agnostic else _inputs.class_key(inputs.classes(scene, "detections"))
     tile = owners_of([len(each.xyxy) for each in tiles])
+    _warn_of_strays(shapes, frames, tile)
     is_cut = ~_windows.holds(_windows.uncut(frames, margin).take(tile, axis=0), shapes.xyxy)
     rows = matching.Rows(shapes, lambda i, seen: geometry.clip(values[i], seen), tile, key, is_cut)
     group = matching.grouped(*matching.agreeing(rows, frames, threshold), tile)
@@ -142,3 +147,16 @@ def merge_tiles(
         pieces = groups.take(joined.nonzero()[0])
         derived.replace_shapes(result, joined, scene, lambda kind, own: kind.join(own, pieces))
     return Detections(**result)
+
+
+def _warn_of_strays(shapes: Shapes, windows: Floats, tile: Ints) -> None:
+    seen = shared_boxes(shapes.xyxy, windows.take(tile, axis=0))
+    is_outside = (seen[:, 0] > seen[:, 2]) | (seen[:, 1] > seen[:, 3])
+    if len(strays := (is_outside & (shapes.area > 0)).nonzero()[0]):
+        place = tile[strays[0]]
+        warnings.warn(
+            f"`detections[{place}]` row {strays[0] - tile.searchsorted(place)} lies wholly outside "
+            f"its tile ({len(strays):,} such rows in all). Pass each tile's own coordinates, since "
+            "`merge_tiles` moves them into the scene.",
+            stacklevel=3,
+        )

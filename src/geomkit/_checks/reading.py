@@ -25,6 +25,11 @@ def array(value: object, name: str) -> Array:
     try:
         return np.asarray(value)
     except ValueError:
+        if hasattr(value, "xyxy"):
+            raise ValueError(
+                f"`{name}` is a `Detections`. Pass one of its arrays, such as `.xyxy`, `.mask` or "
+                '`["xyxyxyxy"]`.'
+            ) from None
         raise ValueError(
             f"`{name}` is ragged{_first_odd_row(value)}. Give every row the same shape."
         ) from None

@@ -133,6 +133,8 @@ def _wrong_array(name: str, value: Any, shape: str) -> ValueError:
     found = f"{type(value).__name__}. `Detections.from_arrays` takes lists and tensors"
     if isinstance(value, np.ndarray) or _stacks.is_stack(value):
         found = f"shape {value.shape}"
+        if name == "xyxy" and value.shape[1:] in ((4, 2), (8,), (5,)):
+            found += ". For rotated boxes, see `from_oriented_boxes` and `cxcywhr_to_xyxyxyxy`"
     return ValueError(f"`{name}` must be a NumPy array of shape {shape}, but got {found}.")
 
 

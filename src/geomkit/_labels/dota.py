@@ -42,6 +42,11 @@ def _read_labels(paths: list[Path], like: Table | None) -> Table:
         for fields in lines.read(path):
             if _HEADER.match(" ".join(fields[:3])):
                 continue
+            if len(fields) in (6, 10) and not is_number(fields[0]) and is_number(fields[-2]):
+                raise lines.error(
+                    "this is a result, not a label. Name its file `Task1_<class>.txt`, or "
+                    "`Task2_<class>.txt` for axis-aligned boxes."
+                )
             words = fields[8:]
             difficulty = words.pop() if len(words) > 1 and is_number(words[-1]) else "0"
             lines.keep([*fields[:8], difficulty])
@@ -90,8 +95,8 @@ def _read_results(paths: list[Path], coordinates: int, like: Table | None) -> Ta
                 )
             if stem not in seen and stem not in lent and _TILE.search(stem):
                 raise lines.error(
-                    f"{stem!r:.100} is a tile, not an image. Join each image's tiles with "
-                    "`merge_tiles` first, or pass the tiles' own labels as `like`."
+                    f"{stem!r:.100} is a tile, not an image. Pass as `like` a `Labels` with the "
+                    "tiles as keys, even if they are empty, and then join them with `merge_tiles`."
                 )
             lines.keep(fields[len(words) :])
             stems.append(seen.setdefault(stem, stem))

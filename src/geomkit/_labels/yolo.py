@@ -26,7 +26,6 @@ from geomkit._labels.images import Images
 from geomkit._labels.lines import Lines, is_number
 from geomkit._labels.stored import Stored, assemble
 from geomkit._labels.table import Table
-from geomkit._outlines import edges
 from geomkit._outlines.nesting import Nested
 
 # Corners may leave the image, but this many images away they are pixels.
@@ -176,8 +175,7 @@ def _store_corners(rings: Nested, where: Where) -> Stored:
 
 
 def _store_rings(rings: Nested, where: Where) -> Stored:
-    xyxy = edges.envelopes(rings)
-    return Stored(xyxy, where, segmentations=partial(segmentations.from_rings, rings))
+    return Stored(rings.xyxy, where, segmentations=partial(segmentations.from_rings, rings))
 
 
 class _Task(NamedTuple):

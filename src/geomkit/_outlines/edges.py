@@ -27,17 +27,6 @@ _LEAST_X = 1e-140
 _FLAT = 8 * np.finfo(np.float64).eps
 
 
-def envelopes(nested: Nested) -> Floats:
-    """Return the `(N, 4)` xyxy bounds of each shape's points; zeros if it has none."""
-    starts = nested.point_starts
-    xyxy = np.zeros((len(starts) - 1, 4))
-    filled = (starts[:-1] < starts[1:]).nonzero()[0]
-    for axis, values in enumerate(nested.points.T if len(filled) else ()):
-        xyxy[filled, axis] = np.minimum.reduceat(values, starts[filled])
-        xyxy[filled, axis + 2] = np.maximum.reduceat(values, starts[filled])
-    return xyxy
-
-
 def prepare(nested: Nested) -> Shapes:
     """Return the shapes, ready to be measured.
 
@@ -51,7 +40,7 @@ def prepare(nested: Nested) -> Shapes:
 @ignoring_underflow
 def _prepare(nested: Nested) -> Shapes:
     _, ring_starts, part_starts, shape_starts = nested
-    xyxy = envelopes(nested)
+    xyxy = nested.xyxy
     shape_of_part, part_of_ring = owners_of(np.diff(shape_starts)), owners_of(np.diff(part_starts))
     shape_of_ring = shape_of_part[part_of_ring]
     edges, ring = _edges_of(nested, xyxy[shape_of_ring, 1].repeat(np.diff(ring_starts)))

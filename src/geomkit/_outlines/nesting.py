@@ -6,6 +6,7 @@ A shape is one ring, a part `[outer, *holes]`, or a list of parts. A ring is `(K
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
@@ -20,14 +21,18 @@ from geomkit._arrays import (
     expand,
     join_offsets,
     lengths_of,
+    locate,
     offsets_of,
 )
+from geomkit._outlines.rings import envelopes
 
 # How many lists deep the numbers lie.
 _RING, _PART, _PARTS = 2, 3, 4
 # Deeper than any shape, and the end of a list that holds itself.
 _TOO_DEEP = 8
 _LAYOUTS = "a ring (K, 2), a list [outer, *holes], a list of those, or GeoJSON"
+_MANY = 'shapes; for one shape, `[shape]`, and for a FeatureCollection, its `["features"]`'
+_COCO = "For COCO's list of flat rings, pass `[[np.reshape(ring, (-1, 2))] for ring in rings]`."
 
 
 class Nested(NamedTuple):
@@ -47,6 +52,11 @@ class Nested(NamedTuple):
         """The `(N + 1,)` offsets of the shapes into `points`."""
         return self.ring_starts[self.part_starts[self.shape_starts]]
 
+    @property
+    def xyxy(self) -> Floats:
+        """The `(N, 4)` bounds of each shape's points; zeros if it has none."""
+        return envelopes(self.points, self.point_starts)
+
 
 def read_shapes(shapes: object, name: str) -> Nested:
     """Return a list of shapes, or an `(N, K, 2)` array of rings, checked and flattened."""
@@ -55,13 +65,13 @@ def read_shapes(shapes: object, name: str) -> Nested:
         each = np.arange(len(points) + 1, dtype=np.int64)
         flat = points.astype(np.float64, order="C").reshape(-1, 2)
         return Nested(flat, each * points.shape[1], each, each)
-    items = _checks.sequence(shapes, name, "shapes; for one shape, `[shape]`")
-    return _read_plain(items) or _read(items, lambda row: f"{name}[{row}]")
+    items = _checks.sequence(shapes, name, _MANY)
+    return _read_named(items, lambda row: f"{name}[{row}]")
 
 
 def read_shape(shape: object, name: str) -> Nested:
     """Return one shape, checked and flattened."""
-    return _read_plain([shape]) or _read([shape], lambda _: name)
+    return _read_named([shape], lambda _: name)
 
 
 def take(nested: Nested, rows: Ints) -> Nested:
@@ -87,6 +97,26 @@ def concatenate(parts: Sequence[Nested]) -> Nested:
 
 def _starts(groups: Sequence[Any]) -> Ints:
     return offsets_of(lengths_of(groups))
+
+
+def _read_named(items: list[Any], name_of: Callable[[int], str]) -> Nested:
+    nested = _read_plain(items) or _read(items, name_of)
+    if len(nested.ring_starts) > len(nested.part_starts) and len(stray := _stray_holes(nested)):
+        row = locate(stray[0], nested.part_starts[nested.shape_starts])[0]
+        warnings.warn(
+            f"`{name_of(row)}` has a hole wholly outside its outer ring, so it covers nothing. "
+            f"A list of rings means `[outer, *holes]`. {_COCO}",
+            stacklevel=2,
+        )
+    return nested
+
+
+def _stray_holes(nested: Nested) -> Ints:
+    """Return the rings whose envelope is clear of their outer ring's."""
+    xyxy = envelopes(nested.points, nested.ring_starts)
+    outer = nested.part_starts[:-1].repeat(np.diff(nested.part_starts))
+    is_clear = (xyxy[:, :2] > xyxy[outer, 2:]) | (xyxy[:, 2:] < xyxy[outer, :2])
+    return (is_clear.any(axis=1) & (np.diff(nested.ring_starts) > 0)).nonzero()[0]
 
 
 def _read_plain(shapes: list[Any]) -> Nested | None:

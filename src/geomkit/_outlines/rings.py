@@ -1,4 +1,4 @@
-"""Facts about closed rings of points: signed area, and which ring lies inside which."""
+"""Facts about closed rings of points: area, bounds, and which ring lies inside which."""
 
 from __future__ import annotations
 
@@ -45,6 +45,16 @@ def signed_areas(points: Array, lengths: Ints) -> Floats:
     return areas
 
 
+def envelopes(points: Floats, starts: Ints) -> Floats:
+    """Return the `(N, 4)` xyxy bounds of N ranges of points; zeros for an empty one."""
+    xyxy = np.zeros((len(starts) - 1, 4))
+    filled = (starts[:-1] < starts[1:]).nonzero()[0]
+    for axis, values in enumerate(points.T if len(filled) else ()):
+        xyxy[filled, axis] = np.minimum.reduceat(values, starts[filled])
+        xyxy[filled, axis + 2] = np.maximum.reduceat(values, starts[filled])
+    return xyxy
+
+
 def following(ring_starts: Ints) -> Ints:
     """Return the row of the next point round its ring, for each point."""
     rows = np.arange(1, ring_starts[-1] + 1)
@@ -59,11 +69,11 @@ def to_reverse(rings: list[Floats]) -> Ints:
     areas, starts = signed_areas(points, lengths), offsets_of(lengths)
     size, after = np.abs(areas), points[following(starts)]
     # Grown by the least step, so that touching counts.
-    low = np.nextafter(np.minimum.reduceat(points, starts[:-1]), -np.inf)
-    high = np.nextafter(np.maximum.reduceat(points, starts[:-1]), np.inf)
+    xyxy = np.nextafter(envelopes(points, starts), [-np.inf, -np.inf, np.inf, np.inf])
+    low, high = xyxy[:, :2], xyxy[:, 2:]
     margins = _ON_EDGE * (high - low).max(axis=1)
     is_hole = np.zeros(len(rings), dtype=bool)
-    for i, j in _core.meeting(np.hstack([low, high])):
+    for i, j in _core.meeting(xyxy):
         outer, inner = np.where(size[i] >= size[j], [i, j], [j, i])
         slack = margins[outer, None]
         fits = ((low[outer] - slack <= low[inner]) & (high[inner] <= high[outer] + slack)).all(1)

@@ -41,6 +41,9 @@ class EvaluationReport:
     A figure is -1, and prints as a dash, where no target counts.
 
     Attributes:
+        protocol: As given to `evaluate`; likewise `metric_target`.
+        iou_thresholds: The `(T,)` that were scored.
+        max_detection_thresholds: COCO's three caps, or None for another protocol.
         classes: The name of each class that has targets that count, by rising id. A name that
             several share gains the id, as in `"crane (7)"`.
         precision_curves: `(C, T, 101)`: the best precision at a recall of 0, 0.01, ... 1 or more.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -45,6 +46,12 @@ class Sets(NamedTuple):
 
 def paired(predictions: object, targets: object) -> Sets:
     """Check two mappings or two lists of detections, and find each image in both."""
+    for name, side in (("predictions", predictions), ("targets", targets)):
+        if isinstance(side, str | PathLike):
+            raise TypeError(
+                f"`{name}` is of type {type(side).__name__}. Read a file or folder first, with "
+                "`read_coco`, `read_dota` or `read_yolo` from `geomkit.labels`."
+            )
     if isinstance(predictions, Mapping) != isinstance(targets, Mapping):
         raise TypeError(
             f"`predictions` is of type {type(predictions).__name__}, but `targets` is of type "

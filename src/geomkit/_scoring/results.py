@@ -51,18 +51,37 @@ def _at_thresholds(
     return {f"{prefix}@{v:.{digits}g}": (scores[k], per_class[:, k]) for k, v in percent.items()}
 
 
+def _no_counts() -> Ints:
+    return np.zeros((0, 0), np.int64)
+
+
+def _no_curves() -> Floats:
+    return np.zeros((0, 0, len(RECALL_LEVELS)))
+
+
 @dataclass(eq=False, kw_only=True)
 class _CountedResult(Report):
     """Adds the `(C, T)` int64 counts behind precision, recall and F1."""
 
-    true_positives: Ints = field(default_factory=lambda: np.zeros((0, 0), np.int64))
-    false_positives: Ints = field(default_factory=lambda: np.zeros((0, 0), np.int64))
-    false_negatives: Ints = field(default_factory=lambda: np.zeros((0, 0), np.int64))
+    true_positives: Ints = field(default_factory=_no_counts)
+    false_positives: Ints = field(default_factory=_no_counts)
+    false_negatives: Ints = field(default_factory=_no_counts)
 
 
 @dataclass(eq=False)
 class PrecisionResult(_CountedResult):
-    """Precision, overall `(T,)` and for each class `(C, T)`, with the counts behind it."""
+    """Precision at T thresholds, for C classes.
+
+    Attributes:
+        precision_scores: `(T,)`, averaged over the classes by `averaging_method`.
+        precision_per_class: `(C, T)`.
+        true_positives: `(C, T)` counts; likewise `false_positives` and `false_negatives`.
+        metric_target: What was measured.
+        iou_thresholds: `(T,)`.
+        matched_classes: The `(C,)` class ids.
+        small_objects: The same result for small objects; likewise `medium_objects` and
+            `large_objects`.
+    """
 
     metric_target: MetricTarget
     averaging_method: AveragingMethod
@@ -95,7 +114,18 @@ class PrecisionResult(_CountedResult):
 
 @dataclass(eq=False)
 class RecallResult(_CountedResult):
-    """Recall, overall `(T,)` and for each class `(C, T)`, with the counts behind it."""
+    """Recall at T thresholds, for C classes.
+
+    Attributes:
+        recall_scores: `(T,)`, averaged over the classes by `averaging_method`.
+        recall_per_class: `(C, T)`.
+        true_positives: `(C, T)` counts; likewise `false_positives` and `false_negatives`.
+        metric_target: What was measured.
+        iou_thresholds: `(T,)`.
+        matched_classes: The `(C,)` class ids.
+        small_objects: The same result for small objects; likewise `medium_objects` and
+            `large_objects`.
+    """
 
     metric_target: MetricTarget
     averaging_method: AveragingMethod
@@ -126,7 +156,18 @@ class RecallResult(_CountedResult):
 
 @dataclass(eq=False)
 class F1ScoreResult(_CountedResult):
-    """F1, overall `(T,)` and for each class `(C, T)`, with the counts behind it."""
+    """F1 at T thresholds, for C classes.
+
+    Attributes:
+        f1_scores: `(T,)`, averaged over the classes by `averaging_method`.
+        f1_per_class: `(C, T)`.
+        true_positives: `(C, T)` counts; likewise `false_positives` and `false_negatives`.
+        metric_target: What was measured.
+        iou_thresholds: `(T,)`.
+        matched_classes: The `(C,)` class ids.
+        small_objects: The same result for small objects; likewise `medium_objects` and
+            `large_objects`.
+    """
 
     metric_target: MetricTarget
     averaging_method: AveragingMethod
@@ -157,7 +198,18 @@ class F1ScoreResult(_CountedResult):
 
 @dataclass(eq=False)
 class MeanAverageRecallResult(Report):
-    """Recall for each of three caps, overall `(3,)` and in detail `(3, C, T)`."""
+    """Recall at three caps and T thresholds, for C classes.
+
+    Attributes:
+        recall_scores: `(3,)`, averaged over classes and thresholds; -1 without targets.
+        recall_per_class: `(3, C, T)`.
+        max_detections: The three caps.
+        metric_target: What was measured.
+        iou_thresholds: `(T,)`.
+        matched_classes: The `(C,)` class ids.
+        small_objects: The same result for small objects; likewise `medium_objects` and
+            `large_objects`.
+    """
 
     metric_target: MetricTarget
     recall_scores: Floats
@@ -205,9 +257,19 @@ class MeanAverageRecallResult(Report):
 
 @dataclass(eq=False)
 class MeanAveragePrecisionResult(Report):
-    """Average precision, overall `(T,)` and for each class `(C, T)`; -1 where there is no target.
+    """Average precision at T thresholds, for C classes; -1 where there is no target.
 
-    `precision_curves` is `(C, T, 101)`: the best precision at each of `recall_levels` or more.
+    Attributes:
+        mAP_scores: `(T,)`, averaged over the classes.
+        ap_per_class: `(C, T)`.
+        precision_curves: `(C, T, 101)`: the best precision at each of `recall_levels` or more.
+        is_class_agnostic: Whether all rows counted as one class.
+        max_detection_thresholds: The three caps, of which the last was used.
+        metric_target: What was measured.
+        iou_thresholds: `(T,)`.
+        matched_classes: The `(C,)` class ids.
+        small_objects: The same result for small objects; likewise `medium_objects` and
+            `large_objects`.
     """
 
     metric_target: MetricTarget
@@ -220,7 +282,7 @@ class MeanAveragePrecisionResult(Report):
     medium_objects: MeanAveragePrecisionResult | None = None
     large_objects: MeanAveragePrecisionResult | None = None
     max_detection_thresholds: Caps = (1, 10, 100)
-    precision_curves: Floats = field(kw_only=True, default_factory=lambda: np.zeros((0, 0, 101)))
+    precision_curves: Floats = field(kw_only=True, default_factory=_no_curves)
     recall_levels: Floats = field(kw_only=True, default_factory=RECALL_LEVELS.copy)
 
     @property
