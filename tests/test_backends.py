@@ -350,7 +350,7 @@ def test_values_that_turn_bad_after_the_checks():
 def test_the_binding_trusts_no_size():
     union, quads = _core.Divisor.UNION, generate.quads(np.random.default_rng(0), 5)
     five, three = (_core.prepare(_core.Kind.QUADS, quads[:count]) for count in (5, 3))
-    short = _core.Shapes(five.kind, three.values, five.extents)
+    short, ones = _core.Shapes(five.kind, three.values, five.extents), np.ones(5)
     boxes, gate = _core.prepare(_core.Kind.BOXES, np.ones((5, 4))), compiled.gate(five, None, 5)
     for attempt in (
         lambda: compiled.survey(_core.Kind.QUADS, np.ones((5, 4)), None, 0),
@@ -364,6 +364,9 @@ def test_the_binding_trusts_no_size():
         lambda: compiled.matrix(boxes, five, gate, union, np.zeros((5, 5)), 0, 5),
         lambda: compiled.pairs(five, None, five, None, union, 0, 0, 5),
         lambda: compiled.suppress(five, np.ones(3), None, union, 0.5),
+        lambda: compiled.fuse_boxes((five, ones, None, union, 0.5), ones, None, None),
+        lambda: compiled.fuse_boxes((boxes, ones, None, union, 0.5), ones[:3], None, None),
+        lambda: compiled.fuse_boxes((boxes, ones, None, union, 0.5), ones, np.arange(3), None),
         lambda: compiled.assign(np.arange(3), np.arange(2), 3),
     ):
         with pytest.raises(ValueError):

@@ -9,12 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from geomkit import _checks, _core, _inputs
-from geomkit._arrays import (
-    Floats,
-    Ints,
-    owners_of,
-    run_starts,
-)
+from geomkit._arrays import Floats, Ints, owners_of, run_starts
 from geomkit._core import Groups, Shapes
 from geomkit._detections import derived, fields, inputs
 from geomkit._detections.fields import DetectionsLike

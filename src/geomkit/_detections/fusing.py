@@ -8,11 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from geomkit import _checks, _inputs
-from geomkit._arrays import (
-    Ints,
-    ignoring_underflow,
-    owners_of,
-)
+from geomkit._arrays import Ints, ignoring_underflow, owners_of
 from geomkit._detections import building, derived, fields, inputs
 from geomkit._detections.equality import equal
 from geomkit._detections.fields import DetectionsLike, Fields

@@ -9,15 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from geomkit._arrays import (
-    Array,
-    Bools,
-    Ints,
-    locate,
-    offsets_of,
-    run_starts,
-    take_rows,
-)
+from geomkit._arrays import Array, Bools, Ints, locate, offsets_of, run_starts, take_rows
 from geomkit._core import Shapes
 from geomkit._detections import fields, inputs
 from geomkit._detections.fields import DetectionsLike

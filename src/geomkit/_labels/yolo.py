@@ -11,14 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from geomkit import _checks
-from geomkit._arrays import (
-    Bools,
-    Floats,
-    Ints,
-    corner_envelopes,
-    expand,
-    offsets_of,
-)
+from geomkit._arrays import Bools, Floats, Ints, corner_envelopes, expand, offsets_of
 from geomkit._labels import classes as _classes
 from geomkit._labels import files, images, segmentations
 from geomkit._labels.faults import Where, require

@@ -8,12 +8,7 @@ from itertools import chain, compress, pairwise
 import numpy as np
 
 from geomkit import _core
-from geomkit._arrays import (
-    Bools,
-    Ints,
-    lengths_of,
-    owners_of,
-)
+from geomkit._arrays import Bools, Ints, lengths_of, owners_of
 from geomkit._core import Divisor, Groups, Kind, Rivals, Shapes
 from geomkit._masks import runs
 

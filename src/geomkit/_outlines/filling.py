@@ -5,14 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from geomkit import _checks, _core
-from geomkit._arrays import (
-    Array,
-    Ints,
-    batches,
-    ignoring_underflow,
-    locate,
-    offsets_of,
-)
+from geomkit._arrays import Array, Ints, batches, ignoring_underflow, locate, offsets_of
 from geomkit._masks import spans
 from geomkit._outlines.crossings import RULES, Edges, Rule
 from geomkit._outlines.nesting import Nested
