@@ -167,6 +167,18 @@ def test_fusion_on_both_sides_of_the_most_clusters(objects):
     agree("box_weighted_box_fusion", rows, 0.1)
 
 
+@pytest.mark.parametrize("models", [64, 65])
+def test_fusion_on_both_sides_of_the_most_sources(models):
+    # Each model saw one object twice, and a group takes one row from each.
+    found = gk.Detections(
+        np.tile([0.0, 0, 10, 10], (2 * models, 1)), confidence=np.linspace(1, 0.5, 2 * models)
+    )
+    groups = found.fusion_groups(
+        0.5, True, num_models=models, sources=np.arange(2 * models) % models
+    )
+    assert groups == [list(range(models)), list(range(models, 2 * models))]
+
+
 def test_shapes_at_the_end_of_float64():
     sliver = np.array([[0, 0, 3e-320, 1e100]] * 2)
     agree("box_iou_pairs", sliver, sliver, min_overlap=1)

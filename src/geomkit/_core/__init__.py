@@ -62,7 +62,8 @@ try_suppress: Callable[[Kind, object, object, object, Divisor], Bools | None] = 
 try_box_areas: Callable[[object], Array | None] = _backend.try_box_areas
 # (rows): boxes or corners rounded to float32, if every value fits.
 try_float32: Callable[[Array], Array | None] = _backend.try_float32
-# (rivals, threshold, weights, sources, can_seed): what `_fusion/clusters.py` settles, for boxes.
+# (rivals, threshold, weights, sources, can_seed): each box's cluster or -1, as
+# `_fusion/clusters.py` settles them. The numbers differ from its own, but their order does not.
 try_fuse_boxes: Callable[[Rivals, float, Floats, Ints | None, Bools | None], Ints | None] = (
     _backend.try_fuse_boxes
 )

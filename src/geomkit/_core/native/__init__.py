@@ -180,7 +180,7 @@ def best_first(scores: Array, key: Ints | None) -> Ints:
 def try_fuse_boxes(
     rivals: Rivals, threshold: float, weights: Floats, sources: Ints | None, can_seed: Bools | None
 ) -> Ints | None:
-    """Return each row's cluster, unless there are too many clusters or sources."""
+    """Return each row's cluster or -1, unless there are too many clusters or sources."""
     if rivals.shapes.kind is not Kind.BOXES:
         return None
     contest = *_unpacked(rivals), threshold

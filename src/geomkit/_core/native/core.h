@@ -355,16 +355,17 @@ void suppress(Job *job, const Rivals *rivals, Rule rule, bool *keep);
 size_t group(Job *job, const Rivals *rivals, Rule rule, int64_t *members, int64_t *starts);
 void decay(Job *job, const Rivals *rivals, Divisor divisor, double sigma, double *scores);
 
-/* What each row counts for in fusion. The last two may be NULL. */
+/* The terms on which each row takes part in fusion. The last two may be NULL. */
 typedef struct {
     const double *weights;
-    const Key *sources, *can_seed;
-} Say;
+    const Key *sources;
+    const Key *can_seed; /* 0 or 1 */
+} Terms;
 
-/* Numbers each row's cluster, or writes -1. Returns false to leave many clusters or sources to
- * NumPy. */
-bool fuse_boxes(Job *job, const Rivals *rivals, Divisor divisor, double threshold, const Say *say,
-                int64_t *labels);
+/* Numbers each row's cluster, or writes -1. Returns false if the job failed, or to leave many
+ * clusters or high source numbers to NumPy. */
+bool fuse_boxes(Job *job, const Rivals *rivals, Divisor divisor, double threshold,
+                const Terms *terms, int64_t *labels);
 /* Accepts each pair in turn if both its ends are still free. */
 void assign(Job *job, const Key *i, const Key *j, size_t count, bool *accepted);
 

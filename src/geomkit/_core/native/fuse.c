@@ -2,8 +2,11 @@
  * `_fusion/blends.py` has the same arithmetic. */
 #include "envelope.h"
 
-/* Each row looks at every cluster of its key. Past this many, NumPy's way is quicker. */
+/* Each row looks at every cluster of its key. Past this many, NumPy's way is quicker, and it
+ * starts afresh. */
 enum { MOST_CLUSTERS = 1024 };
+/* The bits of `Cluster.sources`. */
+enum { MOST_SOURCES = 64 };
 
 typedef struct {
     double sides[4];
@@ -25,7 +28,8 @@ static void survey_cluster(Fusing *fusing, size_t cluster)
     survey(fusing->job, &one, &fusing->extents[cluster]);
 }
 
-/* Returns the cluster that a row overlaps most, the oldest among equals; or else their count. */
+/* Of the clusters that lack the row's source, returns the one that it overlaps most and by more
+ * than `threshold`, the oldest among equals. Returns the count of clusters if there is none. */
 static size_t best_cluster(Fusing *fusing, Row row, uint64_t source, double threshold)
 {
     Batch *batch = &fusing->batch;
@@ -63,8 +67,8 @@ static void join(Cluster *cluster, const double *sides, double weight, uint64_t 
     cluster->sources |= source;
 }
 
-bool fuse_boxes(Job *job, const Rivals *rivals, Divisor divisor, double threshold, const Say *say,
-                int64_t *labels)
+bool fuse_boxes(Job *job, const Rivals *rivals, Divisor divisor, double threshold,
+                const Terms *terms, int64_t *labels)
 {
     size_t count = rivals->shapes.count;
     size_t room = count < MOST_CLUSTERS ? count : MOST_CLUSTERS;
@@ -84,20 +88,20 @@ bool fuse_boxes(Job *job, const Rivals *rivals, Divisor divisor, double threshol
             fusing.count = 0;
         }
         Row row = order[turn].row;
-        if (say->sources && say->sources[row] >= 64) {
+        if (terms->sources && terms->sources[row] >= MOST_SOURCES) {
             return false;
         }
         const double *box = (const double *)rivals->shapes.values + 4 * (size_t)row;
-        uint64_t source = say->sources ? UINT64_C(1) << say->sources[row] : 0;
+        uint64_t source = terms->sources ? UINT64_C(1) << terms->sources[row] : 0;
         size_t cluster = best_cluster(&fusing, row, source, threshold);
         if (cluster < fusing.count) {
-            join(&fusing.clusters[cluster], box, say->weights[row], source);
-        } else if (say->can_seed && !say->can_seed[row]) {
+            join(&fusing.clusters[cluster], box, terms->weights[row], source);
+        } else if (terms->can_seed && !terms->can_seed[row]) {
             labels[row] = -1;
             continue;
         } else if (fusing.count < room) {
             fusing.clusters[fusing.count++] =
-                (Cluster){{box[0], box[1], box[2], box[3]}, say->weights[row], 0, source};
+                (Cluster){{box[0], box[1], box[2], box[3]}, terms->weights[row], 0, source};
         } else {
             return false;
         }

@@ -235,13 +235,13 @@ static PyObject *call_fuse_boxes(PyObject *Py_UNUSED(module), PyObject *argument
     bool done = false;
     if (begin_contest(&call, contest, &rivals, &divisor, &threshold)) {
         size_t count = 0;
-        Say say = {borrow_numbers(&call, weights, 1, &count), NULL, NULL};
+        Terms terms = {borrow_numbers(&call, weights, 1, &count), NULL, NULL};
         int64_t *labels = new_vector(&call, count, numpy.int64);
         done = labels &&
                require(&call, rivals.shapes.kind == BOXES && count == rivals.shapes.count) &&
-               read_keys(&call, sources, count, &say.sources) &&
-               read_keys(&call, can_seed, count, &say.can_seed) &&
-               fuse_boxes(&call.job, &rivals, divisor, threshold, &say, labels);
+               read_keys(&call, sources, count, &terms.sources) &&
+               read_keys(&call, can_seed, count, &terms.can_seed) &&
+               fuse_boxes(&call.job, &rivals, divisor, threshold, &terms, labels);
     }
     return finish(&call, done ? ONE_RESULT : NOTHING, 0);
 }
