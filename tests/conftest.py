@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.data import data_file
+from tests.support.public_data import data_file
 
 os.environ["MPLBACKEND"] = "Agg"
 settings.register_profile(

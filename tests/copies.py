@@ -15,7 +15,7 @@ from unittest import mock
 import pytest
 
 import geomkit
-from tests.data import ROOT
+from tests.support.public_data import ROOT
 
 RELEASE = "577f11d"
 _HOME = tempfile.TemporaryDirectory()

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import geomkit as gk
-from tests import generate
-from tests.data import oriented_labels
+from tests.support import random_input
+from tests.support.public_data import oriented_labels
 
 
 @pytest.mark.parametrize(
@@ -21,17 +21,17 @@ def test_sign_fixture(clockwise, iou, corner):
     assert quads[0, 0] == pytest.approx(corner, abs=1e-6)
 
 
-@given(generate.rngs)
+@given(random_input.rngs)
 def test_agrees_with_opencv(rng):
     cx, cy, width, height, angle = box = [*rng.uniform(1, 90, 4), rng.uniform(-400, 400)]
     expected = np.roll(cv2.boxPoints(((cx, cy), (width, height), angle)), -1, axis=0)
     np.testing.assert_allclose(gk.cxcywhr_to_xyxyxyxy([box], degrees=True)[0], expected, atol=1e-3)
 
 
-@given(generate.rngs, st.booleans(), st.booleans(), st.sampled_from([1e-90, 1, 1e90]))
+@given(random_input.rngs, st.booleans(), st.booleans(), st.sampled_from([1e-90, 1, 1e90]))
 def test_round_trip_keeps_the_region(rng, degrees, clockwise, scale):
     options, eighth = {"degrees": degrees, "clockwise": clockwise}, 45 if degrees else np.pi / 4
-    boxes = generate.angled(rng, 40)
+    boxes = random_input.angled(rng, 40)
     boxes[:5, 2], boxes[3:8, 3], boxes[8:20, 2] = 0, 0, boxes[8:20, 3]
     boxes[:, 4] = np.where(rng.random(40) < 0.5, rng.integers(-9, 9, 40), rng.uniform(-9, 9, 40))
     quads = gk.cxcywhr_to_xyxyxyxy(boxes * [*[scale] * 4, eighth], **options)
@@ -41,7 +41,7 @@ def test_round_trip_keeps_the_region(rng, degrees, clockwise, scale):
     assert max(distance.min(axis=1).max(), distance.min(axis=2).max()) < 1e-10 * scale
 
 
-@given(generate.rngs)
+@given(random_input.rngs)
 def test_any_quad_gets_its_smallest_rectangle(rng):
     quads = rng.uniform(0, 50, (20, 4, 2))
     boxes = gk.xyxyxyxy_to_cxcywhr(quads)
@@ -64,7 +64,7 @@ def test_negative_size_is_refused():
 
 
 def test_the_end_of_the_range_does_not_flip():
-    boxes = generate.angled(np.random.default_rng(0), 500)
+    boxes = random_input.angled(np.random.default_rng(0), 500)
     boxes[:, 4] = -np.pi / 4
     np.testing.assert_allclose(gk.xyxyxyxy_to_cxcywhr(gk.cxcywhr_to_xyxyxyxy(boxes)), boxes)
 
@@ -96,7 +96,7 @@ def test_a_convention_returns_the_boxes_that_follow_it(convention, clockwise, de
 
 @pytest.mark.parametrize("convention", ["le90", "le135"])
 def test_rounding_does_not_turn_a_square(convention):
-    boxes = generate.angled(np.random.default_rng(0), 300)
+    boxes = random_input.angled(np.random.default_rng(0), 300)
     boxes[:, 3], boxes[:, 4] = boxes[:, 2], np.linspace(-0.7, 0.7, 300)
     result = gk.xyxyxyxy_to_cxcywhr(gk.cxcywhr_to_xyxyxyxy(boxes), convention=convention)
     np.testing.assert_allclose(result, boxes, atol=1e-9)

@@ -12,9 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import geomkit as gk
-from tests import copies, generate, scenes
-from tests.data import oriented_labels
-from tests.families import FAMILIES
+from tests import copies
+from tests.support import random_input, scenes
+from tests.support.hard_quads import FAMILIES
+from tests.support.public_data import oriented_labels
 
 if gk.backend() != "native":
     pytest.skip("there is only one backend to compare", allow_module_level=True)
@@ -54,17 +55,17 @@ def any_quads(rng, count):
     """Ordinary, piled, tied, crossing, flat or thin quads, at any scale and offset."""
     side = rng.choice([20, 200, 2000])
     makers = [
-        lambda: generate.quads(rng, count, side),
+        lambda: random_input.quads(rng, count, side),
         lambda: scenes.corners(
             scenes.jitter(
-                generate.angled(rng, count, side)[
+                random_input.angled(rng, count, side)[
                     rng.integers(0, count // 9 + 1, count) % max(count, 1)
                 ]
             )
         ),
-        lambda: scenes.corners(generate.angled(rng, count, side) * [1, 1, 9, 0.01, 0.01]),
-        lambda: generate.lattice_quads(rng, count, side // 4),
-        lambda: gk.xyxy_to_polygons(generate.lattice_boxes(rng, count, side // 4) / 10),
+        lambda: scenes.corners(random_input.angled(rng, count, side) * [1, 1, 9, 0.01, 0.01]),
+        lambda: random_input.lattice_quads(rng, count, side // 4),
+        lambda: gk.xyxy_to_polygons(random_input.lattice_boxes(rng, count, side // 4) / 10),
         lambda: rng.integers(0, 6, (count, 4, 2)) + rng.integers(0, side // 4, (count, 1, 2)),
     ]
     quads = makers[rng.integers(len(makers))]() + rng.choice([0, 0, -100, 4e6, 2.0**48])
@@ -77,12 +78,12 @@ def shapes_of(kind, rng, count):
     if kind == "polygon":
         offset, scale = rng.choice([0, 4e6]), rng.choice([1, 0.1, 1e-100, 1e100])
         both = [
-            generate.tangle(rng, 9) + [[generate.outline(rng, 30, 4)]]
+            random_input.tangle(rng, 9) + [[random_input.outline(rng, 30, 4)]]
             for _ in range(2 * min(count, 17))
         ]
         both = [[[(ring + offset) * scale for ring in part] for part in shape] for shape in both]
     elif kind == "mask":
-        both = generate.masks(rng, 2 * min(count, 65), 140)
+        both = random_input.masks(rng, 2 * min(count, 65), 140)
     else:
         both = any_quads(rng, 2 * count)
         both = gk.xyxyxyxy_to_xyxy(both) if kind == "box" else both
@@ -92,7 +93,7 @@ def shapes_of(kind, rng, count):
 @pytest.mark.usefixtures("instruction_set")
 @pytest.mark.parametrize("kind", ["box", "oriented_box", "mask", "polygon"])
 class TestSameBits:
-    @given(generate.rngs, COUNTS, generate.metrics, generate.thresholds)
+    @given(random_input.rngs, COUNTS, random_input.metrics, random_input.thresholds)
     def test_overlap(self, kind, rng, count, metric, floor):
         a, b = shapes_of(kind, rng, min(count, 257))
         agree(f"{kind}_iou_batch", a, b[: rng.choice([3, count])], metric)
@@ -106,13 +107,13 @@ class TestSameBits:
         if kind == "box":
             agree("box_iou_batch_with_jaccard", a, b, rng.random(len(a)) < 0.5)
 
-    @given(generate.rngs, COUNTS, generate.metrics, generate.thresholds)
+    @given(random_input.rngs, COUNTS, random_input.metrics, random_input.thresholds)
     def test_decisions(self, kind, rng, count, metric, threshold):
         shapes = shapes_of(kind, rng, count)[0]
         count = len(shapes)
         classes = rng.choice([0, 1, rng.choice([2, 2**31 - 1, -1, 0.5])], count)
         scores = rng.integers(-2, 6, count) / 5 if rng.random() < 0.5 else rng.random(count)
-        rows = generate.predictions(
+        rows = random_input.predictions(
             scores, classes if rng.random() < 0.5 else None, shapes if kind == "box" else None
         )
         arguments = [rows] if kind == "box" else [rows, shapes]
@@ -132,22 +133,22 @@ def test_hard_pairs(family):
 @pytest.mark.parametrize("layout", scenes.LAYOUTS)
 def test_deep_trees(layout):
     boxes, scores, classes = scenes.LAYOUTS[layout](5000)
-    rows, quads = generate.predictions(scores, classes), scenes.corners(boxes)
+    rows, quads = random_input.predictions(scores, classes), scenes.corners(boxes)
     agree("oriented_box_non_max_merge", rows, quads, 0.3)
     agree("oriented_box_iou_pairs", quads[:2000], min_overlap=0.2)
 
 
 def test_soft_nms_breaks_ties_alike():
     corners = np.indices((10, 10)).reshape(2, -1).T * 4
-    rows = generate.predictions(np.full(100, 0.9), xyxy=np.hstack([corners, corners + 10]))
+    rows = random_input.predictions(np.full(100, 0.9), xyxy=np.hstack([corners, corners + 10]))
     agree("box_soft_non_max_suppression", rows)
 
 
-@given(generate.rngs, COUNTS, generate.metrics, generate.thresholds)
+@given(random_input.rngs, COUNTS, random_input.metrics, random_input.thresholds)
 def test_fusion_of_boxes(rng, count, metric, threshold):
     xyxy, models = gk.xyxyxyxy_to_xyxy(any_quads(rng, count)), int(rng.choice([2, 5, 99]))
     scores = rng.integers(0, 4, count) / 3 if rng.random() < 0.5 else rng.random(count)
-    rows = generate.predictions(scores, rng.integers(0, rng.choice([1, 4]), count), xyxy)
+    rows = random_input.predictions(scores, rng.integers(0, rng.choice([1, 4]), count), xyxy)
     agree("box_weighted_box_fusion", rows, threshold, metric)
 
     options = {"num_models": models, "sources": rng.integers(0, models, count)}
@@ -162,7 +163,7 @@ def test_fusion_of_boxes(rng, count, metric, threshold):
 @pytest.mark.parametrize("objects", [1024, 1025])
 def test_fusion_on_both_sides_of_the_most_clusters(objects):
     boxes = scenes.jitter(scenes.scatter(objects, side=1e6).repeat(2, axis=0))
-    rows = generate.predictions(scenes.scores(2 * objects), xyxy=scenes.envelopes(boxes))
+    rows = random_input.predictions(scenes.scores(2 * objects), xyxy=scenes.envelopes(boxes))
     assert len(gk.box_weighted_box_fusion(rows, 0.1)) == objects
     agree("box_weighted_box_fusion", rows, 0.1)
 
@@ -183,7 +184,7 @@ def test_shapes_at_the_end_of_float64():
     sliver = np.array([[0, 0, 3e-320, 1e100]] * 2)
     agree("box_iou_pairs", sliver, sliver, min_overlap=1)
     flat = gk.xyxy_to_polygons([[0, 0, 1, 1], [0, 0, 1, 1e-15]])
-    agree("polygon_non_max_suppression", generate.predictions([2, 1]), flat, 0.9995, "IOS")
+    agree("polygon_non_max_suppression", random_input.predictions([2, 1]), flat, 0.9995, "IOS")
     bow_ties = [[[0, 0], [4, 4], [4, 0], [x, 4]] for x in (1e-170, 0)]
     for library in (gk, copies.on_numpy()):
         assert library.Polygons(bow_ties).area.tolist() == [8, 8]
@@ -191,7 +192,7 @@ def test_shapes_at_the_end_of_float64():
 
 def test_needles_too_thin_to_measure_are_decided_alike():
     quads = np.array([[[0, 0], [4, 0], [4, 1], [0, top]] for top in (4, 3.9)]) * [1e-110, 1]
-    agree("oriented_box_non_max_suppression", generate.predictions([0.9, 0.8]), quads)
+    agree("oriented_box_non_max_suppression", random_input.predictions([0.9, 0.8]), quads)
 
 
 def test_scales_within_scales():
@@ -209,7 +210,7 @@ def test_real_labels(name):
         agree("match_detections", found, moved, metric_target=target)
 
 
-@given(generate.rngs, st.integers(0, 400), st.integers(1, 50))
+@given(random_input.rngs, st.integers(0, 400), st.integers(1, 50))
 def test_assign(rng, count, rows):
     i, j = rng.integers(0, rows, (2, count))
     assert bits(_core.assign(i, j)) == bits(copies.on_numpy()._core.assign(i, j))
@@ -242,8 +243,8 @@ def layouts(values):
 @pytest.mark.parametrize("count", [1, 70])
 def test_any_memory_layout(count):
     rng = np.random.default_rng(0)
-    quads = generate.lattice_quads(rng, count) + 20
-    rows = generate.predictions(
+    quads = random_input.lattice_quads(rng, count) + 20
+    rows = random_input.predictions(
         rng.permutation(count), np.arange(count) % 2, gk.xyxyxyxy_to_xyxy(quads)
     )
     for row_form, quad_form in zip(layouts(rows), layouts(quads), strict=True):
@@ -272,8 +273,8 @@ def outcome(library, name, arguments):
     ],
 )
 def test_bad_input_gets_the_same_error(name):
-    quads = generate.quads(np.random.default_rng(0), 4)
-    rows = generate.predictions([4, 3, 2, 1], [0, 0, 1, 1], gk.xyxyxyxy_to_xyxy(quads))
+    quads = random_input.quads(np.random.default_rng(0), 4)
+    rows = random_input.predictions([4, 3, 2, 1], [0, 0, 1, 1], gk.xyxyxyxy_to_xyxy(quads))
     good = {
         "box_iou_batch": [rows[:, :4], rows[:, :4].copy(), "IOU"],
         "oriented_box_iou_batch": [quads, quads.copy(), "IOU"],
@@ -311,7 +312,7 @@ def test_arrays_that_another_thread_is_changing():
     found = gk.Detections.from_oriented_boxes(
         clean.copy(), confidence=scenes.scores(count), class_id=np.arange(count) % 3
     )
-    quads, rows = found["xyxyxyxy"], generate.predictions(found.confidence, found.class_id)
+    quads, rows = found["xyxyxyxy"], random_input.predictions(found.confidence, found.class_id)
     arrays = [(array, array.copy()) for array in (quads, rows, found.confidence, found.class_id)]
     done = threading.Event()
 
@@ -360,7 +361,7 @@ def test_values_that_turn_bad_after_the_checks():
 
 
 def test_the_binding_trusts_no_size():
-    union, quads = _core.Divisor.UNION, generate.quads(np.random.default_rng(0), 5)
+    union, quads = _core.Divisor.UNION, random_input.quads(np.random.default_rng(0), 5)
     five, three = (_core.prepare(_core.Kind.QUADS, quads[:count]) for count in (5, 3))
     short, ones = _core.Shapes(five.kind, three.values, five.extents), np.ones(5)
     boxes, gate = _core.prepare(_core.Kind.BOXES, np.ones((5, 4))), compiled.gate(five, None, 5)
@@ -395,7 +396,7 @@ def decoded(library, texts, sizes):
         return str(error)
 
 
-@given(generate.rngs, st.text("0123@AO_PQ`o/p\xe9\0", max_size=9), st.booleans())
+@given(random_input.rngs, st.text("0123@AO_PQ`o/p\xe9\0", max_size=9), st.booleans())
 def test_run_lengths_that_may_be_damaged(rng, junk, damage):
     runs = [rng.choice([0, 1, 15, 16, 600, 2**27], rng.integers(0, 12)) for _ in range(5)]
     texts, sizes = [counts.compress(each) for each in runs], np.array([sum(each) for each in runs])
@@ -410,7 +411,7 @@ def test_run_lengths_that_may_be_damaged(rng, junk, damage):
         assert decoded(gk, changed, sizes) == decoded(copies.on_numpy(), changed, sizes)
 
 
-@given(generate.rngs, st.sampled_from([1, 0.1, 9, 1e9]), st.sampled_from([1, 10, 1000]))
+@given(random_input.rngs, st.sampled_from([1, 0.1, 9, 1e9]), st.sampled_from([1, 10, 1000]))
 def test_filling_by_cocos_rule(rng, scale, fineness):
     def ring():
         return (
@@ -424,7 +425,9 @@ def test_filling_by_cocos_rule(rng, scale, fineness):
     )
 
 
-@given(generate.rngs, st.sampled_from(["f4", "f8", "i4", "i8"]), st.sampled_from([1, 1e-30, 1e19]))
+@given(
+    random_input.rngs, st.sampled_from(["f4", "f8", "i4", "i8"]), st.sampled_from([1, 1e-30, 1e19])
+)
 def test_areas_and_narrow_results(rng, dtype, scale):
     boxes = (rng.normal(0, 9, (9, 4)) * (scale if dtype[0] == "f" else 1)).astype(dtype)
     arguments = boxes, (10**19, 3)

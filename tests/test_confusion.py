@@ -11,8 +11,8 @@ from supervision.metrics import MetricTarget
 import geomkit as gk
 from geomkit.confusion import ConfusionMatrix
 from geomkit.labels import Labels
-from tests import generate
-from tests.scored import KINDS, label_sets, overlaps, target_of
+from tests.support import random_input
+from tests.support.label_sets import KINDS, label_sets, overlaps, target_of
 
 NAMES = ["car", "bus", "van", "tram"]
 few = settings(max_examples=settings().max_examples // 3)
@@ -32,7 +32,7 @@ def example(names=NAMES):
 
 @pytest.mark.parametrize("kind", ["boxes", "obb", "masks"])
 @few
-@given(generate.rngs, thresholds, thresholds)
+@given(random_input.rngs, thresholds, thresholds)
 def test_equals_supervision(kind, rng, score, iou):
     sets = [
         [sv.Detections(d.xyxy, d.mask, d.confidence, d.class_id, data=d.data) for d in side]
@@ -47,7 +47,7 @@ def test_equals_supervision(kind, rng, score, iou):
 @pytest.mark.usefixtures("every_path")
 @pytest.mark.parametrize("kind", KINDS)
 @few
-@given(generate.rngs)
+@given(random_input.rngs)
 def test_equals_a_naive_loop(kind, rng):
     sets, expected = label_sets(rng, kind), np.zeros((5, 5), int)
     for everything, wanted in zip(*sets, strict=True):
@@ -68,7 +68,7 @@ def test_equals_a_naive_loop(kind, rng):
 
 @pytest.mark.parametrize(("kind", "width"), [("boxes", 4), ("obb", 8)])
 @few
-@given(generate.rngs)
+@given(random_input.rngs)
 def test_tensors_equal_supervisions(kind, width, rng):
     def rows(d):
         shapes = d.data.get("xyxyxyxy", d.xyxy).reshape(-1, width)

@@ -10,7 +10,7 @@ from geomkit import _core, _inputs
 from geomkit._core import reference
 from geomkit._core.reference.gate import Envelopes, Gate
 from geomkit._masks import spans
-from tests import generate, oracles, scenes
+from tests.support import oracles, random_input, scenes
 
 
 def boxes(xyxy):
@@ -22,9 +22,9 @@ def listed(gate):
 
 
 @pytest.mark.usefixtures("every_path")
-@given(generate.rngs, st.integers(0, 60), st.integers(0, 60), st.integers(1, 4))
+@given(random_input.rngs, st.integers(0, 60), st.integers(0, 60), st.integers(1, 4))
 def test_each_overlapping_pair_comes_once(rng, count_a, count_b, groups):
-    a, b = (generate.lattice_boxes(rng, n, 12) + [0, 0, 1, 1] for n in (count_a, count_b))
+    a, b = (random_input.lattice_boxes(rng, n, 12) + [0, 0, 1, 1] for n in (count_a, count_b))
     a[:2, 2:] += rng.integers(0, 30, a[:2, 2:].shape)
     group_a, group_b = rng.integers(0, groups, count_a), rng.integers(0, groups, count_b)
 
@@ -79,7 +79,9 @@ def test_envelopes_too_small_to_have_an_area_still_meet():
     assert listed(_core.meeting(specks)) == [(0, 1), (1, 2)]
 
 
-@given(generate.rngs, st.sampled_from([0, 8, 9, 32, 33, 70, 5000]), st.sampled_from([1, 3, 2**31]))
+@given(
+    random_input.rngs, st.sampled_from([0, 8, 9, 32, 33, 70, 5000]), st.sampled_from([1, 3, 2**31])
+)
 def test_best_first_is_a_stable_sort(rng, count, keys):
     close = 1 + np.outer(np.arange(3), 2.0 ** np.array([-12, -13, -21, -37, -52])).ravel()
     scores = rng.choice([*close, *-close, 0.0, -0.0, 1e300, *rng.normal(size=count)], count)
@@ -88,7 +90,7 @@ def test_best_first_is_a_stable_sort(rng, count, keys):
     assert _core.best_first(scores, key).tolist() == expected
 
 
-@given(generate.rngs, st.floats(0, 1), generate.metrics)
+@given(random_input.rngs, st.floats(0, 1), random_input.metrics)
 def test_runs_measure_as_their_pixels_do(rng, density, metric):
     masks = rng.random((12, 5, 9)) < density
     masks[:4, :, :5], masks[4], masks[5:8, :2] = False, False, False

@@ -16,15 +16,15 @@ import supervision as sv
 from PIL import Image
 
 import geomkit as gk
-from tests import generate, scenes
-from tests.tensors import tensor_forms
+from tests.support import random_input, scenes
+from tests.support.tensors import tensor_forms
 
 BOX = np.array([[0, 0, 1, 1]])
 
 
 @pytest.fixture
 def found():
-    return gk.Detections(**generate.fields(np.random.default_rng(0), 9, "both"))
+    return gk.Detections(**random_input.fields(np.random.default_rng(0), 9, "both"))
 
 
 def test_equality_is_by_value(found):

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from supervision.detection.shapes import boxes as sv_boxes
 
 import geomkit as gk
-from tests import generate
-from tests.contract import FUNCTIONS, METHODS
+from tests.support import random_input
+from tests.support.supervision_calls import FUNCTIONS, METHODS
 
 ENUMS = [
     "OverlapMetric",
@@ -159,7 +159,7 @@ def test_enum(name):
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
-@given(generate.rngs)
+@given(random_input.rngs)
 def test_function(name, rng):
     def identities(result):
         inputs = [arguments[0], *(arguments[0] if isinstance(arguments[0], list) else [])]
@@ -214,7 +214,7 @@ def test_both_raise_value_error(name, arguments):
 
 def both(rng, geometry, count=None):
     """The same detections in each library, now and then without scores or classes."""
-    given_fields = generate.fields(
+    given_fields = random_input.fields(
         rng, rng.choice([0, 7, 20]) if count is None else count, geometry
     )
     given_fields["xyxy"] = given_fields["xyxy"].astype(rng.choice(["f8", "f4", "i4"]))
@@ -228,7 +228,7 @@ geometries = st.sampled_from(["boxes", "obb", "masks", "both"])
 
 
 @pytest.mark.parametrize("name", METHODS)
-@given(generate.rngs, geometries)
+@given(random_input.rngs, geometries)
 def test_method(name, rng, geometry):
     ours, theirs = pair = both(rng, geometry)
     if METHODS[name] is None:
@@ -241,12 +241,12 @@ def test_method(name, rng, geometry):
     assert_same(ours, theirs)
 
 
-@given(generate.rngs, geometries, st.sampled_from(list(sv.Position)))
+@given(random_input.rngs, geometries, st.sampled_from(list(sv.Position)))
 def test_anchors(rng, geometry, anchor):
     assert_same(*(outcome(d.get_anchors_coordinates, [anchor]) for d in both(rng, geometry)))
 
 
-@given(generate.rngs, st.lists(st.sampled_from(["boxes", "boxes", "both"]), max_size=3))
+@given(random_input.rngs, st.lists(st.sampled_from(["boxes", "boxes", "both"]), max_size=3))
 def test_merge(rng, kinds):
     pairs = [both(rng, kind) for kind in kinds]
     ours, theirs = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
@@ -264,7 +264,9 @@ def test_setitem(value):
     assert_same(*pair)
 
 
-@given(generate.rngs, geometries, st.sampled_from([list, np.array, lambda n: np.array(n)[:, None]]))
+@given(
+    random_input.rngs, geometries, st.sampled_from([list, np.array, lambda n: np.array(n)[:, None]])
+)
 def test_remap_classes(rng, geometry, form):
     known = np.array(["car", "van", "tree", "ship", "harbour"])
     pair = both(rng, geometry, 7)
@@ -277,9 +279,9 @@ def test_remap_classes(rng, geometry, form):
     assert_same(*pair)
 
 
-@given(generate.rngs, st.sampled_from(["obb", "both"]), st.sampled_from([0, 1, 2, "by row"]))
+@given(random_input.rngs, st.sampled_from(["obb", "both"]), st.sampled_from([0, 1, 2, "by row"]))
 def test_nmm_of_native_oriented_boxes(rng, geometry, native_classes):
-    given_fields = generate.fields(rng, 20, geometry)
+    given_fields = random_input.fields(rng, 20, geometry)
     by_row = native_classes == "by row"
     native = rng.random(20) < 0.9 if by_row else given_fields["class_id"] < native_classes
     given_fields["data"] |= {"native_obb": native, "heading": rng.uniform(1, 2, 20)}
@@ -300,11 +302,11 @@ def test_nmm_of_native_oriented_boxes(rng, geometry, native_classes):
     ],
 )
 def test_unusual_dtypes_columns_and_indices(use):
-    boxes = generate.boxes(np.random.default_rng(0), 20, 70).astype(np.float16)
+    boxes = random_input.boxes(np.random.default_rng(0), 20, 70).astype(np.float16)
     assert_same(use(gk, boxes), use(sv, boxes))
 
 
-@given(generate.rngs, st.floats(-0.1, 1.1), st.booleans())
+@given(random_input.rngs, st.floats(-0.1, 1.1), st.booleans())
 def test_match_detections(rng, threshold, agnostic):
     (a, their_a), (b, their_b) = both(rng, "obb"), both(rng, "obb")
     expected = outcome(sv.match_detections, [their_a, their_b, threshold, agnostic])
@@ -315,7 +317,7 @@ def test_match_detections(rng, threshold, agnostic):
 @pytest.mark.parametrize("name", METRICS)
 def test_metric_attributes(name):
     """Their values on many scenes are compared in `test_metrics.py`."""
-    found = sv.Detections(**generate.fields(np.random.default_rng(0), 20))
+    found = sv.Detections(**random_input.fields(np.random.default_rng(0), 20))
     ours, theirs = (
         find(library, f"metrics.{name}")().update(found, found[:9]).compute()
         for library in (gk, sv)

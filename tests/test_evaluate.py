@@ -19,9 +19,9 @@ from pycocotools.cocoeval import COCOeval
 import geomkit as gk
 from geomkit.labels import Labels, read_coco, read_yolo
 from geomkit.metrics import MeanAveragePrecision, NotComputedError, evaluate
-from tests import generate
-from tests.data import data_file
-from tests.scored import KINDS, label_sets, overlaps, target_of
+from tests.support import random_input
+from tests.support.label_sets import KINDS, label_sets, overlaps, target_of
+from tests.support.public_data import data_file
 
 PROTOCOLS = ["coco", "voc07", "voc12"]
 few = settings(max_examples=settings().max_examples // 4)
@@ -68,7 +68,7 @@ def as_coco(images):
 
 @pytest.mark.filterwarnings("ignore:The cap")
 @pytest.mark.usefixtures("every_path")
-@given(generate.rngs, st.sampled_from([(1, 10, 100), (1, 2, 3), (2, 5, 1000)]))
+@given(random_input.rngs, st.sampled_from([(1, 10, 100), (1, 2, 3), (2, 5, 1000)]))
 def test_coco_equals_pycocotools_with_crowds_and_ties(rng, caps):
     found, wanted = label_sets(rng, "boxes", flags=["iscrowd"])
     for one, other in zip(found, wanted, strict=True):
@@ -126,7 +126,7 @@ def test_normalised_coordinates_have_no_sizes(tmp_path):
 
 @pytest.mark.parametrize("kind", KINDS)
 @few
-@given(generate.rngs)
+@given(random_input.rngs)
 def test_coco_equals_the_metric(kind, rng):
     sets = label_sets(rng, kind)
     result = MeanAveragePrecision(target_of(kind)).update(*sets).compute()
@@ -178,7 +178,7 @@ def naive_voc(found, wanted, protocol, threshold):
 @pytest.mark.usefixtures("every_path")
 @pytest.mark.parametrize("kind", KINDS)
 @few
-@given(generate.rngs, st.sampled_from(["voc07", "voc12"]), st.sampled_from([None, 0.25, 0.05]))
+@given(random_input.rngs, st.sampled_from(["voc07", "voc12"]), st.sampled_from([None, 0.25, 0.05]))
 def test_voc_equals_a_naive_loop(kind, rng, protocol, threshold):
     sets = label_sets(rng, kind)
     report = evaluate(
@@ -223,7 +223,9 @@ def naive_verdicts(found, wanted, protocol, threshold):
 @pytest.mark.usefixtures("every_path")
 @pytest.mark.parametrize("kind", KINDS)
 @few
-@given(generate.rngs, st.sampled_from(["coco", "voc12"]), st.sampled_from([0.1, 0.25, 0.5, 0.8]))
+@given(
+    random_input.rngs, st.sampled_from(["coco", "voc12"]), st.sampled_from([0.1, 0.25, 0.5, 0.8])
+)
 def test_verdicts_equal_a_naive_loop(kind, rng, protocol, threshold):
     found, wanted = (dict(zip("dcba", side, strict=True)) for side in label_sets(rng, kind))
     shuffled = {key: found[key] for key in "abcd" if len(found[key])}
@@ -252,7 +254,7 @@ def test_verdicts_agree_with_the_figures(protocol, caps, column):
 
 @pytest.mark.parametrize("protocol", ["coco", "voc07"])
 @few
-@given(generate.rngs)
+@given(random_input.rngs)
 def test_the_best_threshold_is_that_of_scoring_again_at_each(protocol, rng):
     found, wanted = label_sets(rng, "boxes")
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import shapely
 
-from tests.data import ROOT, data_file
+from tests.support.public_data import ROOT, data_file
 
 
 def run(script, folder, *arguments):

@@ -14,13 +14,13 @@ import geomkit as gk
 from geomkit._fusion import clusters
 from geomkit.compact import CompactMask
 from geomkit.fusion import box_weighted_box_fusion
-from tests import generate, scenes
+from tests.support import random_input, scenes
 
 KINDS = ["boxes", "corners", "masks"]
 
 
 def fields_of(rng, count, kind, side=70):
-    boxes = generate.angled(rng, count, side)
+    boxes = random_input.angled(rng, count, side)
     fields = {
         "xyxy": scenes.envelopes(boxes),
         "confidence": rng.random(count),
@@ -76,7 +76,7 @@ def without_supervisions_notices():
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@given(generate.rngs)
+@given(random_input.rngs)
 def test_agrees_with_supervision(kind, rng):
     count = int(rng.integers(1, 30))
     fields, options = fields_of(rng, count, kind), options_of(rng, count)
@@ -103,17 +103,17 @@ def test_rows_that_change_parts_end_up_as_in_the_plain_loop(monkeypatch, growth,
     assert gk.Detections(**fields).fusion_groups(**options) == expected
 
 
-@given(generate.rngs)
+@given(random_input.rngs)
 def test_ties_go_to_the_lower_row_and_the_older_cluster(rng):
     """With two sources and equal weights, all arithmetic is exact in both libraries."""
-    boxes, scores = generate.lattice_boxes(rng, 40), rng.integers(1, 4, 40) / 4
+    boxes, scores = random_input.lattice_boxes(rng, 40), rng.integers(1, 4, 40) / 4
     fields = {"xyxy": boxes, "confidence": scores, "class_id": rng.integers(0, 2, 40)}
     options = {"num_models": 2, "sources": rng.integers(0, 2, 40), "box_weights": "uniform"}
     expected = sv.Detections(**fields).fusion_groups(0.25, **options)
     assert gk.Detections(**fields).fusion_groups(0.25, **options) == expected
 
 
-@given(generate.rngs)
+@given(random_input.rngs)
 def test_votes_are_counted_exactly(rng):
     masks = rng.random((6, 5, 7)) < 0.6
     scores = rng.choice([0.5, 0.3, 0.2, 0.1, 0.25, 1e-40], 6)
@@ -151,7 +151,7 @@ def test_no_seeds_leave_no_rows(kind):
     assert_same(ours, sv.Detections(**fields).with_fusion(**options))
 
 
-@given(generate.rngs)
+@given(random_input.rngs)
 def test_compact_masks_fuse_as_dense_ones_and_stay_compact(rng):
     first, second = (gk.Detections(**fields_of(rng, 8, "masks")) for _ in range(2))
     fused = gk.Detections.fuse(first, second.to_compact_masks(), threshold=0.2)
@@ -159,7 +159,7 @@ def test_compact_masks_fuse_as_dense_ones_and_stay_compact(rng):
     assert fused.mask == gk.Detections.fuse(first, second, threshold=0.2).mask
 
 
-@given(generate.rngs, st.sampled_from([0, 3]))
+@given(random_input.rngs, st.sampled_from([0, 3]))
 def test_the_order_of_corners_does_not_matter(rng, skew):
     """Not even for quads that are not rectangles, or at map coordinates."""
     origin = np.array([5e5, 4e6])
@@ -225,10 +225,10 @@ def test_dtypes_are_supervisions(dtypes, class_agnostic):
     assert_same(*results, tolerance=1e-5)
 
 
-@given(generate.rngs, st.sampled_from([5, 6]), st.sampled_from([None, 3]), st.integers(0, 40))
+@given(random_input.rngs, st.sampled_from([5, 6]), st.sampled_from([None, 3]), st.integers(0, 40))
 def test_the_array_function_agrees_with_supervision(rng, columns, models, count):
-    rows = generate.predictions(
-        rng.random(count), rng.integers(0, 3, count), generate.boxes(rng, count, 70)
+    rows = random_input.predictions(
+        rng.random(count), rng.integers(0, 3, count), random_input.boxes(rng, count, 70)
     )[:, :columns].astype(rng.choice(["f4", "f8"]))
     expected = sv.box_weighted_box_fusion(rows, 0.3, num_models=models)
     before, result = rows.copy(), box_weighted_box_fusion(rows, 0.3, num_models=models)
@@ -271,11 +271,13 @@ def test_rows_that_have_no_mean_are_refused():
         box_weighted_box_fusion([[0, 0, 1, 1, 0.5], [0, 0, 1, 1, -0.5]])
     with pytest.raises(ValueError, match=r"`predictions` row 0 .* x2 < x1"):
         box_weighted_box_fusion([[2, 0, 1, 1, 0.5]])
-    outlined = gk.Detections.from_polygons([generate.outline(rng, 6)], confidence=[1], class_id=[0])
+    outlined = gk.Detections.from_polygons(
+        [random_input.outline(rng, 6)], confidence=[1], class_id=[0]
+    )
     with pytest.raises(ValueError, match="has polygons"):
         gk.Detections.fuse(outlined, outlined)
     both = gk.Detections(**fields_of(rng, 3, "masks"))
-    both["xyxyxyxy"] = generate.quads(rng, 3)
+    both["xyxyxyxy"] = random_input.quads(rng, 3)
     with pytest.raises(ValueError, match="both masks and rotated boxes"):
         both.with_fusion()
     with pytest.raises(TypeError, match="Unpack it"):

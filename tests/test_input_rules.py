@@ -14,8 +14,8 @@ import pytest
 import supervision as sv
 
 import geomkit as gk
-from tests import generate, scenes
-from tests.tensors import tensor_forms
+from tests.support import random_input, scenes
+from tests.support.tensors import tensor_forms
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -31,7 +31,7 @@ VALID = {
     "boxes": BOXES,
     "corners": CORNERS,
     "angled": np.column_stack([BOXES, [0, 1, 2]]),
-    "predictions": generate.predictions([3, 2, 1], [0, 0, 1], BOXES),
+    "predictions": random_input.predictions([3, 2, 1], [0, 0, 1], BOXES),
     "polygon": np.array([[0, 0], [60, 2], [120, 0], [127, 100], [60, 127], [3, 100]]),
     "polygons": list(CORNERS),
     "shapes": list(CORNERS),

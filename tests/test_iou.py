@@ -12,9 +12,9 @@ from pycocotools import mask as coco_mask
 import geomkit as gk
 from geomkit._core import Divisor, Kind
 from geomkit._core.reference import bitmasks, measure
-from tests import baselines, generate, oracles, rivals, scenes
-from tests.data import oriented_labels
-from tests.families import FAMILIES
+from tests.support import iou_baselines, oracles, random_input, scenes, suppression_scenes
+from tests.support.hard_quads import FAMILIES
+from tests.support.public_data import oriented_labels
 
 CASES = json.loads((Path(__file__).parent / "cases/oriented_iou.json").read_text())["cases"]
 ENGINES = ["auto", "numpy", "opencv"]
@@ -42,7 +42,7 @@ def test_known_hard_cases(case):
             assert not np.isnan(gk.oriented_box_iou_batch([a], [b], metric, engine="opencv"))
 
 
-@given(generate.rngs, generate.metrics)
+@given(random_input.rngs, random_input.metrics)
 def test_any_four_lattice_points(rng, metric):
     """Concave, crossing, flat and touching quads. Simple fractions come out to the last bit."""
     a, b = rng.integers(0, 6, (2, 10, 4, 2))
@@ -60,7 +60,7 @@ def test_the_example_that_rasterizing_gets_wrong(engine):
         np.array([[[1, 1], [2, 0], [4, 2], [3, 3]]]),
     )
     assert gk.oriented_box_iou_batch(a, b, engine=engine) == pytest.approx(0.25, abs=1e-7)
-    assert baselines.rasterized(a, b) == pytest.approx(0.357, abs=0.001)
+    assert iou_baselines.rasterized(a, b) == pytest.approx(0.357, abs=0.001)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -70,7 +70,9 @@ def test_self_comparison(engine, count):
     result = gk.oriented_box_iou_batch(quads, quads, engine=engine)
     assert (result == result.T).all() and (result.diagonal() == 1).all()
     tolerance = 1e-4 if engine == "opencv" else 1e-12
-    np.testing.assert_allclose(result, baselines.shapely_tree(quads, quads), atol=tolerance, rtol=0)
+    np.testing.assert_allclose(
+        result, iou_baselines.shapely_tree(quads, quads), atol=tolerance, rtol=0
+    )
 
 
 def test_opencv_sees_only_strictly_convex_quads(monkeypatch):
@@ -86,9 +88,9 @@ def test_opencv_sees_only_strictly_convex_quads(monkeypatch):
     assert [quad.ravel().tolist() for quad in seen] == [square]
 
 
-@given(generate.rngs, generate.metrics, st.integers(-100, 100))
+@given(random_input.rngs, random_input.metrics, st.integers(-100, 100))
 def test_invariances(rng, metric, exponent):
-    a, b = (np.round(generate.quads(rng, 12, 100) * 64) / 64 for _ in "ab")
+    a, b = (np.round(random_input.quads(rng, 12, 100) * 64) / 64 for _ in "ab")
     base = gk.oriented_box_iou_batch(a, b, metric)
     assert base.any()
     same = [
@@ -101,7 +103,7 @@ def test_invariances(rng, metric, exponent):
     np.testing.assert_allclose(same, [base] * len(same), atol=1e-13, rtol=0)
 
 
-@given(st.lists(st.floats(-1e100, 1e100), min_size=16, max_size=16), generate.metrics)
+@given(st.lists(st.floats(-1e100, 1e100), min_size=16, max_size=16), random_input.metrics)
 def test_extreme_floats_give_no_nan_and_spoil_no_other_pair(values, metric):
     squares = gk.xyxy_to_polygons(np.array([[0, 0, 2, 2], [1, 0, 3, 2]]))
     quads = np.vstack([np.reshape(values, (2, 4, 2)), squares])
@@ -111,16 +113,21 @@ def test_extreme_floats_give_no_nan_and_spoil_no_other_pair(values, metric):
         assert result[2, 3] == pytest.approx(oracles.quad_overlap(*squares, metric), abs=1e-7)
 
 
-@given(generate.rngs, generate.metrics)
+@given(random_input.rngs, random_input.metrics)
 def test_huge_and_tiny_quads_share_a_batch(rng, metric):
-    a, b = generate.quads(rng, 4, 15).reshape(2, 2, 4, 2) * 10.0 ** rng.integers(-98, 98, (2, 1, 1))
+    a, b = random_input.quads(rng, 4, 15).reshape(2, 2, 4, 2) * 10.0 ** rng.integers(
+        -98, 98, (2, 1, 1)
+    )
     exact = [oracles.quad_overlap(p, q, metric) for p, q in zip(a, b, strict=True)]
     np.testing.assert_allclose(gk.oriented_box_iou_batch(a, b, metric).diagonal(), exact, 1e-12)
 
 
 def answers(xyxy, threshold, metric, as_quads):
     """What NMS, NMM, the sparse pairs and matching say of boxes, given in one of two forms."""
-    quads, rows = gk.xyxy_to_polygons(xyxy), generate.predictions(-np.arange(len(xyxy)), xyxy=xyxy)
+    quads, rows = (
+        gk.xyxy_to_polygons(xyxy),
+        random_input.predictions(-np.arange(len(xyxy)), xyxy=xyxy),
+    )
     kind, target, shapes = ("oriented_box", "obb", quads) if as_quads else ("box", "boxes", xyxy)
     arguments = [rows, quads, threshold] if as_quads else [rows, threshold]
     kept = getattr(gk, f"{kind}_non_max_suppression")(*arguments, overlap_metric=metric)
@@ -145,16 +152,21 @@ def test_a_pair_exactly_on_the_threshold(as_quads):
     )
 
 
-@given(generate.rngs, generate.metrics, generate.thresholds, st.sampled_from([0, 7, 640, 4e6]))
+@given(
+    random_input.rngs,
+    random_input.metrics,
+    random_input.thresholds,
+    st.sampled_from([0, 7, 640, 4e6]),
+)
 def test_decimal_boxes_get_the_same_answers_as_quads(rng, metric, threshold, offset):
     """Many pairs lie on the threshold, or, far from the origin, within rounding of it."""
-    xyxy = generate.lattice_boxes(rng, 30, 4) / 10 + offset
+    xyxy = random_input.lattice_boxes(rng, 30, 4) / 10 + offset
     assert answers(xyxy, threshold, metric, False) == answers(xyxy, threshold, metric, True)
 
 
-@given(generate.rngs)
+@given(random_input.rngs)
 def test_gated_equals_ungated(rng):
-    shapes = measure.prepare(Kind.QUADS, quads := generate.quads(rng, 40, 300))
+    shapes = measure.prepare(Kind.QUADS, quads := random_input.quads(rng, 40, 300))
     i, j = np.indices((40, 40)).reshape(2, -1)
     ungated = measure.measure(shapes, i, shapes, j, Divisor.UNION).reshape(40, 40)
     np.testing.assert_allclose(gk.oriented_box_iou_batch(quads, quads), ungated, atol=1e-13, rtol=0)
@@ -184,17 +196,17 @@ def test_real_labels_give_shapelys_figures(name, pairs, total, largest):
 
 @pytest.mark.usefixtures("every_path")
 class TestAgainstNaiveLoops:
-    @given(generate.rngs, generate.metrics, st.sampled_from([4, 40]))
+    @given(random_input.rngs, random_input.metrics, st.sampled_from([4, 40]))
     def test_boxes(self, rng, metric, side):
-        a, b = generate.lattice_boxes(rng, 14, side), generate.lattice_boxes(rng, 9, side)
+        a, b = random_input.lattice_boxes(rng, 14, side), random_input.lattice_boxes(rng, 9, side)
         a[0] = a[0, [2, 3, 0, 1]]
-        exact = rivals.whole_number_overlaps(a, b, metric)
+        exact = suppression_scenes.whole_number_overlaps(a, b, metric)
         assert (gk.box_iou_batch(a, b, metric) == exact.astype(np.float32)).all()
         assert [gk.box_iou(box, b[0], metric) for box in a] == exact[:, 0].tolist()
-        exact = rivals.whole_number_overlaps(a, a, metric)
+        exact = suppression_scenes.whole_number_overlaps(a, a, metric)
         assert (gk.box_iou_batch(a, a, metric) == exact.astype(np.float32)).all()
 
-    @given(generate.rngs, generate.metrics, st.integers(1, 200), st.floats(0, 1))
+    @given(random_input.rngs, random_input.metrics, st.integers(1, 200), st.floats(0, 1))
     def test_masks(self, rng, metric, width, density):
         a, b = rng.random((2, 5, 7, width)) < density
         a[:, :, : width // 2], b[0], b[1, :3] = False, False, False
@@ -202,17 +214,17 @@ class TestAgainstNaiveLoops:
         assert (gk.mask_iou_batch(a, np.asfortranarray(b), metric) == exact).all()
 
     @pytest.mark.parametrize("kind", ["boxes", "quads"])
-    @given(generate.rngs, generate.metrics, generate.thresholds, st.booleans())
+    @given(random_input.rngs, random_input.metrics, random_input.thresholds, st.booleans())
     def test_sparse_pairs(self, kind, rng, metric, floor, alone):
         make, pairs = {
-            "boxes": (generate.lattice_boxes, gk.box_iou_pairs),
-            "quads": (generate.lattice_quads, gk.oriented_box_iou_pairs),
+            "boxes": (random_input.lattice_boxes, gk.box_iou_pairs),
+            "quads": (random_input.lattice_quads, gk.oriented_box_iou_pairs),
         }[kind]
         # The two lattices are congruent, so exact box overlaps serve for both.
         seed = int(rng.integers(2**32))
-        boxes = generate.lattice_boxes(np.random.default_rng(seed), 20)
+        boxes = random_input.lattice_boxes(np.random.default_rng(seed), 20)
         a, b = np.split(make(np.random.default_rng(seed), 20), [12])
-        exact = rivals.whole_number_overlaps(
+        exact = suppression_scenes.whole_number_overlaps(
             boxes[:12], boxes[:12] if alone else boxes[12:], metric
         )
         exact = (np.triu(exact, 1) if alone else exact) * (exact >= floor)
@@ -222,7 +234,7 @@ class TestAgainstNaiveLoops:
         np.testing.assert_allclose(sparse.toarray(), exact, atol=1e-14)
 
 
-@given(generate.rngs)
+@given(random_input.rngs)
 def test_jaccard_equals_pycocotools(rng):
     true, detected, crowd = rng.uniform(1, 30, (6, 4)), rng.uniform(1, 30, (4, 4)), [0, 1] * 3
     found = gk.box_iou_batch_with_jaccard(true, detected, crowd)

@@ -20,7 +20,7 @@ import geomkit as gk
 from geomkit._detections.geometry import BY_TARGET
 from geomkit._labels import files
 from geomkit.labels import Labels, read_coco, read_dota, read_yolo
-from tests.data import data_file, oriented_labels
+from tests.support.public_data import data_file, oriented_labels
 
 
 @pytest.fixture(scope="module")

@@ -14,8 +14,8 @@ import supervision as sv
 import supervision.metrics
 
 import geomkit as gk
-from tests import generate
-from tests.data import ROOT
+from tests.support import random_input
+from tests.support.public_data import ROOT
 from tests.test_package import PUBLIC
 
 
@@ -92,7 +92,7 @@ ANNOTATORS = [
 @pytest.fixture(params=["dense", "compact"])
 def twins(request):
     """The same rows in geomkit's class and in supervision's."""
-    fields = generate.fields(np.random.default_rng(0), 5, "both")
+    fields = random_input.fields(np.random.default_rng(0), 5, "both")
     ours = gk.Detections(**fields)
     return ours.to_compact_masks() if request.param == "compact" else ours, sv.Detections(**fields)
 

@@ -8,10 +8,10 @@ from scipy import ndimage
 from scipy.spatial.distance import cdist
 
 import geomkit as gk
-from tests import generate
+from tests.support import random_input
 
 
-@given(generate.rngs, st.sampled_from([0.05, 0.3, 0.5]), st.sampled_from([4, 8]))
+@given(random_input.rngs, st.sampled_from([0.05, 0.3, 0.5]), st.sampled_from([4, 8]))
 def test_segments_within_the_distance_stay(rng, density, connectivity):
     mask = rng.random(rng.integers(1, 25, 2)) < density
     mask[rng.integers(len(mask)), :3] = True
@@ -35,7 +35,7 @@ def test_distances_are_exact_at_any_size(gap, turns):
     assert gk.filter_segments_by_distance(mask, math.sqrt(gap**2 + 1)).sum() == 3
 
 
-@given(generate.rngs, st.sampled_from([0, 0.4, 0.6, 0.9, 1]))
+@given(random_input.rngs, st.sampled_from([0, 0.4, 0.6, 0.9, 1]))
 def test_a_hole_is_what_filling_fills(rng, density):
     mask = rng.random(rng.integers(1, 8, 2)) < density
     assert gk.contains_holes(mask) is bool((ndimage.binary_fill_holes(mask) != mask).any())

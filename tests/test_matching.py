@@ -4,20 +4,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import geomkit as gk
-from tests import generate, oracles, scenes
-from tests.data import oriented_labels
+from tests.support import oracles, random_input, scenes
+from tests.support.public_data import oriented_labels
 
 pytestmark = pytest.mark.usefixtures("every_path")
 
 
 @pytest.mark.parametrize("target", gk.MetricTarget)
-@given(generate.rngs, generate.thresholds, st.booleans())
+@given(random_input.rngs, random_input.thresholds, st.booleans())
 def test_equals_the_naive_loop_on_ties(target, rng, threshold, agnostic):
     def side():
         count, seed = int(rng.integers(0, 25)), int(rng.integers(2**32))
         xyxy, quads, masks = (
             make(np.random.default_rng(seed), count)
-            for make in (generate.lattice_boxes, generate.lattice_quads, generate.lattice_masks)
+            for make in (
+                random_input.lattice_boxes,
+                random_input.lattice_quads,
+                random_input.lattice_masks,
+            )
         )
         data = {"xyxyxyxy": quads, gk.config.POLYGON_DATA_FIELD: gk.xyxy_to_polygons(xyxy)}
         return gk.Detections(xyxy, masks, None, rng.integers(0, 2, count), data=data)

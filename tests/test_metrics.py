@@ -20,9 +20,9 @@ from pycocotools.cocoeval import COCOeval
 import geomkit as gk
 from geomkit import metrics
 from geomkit.confusion import ConfusionMatrix
-from tests import generate, scenes
-from tests.data import data_file, oriented_labels
-from tests.scored import label_sets
+from tests.support import random_input, scenes
+from tests.support.label_sets import label_sets
+from tests.support.public_data import data_file, oriented_labels
 
 NAMES = ["Precision", "Recall", "F1Score", "MeanAverageRecall", "MeanAveragePrecision"]
 SIZES = ["small_objects", "medium_objects", "large_objects"]
@@ -55,7 +55,7 @@ def images(rng, target, count=4, lattice=False, flags=False):
     def side(is_prediction):
         rows = int(rng.choice([0, 3, 12]))
         if lattice:
-            xyxy = (generate.lattice_boxes(rng, rows, 2) + [0, 0, 1, 1]) * rng.choice([16, 32])
+            xyxy = (random_input.lattice_boxes(rng, rows, 2) + [0, 0, 1, 1]) * rng.choice([16, 32])
             corners = gk.xyxy_to_polygons(xyxy).astype(float)
         else:
             boxes = scenes.jitter(objects[rng.integers(0, 6, rows)], int(rng.integers(2**32)))
@@ -73,7 +73,7 @@ def images(rng, target, count=4, lattice=False, flags=False):
             data=data,
         )
 
-    objects = generate.angled(rng, 6, 100)
+    objects = random_input.angled(rng, 6, 100)
     objects[:, 2:4] *= rng.choice([1, 3], (6, 1))
     return [side(True) for _ in range(count)], [side(False) for _ in range(count)]
 
@@ -82,7 +82,7 @@ def images(rng, target, count=4, lattice=False, flags=False):
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("name", NAMES)
 @settings(max_examples=settings().max_examples // 2)
-@given(generate.rngs, st.booleans(), st.booleans(), st.sampled_from(gk.AveragingMethod.list()))
+@given(random_input.rngs, st.booleans(), st.booleans(), st.sampled_from(gk.AveragingMethod.list()))
 def test_agrees_with_supervision(name, target, rng, lattice, flags, averaging):
     options = {} if name.startswith("Mean") else {"averaging_method": averaging}
     compare(name, target, *images(rng, target, lattice=lattice, flags=flags), **options)
@@ -99,7 +99,7 @@ def test_agrees_with_supervision(name, target, rng, lattice, flags, averaging):
     ],
 )
 @settings(max_examples=10)
-@given(generate.rngs)
+@given(random_input.rngs)
 def test_map_options_agree_with_supervision(options, rng):
     compare("MeanAveragePrecision", "boxes", *images(rng, "boxes", flags=True), **options)
 
@@ -250,7 +250,7 @@ def test_other_settings_do_not_merge(other):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_update_keeps_nothing_of_the_callers(target):
-    found = gk.Detections(**generate.fields(np.random.default_rng(0), 9, "both"))
+    found = gk.Detections(**random_input.fields(np.random.default_rng(0), 9, "both"))
     metric = metrics.MeanAveragePrecision(target).update(found, found[:5])
     before = pickle.dumps(metric)
     assert len(before) < found.mask.size / 8
@@ -263,7 +263,7 @@ def test_update_keeps_nothing_of_the_callers(target):
 
 
 def test_a_failed_update_adds_nothing():
-    good = gk.Detections(**generate.fields(np.random.default_rng(0), 3))
+    good = gk.Detections(**random_input.fields(np.random.default_rng(0), 3))
     bad = good[:]
     bad.confidence[1] = np.nan
     metric = metrics.Precision().update(good, good)
@@ -557,7 +557,7 @@ def test_size_categories_equal_supervisions():
 
 @pytest.mark.parametrize("target", TARGETS)
 @settings(max_examples=10)
-@given(generate.rngs, st.booleans(), st.booleans())
+@given(random_input.rngs, st.booleans(), st.booleans())
 def test_sizes_agree_with_supervision(target, rng, lattice, flags):
     kind = sv_metrics.MetricTarget(target)
     for found in images(rng, target, lattice=lattice, flags=flags)[0]:
@@ -634,7 +634,7 @@ def test_model_names_stay_plain_text():
 
 @pytest.mark.parametrize("name", NAMES)
 @settings(max_examples=10)
-@given(generate.rngs)
+@given(random_input.rngs)
 def test_compact_masks_and_polygons_score_as_dense_masks(name, rng):
     def as_polygons(d):
         columns = {"confidence": d.confidence, "class_id": d.class_id, "data": d.data}

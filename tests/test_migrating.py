@@ -12,8 +12,8 @@ import supervision as sv
 import supervision.metrics
 
 import geomkit as gk
-from tests import generate
-from tests.data import ROOT
+from tests.support import random_input
+from tests.support.public_data import ROOT
 
 SQUARE = np.array([[0, 0], [2, 0], [2, 2], [0, 2]])
 PIXEL = np.ones((1, 1, 1), np.uint8)
@@ -273,8 +273,8 @@ def test_rotation_in_matching():
 
 @pytest.mark.parametrize(("radius", "theirs"), [(0.03, 100), (0.4, 8)])
 def test_simplifying_small_polygons(radius, theirs):
-    assert len(sv.approximate_polygon(generate.circle(100, radius), 0.5)) == theirs
-    assert 30 <= len(gk.approximate_polygon(generate.circle(100, radius), 0.5)) <= 50
+    assert len(sv.approximate_polygon(random_input.circle(100, radius), 0.5)) == theirs
+    assert 30 <= len(gk.approximate_polygon(random_input.circle(100, radius), 0.5)) <= 50
 
 
 def test_simplifying_in_many_steps(monkeypatch):
@@ -283,7 +283,7 @@ def test_simplifying_in_many_steps(monkeypatch):
         with monkeypatch.context() as patch:
             for home in (cv2, getattr(library, "_cv2", cv2)):
                 patch.setattr(home, "approxPolyDP", lambda *a, **k: made.append(1) or real(*a, **k))
-            library.approximate_polygon(generate.circle(100, 1000), 0.9)
+            library.approximate_polygon(random_input.circle(100, 1000), 0.9)
         return len(made)
 
     assert calls(sv) > 1000 and 0 < calls(gk) < 20

@@ -5,23 +5,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import geomkit as gk
-from tests import generate, oracles, rivals
+from tests.support import oracles, random_input, suppression_scenes
 
-pytestmark = rivals.EVERY_PATH
+pytestmark = suppression_scenes.EVERY_PATH
 
 
-@pytest.mark.parametrize("kind", rivals.KINDS)
-@given(generate.rngs, generate.metrics, generate.thresholds)
+@pytest.mark.parametrize("kind", suppression_scenes.KINDS)
+@given(random_input.rngs, random_input.metrics, random_input.thresholds)
 def test_nms_equals_the_sequential_loop(kind, rng, metric, threshold):
-    arguments, overlaps, scores, classes = rivals.lattice_scene(kind, rng, metric)
+    arguments, overlaps, scores, classes = suppression_scenes.lattice_scene(kind, rng, metric)
     keep = getattr(gk, f"{kind}_non_max_suppression")(*arguments, threshold, metric)
     assert keep.tolist() == oracles.nms(overlaps, scores, classes, threshold).tolist()
 
 
-@pytest.mark.parametrize("kind", rivals.KINDS)
-@given(generate.rngs, generate.metrics, st.sampled_from([0.05, 0.5, 3]), st.booleans())
+@pytest.mark.parametrize("kind", suppression_scenes.KINDS)
+@given(random_input.rngs, random_input.metrics, st.sampled_from([0.05, 0.5, 3]), st.booleans())
 def test_soft_nms_equals_the_sequential_loop(kind, rng, metric, sigma, negative):
-    arguments, overlaps, _, classes = rivals.lattice_scene(kind, rng, metric)
+    arguments, overlaps, _, classes = suppression_scenes.lattice_scene(kind, rng, metric)
     arguments[0][:, 4] = scores = rng.random(len(classes)) - 0.5 * negative
     found = getattr(gk, f"{kind}_soft_non_max_suppression")(*arguments, sigma, metric)
     np.testing.assert_allclose(
@@ -31,14 +31,14 @@ def test_soft_nms_equals_the_sequential_loop(kind, rng, metric, sigma, negative)
 
 @pytest.mark.parametrize("score", [0.5, 0.0, -0.5])
 def test_soft_nms_ties_go_to_the_lower_index(score):
-    rows = generate.predictions(np.full(30, score), xyxy=np.tile([0, 0, 2, 2], (30, 1)))
+    rows = random_input.predictions(np.full(30, score), xyxy=np.tile([0, 0, 2, 2], (30, 1)))
     expected = oracles.soft_nms(np.ones((30, 30)), rows[:, 4], [0] * 30, 0.5)
     np.testing.assert_allclose(gk.box_soft_non_max_suppression(rows), expected, rtol=1e-12)
 
 
-@pytest.mark.parametrize("layout", rivals.LAYOUTS)
+@pytest.mark.parametrize("layout", suppression_scenes.LAYOUTS)
 def test_awkward_layouts(layout):
-    arguments, overlaps, scores, classes = rivals.awkward_scene(layout)
+    arguments, overlaps, scores, classes = suppression_scenes.awkward_scene(layout)
     for threshold in (0.3, 0.85):
         keep = gk.oriented_box_non_max_suppression(*arguments, threshold)
         assert (keep == oracles.nms(overlaps, scores, classes, threshold)).all()
@@ -47,12 +47,15 @@ def test_awkward_layouts(layout):
 
 
 def test_a_long_chain_keeps_every_other_box():
-    assert gk.box_non_max_suppression(rivals.chain(), 0.3).tolist() == [True, False] * 10_000
+    assert (
+        gk.box_non_max_suppression(suppression_scenes.chain(), 0.3).tolist()
+        == [True, False] * 10_000
+    )
 
 
 @pytest.mark.parametrize("metric", ["IOU", "IOS"])
 def test_stacked_slanted_boxes_without_area_all_stay(metric):
-    rows, quads = rivals.stacked_without_area(10_000)
+    rows, quads = suppression_scenes.stacked_without_area(10_000)
     keep = gk.oriented_box_non_max_suppression(rows, quads, 0, metric)
     assert keep.tolist() == [True] * 9999 + [False]
     scores = gk.oriented_box_soft_non_max_suppression(rows, quads, 0.5, metric)
@@ -61,7 +64,7 @@ def test_stacked_slanted_boxes_without_area_all_stay(metric):
 
 @pytest.mark.parametrize("metric", ["IOU", "IOS"])
 def test_a_jittered_parking_lot_equals_supervision(metric):
-    arguments = *rivals.parking_lot(), 0.6, metric
+    arguments = *suppression_scenes.parking_lot(), 0.6, metric
     keep = gk.oriented_box_non_max_suppression(*arguments)
     assert len(keep) / 3 <= keep.sum() < len(keep)
     assert (keep == sv.oriented_box_non_max_suppression(*arguments)).all()

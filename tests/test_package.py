@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import geomkit as gk
-from tests.data import ROOT
+from tests.support.public_data import ROOT
 
 SOURCE = Path(gk.__file__).parent
 PUBLIC = sorted(path.stem for path in SOURCE.glob("[!_]*.py"))

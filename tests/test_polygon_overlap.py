@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import geomkit as gk
-from tests import generate, oracles, scenes
+from tests.support import oracles, random_input, scenes
 
 SQUARE = np.array([[0, 0], [4, 0], [4, 4], [0, 4]])
 HOLE = SQUARE // 2 + 1
@@ -19,10 +19,10 @@ def moved(shape, change):
     return [[change(np.asarray(ring, dtype=float)) for ring in part] for part in shape]
 
 
-@given(generate.rngs, generate.metrics)
+@given(random_input.rngs, random_input.metrics)
 def test_any_lattice_points(rng, metric):
     """Rings that cross, touch, repeat points and stray from their parts."""
-    a, b = ([generate.tangle(rng) for _ in range(2)] for _ in "ab")
+    a, b = ([random_input.tangle(rng) for _ in range(2)] for _ in "ab")
     exact = np.array([oracles.polygon_overlap(p, q, metric) for p, q in zip(a, b, strict=True)])
     found = gk.polygon_iou_aligned(a, b, metric)
     np.testing.assert_allclose(found, exact, atol=1e-13, rtol=0)
@@ -36,7 +36,10 @@ def test_outlines_at_any_scale_and_offset(scale, offset):
     rng = np.random.default_rng(abs(hash((scale, offset))))
 
     def shape():
-        first, second = generate.outline(rng, 7), generate.outline(rng, 5) + rng.uniform(0, 150, 2)
+        first, second = (
+            random_input.outline(rng, 7),
+            random_input.outline(rng, 5) + rng.uniform(0, 150, 2),
+        )
         parts = [[first, first / 4 + 75], [second]]
         return moved(parts, lambda ring: (ring + offset) * scale)
 
@@ -48,7 +51,7 @@ def test_outlines_at_any_scale_and_offset(scale, offset):
     assert gk.polygon_iou_aligned([a], [again]) == 1
 
 
-@given(generate.rngs, st.sampled_from([10, 3000]), st.sampled_from([0, 4e6]))
+@given(random_input.rngs, st.sampled_from([10, 3000]), st.sampled_from([0, 4e6]))
 def test_a_shared_border_gives_0_and_the_same_border_1(rng, count, offset):
     ring = scenes.blob(count, int(rng.integers(99))) + offset
     frame = [SQUARE * 1000 - 1000 + offset, ring]
@@ -85,11 +88,11 @@ def test_long_outlines_and_piles_of_parts_equal_shapelys():
     np.testing.assert_allclose(gk.polygon_iou_batch(ours, ours[:]), expected, atol=1e-12, rtol=0)
 
 
-@given(generate.rngs, generate.metrics, generate.thresholds)
+@given(random_input.rngs, random_input.metrics, random_input.thresholds)
 def test_quads_as_polygons_get_the_same_answers(rng, metric, threshold):
     count = int(rng.integers(0, 40))
-    quads = generate.lattice_quads(rng, count)
-    rows = generate.predictions(rng.random(count), rng.integers(0, 2, count))
+    quads = random_input.lattice_quads(rng, count)
+    rows = random_input.predictions(rng.random(count), rng.integers(0, 2, count))
 
     def both(name, *arguments, **options):
         return [

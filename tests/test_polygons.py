@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 
 import geomkit as gk
 from geomkit._outlines import simplify
-from tests import cliffs, generate
+from tests.support import quadratic_scenes, random_input
 
 SQUARE = np.array([[0, 0], [2, 0], [2, 2], [0, 2]])
 
@@ -26,9 +26,9 @@ def perimeter(ring):
     return np.hypot(*(ring - np.roll(ring, 1, axis=0)).T).sum()
 
 
-@given(generate.rngs, st.sampled_from([0, 4e6, 1e10]))
+@given(random_input.rngs, st.sampled_from([0, 4e6, 1e10]))
 def test_area_is_accurate_anywhere(rng, offset):
-    polygon = generate.outline(rng, 20, 3) + offset
+    polygon = random_input.outline(rng, 20, 3) + offset
     x, y = ([Fraction(value) for value in axis] for axis in polygon.T)
     exact = abs(sum(x[k - 1] * y[k] - x[k] * y[k - 1] for k in range(20))) / 2
     assert gk.polygon_area(polygon) == pytest.approx(float(exact), rel=1e-14)
@@ -75,20 +75,20 @@ def test_real_objects_merge_filter_and_simplify(coco_objects):
 @pytest.mark.parametrize("radius", [1e-100, 1e-9, 0.03, 0.4, 0.51, 1, 100, 1e7, 1e100])
 @pytest.mark.parametrize("step", [5e-324, 1e-9, 0.05, 1e300])
 def test_any_scale_and_step_meets_the_budget(radius, step):
-    circle = generate.circle(100, radius)
+    circle = random_input.circle(100, radius)
     result = gk.approximate_polygon(circle, 0.5, step)
     assert 25 <= len(result) <= 50 and own_vertices(result, circle)
 
 
 def test_map_coordinates_simplify_like_pixels():
-    polygon = np.round(generate.outline(np.random.default_rng(0), 80, 10) * 64) / 64
+    polygon = np.round(random_input.outline(np.random.default_rng(0), 80, 10) * 64) / 64
     moved = gk.approximate_polygon(polygon + 4e6, 0.5) - 4e6
     assert moved.tolist() == gk.approximate_polygon(polygon, 0.5).tolist()
 
 
-@given(generate.rngs, st.integers(4, 200), st.floats(0, 0.99), st.integers(-90, 90))
+@given(random_input.rngs, st.integers(4, 200), st.floats(0, 0.99), st.integers(-90, 90))
 def test_scale_free_keeps_exactly_the_budget(rng, count, percentage, exponent):
-    polygon, scale = generate.outline(rng, count), 10.0**exponent
+    polygon, scale = random_input.outline(rng, count), 10.0**exponent
     result = gk.approximate_polygon(polygon, percentage, None)
     assert len(result) == max(int(count * (1 - percentage)), 3)
     assert (polygon[np.isin(polygon[:, 0], result[:, 0])] == result).all()
@@ -114,7 +114,7 @@ def test_degenerate_outlines_meet_the_budget(step):
 @pytest.mark.parametrize("layout", ["apart", "concentric", "lattice"])
 def test_large_parts_are_bridged_at_their_closest_vertices(layout):
     rng = np.random.default_rng(0)
-    a = generate.circle(20_000, 1000) + rng.normal(0, 0.01, (20_000, 2))
+    a = random_input.circle(20_000, 1000) + rng.normal(0, 0.01, (20_000, 2))
     b = a[::-1] * 0.5 + (3000 if layout == "apart" else 0)
     if layout == "lattice":
         a, b = rng.integers(0, 60, (2, 3000, 2)) * 2 + [[[0, 0]], [[1, 1]]]
@@ -157,13 +157,13 @@ def test_merge_is_exact_up_to_its_limits(segments):
     assert np.array_equal(gk.merge_multi_segment(segments), sv.merge_multi_segment(segments))
 
 
-@given(generate.rngs, st.booleans(), st.sampled_from([0, 4e6]))
+@given(random_input.rngs, st.booleans(), st.sampled_from([0, 4e6]))
 def test_orient_gives_parts_minus_holes(rng, shortest, offset):
     rings, area = [], 0
     for part in range(3):
         for depth in range(rng.integers(1, 5)):
             radius = 100 * 0.4**depth
-            ring = generate.outline(rng, 12, radius) - radius + [300 * part + offset, 0]
+            ring = random_input.outline(rng, 12, radius) - radius + [300 * part + offset, 0]
             area += (-1) ** depth * shapely.Polygon(ring).area
             rings.append(ring[:: rng.choice([1, -1])])
     rings = [rings[k] for k in rng.permutation(len(rings))]
@@ -190,10 +190,11 @@ def test_orient_repairs_real_objects(coco_objects):
     assert 25 <= repaired <= 35
 
 
-@given(generate.rngs, st.sampled_from([2, 3, 9, 30, 70]), st.sampled_from([0, 1e5]))
+@given(random_input.rngs, st.sampled_from([2, 3, 9, 30, 70]), st.sampled_from([0, 1e5]))
 def test_shortest_seams_form_a_minimum_spanning_tree(rng, count, far):
     parts = [
-        generate.outline(rng, 6, rng.uniform(1, 40)) + rng.uniform(0, 300, 2) for _ in range(count)
+        random_input.outline(rng, 6, rng.uniform(1, 40)) + rng.uniform(0, 300, 2)
+        for _ in range(count)
     ]
     for part in parts:
         part += far * rng.integers(3)
@@ -226,7 +227,7 @@ def test_shortest_seams_of_many_parts(layout):
     if layout == "lattice":
         parts = (parts / 9).round()
     parts[::2] += 1e6 * (layout == "clumps")
-    parts = [*parts, generate.circle(500, 900 if layout == "holes" else 1)]
+    parts = [*parts, random_input.circle(500, 900 if layout == "holes" else 1)]
     starts, points = np.arange(0, 901, 3), np.concatenate(parts)
     gaps = np.minimum.reduceat(np.minimum.reduceat(cdist(points, points), starts), starts, axis=1)
     ring = gk.merge_multi_segment(parts, shortest_seams=True)
@@ -237,7 +238,7 @@ def test_shortest_seams_of_many_parts(layout):
 
 def test_orient_finds_many_holes_in_a_jagged_outline():
     rng = np.random.default_rng(0)
-    outer = generate.outline(rng, 3000, 1000)
+    outer = random_input.outline(rng, 3000, 1000)
     specks = SQUARE * 0.01 + rng.uniform(outer.min(axis=0), outer.max(axis=0), (600, 1, 2))
     probes = np.hstack([specks, (specks + np.roll(specks, 1, axis=1)) / 2])
     inside = shapely.contains_xy(shapely.Polygon(outer), *probes.T).all(axis=0)
@@ -246,7 +247,7 @@ def test_orient_finds_many_holes_in_a_jagged_outline():
     assert extra == pytest.approx(600 - 2 * inside.sum(), abs=0.1)
 
 
-@pytest.mark.parametrize("outline", [cliffs.zigzag, cliffs.spiral])
+@pytest.mark.parametrize("outline", [quadratic_scenes.zigzag, quadratic_scenes.spiral])
 @pytest.mark.parametrize("step", [0.05, None])
 def test_zigzags_and_spirals_stay_as_close_as_by_the_plain_method(outline, step, monkeypatch):
     polygon = outline(2500)
@@ -262,7 +263,7 @@ def test_zigzags_and_spirals_stay_as_close_as_by_the_plain_method(outline, step,
 
 
 def test_a_long_real_outline_simplifies_as_in_supervision():
-    polygon = cliffs.coast(20_000).round().astype(np.int32)
+    polygon = quadratic_scenes.coast(20_000).round().astype(np.int32)
     results = [library.approximate_polygon(polygon, 0.8) for library in (gk, sv)]
     assert np.array_equal(*results)
 
@@ -287,7 +288,10 @@ def test_a_spike_keeps_the_vertex_that_makes_room_for_it(tip, closed):
 
 
 @given(
-    generate.rngs, st.floats(0.1, 0.99), st.sampled_from([0.05, None]), st.sampled_from([1, 0.1])
+    random_input.rngs,
+    st.floats(0.1, 0.99),
+    st.sampled_from([0.05, None]),
+    st.sampled_from([1, 0.1]),
 )
 def test_simple_rings_stay_simple(rng, percentage, step, scale):
     """On a grid, edges touch and run along each other; scaled by 0.1, within rounding."""
@@ -295,7 +299,9 @@ def test_simple_rings_stay_simple(rng, percentage, step, scale):
     cells = shapely.union_all(shapely.box(*corners.T, *(corners + 1).T))
     for part in sorted(shapely.get_parts(cells), key=shapely.length)[-3:]:
         check_topology(shapely.get_coordinates(part.exterior) * scale, percentage, step)
-    check_topology(generate.outline(rng, 40).repeat(rng.integers(1, 3, 40), 0), percentage, step)
+    check_topology(
+        random_input.outline(rng, 40).repeat(rng.integers(1, 3, 40), 0), percentage, step
+    )
     check_topology(rng.integers(0, 5, (12, 2)), percentage, step)
 
 

@@ -13,7 +13,7 @@ from scipy import ndimage
 import geomkit as gk
 from geomkit._masks import spans
 from geomkit._outlines import filling, nesting, tracing
-from tests import generate
+from tests.support import random_input
 
 
 def check_round_trip(mask, **options):
@@ -44,7 +44,7 @@ def test_real_masks_survive(coco_masks):
             check_round_trip(crop, orient=True, shortest_seams=True)
 
 
-@given(generate.rngs, st.sampled_from([0, 1, 2]), st.booleans(), st.booleans())
+@given(random_input.rngs, st.sampled_from([0, 1, 2]), st.booleans(), st.booleans())
 def test_noise_survives(rng, blur, orient, shortest):
     mask = ndimage.gaussian_filter(rng.normal(size=(23, 31)), blur) > 0
     check_round_trip(mask, orient=orient, shortest_seams=shortest)
@@ -104,7 +104,7 @@ def random_ring(rng):
 
 
 @rules
-@given(rng=generate.rngs)
+@given(rng=random_input.rngs)
 def test_a_rule_fills_parts_minus_holes(rule, rng):
     shapes = [
         [[random_ring(rng) for _ in range(rng.choice([1, 1, 3]))] for _ in range(rng.integers(3))]
@@ -210,7 +210,7 @@ def test_a_bad_shape_is_named(shape, message):
         nesting.read_shapes([OUTER, shape], "shapes")
 
 
-@given(generate.rngs, st.sampled_from([0, 0, 1]), st.sampled_from([-0.5, 0, 0.2]))
+@given(random_input.rngs, st.sampled_from([0, 0, 1]), st.sampled_from([-0.5, 0, 0.2]))
 def test_edges_hold_exactly_the_pixels(rng, blur, level):
     mask = ndimage.gaussian_filter(rng.normal(size=rng.integers(1, 25, 2)), blur) > level
     groups = gk.mask_to_polygon_groups(mask, outline="edges")

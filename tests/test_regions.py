@@ -8,8 +8,8 @@ import geomkit as gk
 from geomkit.compact import as_compact
 from geomkit.config import POLYGON_DATA_FIELD
 from geomkit.regions import fraction_inside, min_area_rect
-from tests import generate
-from tests.regions import KINDS, detections_of, of_mask, regions_of
+from tests.support import random_input
+from tests.support.shapely_shapes import KINDS, detections_of, of_mask, regions_of
 
 UTM = np.array([5e5, 4e6])
 
@@ -32,20 +32,20 @@ def assert_smallest(corners, points, tolerance=1e-9):
     assert abs(sides[0].imag) <= sides[0].real + tolerance
 
 
-@given(generate.rngs, st.sampled_from([0, 1]))
+@given(random_input.rngs, st.sampled_from([0, 1]))
 def test_rectangles_are_smallest_also_on_a_map(rng, far):
     """Lattice points give repeats, lines and ties."""
     shapes = [rng.normal(0, 9, (rng.integers(1, 40), 2)) for _ in range(6)]
     shapes += [rng.integers(0, 4, (rng.integers(1, 9), 2)) for _ in range(12)]
-    shapes += [generate.circle(50, 9.0), np.outer(rng.random(7), rng.normal(0, 9, 2))]
+    shapes += [random_input.circle(50, 9.0), np.outer(rng.random(7), rng.normal(0, 9, 2))]
     rectangles = min_area_rect([shape + far * UTM for shape in shapes]) - far * UTM
     for corners, points in zip(rectangles, shapes, strict=True):
         assert_smallest(corners, points, 1e-8 if far else 1e-11)
 
 
-@given(generate.rngs)
+@given(random_input.rngs)
 def test_rectangles_of_masks_hold_whole_pixels(rng):
-    masks = generate.masks(rng, 4, side=40)
+    masks = random_input.masks(rng, 4, side=40)
     masks[1] = False
     rectangles = min_area_rect(masks)
     for same in (as_compact(masks, ""), list(masks), masks.astype(np.uint8)):
@@ -67,14 +67,14 @@ def test_nothing_has_a_rectangle_of_zeros():
     assert min_area_rect([]).shape == min_area_rect(np.zeros((0, 5, 5), bool)).shape == (0, 4, 2)
     assert not min_area_rect([[], np.empty((0, 2))]).any()
     with pytest.raises(ValueError, match=r"`shapes\[1\]` row 2"):
-        min_area_rect([generate.circle(3), [[0, 0], [1, 0], [np.nan, 1]]])
+        min_area_rect([random_input.circle(3), [[0, 0], [1, 0], [np.nan, 1]]])
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@given(generate.rngs)
+@given(random_input.rngs)
 def test_fractions_agree_with_shapely(kind, rng):
-    found = detections_of(kind, generate.angled(rng, 5, 70), rng)
-    rings = [generate.outline(rng, 9, radius) + 35 - radius for radius in (4, 30, 200)]
+    found = detections_of(kind, random_input.angled(rng, 5, 70), rng)
+    rings = [random_input.outline(rng, 9, radius) + 35 - radius for radius in (4, 30, 200)]
     zones = [[rings[0]], [rings[1], rings[0]], [rings[2]]]
     regions = regions_of(found, kind)[:, None]
     shared = shapely.intersection(regions, [shapely.Polygon(z[0], z[1:]) for z in zones])
@@ -83,14 +83,14 @@ def test_fractions_agree_with_shapely(kind, rng):
 
 
 def test_objects_can_be_their_own_zones():
-    small, large = generate.circle(4, 1.0), generate.circle(4, 2.0)
+    small, large = random_input.circle(4, 1.0), random_input.circle(4, 2.0)
     found, zones = gk.Detections.from_polygons([small, large]), gk.Polygons([small, large])
     found.data[POLYGON_DATA_FIELD] = zones
     np.testing.assert_allclose(fraction_inside(found, zones), [[1, 1], [1 / 4, 1]])
 
 
 def test_objects_without_area_are_in_no_zone():
-    zones = [generate.circle(8, 50.0)]
+    zones = [random_input.circle(8, 50.0)]
     found = gk.Detections(np.array([[1, 1, 1, 5], [5, 1, 1, 5], [5, 5, 1, 1]]))
     assert not fraction_inside(found, zones).any()
     found.mask = np.zeros((3, 4, 4), dtype=bool)

@@ -8,7 +8,7 @@ from pycocotools import mask as coco_mask
 
 import geomkit as gk
 from geomkit._masks import counts, spans
-from tests import generate
+from tests.support import random_input
 
 
 def check(mask):
@@ -24,7 +24,9 @@ def test_real_masks_equal_pycocotools(coco_masks):
         check(mask)
 
 
-@given(generate.rngs, st.integers(1, 9), st.integers(1, 9), st.sampled_from([0, 0.1, 0.5, 0.9, 1]))
+@given(
+    random_input.rngs, st.integers(1, 9), st.integers(1, 9), st.sampled_from([0, 0.1, 0.5, 0.9, 1])
+)
 def test_small_masks(rng, height, width, density):
     mask = rng.random((height, width)) < density
     runs = [len(list(run)) for _, run in groupby(mask.T.flat)]
@@ -32,7 +34,7 @@ def test_small_masks(rng, height, width, density):
     check(mask)
 
 
-@given(generate.rngs, st.text(max_size=20))
+@given(random_input.rngs, st.text(max_size=20))
 def test_a_damaged_string_gives_a_mask_or_a_value_error(rng, anything):
     text = gk.mask_to_rle(rng.random((9, 7)) < 0.3, compressed=True)
     plausible = ["".join(rng.choice(list("0123Oo`P"), size)) for size in [0, 1, 1, 2, 3, 20] * 3]
@@ -82,7 +84,7 @@ def test_bare_counts_need_a_resolution():
         gk.rle_to_mask([6])
 
 
-@given(generate.rngs, st.sampled_from([0, 0.5, 1]))
+@given(random_input.rngs, st.sampled_from([0, 0.5, 1]))
 def test_many_masks_decode_at_once(rng, compressed):
     """Runs of length 0 and masks without pixels included."""
     lists = [rng.choice([0, 1, 2, 40, 3000], rng.integers(0, 9)) for _ in range(rng.integers(9))]
@@ -94,7 +96,7 @@ def test_many_masks_decode_at_once(rng, compressed):
         assert np.array_equal(found[offsets[row] : offsets[row + 1]], spans.from_mask(column))
 
 
-@given(generate.rngs, st.integers(0, 399))
+@given(random_input.rngs, st.integers(0, 399))
 def test_a_damaged_mask_among_many_is_named(rng, row):
     rles = ["1" * 3 + "0" * 97] * 400
     rles[row] = [

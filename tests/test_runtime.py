@@ -12,12 +12,14 @@ import pytest
 
 import geomkit as gk
 from geomkit._core import threads
-from tests import generate, scenes
-from tests.data import ROOT
+from tests.support import random_input, scenes
+from tests.support.public_data import ROOT
 
 native = pytest.mark.skipif(gk.backend() != "native", reason="needs the compiled core")
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
-PRELUDE = "import os, sys, numpy as np, geomkit as gk; from tests import generate, scenes\n"
+PRELUDE = (
+    "import os, sys, numpy as np, geomkit as gk; from tests.support import random_input, scenes\n"
+)
 
 
 def run(code, **environment):
@@ -125,7 +127,7 @@ def test_an_error_on_another_thread_is_raised(started):
 
 
 def suppression_of_a_pile():
-    rows, quads = generate.predictions(scenes.scores(3000)), scenes.corners(scenes.pile(3000))
+    rows, quads = random_input.predictions(scenes.scores(3000)), scenes.corners(scenes.pile(3000))
     return lambda: gk.oriented_box_non_max_suppression(rows, quads, 0.99)
 
 
@@ -175,7 +177,7 @@ def test_ctrl_c_ends_calls_that_would_take_hours():
 import signal
 signal.signal(signal.SIGALRM, signal.default_int_handler)
 quads = scenes.corners(scenes.pile(500_000))
-rows = generate.predictions(scenes.scores(len(quads)))
+rows = random_input.predictions(scenes.scores(len(quads)))
 for call in (
     lambda: gk.oriented_box_non_max_suppression(rows, quads, 0.9999),
     lambda: gk.oriented_box_non_max_merge(rows, quads, 0.9999),
@@ -220,7 +222,7 @@ def test_a_failed_allocation_is_a_memory_error():
     code = """
 import resource
 boxes = scenes.clusters(100_000)
-quads, rows = scenes.corners(boxes), generate.predictions(scenes.scores(len(boxes)))
+quads, rows = scenes.corners(boxes), random_input.predictions(scenes.scores(len(boxes)))
 gk.set_num_threads(1)
 for call in (
     lambda: gk.oriented_box_non_max_suppression(rows, quads),

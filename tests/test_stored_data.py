@@ -12,7 +12,7 @@ import pytest
 import geomkit as gk
 from geomkit import metrics
 from tests.cases import make_stored_0_1_0, make_stored_0_2_0
-from tests.data import ROOT
+from tests.support.public_data import ROOT
 
 # NumPy 1 pickled its arrays under a path that some versions of NumPy 2 warn about.
 pytestmark = pytest.mark.filterwarnings("ignore:numpy.core:DeprecationWarning")

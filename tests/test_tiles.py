@@ -15,9 +15,9 @@ from geomkit._tiles.matching import grouped
 from geomkit.compact import CompactMask
 from geomkit.config import POLYGON_DATA_FIELD
 from geomkit.tiles import merge_tiles, tile_windows
-from tests import generate, scenes, tiled
-from tests.data import ROOT
-from tests.regions import KINDS, detections_of, regions_of
+from tests.support import random_input, scenes, tile_detector
+from tests.support.public_data import ROOT
+from tests.support.shapely_shapes import KINDS, detections_of, regions_of
 
 TWO = [[0, 0, 1024, 1024], [824, 0, 1848, 1024]]
 
@@ -93,7 +93,7 @@ def plain_groups(pairs, tile):
 
 
 @pytest.mark.parametrize("stalled", [0, 0.7, 1])
-@given(generate.rngs)
+@given(random_input.rngs)
 def test_groups_are_those_of_the_plain_loop(monkeypatch, stalled, rng):
     monkeypatch.setattr("geomkit._tiles.matching._STALLED", stalled)
     tile, (i, j) = rng.integers(0, 9, 60), rng.integers(0, 60, (2, 150))
@@ -135,10 +135,10 @@ JOINED = {
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@given(generate.rngs)
+@given(random_input.rngs)
 def test_agrees_with_the_plain_method(kind, rng):
     windows = tile_windows((150, 110), (70, 70), (30, 25))
-    boxes, tiles = generate.angled(rng, 7, 130), []
+    boxes, tiles = random_input.angled(rng, 7, 130), []
     for window in windows:
         seen = scenes.jitter(boxes, int(rng.integers(999))) - [*window[:2], 0, 0, 0]
         seen = seen[(np.abs(seen[:, :2] - 35) < 42).all(axis=1)]
@@ -170,16 +170,16 @@ def test_agrees_with_the_plain_method(kind, rng):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("longest", [60, 700])
 def test_simulated_scenes_come_out_better_than_by_nms_or_nmm(seed, longest):
-    truth = tiled.objects(150, 3400, 30, longest, seed)
+    truth = tile_detector.objects(150, 3400, 30, longest, seed)
     windows = tile_windows((3400, 3400), (1024, 1024), (200, 200))
-    tiles = [tiled.detect(truth, window, seed) for window in windows]
-    scene, pooled = merge_tiles(tiles, windows), tiled.pooled(tiles, windows)
+    tiles = [tile_detector.detect(truth, window, seed) for window in windows]
+    scene, pooled = merge_tiles(tiles, windows), tile_detector.pooled(tiles, windows)
     assert len(scene) == len(truth) < len(pooled)
     rivals = [pooled.with_nms()]
     if longest > 200:
         rivals += [pooled.with_nmm(), pooled.with_nmm(overlap_metric="IOS")]
-    best_rival = max(tiled.average_precision(rival, truth) for rival in rivals)
-    assert tiled.average_precision(scene, truth) >= best_rival
+    best_rival = max(tile_detector.average_precision(rival, truth) for rival in rivals)
+    assert tile_detector.average_precision(scene, truth) >= best_rival
 
 
 def test_a_small_whole_object_does_not_swallow_a_large_cut_one():
@@ -220,7 +220,7 @@ def test_no_tiles_give_no_rows():
 
 def test_bad_input_names_the_tile():
     rng = np.random.default_rng(0)
-    good, masked = (detections_of(kind, generate.angled(rng, 2), rng) for kind in KINDS[:3:2])
+    good, masked = (detections_of(kind, random_input.angled(rng, 2), rng) for kind in KINDS[:3:2])
     unscored, broken = gk.Detections(good.xyxy, class_id=good.class_id), good[:]
     broken.xyxy[1, 0] = np.nan
     for tiles, windows, message in [

@@ -9,8 +9,8 @@ from hypothesis import given
 
 import geomkit as gk
 from geomkit.compact import CompactMask
-from tests import generate
-from tests.regions import KINDS, detections_of, regions_of
+from tests.support import random_input
+from tests.support.shapely_shapes import KINDS, detections_of, regions_of
 
 HORIZON_AT_100 = [[1, 0, 0], [0, 1, 0], [0, -0.01, 1]]
 
@@ -25,9 +25,9 @@ def by_opencv(points, matrix):
 
 
 @pytest.mark.parametrize("kind", ["boxes", "corners", "polygons"])
-@given(generate.rngs)
+@given(random_input.rngs)
 def test_shapes_go_where_opencv_takes_their_points(kind, rng):
-    found, matrix = detections_of(kind, generate.angled(rng, 5, 70), rng), perspective(rng)
+    found, matrix = detections_of(kind, random_input.angled(rng, 5, 70), rng), perspective(rng)
     before, moved = found[:], found.transform(matrix)
     expected = shapely.transform(regions_of(found, kind), lambda points: by_opencv(points, matrix))
     np.testing.assert_allclose(moved.xyxy, shapely.bounds(expected), atol=1e-9)
@@ -36,15 +36,15 @@ def test_shapes_go_where_opencv_takes_their_points(kind, rng):
     assert found == before and moved.confidence.tolist() == found.confidence.tolist()
 
 
-@given(generate.rngs)
+@given(random_input.rngs)
 def test_each_new_pixel_shows_the_old_one_under_its_centre(rng):
-    masks, matrix = generate.masks(rng, 3, side=40), perspective(rng)
+    masks, matrix = random_input.masks(rng, 3, side=40), perspective(rng)
     masks[0] = True
     centres = np.indices((50, 45)).reshape(2, -1).T[:, ::-1] + 0.5
     x, y = np.floor(by_opencv(centres, np.linalg.inv(matrix))).astype(int).T
     padded = np.pad(masks, [(0, 0), (1, 1), (1, 1)])
     expected = padded[:, y.clip(-1, 31) + 1, x.clip(-1, 40) + 1].reshape(3, 50, 45)
-    found = gk.Detections(generate.boxes(rng, 3, 40), masks)
+    found = gk.Detections(random_input.boxes(rng, 3, 40), masks)
     dense = found.transform(matrix, resolution_wh=(45, 50))
     compact = found.to_compact_masks().transform(matrix, resolution_wh=(45, 50))
     np.testing.assert_array_equal(dense.mask, expected)
@@ -64,7 +64,7 @@ def test_each_new_pixel_shows_the_old_one_under_its_centre(rng):
     ],
 )
 def test_flips_turns_and_letterboxes_are_exact(matrix, by_numpy):
-    masks = generate.masks(np.random.default_rng(0), 5, side=40)
+    masks = random_input.masks(np.random.default_rng(0), 5, side=40)
     expected = by_numpy(masks)
     found = gk.Detections(np.zeros((5, 4)), masks)
     moved = found.transform(matrix, resolution_wh=expected.shape[:0:-1])
@@ -81,7 +81,7 @@ def test_a_mask_that_leaves_the_canvas_keeps_its_box():
     "matrix", [[[0.1, 0, 5e5], [0, -0.1, 4e6]], [[1e-7, 0, 9], [0, -1e-7, 50]]]
 )
 def test_float32_goes_to_a_map_and_back(matrix):
-    corners = generate.quads(np.random.default_rng(0), 9).astype(np.float32)
+    corners = random_input.quads(np.random.default_rng(0), 9).astype(np.float32)
     back = np.linalg.inv([*matrix, [0, 0, 1]])
     again = gk.Detections.from_oriented_boxes(corners).transform(matrix).transform(back)
     np.testing.assert_allclose(again["xyxyxyxy"], corners, atol=1e-6)

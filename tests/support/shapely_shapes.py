@@ -5,7 +5,7 @@ import shapely
 
 import geomkit as gk
 from geomkit.config import POLYGON_DATA_FIELD
-from tests import scenes
+from tests.support import scenes
 
 KINDS = ["boxes", "corners", "masks", "polygons"]
 

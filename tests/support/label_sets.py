@@ -4,7 +4,7 @@ import numpy as np
 import shapely
 
 import geomkit as gk
-from tests import generate, scenes
+from tests.support import random_input, scenes
 
 KINDS = ["boxes", "obb", "masks", "compact masks", "polygons"]
 CANVAS = (60, 50)
@@ -38,7 +38,7 @@ def label_sets(rng, kind, images=4, flags=("ignore", "iscrowd")):
             found[flag] = rng.random(rows) < 0.15
         return found
 
-    each = [generate.angled(rng, 4, 40) for _ in range(images)]
+    each = [random_input.angled(rng, 4, 40) for _ in range(images)]
     return [side(objects, True) for objects in each], [side(objects, False) for objects in each]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from tests import scenes
+from tests.support import scenes
 
 rngs = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 metrics = st.sampled_from(["IOU", "IOS"])

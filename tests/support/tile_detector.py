@@ -4,7 +4,7 @@ import numpy as np
 import shapely
 
 import geomkit as gk
-from tests import scenes
+from tests.support import scenes
 
 
 def objects(count, side, shortest, longest, seed=0):

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import geomkit as gk
-from tests import baselines, generate, scenes
-from tests.data import oriented_labels
+from tests.support import iou_baselines, random_input, scenes
+from tests.support.public_data import oriented_labels
 
 # The cutoffs that suppression and merging meet are all in the NumPy backend.
 EVERY_PATH = [pytest.mark.usefixtures("every_path")] if gk.backend() == "numpy" else []
@@ -33,14 +33,14 @@ def lattice_scene(kind, rng, metric):
     count = int(rng.integers(0, 40))
     scores, classes = rng.integers(1, 6, count) / 5, rng.integers(-1, rng.choice([0, 1, 9]), count)
     seed = int(rng.integers(2**32))
-    xyxy = generate.lattice_boxes(np.random.default_rng(seed), count)
+    xyxy = random_input.lattice_boxes(np.random.default_rng(seed), count)
     # The three lattices are congruent, so exact box overlaps serve for all.
     overlaps = whole_number_overlaps(xyxy, xyxy, metric)
     if kind == "box":
-        return [generate.predictions(scores, classes, xyxy)], overlaps, scores, classes
-    make = generate.lattice_masks if kind == "mask" else generate.lattice_quads
+        return [random_input.predictions(scores, classes, xyxy)], overlaps, scores, classes
+    make = random_input.lattice_masks if kind == "mask" else random_input.lattice_quads
     shapes = make(np.random.default_rng(seed), count)
-    return [generate.predictions(scores, classes), shapes], overlaps, scores, classes
+    return [random_input.predictions(scores, classes), shapes], overlaps, scores, classes
 
 
 @cache
@@ -50,26 +50,28 @@ def awkward_scene(layout):
         boxes, scores, classes = scenes.pile(150), scenes.scores(150), None
     else:
         boxes, scores, classes = scenes.LAYOUTS[layout](200)
-    quads, rows = scenes.corners(boxes), generate.predictions(scores, classes)
+    quads, rows = scenes.corners(boxes), random_input.predictions(scores, classes)
     classes = [0] * len(boxes) if classes is None else classes.tolist()
-    return [rows, quads], baselines.shapely_tree(quads, quads), scores, classes
+    return [rows, quads], iou_baselines.shapely_tree(quads, quads), scores, classes
 
 
 def chain():
     """Predictions of 20,000 boxes by falling score, each at an IoU of 1/3 with the next."""
     boxes, scores, _ = scenes.LAYOUTS["chain"](20_000)
-    return generate.predictions(scores, xyxy=scenes.envelopes(boxes))
+    return random_input.predictions(scores, xyxy=scenes.envelopes(boxes))
 
 
 def parking_lot():
     """Predictions and corners: three guesses at each space of a real car park."""
     quads, classes = oriented_labels("pklot_obb")[0]
     boxes = scenes.jitter(gk.xyxyxyxy_to_cxcywhr(quads).repeat(3, axis=0))
-    return generate.predictions(scenes.scores(len(boxes)), classes.repeat(3)), scenes.corners(boxes)
+    return random_input.predictions(scenes.scores(len(boxes)), classes.repeat(3)), scenes.corners(
+        boxes
+    )
 
 
 def stacked_without_area(count):
     """Predictions and corners of a pile of slanted lines, and of two equal boxes on top of it."""
     boxes = scenes.pile(count)
     boxes[:-2, 3], boxes[-1] = 0, boxes[-2]
-    return generate.predictions(np.linspace(1, 0.1, count)), scenes.corners(boxes)
+    return random_input.predictions(np.linspace(1, 0.1, count)), scenes.corners(boxes)

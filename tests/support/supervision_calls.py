@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests import generate as g
+from tests.support import random_input as g
 
 
 def _dtype(rng):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests import scenes
+from tests.support import scenes
 
 
 def _base(count):
