@@ -23,7 +23,7 @@ if gk.backend() != "native":
 from geomkit import _core
 from geomkit._core.native import compiled
 from geomkit._masks import counts
-from geomkit._outlines import filling, nesting
+from geomkit._polygons import filling, nesting
 
 COUNTS = st.sampled_from([0, 1, 2, 15, 17, 32, 33, 49, 65, 129, 257, 600])
 
@@ -353,9 +353,9 @@ def test_values_that_turn_bad_after_the_checks():
     shapes = _core.Shapes(
         _core.Kind.QUADS, quads, compiled.survey(_core.Kind.QUADS, quads, None, 0)[1]
     )
-    rivals = _core.Rivals(shapes, scores, None, _core.Divisor.UNION)
-    assert sorted(_core.group(rivals, 0.5).members) == list(range(count))
-    assert len(_core.decay(rivals, 0.5)) == count
+    candidates = _core.Candidates(shapes, scores, None, _core.Divisor.UNION)
+    assert sorted(_core.group(candidates, 0.5).members) == list(range(count))
+    assert len(_core.decay(candidates, 0.5)) == count
     i, j, _ = _core.pairs(shapes, None, _core.Divisor.UNION, 0.1)
     assert len(i) > count and (i < j).all() and j.max() < count
 
@@ -421,7 +421,7 @@ def test_filling_by_cocos_rule(rng, scale, fineness):
     shapes = [[[ring()] for _ in range(rng.integers(0, 4))] for _ in range(12)]
     arguments = nesting.read_shapes(shapes, "shapes"), *rng.integers(0, 50, (2, 12)), "coco"
     assert bits(filling.runs(*arguments)) == bits(
-        copies.on_numpy()._outlines.filling.runs(*arguments)
+        copies.on_numpy()._polygons.filling.runs(*arguments)
     )
 
 

@@ -186,8 +186,10 @@ def naive_groups(masks, scores, classes, threshold, metric):
         while joining:
             group += joining
             free, union = [row for row in free if row not in joining], masks[group].any(axis=0)
-            rivals = [row for row in free if classes[row] == classes[group[0]]]
-            joining = [row for row in rivals if overlap(union, masks[row]) >= max(threshold, 1e-9)]
+            candidates = [row for row in free if classes[row] == classes[group[0]]]
+            joining = [
+                row for row in candidates if overlap(union, masks[row]) >= max(threshold, 1e-9)
+            ]
         groups.append(group)
     return groups
 

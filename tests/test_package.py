@@ -23,7 +23,7 @@ LAYERS = [
     {"_checks"},
     {"_core"},
     {"_masks"},
-    {"_outlines"},
+    {"_polygons"},
     {"polygons"},
     {"compact"},
     {"_stacks"},

@@ -12,7 +12,7 @@ from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
 import geomkit as gk
-from geomkit._outlines import simplify
+from geomkit._polygons import simplify
 from tests.support import quadratic_scenes, random_input
 
 SQUARE = np.array([[0, 0], [2, 0], [2, 2], [0, 2]])

@@ -12,7 +12,7 @@ from scipy import ndimage
 
 import geomkit as gk
 from geomkit._masks import spans
-from geomkit._outlines import filling, nesting, tracing
+from geomkit._polygons import filling, nesting, tracing
 from tests.support import random_input
 
 

@@ -175,11 +175,13 @@ def test_simulated_scenes_come_out_better_than_by_nms_or_nmm(seed, longest):
     tiles = [tile_detector.detect(truth, window, seed) for window in windows]
     scene, pooled = merge_tiles(tiles, windows), tile_detector.pooled(tiles, windows)
     assert len(scene) == len(truth) < len(pooled)
-    rivals = [pooled.with_nms()]
+    candidates = [pooled.with_nms()]
     if longest > 200:
-        rivals += [pooled.with_nmm(), pooled.with_nmm(overlap_metric="IOS")]
-    best_rival = max(tile_detector.average_precision(rival, truth) for rival in rivals)
-    assert tile_detector.average_precision(scene, truth) >= best_rival
+        candidates += [pooled.with_nmm(), pooled.with_nmm(overlap_metric="IOS")]
+    best_candidate = max(
+        tile_detector.average_precision(candidate, truth) for candidate in candidates
+    )
+    assert tile_detector.average_precision(scene, truth) >= best_candidate
 
 
 def test_a_small_whole_object_does_not_swallow_a_large_cut_one():

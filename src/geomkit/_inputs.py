@@ -11,7 +11,7 @@ import numpy as np
 
 from geomkit import _checks, _core, _stacks
 from geomkit._arrays import Array, Ints, label_keys
-from geomkit._core import Divisor, Kind, Rivals, Shapes
+from geomkit._core import Candidates, Divisor, Kind, Shapes
 from geomkit.options import OverlapMetric, parse_option
 from geomkit.polygons import Polygons
 
@@ -82,38 +82,42 @@ def float32_floor(threshold: float) -> float:
         return halfway if np.float32(halfway) == least else math.nextafter(halfway, 1)
 
 
-def box_rivals(predictions: object, overlap_metric: object) -> Rivals:
+def box_candidates(predictions: object, overlap_metric: object) -> Candidates:
     """Check the arguments of a `box_` function."""
     rows = _checks.predictions(predictions, "predictions")
-    return _rivals(rows, _core.prepare(BOXES, boxes(rows[:, :4], "predictions")), overlap_metric)
+    return _candidates(
+        rows, _core.prepare(BOXES, boxes(rows[:, :4], "predictions")), overlap_metric
+    )
 
 
-def oriented_rivals(predictions: object, oriented_boxes: object, overlap_metric: object) -> Rivals:
+def oriented_candidates(
+    predictions: object, oriented_boxes: object, overlap_metric: object
+) -> Candidates:
     """Check the arguments of an `oriented_box_` function."""
     rows = _checks.predictions(predictions, "predictions")
     points = corners(oriented_boxes, "oriented_boxes")
     _checks.same_length(len(rows), "predictions", len(points), "oriented_boxes")
-    return _rivals(rows, _core.prepare(QUADS, points), overlap_metric)
+    return _candidates(rows, _core.prepare(QUADS, points), overlap_metric)
 
 
-def mask_rivals(predictions: object, masks: object, overlap_metric: object) -> Rivals:
+def mask_candidates(predictions: object, masks: object, overlap_metric: object) -> Candidates:
     """Check the arguments of a `mask_` function."""
     rows = _checks.predictions(predictions, "predictions")
     pixels = _stacks.read(masks, "masks")
     _checks.same_length(len(rows), "predictions", len(pixels), "masks")
-    return _rivals(rows, _stacks.prepare(pixels), overlap_metric)
+    return _candidates(rows, _stacks.prepare(pixels), overlap_metric)
 
 
-def polygon_rivals(predictions: object, shapes: object, overlap_metric: object) -> Rivals:
+def polygon_candidates(predictions: object, shapes: object, overlap_metric: object) -> Candidates:
     """Check the arguments of a `polygon_` function."""
     rows, prepared = _checks.predictions(predictions, "predictions"), polygons(shapes, "polygons")
     _checks.same_length(len(rows), "predictions", len(prepared), "polygons")
-    return _rivals(rows, prepared, overlap_metric)
+    return _candidates(rows, prepared, overlap_metric)
 
 
-def _rivals(rows: Array, shapes: Shapes, overlap_metric: object) -> Rivals:
+def _candidates(rows: Array, shapes: Shapes, overlap_metric: object) -> Candidates:
     key = class_key(rows[:, 5]) if rows.shape[1] == 6 else None
-    return Rivals(shapes, rows[:, 4], key, divisor(overlap_metric))
+    return Candidates(shapes, rows[:, 4], key, divisor(overlap_metric))
 
 
 def class_key(labels: Array) -> Ints | None:

@@ -13,7 +13,7 @@ from geomkit._arrays import Array, Bools, Ints
 from geomkit._masks import coco, counts, runs, spans, state
 from geomkit._masks import windows as _windows
 from geomkit._masks.runs import Runs
-from geomkit._outlines import filling
+from geomkit._polygons import filling
 from geomkit.polygons import Polygons, PolygonsLike
 
 __all__ = ["CompactMask"]

@@ -470,8 +470,10 @@ class Detections:
         class_agnostic = _checks.flag(class_agnostic, "class_agnostic")
         if self.is_empty():
             return self
-        rivals = inputs.rivals(self, finest(self, overlap_on), class_agnostic, overlap_metric)
-        return self.select(_core.suppress(rivals, _inputs.threshold(threshold, "threshold")))
+        candidates = inputs.candidates(
+            self, finest(self, overlap_on), class_agnostic, overlap_metric
+        )
+        return self.select(_core.suppress(candidates, _inputs.threshold(threshold, "threshold")))
 
     def with_soft_nms(
         self,
@@ -506,8 +508,10 @@ class Detections:
             return self
         floor = -np.inf if score_threshold is None else score_threshold
         floor = _checks.number(floor, "score_threshold")
-        rivals = inputs.rivals(self, finest(self, overlap_on), class_agnostic, overlap_metric)
-        scores = _core.decay(rivals, _checks.positive(sigma, "sigma"))
+        candidates = inputs.candidates(
+            self, finest(self, overlap_on), class_agnostic, overlap_metric
+        )
+        scores = _core.decay(candidates, _checks.positive(sigma, "sigma"))
         kept = scores > floor
         result = self.select(kept)
         result.confidence = scores[kept]
@@ -552,8 +556,8 @@ class Detections:
         if self.is_empty():
             return self
         geometry = finest(self, overlap_on)
-        rivals = inputs.rivals(self, geometry, class_agnostic, overlap_metric)
-        groups = geometry.group(rivals, _inputs.threshold(threshold, "threshold"))
+        candidates = inputs.candidates(self, geometry, class_agnostic, overlap_metric)
+        groups = geometry.group(candidates, _inputs.threshold(threshold, "threshold"))
         return type(self)(**derived.merged_fields(self, groups))
 
     @overload

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal
@@ -9,6 +10,7 @@ from typing import Any, Literal
 from geomkit._detections.fields import DetectionsLike
 from geomkit._labels import by_hand, coco, dota, yolo
 from geomkit._labels.table import Table
+from geomkit._polygons import nesting
 from geomkit.detections import Detections
 
 __all__ = ["Labels", "read_coco", "read_dota", "read_yolo"]
@@ -188,3 +190,7 @@ def _lent(like: object) -> Table | None:
             "`Labels(mapping, classes)`."
         )
     return None if like is None else like._table
+
+
+# Pickles of version 0.2.0 name this module.
+sys.modules["geomkit._outlines.nesting"] = nesting

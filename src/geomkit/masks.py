@@ -15,8 +15,8 @@ from geomkit import _checks, _stacks
 from geomkit._arrays import Bools, Ints
 from geomkit._masks.cropping import crop, extent
 from geomkit._masks.reach import within
-from geomkit._outlines.tracing import has_holes
-from geomkit._outlines.tracing import trace as trace  # programs import it from here
+from geomkit._polygons.tracing import has_holes
+from geomkit._polygons.tracing import trace as trace  # programs import it from here
 from geomkit.compact import CompactMask
 
 __all__ = [

@@ -45,8 +45,8 @@ def box_non_max_merge(
         >>> box_non_max_merge([[0, 0, 4, 1, 0.9], [2, 0, 6, 1, 0.8], [4, 0, 8, 1, 0.7]], 0.2)
         [[0, 1], [2]]
     """
-    rivals = _inputs.box_rivals(predictions, overlap_metric)
-    return _core.group(rivals, _inputs.threshold(iou_threshold)).tolist()
+    candidates = _inputs.box_candidates(predictions, overlap_metric)
+    return _core.group(candidates, _inputs.threshold(iou_threshold)).tolist()
 
 
 def oriented_box_non_max_merge(
@@ -75,8 +75,8 @@ def oriented_box_non_max_merge(
         >>> oriented_box_non_max_merge(rows, [square, diamond], 0.5)
         [[1, 0]]
     """
-    rivals = _inputs.oriented_rivals(predictions, oriented_boxes, overlap_metric)
-    return _core.group(rivals, _inputs.threshold(iou_threshold)).tolist()
+    candidates = _inputs.oriented_candidates(predictions, oriented_boxes, overlap_metric)
+    return _core.group(candidates, _inputs.threshold(iou_threshold)).tolist()
 
 
 def mask_non_max_merge(
@@ -108,8 +108,8 @@ def mask_non_max_merge(
         >>> mask_non_max_merge(rows, [[[1, 1, 0, 0]], [[0, 1, 1, 0]], [[0, 0, 1, 1]]], 0.2)
         [[0, 1, 2]]
     """
-    rivals = _inputs.mask_rivals(predictions, masks, overlap_metric)
-    return unions.group(rivals, _inputs.threshold(iou_threshold)).tolist()
+    candidates = _inputs.mask_candidates(predictions, masks, overlap_metric)
+    return unions.group(candidates, _inputs.threshold(iou_threshold)).tolist()
 
 
 def polygon_non_max_merge(
@@ -138,5 +138,5 @@ def polygon_non_max_merge(
         >>> polygon_non_max_merge(rows, shapes)
         [[1, 0]]
     """
-    rivals = _inputs.polygon_rivals(predictions, polygons, overlap_metric)
-    return _core.group(rivals, _inputs.threshold(iou_threshold)).tolist()
+    candidates = _inputs.polygon_candidates(predictions, polygons, overlap_metric)
+    return _core.group(candidates, _inputs.threshold(iou_threshold)).tolist()

@@ -53,8 +53,8 @@ def box_non_max_suppression(
     keep = _core.try_suppress(BOXES, predictions, None, iou_threshold, over)
     if keep is not None:
         return keep
-    rivals = _inputs.box_rivals(predictions, overlap_metric)
-    return _core.suppress(rivals, _inputs.threshold(iou_threshold))
+    candidates = _inputs.box_candidates(predictions, overlap_metric)
+    return _core.suppress(candidates, _inputs.threshold(iou_threshold))
 
 
 def oriented_box_non_max_suppression(
@@ -89,8 +89,8 @@ def oriented_box_non_max_suppression(
     )
     if keep is not None:
         return keep
-    rivals = _inputs.oriented_rivals(predictions, oriented_boxes, overlap_metric)
-    return _core.suppress(rivals, _inputs.threshold(iou_threshold))
+    candidates = _inputs.oriented_candidates(predictions, oriented_boxes, overlap_metric)
+    return _core.suppress(candidates, _inputs.threshold(iou_threshold))
 
 
 def mask_non_max_suppression(
@@ -120,8 +120,8 @@ def mask_non_max_suppression(
         >>> mask_non_max_suppression(rows, [[[1, 1, 1]], [[0, 1, 1]]]).tolist()
         [True, False]
     """
-    rivals = _inputs.mask_rivals(predictions, masks, overlap_metric)
-    return _core.suppress(rivals, _inputs.threshold(iou_threshold))
+    candidates = _inputs.mask_candidates(predictions, masks, overlap_metric)
+    return _core.suppress(candidates, _inputs.threshold(iou_threshold))
 
 
 def box_soft_non_max_suppression(
@@ -151,7 +151,9 @@ def box_soft_non_max_suppression(
         [0.9, 0.485]
     """
     rows = _checks.numbers(predictions, "predictions")
-    scores = _core.decay(_inputs.box_rivals(rows, overlap_metric), _checks.positive(sigma, "sigma"))
+    scores = _core.decay(
+        _inputs.box_candidates(rows, overlap_metric), _checks.positive(sigma, "sigma")
+    )
     narrow = rows.shape[1:] == (6,) and rows.dtype in (np.float16, np.float32)
     return despite_underflow(scores.astype, np.float32) if narrow else scores
 
@@ -182,8 +184,8 @@ def oriented_box_soft_non_max_suppression(
         >>> oriented_box_soft_non_max_suppression(rows, [square, diamond]).round(3).tolist()
         [0.9, 0.485]
     """
-    rivals = _inputs.oriented_rivals(predictions, oriented_boxes, overlap_metric)
-    return _core.decay(rivals, _checks.positive(sigma, "sigma"))
+    candidates = _inputs.oriented_candidates(predictions, oriented_boxes, overlap_metric)
+    return _core.decay(candidates, _checks.positive(sigma, "sigma"))
 
 
 def mask_soft_non_max_suppression(
@@ -213,8 +215,8 @@ def mask_soft_non_max_suppression(
         >>> mask_soft_non_max_suppression(rows, [[[1, 1]], [[0, 1]]]).round(3).tolist()
         [0.9, 0.485]
     """
-    rivals = _inputs.mask_rivals(predictions, masks, overlap_metric)
-    return _core.decay(rivals, _checks.positive(sigma, "sigma"))
+    candidates = _inputs.mask_candidates(predictions, masks, overlap_metric)
+    return _core.decay(candidates, _checks.positive(sigma, "sigma"))
 
 
 def polygon_non_max_suppression(
@@ -243,8 +245,8 @@ def polygon_non_max_suppression(
         >>> polygon_non_max_suppression(rows, shapes, 0.4).tolist()
         [False, True]
     """
-    rivals = _inputs.polygon_rivals(predictions, polygons, overlap_metric)
-    return _core.suppress(rivals, _inputs.threshold(iou_threshold))
+    candidates = _inputs.polygon_candidates(predictions, polygons, overlap_metric)
+    return _core.suppress(candidates, _inputs.threshold(iou_threshold))
 
 
 def polygon_soft_non_max_suppression(
@@ -273,5 +275,5 @@ def polygon_soft_non_max_suppression(
         >>> polygon_soft_non_max_suppression(rows, shapes).round(3).tolist()
         [0.485, 0.9]
     """
-    rivals = _inputs.polygon_rivals(predictions, polygons, overlap_metric)
-    return _core.decay(rivals, _checks.positive(sigma, "sigma"))
+    candidates = _inputs.polygon_candidates(predictions, polygons, overlap_metric)
+    return _core.decay(candidates, _checks.positive(sigma, "sigma"))

@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike
 from geomkit import _checks
 from geomkit._arrays import Array, Floats, ignoring_underflow
 from geomkit._core import Shapes
-from geomkit._outlines import edges, nesting, rings, seams, simplify, topology
-from geomkit._outlines.shortest_seams import spanning_tree
+from geomkit._polygons import edges, nesting, rings, seams, simplify, topology
+from geomkit._polygons.shortest_seams import spanning_tree
 
 __all__ = [
     "Point",

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from geomkit import _checks
 from geomkit._arrays import Bools
 from geomkit._masks import spans
-from geomkit._outlines.filling import fill_polygon, runs
-from geomkit._outlines.nesting import read_shape
-from geomkit._outlines.tracing import outlines, trace, trace_edges
+from geomkit._polygons.filling import fill_polygon, runs
+from geomkit._polygons.nesting import read_shape
+from geomkit._polygons.tracing import outlines, trace, trace_edges
 from geomkit.masks import Convention, is_inclusive
 
 __all__ = ["mask_to_polygon_groups", "mask_to_polygons", "polygon_to_mask", "xyxy_to_mask"]

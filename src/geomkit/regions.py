@@ -11,8 +11,8 @@ from geomkit import _checks, _core, _inputs
 from geomkit._arrays import Array, Floats, Ints, expand, offsets_of
 from geomkit._detections.fields import DetectionsLike, check_detections
 from geomkit._detections.geometry import finest
-from geomkit._outlines import pixels, rectangles
-from geomkit._outlines.nesting import Nested
+from geomkit._polygons import pixels, rectangles
+from geomkit._polygons.nesting import Nested
 from geomkit.compact import CompactMask, as_compact, is_compact
 from geomkit.polygons import Polygons, PolygonsLike
 

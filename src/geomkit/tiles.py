@@ -14,7 +14,7 @@ from geomkit._core import Groups, Shapes
 from geomkit._detections import derived, fields, inputs
 from geomkit._detections.fields import DetectionsLike
 from geomkit._detections.geometry import finest
-from geomkit._outlines.clipping import shared_boxes
+from geomkit._polygons.clipping import shared_boxes
 from geomkit._tiles import matching, placing
 from geomkit._tiles import windows as _windows
 from geomkit.detections import Detections

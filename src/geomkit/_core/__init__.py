@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from geomkit._arrays import Array, Bools, Floats, Ints
-from geomkit._core.shapes import Divisor, Groups, Kind, Pairs, Rivals, Shapes
+from geomkit._core.shapes import Candidates, Divisor, Groups, Kind, Pairs, Shapes
 
-__all__ = ["Divisor", "Groups", "Kind", "Pairs", "Rivals", "Shapes"]
+__all__ = ["Candidates", "Divisor", "Groups", "Kind", "Pairs", "Shapes"]
 
 
 def _choose_backend() -> str:
@@ -62,9 +62,9 @@ try_suppress: Callable[[Kind, object, object, object, Divisor], Bools | None] = 
 try_box_areas: Callable[[object], Array | None] = _backend.try_box_areas
 # (rows): boxes or corners rounded to float32, if every value fits.
 try_float32: Callable[[Array], Array | None] = _backend.try_float32
-# (rivals, threshold, weights, sources, can_seed): each box's cluster or -1, as
+# (candidates, threshold, weights, sources, can_seed): each box's cluster or -1, as
 # `_fusion/clusters.py` settles them. The numbers differ from its own, but their order does not.
-try_fuse_boxes: Callable[[Rivals, float, Floats, Ints | None, Bools | None], Ints | None] = (
+try_fuse_boxes: Callable[[Candidates, float, Floats, Ints | None, Bools | None], Ints | None] = (
     _backend.try_fuse_boxes
 )
 # (text, bounds, sizes): the spans and offsets of COCO's compressed strings, laid end to end.
@@ -144,24 +144,24 @@ def meeting(a: Floats, b: Floats | None = None) -> Iterator[tuple[Ints, Ints]]:
     return _backend.meeting(solid(a), None if b is None else solid(b))
 
 
-def suppress(rivals: Rivals, threshold: float) -> Bools:
+def suppress(candidates: Candidates, threshold: float) -> Bools:
     """Return which rows NMS keeps: by falling score, each removes those above `threshold`."""
     if threshold == 1:  # no overlap is above 1, and finding that out is quadratic on a pile
-        return np.ones(len(rivals.scores), dtype=bool)
-    return _backend.suppress(rivals, math.nextafter(threshold, 1) if threshold else 0.0)
+        return np.ones(len(candidates.scores), dtype=bool)
+    return _backend.suppress(candidates, math.nextafter(threshold, 1) if threshold else 0.0)
 
 
-def group(rivals: Rivals, threshold: float) -> Groups:
+def group(candidates: Candidates, threshold: float) -> Groups:
     """Return the groups of NMM: by falling score, each free row takes those at `threshold`.
 
     They come by rising key, and then by falling score of their leader.
     """
-    return _backend.group(rivals, threshold)
+    return _backend.group(candidates, threshold)
 
 
-def decay(rivals: Rivals, sigma: float) -> Floats:
+def decay(candidates: Candidates, sigma: float) -> Floats:
     """Return every score after Gaussian soft-NMS, in input order."""
-    return _backend.decay(rivals, sigma)
+    return _backend.decay(candidates, sigma)
 
 
 def assign(i: Ints, j: Ints) -> Bools:

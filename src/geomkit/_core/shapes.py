@@ -71,7 +71,7 @@ class Shapes:
         return Shapes(self.kind, self.values, extents, self.offsets)
 
 
-class Rivals(NamedTuple):
+class Candidates(NamedTuple):
     """Scored shapes that compete with each other."""
 
     shapes: Shapes

@@ -6,7 +6,7 @@ import numpy as np
 
 from geomkit import _core, _stacks
 from geomkit._arrays import Array
-from geomkit._outlines.centroids import centroids
+from geomkit._polygons.centroids import centroids
 from geomkit.options import Position
 from geomkit.polygons import Polygons
 

@@ -8,7 +8,7 @@ from geomkit import _core, _stacks
 from geomkit._arrays import Array
 from geomkit._detections import outlines
 from geomkit._masks import spans
-from geomkit._outlines.filling import fill_polygon, runs
+from geomkit._polygons.filling import fill_polygon, runs
 from geomkit.masks import move_masks
 from geomkit.polygons import Polygons
 

@@ -20,7 +20,7 @@ from geomkit._arrays import (
     corner_envelopes,
     despite_underflow,
 )
-from geomkit._core import Groups, Kind, Rivals, Shapes
+from geomkit._core import Candidates, Groups, Kind, Shapes
 from geomkit._detections import anchors, covering, merging, outlines, regions, warping
 from geomkit._detections.fields import DetectionsLike, Fields
 from geomkit._fusion.blends import Blend, MeanBox, MeanRectangle, Vote
@@ -52,7 +52,7 @@ class Geometry:
     alike: Callable[[Any, Any, str], tuple[Any, Any]] = _as_they_are
     prepare: Callable[[Any], Shapes]
     area: Callable[[Any], Array]
-    group: Callable[[Rivals, float], Groups] = _core.group
+    group: Callable[[Candidates, float], Groups] = _core.group
     merge: Callable[[Any, Groups], Any]  # duplicates, for NMM
     join: Callable[[Any, Groups], Any]  # the pieces that tiles cut an object into
     blend: Callable[[Any], Blend] | None = None  # for fusion

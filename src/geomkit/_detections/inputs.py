@@ -9,20 +9,20 @@ import numpy as np
 
 from geomkit import _checks, _inputs
 from geomkit._arrays import Array, Bools, Floats, Ints
-from geomkit._core import Rivals
+from geomkit._core import Candidates
 from geomkit._detections.fields import DetectionsLike, per_row
 from geomkit._detections.geometry import Geometry
 from geomkit.config import AREA_DATA_FIELD
 
 
-def rivals(
+def candidates(
     detections: DetectionsLike, geometry: Geometry, class_agnostic: bool, overlap_metric: object
-) -> Rivals:
+) -> Candidates:
     """Check the fields and arguments of a `Detections.with_` method."""
     scores = confidence(detections, "detections")
     key = None if class_agnostic else _inputs.class_key(classes(detections, "detections"))
     shapes = geometry.prepare(geometry.read(detections, "detections"))
-    return Rivals(shapes, scores, key, _inputs.divisor(overlap_metric))
+    return Candidates(shapes, scores, key, _inputs.divisor(overlap_metric))
 
 
 def confidence(

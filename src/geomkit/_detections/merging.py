@@ -9,7 +9,7 @@ import numpy as np
 from geomkit import _checks, _core
 from geomkit._arrays import Array, Bools, at_least_float32, take_rows
 from geomkit._core import Groups
-from geomkit._outlines.rectangles import around_points, corners_of, facing, first_edge_angles
+from geomkit._polygons.rectangles import around_points, corners_of, facing, first_edge_angles
 
 
 def mean_score(scores: Array, xyxy: Array, groups: Groups) -> Array:

@@ -13,7 +13,7 @@ import numpy as np
 from geomkit import _checks
 from geomkit._arrays import Array, Bools
 from geomkit._core import Groups
-from geomkit._outlines import nesting
+from geomkit._polygons import nesting
 from geomkit.config import POLYGON_DATA_FIELD
 from geomkit.polygons import Polygons
 

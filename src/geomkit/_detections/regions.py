@@ -8,7 +8,7 @@ from geomkit import _core
 from geomkit._arrays import BOX_CORNERS, Array, Floats
 from geomkit._core import Kind, Shapes
 from geomkit._masks import runs
-from geomkit._outlines import clipping, edges, nesting, pixels
+from geomkit._polygons import clipping, edges, nesting, pixels
 from geomkit._stacks import Stack
 from geomkit.compact import as_compact
 from geomkit.polygons import Polygons

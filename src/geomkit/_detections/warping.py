@@ -9,7 +9,7 @@ import numpy as np
 
 from geomkit import _checks, _stacks
 from geomkit._arrays import BOX_CORNERS, Array, Floats, Ints, corner_envelopes, owners_of
-from geomkit._outlines import pixels
+from geomkit._polygons import pixels
 from geomkit.compact import CompactMask, as_compact
 from geomkit.polygons import Polygons
 

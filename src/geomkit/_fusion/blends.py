@@ -24,7 +24,7 @@ from geomkit._arrays import (
 from geomkit._core import Divisor, Groups, Kind, Shapes
 from geomkit._masks import runs, spans
 from geomkit._masks.runs import Runs
-from geomkit._outlines import rectangles
+from geomkit._polygons import rectangles
 
 # Votes are added in digits of this size, which int64 holds exactly.
 _DIGIT = 2**30

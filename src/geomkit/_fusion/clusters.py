@@ -29,7 +29,7 @@ from geomkit._arrays import (
     run_lengths,
     run_starts,
 )
-from geomkit._core import Divisor, Groups, Kind, Rivals, Shapes
+from geomkit._core import Candidates, Divisor, Groups, Kind, Shapes
 from geomkit._fusion.blends import Blend
 from geomkit._fusion.rule import Rule
 
@@ -61,11 +61,11 @@ def fuse(
 ) -> Fused:
     """Cluster and blend one row or more. Scores are rounded to `dtype` before they are sorted."""
     scores = scores.astype(np.float64)
-    rivals, weights = Rivals(blend.shapes, scores, key, divisor), rule.weights(scores)
+    candidates, weights = Candidates(blend.shapes, scores, key, divisor), rule.weights(scores)
     sources = rule.sources.numbered()
-    labels = _core.try_fuse_boxes(rivals, rule.threshold, weights, sources, rule.can_seed)
+    labels = _core.try_fuse_boxes(candidates, rule.threshold, weights, sources, rule.can_seed)
     if labels is None:
-        labels = _Clustering(blend, rivals, rule, weights).settle()
+        labels = _Clustering(blend, candidates, rule, weights).settle()
     rows = (labels >= 0).nonzero()[0]
     rows = rows.take(_core.best_first(scores.take(rows), labels.take(rows)))
     groups = Groups(rows, run_starts(labels.take(rows)))
@@ -94,12 +94,12 @@ class _Parts(NamedTuple):
 class _Clustering:
     """The decision of each row so far. A row's number also names its state."""
 
-    def __init__(self, blend: Blend, rivals: Rivals, rule: Rule, weights: Floats) -> None:
-        self._blend, self._rivals, self._threshold = blend, rivals, rule.threshold
+    def __init__(self, blend: Blend, candidates: Candidates, rule: Rule, weights: Floats) -> None:
+        self._blend, self._candidates, self._threshold = blend, candidates, rule.threshold
         self._weights, count = weights, len(weights)
         self._can_seed = np.ones(count, dtype=bool) if rule.can_seed is None else rule.can_seed
         self._turn = np.empty(count, dtype=np.int64)
-        self._turn[_core.best_first(rivals.scores, rivals.key)] = np.arange(count)
+        self._turn[_core.best_first(candidates.scores, candidates.key)] = np.arange(count)
         self._seed = np.empty(count, dtype=np.int64)  # of the row's cluster, or -1
         self._overlap = np.empty(count)  # at which it joined, or the threshold
         self._until = np.empty(count, dtype=np.int64)  # the turn at which its state was replaced
@@ -107,9 +107,9 @@ class _Clustering:
 
     def settle(self) -> Ints:
         """Return the turn at which each row's cluster began, or -1 for a row without one."""
-        scores = self._rivals.scores
+        scores = self._candidates.scores
         # A guess. At half the threshold, few rows of one object are dealt apart.
-        guess = _core.group(self._rivals, self._threshold / 2)
+        guess = _core.group(self._candidates, self._threshold / 2)
         labels, changed = np.empty_like(guess.members), guess.members
         labels[guess.members] = owners_of(guess.sizes)
         while len(changed):
@@ -153,7 +153,9 @@ class _Clustering:
     def _open_to(self, rows: Ints, states: Ints) -> tuple[Ints, Floats]:
         """Return which rows could join their states, and at what overlap."""
         free = self._sources.lacking(states, rows)
-        overlaps = self._blend.overlaps(rows.take(free), states.take(free), self._rivals.divisor)
+        overlaps = self._blend.overlaps(
+            rows.take(free), states.take(free), self._candidates.divisor
+        )
         enough = overlaps > self._threshold
         return free[enough], overlaps[enough]
 
@@ -191,7 +193,7 @@ class _Clustering:
         reach = np.minimum.reduceat(states, parts.starts)
         reach[:, 2:4] *= -1
         reach[reach[:, 4] == np.inf, 4] = 0
-        is_stale, key = stale.take(parts.of_row), self._rivals.key
+        is_stale, key = stale.take(parts.of_row), self._candidates.key
         for asking, asked in ((is_stale, np.ones_like(stale)), (~is_stale, stale)):
             rows, near = asking.nonzero()[0], asked.nonzero()[0]
             firsts = parts.rows.take(parts.starts.take(near))

@@ -17,7 +17,7 @@ from geomkit._detections.geometry import BY_TARGET, MASKS, POLYGONS, Geometry
 from geomkit._labels import classes as _classes
 from geomkit._labels.table import Measured, Table, mask_shapes
 from geomkit._masks import spans
-from geomkit._outlines import edges, nesting
+from geomkit._polygons import edges, nesting
 from geomkit.compact import as_compact
 from geomkit.config import AREA_DATA_FIELD, CLASS_NAME_DATA_FIELD, ISCROWD_DATA_FIELD
 from geomkit.detections import Detections

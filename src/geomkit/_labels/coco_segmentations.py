@@ -16,7 +16,7 @@ from geomkit._labels.faults import Where, as_bad_values
 from geomkit._labels.records import LISTS
 from geomkit._labels.segmentations import Segmentations
 from geomkit._masks import counts
-from geomkit._outlines.nesting import Nested
+from geomkit._polygons.nesting import Nested
 
 _EXPECTED = 'a list of rings [x1, y1, x2, y2, ...] of finite numbers, or {"size", "counts"}'
 

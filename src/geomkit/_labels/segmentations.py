@@ -11,8 +11,8 @@ from geomkit._arrays import Bools, Floats, Ints, expand, offsets_of
 from geomkit._labels.faults import Where, as_bad_values, require
 from geomkit._labels.table import mask_shapes
 from geomkit._masks import counts, spans
-from geomkit._outlines import edges, filling, nesting
-from geomkit._outlines.nesting import Nested
+from geomkit._polygons import edges, filling, nesting
+from geomkit._polygons.nesting import Nested
 from geomkit.raster import mask_to_polygon_groups
 
 

@@ -14,8 +14,8 @@ from geomkit._labels.faults import Where, require
 from geomkit._labels.images import Images
 from geomkit._labels.segmentations import Segmentations
 from geomkit._labels.table import Measured, Table, mask_shapes
-from geomkit._outlines import edges
-from geomkit._outlines.nesting import Nested
+from geomkit._polygons import edges
+from geomkit._polygons.nesting import Nested
 from geomkit.compact import CompactMask
 from geomkit.config import (
     AREA_DATA_FIELD,

@@ -19,7 +19,7 @@ from geomkit._labels.images import Images
 from geomkit._labels.lines import Lines, is_number
 from geomkit._labels.stored import Stored, assemble
 from geomkit._labels.table import Table
-from geomkit._outlines.nesting import Nested
+from geomkit._polygons.nesting import Nested
 
 # Corners may leave the image, but this many images away they are pixels.
 _FARTHEST = 10

@@ -9,14 +9,14 @@ import numpy as np
 
 from geomkit import _core
 from geomkit._arrays import Bools, Ints, lengths_of, owners_of
-from geomkit._core import Divisor, Groups, Kind, Rivals, Shapes
+from geomkit._core import Candidates, Divisor, Groups, Kind, Shapes
 from geomkit._masks import runs
 
 
-def group(rivals: Rivals, threshold: float) -> Groups:
+def group(candidates: Candidates, threshold: float) -> Groups:
     """Grow one group at a time, round after round until no mask joins."""
-    order = _core.best_first(rivals.scores, rivals.key)
-    reach = _Reach(rivals, threshold, order)
+    order = _core.best_first(candidates.scores, candidates.key)
+    reach = _Reach(candidates, threshold, order)
     free = [True] * len(order)
     groups = []
     for leader in order.tolist():
@@ -38,10 +38,10 @@ class _Reach:
     measured beforehand, all at once, and only the unions that differ are measured one by one.
     """
 
-    def __init__(self, rivals: Rivals, threshold: float, order: Ints) -> None:
-        self.masks, _, self.key, self.divisor = rivals
+    def __init__(self, candidates: Candidates, threshold: float, order: Ints) -> None:
+        self.masks, _, self.key, self.divisor = candidates
         self.threshold, self.rank = threshold, order.argsort()
-        likely = _core.group(rivals, threshold).tolist()
+        likely = _core.group(candidates, threshold).tolist()
         is_leader = np.zeros(len(order), dtype=bool)
         is_leader[[members[0] for members in likely]] = True
         alone = self._measure(self.masks.only(is_leader), self.key)

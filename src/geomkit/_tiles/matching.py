@@ -13,7 +13,7 @@ import numpy as np
 from geomkit import _core
 from geomkit._arrays import Bools, Floats, Ints, expand, ignoring_underflow
 from geomkit._core import Divisor, Kind, Shapes
-from geomkit._outlines.clipping import shared_boxes
+from geomkit._polygons.clipping import shared_boxes
 from geomkit._tiles.windows import holds
 
 # So many pairs are clipped at once. It affects speed and memory, never a result.

@@ -18,7 +18,7 @@ from geomkit._arrays import BATCH_SIZE, Array, Bools, Floats, Ints
 from geomkit._core import threads
 from geomkit._core.collect import collect
 from geomkit._core.native.digest import source_digest
-from geomkit._core.shapes import Divisor, Groups, Kind, Pairs, Rivals, Shapes
+from geomkit._core.shapes import Candidates, Divisor, Groups, Kind, Pairs, Shapes
 
 if source_digest() not in (None, compiled.SOURCE_DIGEST):
     warnings.warn(
@@ -62,8 +62,13 @@ def _ints(values: Array | None) -> Ints | None:
     return None if values is None else _packed(values, np.int64)
 
 
-def _unpacked(rivals: Rivals) -> tuple[Shapes, Floats, Ints | None, Divisor]:
-    return rivals.shapes, _packed(rivals.scores, np.float64), _ints(rivals.key), rivals.divisor
+def _unpacked(candidates: Candidates) -> tuple[Shapes, Floats, Ints | None, Divisor]:
+    return (
+        candidates.shapes,
+        _packed(candidates.scores, np.float64),
+        _ints(candidates.key),
+        candidates.divisor,
+    )
 
 
 def prepare(kind: Kind, values: Array, offsets: Ints | None = None, height: int = 0) -> Shapes:
@@ -151,20 +156,20 @@ def meeting(a: Shapes, b: Shapes | None) -> Iterator[tuple[Ints, Ints]]:
     return ((i, j) for i, j, _ in batches if len(i))
 
 
-def suppress(rivals: Rivals, floor: float) -> Bools:
+def suppress(candidates: Candidates, floor: float) -> Bools:
     """Return which rows no kept row overlaps by `floor` or more."""
-    return compiled.suppress(*_unpacked(rivals), floor)
+    return compiled.suppress(*_unpacked(candidates), floor)
 
 
-def group(rivals: Rivals, floor: float) -> Groups:
+def group(candidates: Candidates, floor: float) -> Groups:
     """Return each leader with the rows that it claims."""
-    count, members, starts = compiled.group(*_unpacked(rivals), floor)
+    count, members, starts = compiled.group(*_unpacked(candidates), floor)
     return Groups(members, starts[:count])
 
 
-def decay(rivals: Rivals, sigma: float) -> Floats:
+def decay(candidates: Candidates, sigma: float) -> Floats:
     """Return every score after soft-NMS, in input order."""
-    return compiled.decay(*_unpacked(rivals), sigma)
+    return compiled.decay(*_unpacked(candidates), sigma)
 
 
 def assign(i: Ints, j: Ints) -> Bools:
@@ -178,12 +183,16 @@ def best_first(scores: Array, key: Ints | None) -> Ints:
 
 
 def try_fuse_boxes(
-    rivals: Rivals, threshold: float, weights: Floats, sources: Ints | None, can_seed: Bools | None
+    candidates: Candidates,
+    threshold: float,
+    weights: Floats,
+    sources: Ints | None,
+    can_seed: Bools | None,
 ) -> Ints | None:
     """Return each row's cluster or -1, unless there are too many clusters or sources."""
-    if rivals.shapes.kind is not Kind.BOXES:
+    if candidates.shapes.kind is not Kind.BOXES:
         return None
-    contest = *_unpacked(rivals), threshold
+    contest = *_unpacked(candidates), threshold
     return compiled.fuse_boxes(
         contest, _packed(weights, np.float64), _ints(sources), _ints(can_seed)
     )

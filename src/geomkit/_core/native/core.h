@@ -234,7 +234,7 @@ typedef struct {
     size_t points, rings, parts;
 } Nested;
 
-/* The limits of `_outlines/mending.py`, which words the refusal. */
+/* The limits of `_polygons/mending.py`, which words the refusal. */
 enum { MOST_PIECES = 1 << 26, MOST_STACKED = 1 << 30 };
 
 bool add_polygon(Job *job, const Nested *nested, size_t shape, EdgeList *list, Extent *extent);
@@ -348,12 +348,12 @@ typedef struct {
     Shapes shapes;
     const double *scores;
     const Key *keys; /* or NULL */
-} Rivals;
+} Candidates;
 
-void suppress(Job *job, const Rivals *rivals, Rule rule, bool *keep);
+void suppress(Job *job, const Candidates *candidates, Rule rule, bool *keep);
 /* Writes every row into `members`, group after group. Returns how many `starts` it wrote. */
-size_t group(Job *job, const Rivals *rivals, Rule rule, int64_t *members, int64_t *starts);
-void decay(Job *job, const Rivals *rivals, Divisor divisor, double sigma, double *scores);
+size_t group(Job *job, const Candidates *candidates, Rule rule, int64_t *members, int64_t *starts);
+void decay(Job *job, const Candidates *candidates, Divisor divisor, double sigma, double *scores);
 
 /* The terms on which each row takes part in fusion. The last two may be NULL. */
 typedef struct {
@@ -364,7 +364,7 @@ typedef struct {
 
 /* Numbers each row's cluster, or writes -1. Returns false if the job failed, or to leave many
  * clusters or high source numbers to NumPy. */
-bool fuse_boxes(Job *job, const Rivals *rivals, Divisor divisor, double threshold,
+bool fuse_boxes(Job *job, const Candidates *candidates, Divisor divisor, double threshold,
                 const Terms *terms, int64_t *labels);
 /* Accepts each pair in turn if both its ends are still free. */
 void assign(Job *job, const Key *i, const Key *j, size_t count, bool *accepted);

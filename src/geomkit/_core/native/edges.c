@@ -1,4 +1,4 @@
-/* Turn nested rings into signed edges. `_outlines/edges.py` is the NumPy twin, and explains why.
+/* Turn nested rings into signed edges. `_polygons/edges.py` is the NumPy twin, and explains why.
  *
  * The list works as a stack: the ring, part or union at hand is always its tail. */
 #include <string.h>

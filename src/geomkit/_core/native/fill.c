@@ -1,4 +1,4 @@
-/* Fill rings by COCO's rule, straight to spans. `_outlines/crossings.py` is the NumPy twin, and
+/* Fill rings by COCO's rule, straight to spans. `_polygons/crossings.py` is the NumPy twin, and
  * explains the arithmetic. */
 #include <string.h>
 

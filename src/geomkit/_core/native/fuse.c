@@ -67,23 +67,23 @@ static void join(Cluster *cluster, const double *sides, double weight, uint64_t 
     cluster->sources |= source;
 }
 
-bool fuse_boxes(Job *job, const Rivals *rivals, Divisor divisor, double threshold,
+bool fuse_boxes(Job *job, const Candidates *candidates, Divisor divisor, double threshold,
                 const Terms *terms, int64_t *labels)
 {
-    size_t count = rivals->shapes.count;
+    size_t count = candidates->shapes.count;
     size_t room = count < MOST_CLUSTERS ? count : MOST_CLUSTERS;
     Fusing fusing = {
         job, allocate(job, room, sizeof(Cluster)), allocate(job, room, sizeof(Extent)), 0, {0}};
-    const Item *order = best_first(job, rivals->scores, rivals->keys, count);
+    const Item *order = best_first(job, candidates->scores, candidates->keys, count);
     if (!fusing.clusters || !fusing.extents || !order) {
         return false;
     }
     const Shapes fused = {.kind = BOXES, .count = room, .extents = fusing.extents};
-    start_batch(&fusing.batch, &rivals->shapes, &fused, divisor);
+    start_batch(&fusing.batch, &candidates->shapes, &fused, divisor);
 
     size_t earlier = 0; /* clusters of the keys before */
     for (size_t turn = 0; turn < count && keep_going(job, 4 + fusing.count / 8); turn++) {
-        if (rivals->keys && turn > 0 && order[turn].key != order[turn - 1].key) {
+        if (candidates->keys && turn > 0 && order[turn].key != order[turn - 1].key) {
             earlier += fusing.count;
             fusing.count = 0;
         }
@@ -91,7 +91,7 @@ bool fuse_boxes(Job *job, const Rivals *rivals, Divisor divisor, double threshol
         if (terms->sources && terms->sources[row] >= MOST_SOURCES) {
             return false;
         }
-        const double *box = (const double *)rivals->shapes.values + 4 * (size_t)row;
+        const double *box = (const double *)candidates->shapes.values + 4 * (size_t)row;
         uint64_t source = terms->sources ? UINT64_C(1) << terms->sources[row] : 0;
         size_t cluster = best_cluster(&fusing, row, source, threshold);
         if (cluster < fusing.count) {

@@ -1,4 +1,4 @@
-/* Find the true boundary of edges that cross. `_outlines/mending.py` is the NumPy twin. */
+/* Find the true boundary of edges that cross. `_polygons/mending.py` is the NumPy twin. */
 #include "envelope.h"
 
 INLINE double y_at(const Edge *edge, double x)

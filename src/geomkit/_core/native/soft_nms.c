@@ -45,19 +45,19 @@ static void decay_batch(Job *job, Batch *batch, Row best, double sigma, Tourname
     batch->count = 0;
 }
 
-void decay(Job *job, const Rivals *rivals, Divisor divisor, double sigma, double *scores)
+void decay(Job *job, const Candidates *candidates, Divisor divisor, double sigma, double *scores)
 {
-    const Shapes *shapes = &rivals->shapes;
+    const Shapes *shapes = &candidates->shapes;
     size_t count = shapes->count;
     Tournament tournament = {allocate(job, count, 2 * sizeof(Entrant)), count};
     Gate gate;
     Found found;
-    if (!count || !tournament.entries || !build_gate(job, shapes, rivals->keys, count, &gate) ||
+    if (!count || !tournament.entries || !build_gate(job, shapes, candidates->keys, count, &gate) ||
         !make_room(job, &gate, &found)) {
         return;
     }
     for (size_t row = 0; row < count; row++) {
-        scores[row] = rivals->scores[row];
+        scores[row] = candidates->scores[row];
         tournament.entries[count + row] = (Entrant){scores[row], (Row)row};
     }
     for (size_t match = count - 1; match >= 1; match--) {
@@ -74,7 +74,7 @@ void decay(Job *job, const Rivals *rivals, Divisor divisor, double sigma, double
             continue;
         }
         retire(&gate, best);
-        Range places = places_of_key(&gate, rivals->keys ? rivals->keys[best] : 0);
+        Range places = places_of_key(&gate, candidates->keys ? candidates->keys[best] : 0);
         find(&gate, &shapes->extents[best], places, &found);
         keep_going(job, found.work);
         for (size_t k = 0; k < found.count && job->state == RUNNING; k++) {

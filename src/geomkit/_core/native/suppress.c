@@ -32,14 +32,14 @@ typedef struct {
     Row *leader; /* of each claimed row; NULL if nobody asks */
 } Contest;
 
-INLINE void claim(Contest *contest, Row leader, Row rival)
+INLINE void claim(Contest *contest, Row leader, Row candidate)
 {
-    contest->fate[rival] = CLAIMED;
+    contest->fate[candidate] = CLAIMED;
     if (contest->has_gate) {
-        retire(&contest->gate, rival);
+        retire(&contest->gate, candidate);
     }
     if (contest->leader) {
-        contest->leader[rival] = leader;
+        contest->leader[candidate] = leader;
     }
 }
 
@@ -48,13 +48,13 @@ static void settle_batch(Contest *contest)
     Batch *batch = &contest->batch;
     measure(contest->job, batch);
     for (size_t k = 0; k < batch->count; k++) {
-        Row rival = batch->j[k];
-        if (contest->fate[rival] == CLAIMED) {
+        Row candidate = batch->j[k];
+        if (contest->fate[candidate] == CLAIMED) {
             continue; /* by a better leader, earlier in this batch */
         }
-        contest->fate[rival] = FREE;
+        contest->fate[candidate] = FREE;
         if (counts(batch->overlap[k], contest->rule)) {
-            claim(contest, batch->i[k], rival);
+            claim(contest, batch->i[k], candidate);
         }
     }
     batch->count = 0;
@@ -71,7 +71,7 @@ INLINE bool is_sturdy(const Extent *extent)
 }
 
 /* Most duplicates pass by a wide margin, which a bound shows at a fraction of the cost. */
-INLINE bool surely_counts(const Contest *contest, Row leader, const Extent *p, Row rival,
+INLINE bool surely_counts(const Contest *contest, Row leader, const Extent *p, Row candidate,
                           const Extent *q)
 {
     double least = contest->rule.floor + MARGIN;
@@ -81,12 +81,12 @@ INLINE bool surely_counts(const Contest *contest, Row leader, const Extent *p, R
     if (!contest->most_unshared || !is_sturdy(q)) {
         return false;
     }
-    double unshared = contest->most_unshared(contest->shapes, leader, rival);
+    double unshared = contest->most_unshared(contest->shapes, leader, candidate);
     return p->area + q->area - unshared >= least * (p->area + q->area + unshared);
 }
 
 /* Finds the shapes that the one whose turn it is might claim. */
-INLINE Found find_rivals(Contest *contest, size_t turn, const Extent *own)
+INLINE Found find_candidates(Contest *contest, size_t turn, const Extent *own)
 {
     const Item *leader = &contest->order[turn];
     if (contest->has_gate) {
@@ -119,20 +119,20 @@ static void lead(Contest *contest, size_t turn)
     if (!(own.area > 0)) {
         return;
     }
-    const Found found = find_rivals(contest, turn, &own);
+    const Found found = find_candidates(contest, turn, &own);
     /* The rounding of IoS grows with the ratio of the sizes, so no margin would do for it. */
     const bool bounds_hold = rule.divisor == BY_UNION && is_sturdy(&own);
     for (size_t k = 0; k < found.count; k++) {
-        Row rival = found.rows[k];
-        if (!may_count(&own, &extents[rival], rule)) {
+        Row candidate = found.rows[k];
+        if (!may_count(&own, &extents[candidate], rule)) {
             continue;
         }
-        if (contest->fate[rival] == FREE && bounds_hold &&
-            surely_counts(contest, leader, &own, rival, &extents[rival])) {
-            claim(contest, leader, rival);
-        } else if (contest->fate[rival] != CLAIMED) {
-            contest->fate[rival] = AWAITING_BATCH;
-            if (add_pair(&contest->batch, leader, rival)) {
+        if (contest->fate[candidate] == FREE && bounds_hold &&
+            surely_counts(contest, leader, &own, candidate, &extents[candidate])) {
+            claim(contest, leader, candidate);
+        } else if (contest->fate[candidate] != CLAIMED) {
+            contest->fate[candidate] = AWAITING_BATCH;
+            if (add_pair(&contest->batch, leader, candidate)) {
                 settle_batch(contest);
                 if (contest->job->state != RUNNING) {
                     return;
@@ -154,20 +154,22 @@ static void look_ahead(const Contest *contest, size_t turn)
     }
 }
 
-static bool run_contest(Job *job, const Rivals *rivals, Rule rule, Row *leader, Contest *contest)
+static bool run_contest(Job *job, const Candidates *candidates, Rule rule, Row *leader,
+                        Contest *contest)
 {
-    size_t count = rivals->shapes.count;
+    size_t count = candidates->shapes.count;
     contest->job = job;
-    contest->shapes = &rivals->shapes;
+    contest->shapes = &candidates->shapes;
     contest->rule = rule;
-    contest->most_unshared = rule.floor < HIGH_FLOOR ? unshared_bound(rivals->shapes.kind) : NULL;
+    contest->most_unshared =
+        rule.floor < HIGH_FLOOR ? unshared_bound(candidates->shapes.kind) : NULL;
     contest->leader = leader;
-    contest->order = best_first(job, rivals->scores, rivals->keys, count);
+    contest->order = best_first(job, candidates->scores, candidates->keys, count);
     contest->fate = allocate(job, count, 1);
-    contest->has_keys = rivals->keys != NULL;
+    contest->has_keys = candidates->keys != NULL;
     contest->has_gate = count > MOST_UNGATED;
     if (contest->has_gate &&
-        build_gate(job, contest->shapes, rivals->keys, count, &contest->gate)) {
+        build_gate(job, contest->shapes, candidates->keys, count, &contest->gate)) {
         make_room(job, &contest->gate, &contest->found);
     }
     if (!contest->order || !contest->fate || job->state != RUNNING) {
@@ -191,24 +193,24 @@ static bool run_contest(Job *job, const Rivals *rivals, Rule rule, Row *leader, 
     return job->state == RUNNING;
 }
 
-void suppress(Job *job, const Rivals *rivals, Rule rule, bool *keep)
+void suppress(Job *job, const Candidates *candidates, Rule rule, bool *keep)
 {
     Contest contest;
-    if (run_contest(job, rivals, rule, NULL, &contest)) {
+    if (run_contest(job, candidates, rule, NULL, &contest)) {
         const uint8_t *fate = contest.fate;
-        for (size_t row = 0, count = rivals->shapes.count; row < count; row++) {
+        for (size_t row = 0, count = candidates->shapes.count; row < count; row++) {
             keep[row] = fate[row] != CLAIMED;
         }
     }
 }
 
-size_t group(Job *job, const Rivals *rivals, Rule rule, int64_t *members, int64_t *starts)
+size_t group(Job *job, const Candidates *candidates, Rule rule, int64_t *members, int64_t *starts)
 {
-    size_t count = rivals->shapes.count;
+    size_t count = candidates->shapes.count;
     Row *leader = allocate(job, count, sizeof(Row));
     Row *slot = allocate(job, count, sizeof(Row));
     Contest contest;
-    if (!leader || !slot || !run_contest(job, rivals, rule, leader, &contest)) {
+    if (!leader || !slot || !run_contest(job, candidates, rule, leader, &contest)) {
         return 0;
     }
 

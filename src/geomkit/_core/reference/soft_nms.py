@@ -12,7 +12,7 @@ from geomkit._core.collect import collect
 from geomkit._core.reference.gate import Envelopes, Gate
 from geomkit._core.reference.measure import measure
 from geomkit._core.reference.overlap import overlapping
-from geomkit._core.shapes import Rivals
+from geomkit._core.shapes import Candidates
 
 # Pairs of shapes with more neighbours than this are measured when needed, not listed.
 _MOST_LISTED_NEIGHBOURS = 400
@@ -25,11 +25,11 @@ _Neighbours = Callable[[int], tuple[Ints, Floats]]
 
 
 @ignoring_underflow
-def decay(rivals: Rivals, sigma: float) -> Floats:
+def decay(candidates: Candidates, sigma: float) -> Floats:
     """Return every score after soft-NMS, in input order."""
-    shapes, divisor = rivals.shapes, rivals.divisor
-    scores = rivals.scores.astype(np.float64)
-    bounds = Envelopes.of(shapes, rivals.key)
+    shapes, divisor = candidates.shapes, candidates.divisor
+    scores = candidates.scores.astype(np.float64)
+    bounds = Envelopes.of(shapes, candidates.key)
 
     def factor(overlap: Floats) -> Floats:
         with np.errstate(over="ignore"):  # a tiny sigma rightly gives exp(-inf)

@@ -12,7 +12,7 @@ import numpy as np
 from geomkit._arrays import BATCH_SIZE, Array, Bools, Ints, run_starts
 from geomkit._core.reference.gate import Envelopes, Gate
 from geomkit._core.reference.measure import reaching
-from geomkit._core.shapes import Groups, Rivals
+from geomkit._core.shapes import Candidates, Groups
 
 # More candidate pairs than this for each shape is a pile, which is cheaper to take in blocks.
 _PILE_PAIRS_PER_SHAPE = 40
@@ -32,18 +32,18 @@ def best_first(scores: Array, key: Ints | None) -> Ints:
     return np.lexsort([falling] if key is None else [falling, key])
 
 
-def suppress(rivals: Rivals, floor: float) -> Bools:
+def suppress(candidates: Candidates, floor: float) -> Bools:
     """Return which rows no kept row overlaps by `floor` or more."""
-    claims = _Claims(rivals, floor, first_claim=False)
+    claims = _Claims(candidates, floor, first_claim=False)
     keep = np.empty(len(claims.order), dtype=bool)
     keep[claims.order] = claims.leader == np.arange(len(keep))
     return keep
 
 
-def group(rivals: Rivals, floor: float) -> Groups:
+def group(candidates: Candidates, floor: float) -> Groups:
     """Return each leader with the rows that it claims."""
-    claims = _Claims(rivals, floor, first_claim=True)
-    key = [] if rivals.key is None else [rivals.key.take(claims.order)]
+    claims = _Claims(candidates, floor, first_claim=True)
+    key = [] if candidates.key is None else [candidates.key.take(claims.order)]
     ranks = np.lexsort([claims.leader, *key])
     return Groups(claims.order.take(ranks), run_starts(claims.leader.take(ranks)))
 
@@ -56,11 +56,11 @@ class _Claims:
         leader: For each rank, the rank that claimed it, or itself if none did.
     """
 
-    def __init__(self, rivals: Rivals, floor: float, *, first_claim: bool) -> None:
+    def __init__(self, candidates: Candidates, floor: float, *, first_claim: bool) -> None:
         """With `first_claim` false, a claimed shape may name any leader that could claim it."""
-        self._rivals, self._floor, self._first_claim = rivals, floor, first_claim
-        self._all_envelopes = Envelopes.of(rivals.shapes, rivals.key)
-        self.order = best_first(rivals.scores, None)
+        self._candidates, self._floor, self._first_claim = candidates, floor, first_claim
+        self._all_envelopes = Envelopes.of(candidates.shapes, candidates.key)
+        self.order = best_first(candidates.scores, None)
         self.leader = np.arange(len(self.order))
         self._settle(self.leader.copy())
 
@@ -69,7 +69,7 @@ class _Claims:
 
     def _passing(self, i: Ints, j: Ints) -> Ints:
         """Return which of these pairs of ranks overlap enough."""
-        shapes, _, _, divisor = self._rivals
+        shapes, _, _, divisor = self._candidates
         passing = [i[:0]]
         for start in range(0, len(i), BATCH_SIZE):
             rows_i, rows_j = (self.order.take(r[start : start + BATCH_SIZE]) for r in (i, j))

@@ -74,15 +74,16 @@ bool read_sides(Call *call, PyObject *a, PyObject *b, Sides *sides)
            require(call, sides->a->kind == sides->b->kind);
 }
 
-bool read_rivals(Call *call, PyObject *shapes, PyObject *scores, PyObject *keys, Rivals *rivals)
+bool read_candidates(Call *call, PyObject *shapes, PyObject *scores, PyObject *keys,
+                     Candidates *candidates)
 {
     Table table;
-    if (!read_shapes(call, shapes, &rivals->shapes) || !read_column(call, scores, &table) ||
-        !require(call, table.rows == rivals->shapes.count)) {
+    if (!read_shapes(call, shapes, &candidates->shapes) || !read_column(call, scores, &table) ||
+        !require(call, table.rows == candidates->shapes.count)) {
         return false;
     }
-    rivals->scores = as_doubles(&call->job, &table);
-    return read_keys(call, keys, table.rows, &rivals->keys);
+    candidates->scores = as_doubles(&call->job, &table);
+    return read_keys(call, keys, table.rows, &candidates->keys);
 }
 
 bool read_part(Call *call, Py_ssize_t start, Py_ssize_t stop, size_t count, Range *part)

@@ -97,12 +97,13 @@ bool read_values(Call *call, PyObject *kind, PyObject *values, PyObject *offsets
 bool read_sides(Call *call, PyObject *a, PyObject *b, Sides *sides);
 /* Reads a `Shapes` of Python's. */
 bool read_shapes(Call *call, PyObject *object, Shapes *shapes);
-bool read_rivals(Call *call, PyObject *shapes, PyObject *scores, PyObject *keys, Rivals *rivals);
+bool read_candidates(Call *call, PyObject *shapes, PyObject *scores, PyObject *keys,
+                     Candidates *candidates);
 
 /* ---- operations.c, shortcuts.c, making.c: the module's functions ---- */
 
 extern PyMethodDef operations[], shortcuts[], makers[];
 
-void add_survivors(Call *call, const Rivals *rivals, Rule rule);
+void add_survivors(Call *call, const Candidates *candidates, Rule rule);
 
 #endif

@@ -157,8 +157,8 @@ static PyObject *call_pairs(PyObject *Py_UNUSED(module), PyObject *arguments)
     return finish(&call, NUMBER_AND_RESULTS, next);
 }
 
-/* Starts a call whose arguments are a `Rivals` of Python's and one number. */
-static bool begin_contest(Call *call, PyObject *arguments, Rivals *rivals, Divisor *divisor,
+/* Starts a call whose arguments are a `Candidates` of Python's and one number. */
+static bool begin_contest(Call *call, PyObject *arguments, Candidates *candidates, Divisor *divisor,
                           double *number)
 {
     PyObject *shapes, *scores, *keys, *divisor_object;
@@ -170,24 +170,24 @@ static bool begin_contest(Call *call, PyObject *arguments, Rivals *rivals, Divis
         return false;
     }
     *divisor = (Divisor)choice;
-    return read_rivals(call, shapes, scores, keys, rivals);
+    return read_candidates(call, shapes, scores, keys, candidates);
 }
 
-void add_survivors(Call *call, const Rivals *rivals, Rule rule)
+void add_survivors(Call *call, const Candidates *candidates, Rule rule)
 {
-    bool *keep = new_vector(call, rivals->shapes.count, numpy.boolean);
+    bool *keep = new_vector(call, candidates->shapes.count, numpy.boolean);
     if (keep) {
-        suppress(&call->job, rivals, rule, keep);
+        suppress(&call->job, candidates, rule, keep);
     }
 }
 
 static PyObject *call_suppress(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     Call call;
-    Rivals rivals;
+    Candidates candidates;
     Rule rule;
-    if (begin_contest(&call, arguments, &rivals, &rule.divisor, &rule.floor)) {
-        add_survivors(&call, &rivals, rule);
+    if (begin_contest(&call, arguments, &candidates, &rule.divisor, &rule.floor)) {
+        add_survivors(&call, &candidates, rule);
     }
     return finish(&call, ONE_RESULT, 0);
 }
@@ -195,13 +195,13 @@ static PyObject *call_suppress(PyObject *Py_UNUSED(module), PyObject *arguments)
 static PyObject *call_group(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     Call call;
-    Rivals rivals;
+    Candidates candidates;
     Rule rule;
     size_t groups = 0;
-    if (begin_contest(&call, arguments, &rivals, &rule.divisor, &rule.floor)) {
-        int64_t *members = new_vector(&call, rivals.shapes.count, numpy.int64);
-        int64_t *starts = new_vector(&call, rivals.shapes.count, numpy.int64);
-        groups = members && starts ? group(&call.job, &rivals, rule, members, starts) : 0;
+    if (begin_contest(&call, arguments, &candidates, &rule.divisor, &rule.floor)) {
+        int64_t *members = new_vector(&call, candidates.shapes.count, numpy.int64);
+        int64_t *starts = new_vector(&call, candidates.shapes.count, numpy.int64);
+        groups = members && starts ? group(&call.job, &candidates, rule, members, starts) : 0;
     }
     return finish(&call, NUMBER_AND_RESULTS, groups);
 }
@@ -209,13 +209,13 @@ static PyObject *call_group(PyObject *Py_UNUSED(module), PyObject *arguments)
 static PyObject *call_decay(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     Call call;
-    Rivals rivals;
+    Candidates candidates;
     Divisor divisor;
     double sigma;
-    if (begin_contest(&call, arguments, &rivals, &divisor, &sigma)) {
-        double *scores = new_vector(&call, rivals.shapes.count, numpy.float64);
+    if (begin_contest(&call, arguments, &candidates, &divisor, &sigma)) {
+        double *scores = new_vector(&call, candidates.shapes.count, numpy.float64);
         if (scores) {
-            decay(&call.job, &rivals, divisor, sigma, scores);
+            decay(&call.job, &candidates, divisor, sigma, scores);
         }
     }
     return finish(&call, ONE_RESULT, 0);
@@ -229,19 +229,20 @@ static PyObject *call_fuse_boxes(PyObject *Py_UNUSED(module), PyObject *argument
         return NULL;
     }
     Call call;
-    Rivals rivals;
+    Candidates candidates;
     Divisor divisor;
     double threshold;
     bool done = false;
-    if (begin_contest(&call, contest, &rivals, &divisor, &threshold)) {
+    if (begin_contest(&call, contest, &candidates, &divisor, &threshold)) {
         size_t count = 0;
         Terms terms = {borrow_numbers(&call, weights, 1, &count), NULL, NULL};
         int64_t *labels = new_vector(&call, count, numpy.int64);
-        done = labels &&
-               require(&call, rivals.shapes.kind == BOXES && count == rivals.shapes.count) &&
-               read_keys(&call, sources, count, &terms.sources) &&
-               read_keys(&call, can_seed, count, &terms.can_seed) &&
-               fuse_boxes(&call.job, &rivals, divisor, threshold, &terms, labels);
+        done =
+            labels &&
+            require(&call, candidates.shapes.kind == BOXES && count == candidates.shapes.count) &&
+            read_keys(&call, sources, count, &terms.sources) &&
+            read_keys(&call, can_seed, count, &terms.can_seed) &&
+            fuse_boxes(&call.job, &candidates, divisor, threshold, &terms, labels);
     }
     return finish(&call, done ? ONE_RESULT : NOTHING, 0);
 }

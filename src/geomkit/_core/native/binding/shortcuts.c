@@ -92,17 +92,17 @@ static PyObject *call_try_matrix(PyObject *Py_UNUSED(module), PyObject *const *a
 }
 
 /* Reads the score and the class of rows of (x1, y1, x2, y2, score) or that and a class. */
-static bool try_scores(Job *job, const Table *predictions, Rivals *rivals)
+static bool try_scores(Job *job, const Table *predictions, Candidates *candidates)
 {
     Table column = some_columns(predictions, 4, 1);
-    rivals->scores = try_coordinates(job, &column);
-    rivals->keys = NULL;
-    if (rivals->scores && predictions->columns == 6) {
+    candidates->scores = try_coordinates(job, &column);
+    candidates->keys = NULL;
+    if (candidates->scores && predictions->columns == 6) {
         column = some_columns(predictions, 5, 1);
-        rivals->keys = as_keys(job, &column);
-        return rivals->keys != NULL;
+        candidates->keys = as_keys(job, &column);
+        return candidates->keys != NULL;
     }
-    return rivals->scores != NULL;
+    return candidates->scores != NULL;
 }
 
 static PyObject *call_try_suppress(PyObject *Py_UNUSED(module), PyObject *const *arguments,
@@ -125,11 +125,11 @@ static PyObject *call_try_suppress(PyObject *Py_UNUSED(module), PyObject *const 
     }
     reserve(job, predictions.rows, CONTEST_BYTES_A_ROW);
     table = some_columns(&predictions, 0, 4);
-    Rivals rivals;
+    Candidates candidates;
     if ((kind == BOXES || try_shape_table(&call, kind, arguments[2], &table)) &&
-        table.rows == predictions.rows && try_scores(job, &predictions, &rivals) &&
-        try_survey(job, (Kind)kind, &table, &rivals.shapes)) {
-        add_survivors(&call, &rivals, (Rule){(Divisor)divisor, nextafter(threshold, 1)});
+        table.rows == predictions.rows && try_scores(job, &predictions, &candidates) &&
+        try_survey(job, (Kind)kind, &table, &candidates.shapes)) {
+        add_survivors(&call, &candidates, (Rule){(Divisor)divisor, nextafter(threshold, 1)});
     }
     return finish(&call, ONE_RESULT, 0);
 }

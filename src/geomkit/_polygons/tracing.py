@@ -9,7 +9,7 @@ import numpy as np
 from geomkit import _checks
 from geomkit._arrays import Array, Bools, first_positions, lengths_of, offsets_of
 from geomkit._masks.cropping import crop
-from geomkit._outlines.rings import following, signed_areas
+from geomkit._polygons.rings import following, signed_areas
 
 # OpenCV's own nesting walks round a contour again for each contour within it. Up to this many
 # that is still quicker than labelling the pixels. It affects speed, never a result.

@@ -11,7 +11,7 @@ import numpy as np
 from geomkit._arrays import Floats, Ints, ignoring_underflow, owners_of
 from geomkit._core import Shapes
 from geomkit._core.shapes import LEFT, RIGHT, SIGN, SLOPE, Y
-from geomkit._outlines import edges
+from geomkit._polygons import edges
 
 # With less than this share of its envelope's area, what is left is only edges that cancel.
 _NOTHING = 1e-12

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from geomkit._arrays import Array, Floats
-from geomkit._outlines.nearest import Outline, closest_pair
+from geomkit._polygons.nearest import Outline, closest_pair
 
 # Within this span, squared integer distances are exact in float64.
 _WIDEST_INTEGER_SPAN = 2**25

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from geomkit._arrays import Array, Floats, Ints, expand
-from geomkit._outlines.orientation import side
+from geomkit._polygons.orientation import side
 
 # COCO draws on a grid this many times as fine. Column c lies between its lines 5 c + 2 and 5 c + 3.
 _FINE = 5

@@ -11,8 +11,8 @@ from geomkit._core import Shapes
 from geomkit._core.shapes import LEFT, RIGHT, SIGN, Y
 from geomkit._masks import runs, spans
 from geomkit._masks.runs import Pieces, Runs
-from geomkit._outlines import clipping
-from geomkit._outlines.crossings import RULES, Edges
+from geomkit._polygons import clipping
+from geomkit._polygons.crossings import RULES, Edges
 
 # Maps `(K, 2)` points, given the mask of each in rising order.
 PointMap = Callable[[Floats, Ints], Floats]

@@ -7,9 +7,9 @@ from itertools import count
 import numpy as np
 
 from geomkit._arrays import Array, Bools, Floats, Ints
-from geomkit._outlines.orientation import side
-from geomkit._outlines.simplify import as_complex, farthest
-from geomkit._outlines.strips import near_pairs
+from geomkit._polygons.orientation import side
+from geomkit._polygons.simplify import as_complex, farthest
+from geomkit._polygons.strips import near_pairs
 
 # A mended edge can cross its neighbour, and that one the next, through every turn of a spiral.
 # After this many rounds edges must also clear the original ring, which mends all turns at once.

@@ -7,9 +7,9 @@ import numpy as np
 from geomkit import _checks, _core
 from geomkit._arrays import Array, Ints, batches, ignoring_underflow, locate, offsets_of
 from geomkit._masks import spans
-from geomkit._outlines.crossings import RULES, Edges, Rule
-from geomkit._outlines.nesting import Nested
-from geomkit._outlines.rings import following
+from geomkit._polygons.crossings import RULES, Edges, Rule
+from geomkit._polygons.nesting import Nested
+from geomkit._polygons.rings import following
 
 # OpenCV steps through every row that a polygon spans, on the canvas or not.
 _FARTHEST_VERTEX = 2**24

@@ -20,7 +20,7 @@ from geomkit._arrays import (
     run_lengths,
     run_starts,
 )
-from geomkit._outlines.rings import following
+from geomkit._polygons.rings import following
 
 # Areas and angles this close count as equal, so that rounding does not choose between them.
 TIE = 1e-12

@@ -15,9 +15,9 @@ from geomkit._arrays import (
     run_lengths,
     run_starts,
 )
-from geomkit._outlines.nearest import Outline, closest_pair, squared_gaps
-from geomkit._outlines.seams import Seam
-from geomkit._outlines.strips import child_pairs
+from geomkit._polygons.nearest import Outline, closest_pair, squared_gaps
+from geomkit._polygons.seams import Seam
+from geomkit._polygons.strips import child_pairs
 
 # Up to this many parts, a look at every pair of them is quicker than a tree of their points.
 _FEW_PARTS = 64

@@ -24,7 +24,7 @@ from geomkit._arrays import (
     locate,
     offsets_of,
 )
-from geomkit._outlines.rings import envelopes
+from geomkit._polygons.rings import envelopes
 
 # How many lists deep the numbers lie.
 _RING, _PART, _PARTS = 2, 3, 4

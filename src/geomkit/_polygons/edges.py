@@ -13,9 +13,9 @@ from geomkit import _core
 from geomkit._arrays import Floats, Ints, ignoring_underflow, offsets_of, owners_of
 from geomkit._core import Divisor, Kind, Shapes
 from geomkit._core.shapes import LEFT, RIGHT, SIGN, SLOPE, Y
-from geomkit._outlines.mending import boundary, check_depth
-from geomkit._outlines.nesting import Nested
-from geomkit._outlines.rings import following
+from geomkit._polygons.mending import boundary, check_depth
+from geomkit._polygons.nesting import Nested
+from geomkit._polygons.rings import following
 
 # Parts are united this many at a time, so that a pile of them never crosses itself all at once.
 _UNITED_AT_ONCE = 4
