@@ -3,9 +3,28 @@
 Arrays come back with their own dtype and without a copy, so callers must not write to them.
 """
 
-from geomkit._checks.ids import class_mapping, classes, comparable, labels, whole_ids
-from geomkit._checks.indexing import rows
-from geomkit._checks.reading import array, is_tensor, numbers, sequence, unmasked, unwrapped
+from geomkit._checks.containers import (
+    array,
+    is_tensor,
+    numbers,
+    rows,
+    sequence,
+    unmasked,
+    unwrapped,
+)
+from geomkit._checks.geometry import (
+    angled_boxes,
+    box,
+    boxes,
+    corners,
+    mask,
+    masks,
+    polygon,
+    polygons,
+    predictions,
+    same_canvas,
+    segment,
+)
 from geomkit._checks.settings import (
     MAX_CELLS,
     MAX_SIDE,
@@ -25,31 +44,23 @@ from geomkit._checks.settings import (
     resolution,
     thresholds,
 )
-from geomkit._checks.shapes import (
-    angled_boxes,
-    box,
-    boxes,
-    corners,
-    mask,
-    masks,
-    polygon,
-    polygons,
-    predictions,
-    same_canvas,
-    segment,
-)
 from geomkit._checks.values import (
     FARTHEST_PIXEL,
     MAX_COORDINATE,
     MIN_COORDINATE,
     NO_LENGTH,
+    class_mapping,
+    classes,
+    comparable,
     coordinates,
     finite,
+    labels,
     narrowed,
     require,
     same_length,
     vector,
     whole,
+    whole_ids,
 )
 
 __all__ = [

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from geomkit._arrays import Array
-from geomkit._checks.reading import numbers, unwrapped
+from geomkit._checks.containers import numbers, unwrapped
 from geomkit._checks.values import MAX_COORDINATE, coordinates, require
 
 # 46,000 x 46,000: 16 GiB as a float64 matrix, and the most that OpenCV can index in an image.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from geomkit._arrays import Array, Bools, lengths_of
-from geomkit._checks.reading import numbers, unwrapped
+from geomkit._checks.containers import numbers, unwrapped
 from geomkit._checks.values import coordinates, finite, require
 
 
