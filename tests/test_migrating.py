@@ -1,4 +1,4 @@
-"""One test for each row of the table in `docs/migrating.md`, named after its first cell."""
+"""One test for each row of the tables in `docs/migrating.md`, named after its first cell."""
 
 import re
 import subprocess
@@ -35,8 +35,8 @@ def perfect(count):
 
 
 def test_every_row_has_its_test():
-    table = (ROOT / "docs/migrating.md").read_text(encoding="utf-8").split("| Case |")[1]
-    cases = re.findall(r"^\| ([^|-][^|]*) \|", table, flags=re.MULTILINE)
+    table = (ROOT / "docs/migrating.md").read_text(encoding="utf-8").split("## Deliberate")[1]
+    cases = re.findall(r"^\| (?!Case )([^|-][^|]*) \|", table, flags=re.MULTILINE)
     named = {"test_" + "_".join(re.findall(r"\w+", case.lower())) for case in cases}
     assert named == {name for name in globals() if name.startswith("test_")} - {
         "test_every_row_has_its_test"
