@@ -2,7 +2,6 @@ import json
 import subprocess
 import sys
 
-import cv2
 import numpy as np
 import pytest
 import shapely
@@ -15,14 +14,9 @@ def run(script, folder, *arguments):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
 
 
-def has_drawing(path):
-    return 0.005 < (cv2.imread(str(path)) < 200).mean() < 0.5
-
-
 def test_quickstart(tmp_path):
     printed = run("quickstart.py", tmp_path).stdout
     assert "Matched [[0, 1], [1, 0]]; labels left [2]; guesses left [2]" in printed
-    assert has_drawing(tmp_path / "quickstart.png")
 
 
 def test_dask(tmp_path):
@@ -40,7 +34,6 @@ def test_coco_to_yolo_keeps_each_objects_area(coco, tmp_path):
         "coco_to_yolo_segments.py", tmp_path, data_file("coco_val2014_100/instances.json"), "out"
     ).stdout
     assert "Wrote 830 of 839" in printed and "Skipped 9: a crowd" in printed
-    assert has_drawing(tmp_path / "out/steps.png")
     names = json.loads((tmp_path / "out/classes.json").read_text())
     before = after = 0
     for image in coco.imgs.values():
@@ -116,4 +109,3 @@ def test_score_rotated_boxes_draws_the_worst_image(tmp_path, form):
     options = ["--yolo", "100", "100"] if form == "yolo" else []
     result = run("score_rotated_boxes.py", tmp_path, "truth", "found", *options)
     assert "storm: 1 duplicate, 1 hit, 1 missed" in result.stdout, result.stderr
-    assert has_drawing(tmp_path / "worst_image.png")

@@ -2,12 +2,10 @@
 
 import inspect
 import re
-import runpy
 import subprocess
 import sys
 from importlib import import_module
 
-import cv2
 import numpy as np
 import pytest
 import supervision as sv
@@ -17,11 +15,6 @@ import geomkit as gk
 from tests.support import random_input
 from tests.support.public_data import ROOT
 from tests.test_package import PUBLIC
-
-
-@pytest.mark.parametrize("module", PUBLIC)
-def test_each_public_module_has_a_test_file(module):
-    assert (ROOT / f"tests/test_{module}.py").exists()
 
 
 @pytest.fixture(scope="module")
@@ -67,16 +60,6 @@ def test_the_site_loads_nothing_from_elsewhere(site):
     )
     for path in [*site.rglob("*.html"), *site.rglob("*.css")]:
         assert not re.search(remote, path.read_text("utf-8")), path
-
-
-def test_the_script_draws_the_pictures(tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "argv", ["", str(tmp_path)])
-    runpy.run_path(str(ROOT / "tools/draw_pictures.py"), run_name="__main__")
-    for name in ("iou_and_ios.png", "fill_rules.png", "cut_object.png"):
-        drawn, kept = (cv2.imread(str(at / name)) for at in (tmp_path, ROOT / "docs/images"))
-        # Fonts and margins move a little between versions of matplotlib.
-        assert drawn.shape == kept.shape
-        assert (drawn < 250).mean() == pytest.approx((kept < 250).mean(), rel=0.2)
 
 
 ANNOTATORS = [

@@ -107,7 +107,7 @@ def test_imports_point_one_way():
 
 
 def test_benchmarks_use_the_tests_and_not_the_other_way():
-    for path in (ROOT / "tests").glob("*.py"):
+    for path in (ROOT / "tests").rglob("*.py"):
         assert not re.search(r"^\s*(from|import) benchmarks", path.read_text("utf-8"), re.M), path
 
 
