@@ -1,0 +1,126 @@
+"""Read the detections of many images into flat, checked columns, image after image.
+
+This is the one way from detections to columns, for `Labels` and for all of scoring.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from geomkit import _checks, _inputs
+from geomkit._arrays import Array, Bools, Floats, Ints
+from geomkit._detections import fields, inputs
+from geomkit._detections.fields import DetectionsLike
+from geomkit._detections.geometry import Geometry
+from geomkit.config import AREA_DATA_FIELD, CLASS_NAME_DATA_FIELD
+
+
+class Columns:
+    """Some images, and what errors call each. Every column is a new array.
+
+    Attributes:
+        counts: The number of rows of each image.
+        missing: What is raised for a field that an image lacks.
+    """
+
+    missing: type[Exception] = ValueError
+
+    def __init__(self, images: Sequence[DetectionsLike], names: Sequence[str]) -> None:
+        self.images, self.names = images, names
+        self.counts = [len(image.xyxy) for image in images]
+
+    def class_ids(self, absent: int | None = None) -> Ints:
+        """Return the classes. An image without them gets `absent`; None makes that an error."""
+
+        def check(image: DetectionsLike, name: str) -> Array:
+            return inputs.class_ids(image, name, self.missing)
+
+        return self._column([image.class_id for image in self.images], np.int64, check, absent)
+
+    def scores(self, absent: float | None = None) -> Floats:
+        """Return the scores, likewise."""
+
+        def check(image: DetectionsLike, name: str) -> Array:
+            return inputs.confidence(image, name, self.missing)
+
+        return self._column([image.confidence for image in self.images], np.float64, check, absent)
+
+    def areas(self) -> Floats:
+        """Return `data["area"]`, and NaN for the images without it."""
+        areas = self._data(AREA_DATA_FIELD, np.nan)
+        if (areas < 0).any():
+            self._each(_refuse_negative_areas)
+        return areas
+
+    def flags(self, key: str) -> Bools:
+        """Return which rows are set in `data[key]`, for the images that have it."""
+        return self._data(key, 0).astype(bool)
+
+    def class_names(self) -> dict[int, str]:
+        """Return the name in `data["class_name"]` of each id that has one. The last counts."""
+        named: dict[int, Any] = {}
+        for image, count in zip(self.images, self.counts, strict=True):
+            if count and CLASS_NAME_DATA_FIELD in image.data:
+                names = fields.per_row(image.data[CLASS_NAME_DATA_FIELD], count)
+                named.update(zip(image.class_id.tolist(), names, strict=True))
+        return {class_id: str(name) for class_id, name in named.items()}
+
+    def geometry(self, kind: Geometry) -> list[Any]:
+        """Return the checked shapes of each image. They may be the caller's own arrays."""
+        return self._each(lambda image, name: kind.read(image, name, self.missing))
+
+    def failed(self, place: int, error: Exception) -> Exception:
+        """Return what to raise, when the image at `place` has failed a check with `error`."""
+        return error
+
+    def _data(self, key: str, absent: float) -> Floats:
+        def check(image: DetectionsLike, name: str) -> Array:
+            count = len(image.xyxy)
+            column = fields.per_row(image.data[key], count)
+            return _inputs.vector(column, f"{name}.data[{key!r}]", count)
+
+        if not any(key in image.data for image in self.images):
+            return np.full(sum(self.counts), absent, np.float64)
+        stored = [image.data.get(key) for image in self.images]
+        return self._column(stored, np.float64, check, absent)
+
+    def _column(
+        self, stored: list[Any], dtype: type, check: Callable[[Any, str], Array], absent: Any
+    ) -> Array:
+        """Return what each image has `stored`. Plain arrays are checked together, for speed."""
+        if (
+            all(type(part) is np.ndarray for part in stored)
+            and [part.shape for part in stored] == [(count,) for count in self.counts]
+            and all(np.can_cast(given, dtype) for given in {part.dtype for part in stored})
+            and stored
+        ):
+            values: Array = np.concatenate(stored, dtype=dtype)
+            if np.isfinite(values).all():
+                return values
+        parts = iter(stored)
+
+        def read(image: DetectionsLike, name: str) -> Array:
+            is_absent, count = next(parts) is None, len(image.xyxy)
+            if not count or (is_absent and absent is not None):
+                return np.full(count, absent or 0, dtype)
+            return check(image, name)
+
+        return np.concatenate([np.empty(0, dtype), *self._each(read)], dtype=dtype)
+
+    def _each(self, check: Callable[[Any, str], Any]) -> list[Any]:
+        parts: list[Any] = []
+        try:
+            for image, name in zip(self.images, self.names, strict=True):
+                parts.append(check(image, name))
+        except (TypeError, ValueError) as error:
+            raise self.failed(len(parts), error) from None
+        return parts
+
+
+def _refuse_negative_areas(image: DetectionsLike, name: str) -> None:
+    if AREA_DATA_FIELD in image.data:
+        given = np.array(fields.per_row(image.data[AREA_DATA_FIELD], len(image.xyxy)), np.float64)
+        _checks.require(given >= 0, given, f"{name}.data['area']", "is negative. Fix or remove it.")
