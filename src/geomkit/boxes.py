@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks, _core, _inputs
+from geomkit import _checks, _inputs
 from geomkit._arrays import (
     BOX_CORNERS,
     FLOAT64,
@@ -34,17 +32,9 @@ __all__ = [
     "xyxyxyxy_to_xyxy",
 ]
 
-_FLOAT32 = np.dtype(np.float32)
 _COMPLEX = np.dtype(np.complex128)
 
 # Arithmetic goes column by column: NumPy is slow along an axis of length 2 or 4.
-
-
-def _narrowed(rows: Array, dtype: np.dtype[Any], name: str) -> Array:
-    if dtype is FLOAT64:
-        return rows
-    narrow = _core.try_float32(rows) if dtype is _FLOAT32 else None
-    return _checks.narrowed(rows, dtype, name) if narrow is None else narrow
 
 
 def _wide_copy(values: Array, name: str) -> Array:
@@ -74,7 +64,7 @@ def xywh_to_xyxy(xywh: ArrayLike) -> Array:
     x, y, width, height = columns(boxes)
     width += x
     height += y
-    return _narrowed(boxes, given.dtype, "xywh")
+    return _checks.narrowed(boxes, given.dtype, "xywh")
 
 
 def xyxy_to_xywh(xyxy: ArrayLike) -> Array:
@@ -94,7 +84,7 @@ def xyxy_to_xywh(xyxy: ArrayLike) -> Array:
     x1, y1, x2, y2 = columns(boxes)
     x2 -= x1
     y2 -= y1
-    return _narrowed(boxes, given.dtype, "xyxy")
+    return _checks.narrowed(boxes, given.dtype, "xyxy")
 
 
 def xcycwh_to_xyxy(xcycwh: ArrayLike) -> Array:
@@ -117,7 +107,7 @@ def xcycwh_to_xyxy(xcycwh: ArrayLike) -> Array:
             half = size * 0.5
             np.add(centre, half, out=size)
             centre -= half
-    return _narrowed(boxes, given.dtype, "xcycwh")
+    return _checks.narrowed(boxes, given.dtype, "xcycwh")
 
 
 def xyxy_to_xcycarh(xyxy: ArrayLike) -> Floats:
@@ -210,7 +200,7 @@ def pad_boxes(xyxy: ArrayLike, px: float, py: float | None = None) -> Array:
     across = _checks.number(px, "px", -limit, limit)
     down = across if py is None else _checks.number(py, "py", -limit, limit)
     boxes += np.array([-across, -down, across, down]).astype(boxes.dtype)
-    return _narrowed(boxes, given.dtype, "xyxy")
+    return _checks.narrowed(boxes, given.dtype, "xyxy")
 
 
 def scale_boxes(xyxy: ArrayLike, factor: float) -> Array:
@@ -234,7 +224,7 @@ def scale_boxes(xyxy: ArrayLike, factor: float) -> Array:
             centre, half = (low + high) * 0.5, (high - low) * half_factor
             np.subtract(centre, half, out=low)
             np.add(centre, half, out=high)
-    return _narrowed(boxes, given.dtype, "xyxy")
+    return _checks.narrowed(boxes, given.dtype, "xyxy")
 
 
 def denormalize_boxes(
@@ -256,7 +246,7 @@ def denormalize_boxes(
     width, height = _checks.resolution(resolution_wh)
     scale = np.array((width / factor, height / factor) * 2)
     boxes = despite_underflow(np.multiply, np.ascontiguousarray(given, FLOAT64), scale)
-    return _narrowed(boxes, at_least_float32(given.dtype), "xyxy")
+    return _checks.narrowed(boxes, at_least_float32(given.dtype), "xyxy")
 
 
 def move_boxes(xyxy: ArrayLike, offset: ArrayLike) -> Array:
@@ -301,4 +291,4 @@ def _move(points: Array, name: str, offset: ArrayLike) -> Array:
     moved = points.astype(FLOAT64, order="C")
     as_complex = moved.view(_COMPLEX)  # one pass over both axes
     as_complex += complex(*shift.tolist())
-    return _narrowed(moved, np.promote_types(points.dtype, shift.dtype), name)
+    return _checks.narrowed(moved, np.promote_types(points.dtype, shift.dtype), name)

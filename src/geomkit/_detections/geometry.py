@@ -93,8 +93,6 @@ class Geometry:
 
 
 def _box_area(xyxy: Array) -> Array:
-    if (area := _core.try_box_areas(xyxy)) is not None:
-        return area
     x1, y1, x2, y2 = columns(xyxy.astype(FLOAT64, copy=False))
     area = despite_underflow(np.multiply, x2 - x1, y2 - y1)
     return _checks.narrowed(area, at_least_float32(xyxy.dtype), "xyxy")
