@@ -12,7 +12,7 @@ from scipy import ndimage
 
 import geomkit as gk
 from geomkit._masks import spans
-from geomkit._polygons import filling, nesting, tracing
+from geomkit._polygons import filling, pack, trace
 from tests.support import random_input
 
 
@@ -112,7 +112,7 @@ def test_a_rule_fills_parts_minus_holes(rule, rng):
     ]
     heights, widths = rng.integers(1, 14, (2, len(shapes)))
     with np.errstate(all="raise"):
-        runs, offsets = filling.runs(nesting.read_shapes(shapes, ""), heights, widths, rule)
+        runs, offsets = filling.runs(pack.read_shapes(shapes, ""), heights, widths, rule)
     for row, (shape, *size) in enumerate(zip(shapes, widths, heights, strict=True)):
         expected = np.zeros(size[::-1], bool)
         for part in shape:
@@ -123,7 +123,7 @@ def test_a_rule_fills_parts_minus_holes(rule, rng):
 
 
 def test_real_objects_fill_as_in_pycocotools(coco_objects):
-    shapes = nesting.read_shapes([[[ring] for ring in rings] for rings in coco_objects], "")
+    shapes = pack.read_shapes([[[ring] for ring in rings] for rings in coco_objects], "")
     runs, offsets = filling.runs(shapes, 480, 600, "coco")
     for rings, own in zip(coco_objects, np.split(runs, offsets[1:-1]), strict=True):
         expected = np.any([by_pycocotools(ring, 600, 480) for ring in rings], axis=0)
@@ -134,7 +134,7 @@ def test_real_objects_fill_as_in_pycocotools(coco_objects):
 def test_bands_of_columns_change_nothing(rule, monkeypatch):
     ring = np.random.default_rng(0).uniform(-9, 30, (40, 2))
     monkeypatch.setattr(filling, "_MOST_CROSSINGS", 16)
-    runs = filling.runs(nesting.read_shape(ring, ""), 7, 20, rule)[0]
+    runs = filling.runs(pack.read_shape(ring, ""), 7, 20, rule)[0]
     assert np.array_equal(runs, spans.from_mask(ORACLES[rule](ring, 20, 7)))
 
 
@@ -182,14 +182,14 @@ def test_every_layout_of_a_shape(shape, geometry):
 
 def test_shapes_are_taken_and_joined_as_lists_are():
     shapes, rows = [shape for shape, _ in LAYOUTS], np.array([14, 0, 19, 7, 7, 21])
-    whole = nesting.read_shapes(shapes, "")
+    whole = pack.read_shapes(shapes, "")
     for result, expected in [
-        (nesting.take(whole, rows), [shapes[row] for row in rows]),
-        (nesting.concatenate([nesting.read_shape(shape, "") for shape in shapes]), shapes),
-        (nesting.concatenate([]), []),
-        (nesting.read_shapes(np.array([OUTER, HOLE]), ""), [OUTER.tolist(), HOLE.tolist()]),
+        (pack.take(whole, rows), [shapes[row] for row in rows]),
+        (pack.concatenate([pack.read_shape(shape, "") for shape in shapes]), shapes),
+        (pack.concatenate([]), []),
+        (pack.read_shapes(np.array([OUTER, HOLE]), ""), [OUTER.tolist(), HOLE.tolist()]),
     ]:
-        assert all(map(np.array_equal, result, nesting.read_shapes(expected, "")))
+        assert all(map(np.array_equal, result, pack.read_shapes(expected, "")))
 
 
 @pytest.mark.parametrize(
@@ -207,7 +207,7 @@ def test_shapes_are_taken_and_joined_as_lists_are():
 )
 def test_a_bad_shape_is_named(shape, message):
     with pytest.raises((TypeError, ValueError), match="`shapes" + message):
-        nesting.read_shapes([OUTER, shape], "shapes")
+        pack.read_shapes([OUTER, shape], "shapes")
 
 
 @given(random_input.rngs, st.sampled_from([0, 0, 1]), st.sampled_from([-0.5, 0, 0.2]))
@@ -226,11 +226,11 @@ def test_edges_hold_exactly_the_pixels(rng, blur, level):
 @pytest.mark.parametrize("density", [0.3, 0.5, 0.6, 0.9])
 @pytest.mark.parametrize("mode", [cv2.RETR_TREE, cv2.RETR_CCOMP])
 def test_labels_nest_contours_as_opencv_does(density, mode, monkeypatch):
-    monkeypatch.setattr(tracing, "_FEW_ENCLOSED", 0)
+    monkeypatch.setattr(trace, "_FEW_ENCLOSED", 0)
     mask = np.pad(np.random.default_rng(0).random((200, 200)) < density, ((3, 0), (5, 0)))
     mask[50:120, 50:120] = np.hypot(*(np.indices((70, 70)) - 35)) % 6 < 3
     contours, links = cv2.findContours(mask.view(np.uint8), mode, cv2.CHAIN_APPROX_SIMPLE)
-    found, parents = tracing.trace(mask, nested=mode == cv2.RETR_TREE)
+    found, parents = trace.trace(mask, nested=mode == cv2.RETR_TREE)
     assert parents == links[0, :, 3].tolist()
     assert [ring.tolist() for ring in found] == [ring[:, 0].tolist() for ring in contours]
 

@@ -13,6 +13,7 @@ from geomkit._arrays import Array, Bools, Ints
 from geomkit._masks import coco, counts, runs, spans, state
 from geomkit._masks import windows as _windows
 from geomkit._masks.runs import Runs
+from geomkit._masks.runs import is_compact as is_compact
 from geomkit._polygons import filling
 from geomkit.polygons import Polygons, PolygonsLike
 
@@ -72,6 +73,22 @@ class CompactMask:
     def _from_spans(cls, spans: Ints, offsets: Ints, image_shape: tuple[int, int]) -> CompactMask:
         """Return the masks of tidy spans on a checked canvas, with no check and no copy."""
         return cls._of(Runs(spans, offsets, *image_shape))
+
+    @classmethod
+    def _read(cls, value: Any, name: str) -> CompactMask:
+        """Return compact masks of either library, or unchecked dense ones, as ours."""
+        if isinstance(value, CompactMask):
+            return value
+        if is_compact(value):
+            rles = value.to_coco_rle(compressed=False)
+            masks = coco.read(rles, value.image_shape, resize=False)
+            windows = _windows.from_boxes(
+                value.bbox_xyxy, len(rles), name, masks.height, masks.width
+            )
+            return cls._of(masks, _windows.at_least_a_pixel(windows, masks.height, masks.width))
+        stack = _checks.masks(value, name)
+        canvas = _checks.image_shape(stack.shape[1:], f"{name}.shape[1:]")
+        return cls._from_spans(*runs.from_masks(stack), canvas)
 
     @classmethod
     def from_dense(
@@ -232,7 +249,7 @@ class CompactMask:
                     f"`masks_list` items 0 and {place} differ in `image_shape`, "
                     f"{items[0].image_shape} and {item.image_shape}. Use `with_offset` first."
                 )
-        parts = [as_compact(item, "masks_list") for item in items]
+        parts = [CompactMask._read(item, "masks_list") for item in items]
         joined = spans.concatenate([part._runs[:2] for part in parts])
         are_tight = all(part._windows is None for part in parts)
         windows = None if are_tight else np.concatenate([part._crops() for part in parts])
@@ -310,7 +327,7 @@ class CompactMask:
             return False
         if isinstance(other, np.ndarray):
             return all(map(np.array_equal, self, other))
-        return all(map(np.array_equal, self._runs[:2], as_compact(other, "other")._runs[:2]))
+        return all(map(np.array_equal, self._runs[:2], self._read(other, "other")._runs[:2]))
 
     def __repr__(self) -> str:
         return f"<CompactMask of shape {self.shape}>"
@@ -435,23 +452,7 @@ class CompactMask:
         return self._of(runs.resized(self._runs, across, down), windows)
 
 
-def is_compact(value: object) -> bool:
-    """Return whether `value` is a `CompactMask`: ours, or supervision's."""
-    return hasattr(value, "to_coco_rle")
-
-
-def as_compact(value: Any, name: str) -> CompactMask:
-    """Return compact masks of either library, or unchecked dense ones, as ours."""
-    if isinstance(value, CompactMask):
-        return value
-    if is_compact(value):
-        rles = value.to_coco_rle(compressed=False)
-        masks = coco.read(rles, value.image_shape, resize=False)
-        windows = _windows.from_boxes(value.bbox_xyxy, len(rles), name, masks.height, masks.width)
-        return CompactMask._of(masks, _windows.at_least_a_pixel(windows, masks.height, masks.width))
-    stack = _checks.masks(value, name)
-    canvas = _checks.image_shape(stack.shape[1:], f"{name}.shape[1:]")
-    return CompactMask._from_spans(*runs.from_masks(stack), canvas)
+as_compact = CompactMask._read
 
 
 def _is_one_row(index: object) -> bool:

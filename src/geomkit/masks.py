@@ -13,10 +13,9 @@ from numpy.typing import ArrayLike
 
 from geomkit import _checks, _stacks
 from geomkit._arrays import Bools, Ints
-from geomkit._masks.cropping import crop, extent
-from geomkit._masks.reach import within
-from geomkit._polygons.tracing import has_holes
-from geomkit._polygons.tracing import trace as trace  # programs import it from here
+from geomkit._masks.dense import Convention, crop, extent, is_inclusive, within_distance
+from geomkit._polygons.trace import has_holes
+from geomkit._polygons.trace import trace as trace  # programs import it from here
 from geomkit.compact import CompactMask
 
 __all__ = [
@@ -28,14 +27,6 @@ __all__ = [
     "mask_to_xyxy",
     "move_masks",
 ]
-
-Convention = Literal["inclusive", "exclusive"]
-
-
-def is_inclusive(convention: object) -> bool:
-    """Return whether `coordinate_convention` counts x2 and y2 as inside."""
-    _checks.choice(convention, "coordinate_convention", ("inclusive", "exclusive"))
-    return convention == "inclusive"
 
 
 def mask_to_xyxy(masks: ArrayLike, coordinate_convention: Convention = "inclusive") -> Ints:
@@ -208,7 +199,8 @@ def filter_segments_by_distance(
         is_largest = labels == largest
         others = (pixels.view(bool) ^ is_largest).ravel().nonzero()[0]
         rows, columns = np.divmod(others, pixels.shape[1])
-        near = within(is_largest[y : y + height, x : x + width], columns - x, rows - y, limit)
+        component = is_largest[y : y + height, x : x + width]
+        near = within_distance(component, columns - x, rows - y, limit)
         keep = np.bincount(labels.take(others[near]), minlength=count) > 0
     keep[0], keep[largest] = False, True
     result = np.zeros(whole.shape, dtype=bool)

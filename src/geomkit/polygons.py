@@ -15,8 +15,7 @@ from numpy.typing import ArrayLike
 from geomkit import _checks
 from geomkit._arrays import Array, Floats, ignoring_underflow
 from geomkit._core import Shapes
-from geomkit._polygons import edges, nesting, rings, seams, simplify, topology
-from geomkit._polygons.shortest_seams import spanning_tree
+from geomkit._polygons import bridges, edges, pack, simplify, topology
 
 __all__ = [
     "Point",
@@ -82,7 +81,7 @@ class Polygons:
         [[0.0, 0.0, 4.0, 4.0], [0.0, 0.0, 2.0, 2.0]]
     """
 
-    _nested: nesting.Nested
+    _nested: pack.Nested
 
     def __init__(self, shapes: PolygonsLike) -> None:
         vars(self).update(vars(self._of(shapes, "shapes")))
@@ -90,13 +89,11 @@ class Polygons:
     @classmethod
     def _of(cls, shapes: object, name: str) -> Polygons:
         return (
-            shapes
-            if isinstance(shapes, Polygons)
-            else cls._around(nesting.read_shapes(shapes, name))
+            shapes if isinstance(shapes, Polygons) else cls._around(pack.read_shapes(shapes, name))
         )
 
     @classmethod
-    def _around(cls, nested: nesting.Nested) -> Polygons:
+    def _around(cls, nested: pack.Nested) -> Polygons:
         polygons = cls.__new__(cls)
         polygons._nested = nested
         return polygons
@@ -127,11 +124,11 @@ class Polygons:
             if not -len(self) <= index < len(self):
                 raise IndexError(f"`index` is {index}, but there are {len(self)} shapes.")
             row = int(index) % len(self)
-            return next(iter(self._around(nesting.take(self._nested, np.array([row])))))
+            return next(iter(self._around(pack.take(self._nested, np.array([row])))))
         rows = np.arange(len(self))[index]
         if rows.ndim != 1:
             raise TypeError("`index` must be an int, a slice, or a flat list of ints or bools.")
-        return self._around(nesting.take(self._nested, rows))
+        return self._around(pack.take(self._nested, rows))
 
     def __iter__(self) -> Iterator[list[list[Floats]]]:
         points, ring_starts, *levels = self._nested
@@ -153,7 +150,7 @@ class Polygons:
         return self._nested._asdict()
 
     def __setstate__(self, state: dict[str, Array]) -> None:
-        self._nested = nesting.Nested(**state)
+        self._nested = pack.Nested(**state)
 
 
 PolygonsLike: TypeAlias = Polygons | Iterable[Any]
@@ -172,7 +169,7 @@ def polygon_area(polygon: ArrayLike) -> float:
         0.0625
     """
     points = _checks.polygon(polygon, "polygon")
-    return abs(float(rings.signed_areas(points, np.array([len(points)]))[0]))
+    return abs(float(pack.signed_areas(points, np.array([len(points)]))[0]))
 
 
 def polygon_to_xyxy(polygon: ArrayLike) -> Array:
@@ -246,7 +243,7 @@ def filter_polygons_by_area(
     low = -np.inf if min_area is None else _checks.number(min_area, "min_area")
     high = np.inf if max_area is None else _checks.number(max_area, "max_area")
     items = _checks.sequence(polygons, "polygons", "(K, 2) arrays")
-    areas = np.abs(rings.signed_areas(*_checks.polygons(items, "polygons")))
+    areas = np.abs(pack.signed_areas(*_checks.polygons(items, "polygons")))
     return list(compress(items, ((low <= areas) & (areas <= high)).tolist()))
 
 
@@ -297,15 +294,15 @@ def approximate_polygon(
             rows = simplify.most_significant(points, budget)
         else:
             rows = simplify.by_steps(points, budget, step)
-        return points.take(topology.untangled(points, rows) if preserve_topology else rows, axis=0)
+        return points.take(simplify.untangled(points, rows) if preserve_topology else rows, axis=0)
 
 
 def merge_multi_segment(
     segments: Iterable[ArrayLike], *, orient: bool = False, shortest_seams: bool = False
 ) -> Array:
-    """Join the parts of one object into one ring, along seams of zero width.
+    """Join the parts of one object into one ring, along bridges of zero width.
 
-    Each seam joins the closest vertices of two parts, and adds two points.
+    Each bridge joins the closest vertices of two parts, and adds two points.
 
     Args:
         segments: A list of `(K, 2)` parts. Those with no points are skipped.
@@ -345,9 +342,9 @@ def merge_multi_segment(
         _checks.coordinates(part, f"segments[{place}]")
 
     with np.errstate(under="ignore"):
-        outlines = seams.measurable(placed)
+        outlines = bridges.measurable(placed)
         if orient:
-            for place in rings.to_reverse(outlines):
+            for place in topology.to_reverse(outlines):
                 parts[place], outlines[place] = parts[place][::-1], outlines[place][::-1]
-        join = spanning_tree if shortest_seams else seams.in_list_order
-        return seams.walk(parts, join(outlines))
+        join = bridges.spanning_tree if shortest_seams else bridges.in_list_order
+        return bridges.walk(parts, join(outlines))

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from geomkit import _checks
 from geomkit._arrays import Bools
 from geomkit._masks import spans
+from geomkit._masks.dense import Convention, is_inclusive
+from geomkit._polygons import trace
 from geomkit._polygons.filling import fill_polygon, runs
-from geomkit._polygons.nesting import read_shape
-from geomkit._polygons.tracing import outlines, trace, trace_edges
-from geomkit.masks import Convention, is_inclusive
+from geomkit._polygons.pack import read_shape
 
 __all__ = ["mask_to_polygon_groups", "mask_to_polygons", "polygon_to_mask", "xyxy_to_mask"]
 
@@ -109,7 +109,7 @@ def mask_to_polygons(mask: ArrayLike) -> list[NDArray[np.int32]]:
         >>> mask_to_polygons([[0, 1, 1], [0, 1, 1]])[0].tolist()
         [[1, 0], [1, 1], [2, 1], [2, 0]]
     """
-    return outlines(_checks.mask(mask, "mask"))
+    return trace.outlines(_checks.mask(mask, "mask"))
 
 
 def mask_to_polygon_groups(
@@ -139,11 +139,4 @@ def mask_to_polygon_groups(
         [[1, 0], [1, 1], [2, 1], [2, 0]]
     """
     _checks.choice(outline, "outline", ("centers", "edges"))
-    whole = _checks.mask(mask, "mask")
-    contours, parents = trace_edges(whole) if outline == "edges" else trace(whole, nested=False)
-    rings = [ring if len(ring) >= 3 else ring[[0, -1, -1]] for ring in contours]
-    groups = {place: [rings[place]] for place, parent in enumerate(parents) if parent < 0}
-    for ring, parent in zip(rings, parents, strict=True):
-        if parent >= 0:
-            groups[parent].append(ring)
-    return list(groups.values())
+    return trace.parts(_checks.mask(mask, "mask"), along_edges=outline == "edges")

@@ -1,13 +1,39 @@
-"""Stacks of dense masks, as checked `(N, H, W)` bools."""
+"""Dense masks, as checked `(H, W)` or `(N, H, W)` bools: bound, measure, move and unite them."""
 
 from __future__ import annotations
 
+import math
+from typing import Literal
+
 import numpy as np
 
-from geomkit import _core
-from geomkit._arrays import Bools, Ints
+from geomkit import _checks, _core
+from geomkit._arrays import BATCH_SIZE, Array, Bools, Ints
 from geomkit._core import Groups
-from geomkit._masks.cropping import crop, extent
+
+Convention = Literal["inclusive", "exclusive"]
+
+
+def is_inclusive(convention: object) -> bool:
+    """Return whether `coordinate_convention` counts x2 and y2 as inside."""
+    _checks.choice(convention, "coordinate_convention", ("inclusive", "exclusive"))
+    return convention == "inclusive"
+
+
+def crop(mask: Bools) -> tuple[Array, int, int]:
+    """Return the foreground's part of a checked mask as contiguous uint8, with its left and top."""
+    left, top, right, bottom = extent(mask)
+    return mask[top:bottom, left:right].astype(np.uint8, order="C"), left, top
+
+
+def extent(mask: Bools) -> tuple[int, int, int, int]:
+    """Return exclusive bounds, or zeros. As bytes, the first and last true are one search away."""
+    rows = np.logical_or.reduce(mask, axis=1).tobytes()
+    top, bottom = rows.find(1), rows.rfind(1) + 1
+    if not bottom:
+        return 0, 0, 0, 0
+    columns = np.logical_or.reduce(mask[top:bottom], axis=0).tobytes()
+    return columns.find(1), top, columns.rfind(1) + 1, bottom
 
 
 def prepare(masks: Bools) -> _core.Shapes:
@@ -73,3 +99,54 @@ def overwrite(masks: Bools, rows: Bools, values: Bools) -> Bools:
         return values
     masks[rows] = values
     return masks
+
+
+def within_distance(component: Bools, x: Ints, y: Ints, limit: float) -> Bools:
+    """Return which pixels are at most `limit` from a connected component, cropped to its bounds.
+
+    `x` and `y` count from the crop's corner, and may be outside it. This is a dilation by a disc,
+    in whole numbers and so exact: in any column, each row of the component reaches as far up and
+    down as its nearest pixel to that column allows.
+    """
+    height, width = component.shape
+    left, right = min(int(x.min()), 0), max(int(x.max()) + 1, width)
+    tallest = max(int(y.max()), height) - min(int(y.min()), 0)
+    reach_at = _half_chords(min(limit, right - left + tallest), right - left)
+
+    # Rows lie so far apart on one line that a row's own pixels are the nearest to all its columns.
+    stride = 2 * (right - left)
+    padded = np.zeros((height, width + 2), dtype=bool)
+    padded[:, 1:-1] = component
+    flat = padded.ravel()
+    row, column = np.divmod((flat[1:] != flat[:-1]).nonzero()[0], width + 2)
+    edges = row * stride + column
+    firsts = np.append(edges[::2], (height + 1) * stride)
+    lasts = np.append(-2 * stride, edges[1::2] - 1)
+
+    is_asked = np.zeros(right - left, dtype=bool)
+    is_asked[x - left] = True
+    columns, place = is_asked.nonzero()[0] + left, (is_asked.cumsum() - 1)[x - left]
+    rows = np.arange(height)[:, None]
+    lowest, highest = np.empty((2, height, len(columns)), dtype=np.int64)
+    step = max(BATCH_SIZE // height, 1)
+    for block in (slice(start, start + step) for start in range(0, len(columns), step)):
+        at = rows * stride + columns[block]
+        after = lasts.searchsorted(at) - 1
+        reach = reach_at.take(np.minimum(firsts.take(after) - at, at - lasts[after]), mode="clip")
+        lowest[:, block] = np.maximum.accumulate(rows + reach)
+        highest[::-1, block] = np.minimum.accumulate((rows - reach)[::-1])
+    level = y.clip(0, height - 1)
+    from_above = (y >= 0) & (lowest[level, place] >= y)
+    near: Bools = from_above | (y < height) & (highest[level, place] <= y)
+    return near
+
+
+def _half_chords(radius: float, most: int) -> Ints:
+    """Return the largest dy within `radius` at dx = 0, 1, ... up to `most`, and then -1."""
+    numerator, denominator = float(radius).as_integer_ratio()
+    squared = numerator**2 // denominator**2
+    if radius % 1 and math.sqrt(squared + 1) <= radius:  # a root that was rounded down
+        squared += 1
+    left_over = squared - np.arange(min(math.isqrt(squared), most) + 1) ** 2
+    roots = np.rint(np.sqrt(left_over)).astype(np.int64)
+    return np.append(roots - (roots * roots > left_over), -1)

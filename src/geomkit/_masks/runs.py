@@ -42,6 +42,11 @@ class Pieces(NamedTuple):
         return values.repeat(self.offsets[1:] - self.offsets[:-1])
 
 
+def is_compact(value: object) -> bool:
+    """Return whether `value` is a `CompactMask`: ours, or supervision's."""
+    return hasattr(value, "to_coco_rle")
+
+
 def prepare(runs: Runs) -> _core.Shapes:
     """Return the masks ready to be measured."""
     return _core.prepare(_core.Kind.RUNS, runs.spans, runs.offsets, runs.height)

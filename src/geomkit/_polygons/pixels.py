@@ -6,13 +6,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from geomkit._arrays import Floats, Ints, batches, run_starts
+from geomkit._arrays import Floats, Ints, batches
 from geomkit._core import Shapes
 from geomkit._core.shapes import LEFT, RIGHT, SIGN, Y
 from geomkit._masks import runs, spans
 from geomkit._masks.runs import Pieces, Runs
 from geomkit._polygons import clipping
 from geomkit._polygons.crossings import RULES, Edges
+from geomkit._polygons.min_rect import extremes as extremes
 
 # Maps `(K, 2)` points, given the mask of each in rising order.
 PointMap = Callable[[Floats, Ints], Floats]
@@ -31,15 +32,6 @@ def outlines(masks: Runs) -> Shapes:
     edges[:, :, LEFT], edges[:, :, RIGHT], edges[:, :, SIGN] = x[:, None], x[:, None] + 1, (1, -1)
     edges[:, :, Y] = (np.array([top, bottom]) - xyxy[owner, 1]).T
     return clipping.of_edges(edges.reshape(-1, 5), owner.repeat(2), xyxy)
-
-
-def extremes(masks: Runs) -> tuple[Ints, Ints]:
-    """Return the four outermost corners of each column, and where each mask's begin."""
-    (x, top, bottom, offsets), owner = _pieces(masks)
-    columns = run_starts(owner * masks.width + x)
-    x, top, bottom = x.take(columns), top.take(columns), np.maximum.reduceat(bottom, columns)
-    points = np.array([x, top, x, bottom, x + 1, top, x + 1, bottom]).T.reshape(-1, 2)
-    return points, 4 * columns.searchsorted(offsets)
 
 
 def warped(masks: Runs, move: PointMap, height: int, width: int) -> Runs:

@@ -1,13 +1,17 @@
-"""Choose the vertices of a simpler outline, by the Ramer-Douglas-Peucker method."""
+"""The Ramer-Douglas-Peucker method (Ramer, 1972; Douglas and Peucker, 1973), to a vertex budget.
+
+Vertices can then be put back until the ring no longer meets itself, as Saalfeld (1999) does.
+"""
 
 from __future__ import annotations
 
+import itertools
 from functools import lru_cache
-from itertools import accumulate, repeat
 
 import numpy as np
 
 from geomkit._arrays import Array, Floats, Ints, expand, first_positions
+from geomkit._polygons.topology import as_complex, meet_each_other, meet_the_ring
 
 # A step that is too coarse for an outline is replaced by this share of the outline's size.
 _FINE_STEP = 2.0**-14
@@ -22,6 +26,9 @@ _ORDINARY_SIZES = (2.0**-20, 2.0**40)
 _FREE_READS, _READS_A_VERTEX = 2**22, 64
 # Spans shorter than this are cheap however they split.
 _LONG_SPAN = 512
+# A split edge can cross its neighbour, and that one the next, through every turn of a spiral.
+# After this many rounds edges must also clear the original ring, which frees all turns at once.
+_GENTLE_ROUNDS = 12
 
 
 def by_steps(points: Array, budget: int, step: float) -> Ints:
@@ -102,7 +109,7 @@ def _running_sums(step: float) -> list[float]:
     Pixel contours have vertices exactly 0.5 or 1 from a chord, so the last bit decides whether
     they stay. These are the bits that give supervision's outlines.
     """
-    return list(accumulate(repeat(step, 256), initial=0.0))
+    return list(itertools.accumulate(itertools.repeat(step, 256), initial=0.0))
 
 
 def _rows_of(kept: Array, curve: Array) -> Ints:
@@ -113,14 +120,6 @@ def _rows_of(kept: Array, curve: Array) -> Ints:
         row = twice_round.index(point, row + 1) % len(curve)
         rows.append(row)
     return np.array(rows)
-
-
-def as_complex(points: Array) -> Array:
-    """Return points as `x + iy`, from the first of them and scaled to fit the unit circle."""
-    ring: Array = points[:, 0].astype(np.float64) + 1j * points[:, 1].astype(np.float64)
-    ring -= ring[0]
-    ring /= np.abs(ring).max() or 1.0
-    return ring
 
 
 def most_significant(points: Array, budget: int) -> Ints:
@@ -146,7 +145,7 @@ def _ranked(ring: Array, budget: int, *, balanced: bool) -> tuple[Ints, Floats]:
     while len(start):
         level += 1
         allowed -= int((stop - start).sum())
-        split, distance = farthest(ring, start, stop, balanced=balanced or allowed < 0)
+        split, distance = _farthest(ring, start, stop, balanced=balanced or allowed < 0)
         significance[split], depth[split] = np.minimum(distance, ceiling), level
         ranked = np.sort(np.concatenate([ranked, significance[split]]))[-budget:]
         start, stop = np.concatenate([start, split]), np.concatenate([split, stop])
@@ -157,7 +156,7 @@ def _ranked(ring: Array, budget: int, *, balanced: bool) -> tuple[Ints, Floats]:
     return (order + first) % count, significance[order]
 
 
-def farthest(ring: Array, start: Ints, stop: Ints, *, balanced: bool) -> tuple[Ints, Floats]:
+def _farthest(ring: Array, start: Ints, stop: Ints, *, balanced: bool) -> tuple[Ints, Floats]:
     """Return the inner vertex of each span that is farthest from its chord, and how far.
 
     If `balanced`, the vertex is the farthest in the span's middle half. The distance stays.
@@ -179,3 +178,47 @@ def farthest(ring: Array, start: Ints, stop: Ints, *, balanced: bool) -> tuple[I
     ties = (distance == peak.repeat(inner)).nonzero()[0]
     middle = (ties.searchsorted(spans) + ties.searchsorted(spans + inner) - 1) // 2
     return rows[ties[middle]], largest
+
+
+def untangled(points: Array, rows: Ints) -> Ints:
+    """Return `rows`, which go once round the ring, with those added that keep it simple.
+
+    An edge that meets another is split at its farthest vertex, until none does or it is one of
+    the ring's own.
+    """
+    if points.dtype.kind != "f":  # they may be too large for float64, but not their differences
+        points = points.astype(np.int64) - points[:1].astype(np.int64)
+    points = points.astype(np.float64)
+    is_distinct = (points != np.roll(points, 1, axis=0)).any(axis=1)
+    ring = points[is_distinct]
+    size = len(ring)
+    if size < 3:
+        return rows
+    twice_round = np.tile(as_complex(ring), 2)
+    is_kept = np.zeros(size, dtype=bool)
+    is_kept[(is_distinct.cumsum() - 1)[rows]] = True
+    was_kept, is_new = is_kept.copy(), is_kept.copy()
+
+    for rounds in itertools.count():
+        start = is_kept.nonzero()[0]
+        stop = np.append(start[1:], start[0] + size)
+        is_strict = rounds >= _GENTLE_ROUNDS
+        asked = is_new[start] | is_new[stop % size] | (rounds == _GENTLE_ROUNDS)
+        is_tangled = meet_each_other(ring, start, stop % size, asked) | (len(start) < 3)
+        is_shortcut = stop - start > 1
+        if is_strict:
+            chosen = (asked & is_shortcut & ~is_tangled).nonzero()[0]
+            is_tangled[chosen] = meet_the_ring(ring, start[chosen], stop[chosen])
+        split = is_tangled & is_shortcut
+        if not split.any():
+            break
+        restored = _farthest(twice_round, start[split], stop[split], balanced=is_strict)[0]
+        is_new[:] = False
+        is_new[restored % size] = True
+        is_kept |= is_new
+
+    added = is_distinct.nonzero()[0][is_kept & ~was_kept]
+    if not len(added):
+        return rows
+    rows, first = np.union1d(rows, added), rows[0]
+    return np.roll(rows, -int(rows.searchsorted(first)))

@@ -1,4 +1,4 @@
-"""Trace the outlines of a mask."""
+"""Trace the outlines of a mask, by border following (Suzuki and Abe, 1985) as OpenCV does it."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ import numpy as np
 
 from geomkit import _checks
 from geomkit._arrays import Array, Bools, first_positions, lengths_of, offsets_of
-from geomkit._masks.cropping import crop
-from geomkit._polygons.rings import following, signed_areas
+from geomkit._masks.dense import crop
+from geomkit._polygons.pack import following, signed_areas
 
 # OpenCV's own nesting walks round a contour again for each contour within it. Up to this many
 # that is still quicker than labelling the pixels. It affects speed, never a result.
@@ -31,12 +31,23 @@ def outlines(mask: Bools) -> list[Array]:
     import cv2
 
     if 0 < mask.size <= _SMALL_MASK and _encloses_few(pixels := mask.view(np.uint8)):
-        found = cv2.findContours(pixels, cv2.RETR_TREE, cv2.CHAIN_APPROX_SIMPLE)[0]
-        return [contour[:, 0] for contour in found if len(contour) >= 3]
+        traced = cv2.findContours(pixels, cv2.RETR_TREE, cv2.CHAIN_APPROX_SIMPLE)[0]
+        return [contour[:, 0] for contour in traced if len(contour) >= 3]
     return [ring for ring in trace(mask, nested=True)[0] if len(ring) >= 3]
 
 
-def trace_edges(mask: Bools) -> tuple[list[Array], list[int]]:
+def parts(mask: Bools, *, along_edges: bool) -> list[list[Array]]:
+    """Return `[outer, *holes]` for each component of a checked mask. No ring is under 3 points."""
+    contours, parents = _trace_edges(mask) if along_edges else trace(mask, nested=False)
+    rings = [ring if len(ring) >= 3 else ring[[0, -1, -1]] for ring in contours]
+    groups = {place: [rings[place]] for place, parent in enumerate(parents) if parent < 0}
+    for ring, parent in zip(rings, parents, strict=True):
+        if parent >= 0:
+            groups[parent].append(ring)
+    return list(groups.values())
+
+
+def _trace_edges(mask: Bools) -> tuple[list[Array], list[int]]:
     """As `trace` without `nested`, but along the borders of the pixels."""
     pixels, left, top = crop(mask)
     if 4 * pixels.size > _checks.MAX_CELLS:
@@ -95,8 +106,8 @@ def _contours(pixels: Array, left: int, top: int, nested: bool) -> tuple[list[Ar
 
     is_easy = _encloses_few(pixels)
     mode = (cv2.RETR_TREE if nested else cv2.RETR_CCOMP) if is_easy else cv2.RETR_LIST
-    found, links = cv2.findContours(pixels, mode, cv2.CHAIN_APPROX_SIMPLE, offset=(left, top))
-    contours = [contour.reshape(-1, 2) for contour in found]
+    traced, links = cv2.findContours(pixels, mode, cv2.CHAIN_APPROX_SIMPLE, offset=(left, top))
+    contours = [contour.reshape(-1, 2) for contour in traced]
     if is_easy:
         return contours, links[0, :, 3].tolist()
 

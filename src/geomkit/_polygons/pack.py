@@ -1,0 +1,296 @@
+"""Check shapes that nest as in GeoJSON, and pack them into four flat arrays, as GeoArrow does.
+
+A shape is one ring, a part `[outer, *holes]`, or a list of parts. A ring is `(K, 2)` or OpenCV's
+`(K, 1, 2)`. A GeoJSON dict, or an object with `__geo_interface__`, stands for its parts.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from geomkit import _checks, _core
+from geomkit._arrays import (
+    Array,
+    Floats,
+    Ints,
+    expand,
+    first_positions,
+    ignoring_underflow,
+    join_offsets,
+    lengths_of,
+    locate,
+    offsets_of,
+)
+
+# How many lists deep the numbers lie.
+_RING, _PART, _PARTS = 2, 3, 4
+# Deeper than any shape, and the end of a list that holds itself.
+_TOO_DEEP = 8
+_LAYOUTS = "a ring (K, 2), a list [outer, *holes], a list of those, or GeoJSON"
+_MANY = 'shapes; for one shape, `[shape]`, and for a FeatureCollection, its `["features"]`'
+_COCO = "For COCO's list of flat rings, pass `[[np.reshape(ring, (-1, 2))] for ring in rings]`."
+
+
+class Nested(NamedTuple):
+    """N shapes of Q parts of R rings of P points.
+
+    Rings are as they were given: open or closed, in either winding, perhaps under 3 points. A
+    shape may have no parts, but a part has at least its outer ring, which comes first.
+    """
+
+    points: Floats  # (P, 2), C-contiguous, and never the caller's own array
+    ring_starts: Ints  # (R + 1,) into points
+    part_starts: Ints  # (Q + 1,) into rings
+    shape_starts: Ints  # (N + 1,) into parts
+
+    @property
+    def point_starts(self) -> Ints:
+        """The `(N + 1,)` offsets of the shapes into `points`."""
+        return self.ring_starts[self.part_starts[self.shape_starts]]
+
+    @property
+    def xyxy(self) -> Floats:
+        """The `(N, 4)` bounds of each shape's points; zeros if it has none."""
+        return envelopes(self.points, self.point_starts)
+
+
+def envelopes(points: Floats, starts: Ints) -> Floats:
+    """Return the `(N, 4)` xyxy bounds of N ranges of points; zeros for an empty one."""
+    xyxy = np.zeros((len(starts) - 1, 4))
+    filled = (starts[:-1] < starts[1:]).nonzero()[0]
+    for axis, values in enumerate(points.T if len(filled) else ()):
+        xyxy[filled, axis] = np.minimum.reduceat(values, starts[filled])
+        xyxy[filled, axis + 2] = np.maximum.reduceat(values, starts[filled])
+    return xyxy
+
+
+def following(ring_starts: Ints) -> Ints:
+    """Return the row of the next point round its ring, for each point."""
+    rows = np.arange(1, ring_starts[-1] + 1)
+    filled = ring_starts[:-1] < ring_starts[1:]
+    rows[ring_starts[1:][filled] - 1] = ring_starts[:-1][filled]
+    return rows
+
+
+@ignoring_underflow
+def signed_areas(points: Array, lengths: Ints) -> Floats:
+    """Return the shoelace area of each ring in `points`; positive is clockwise with y down."""
+    areas = np.zeros(len(lengths))
+    filled = lengths > 0
+    lengths = lengths[filled]
+    if len(lengths):
+        starts = first_positions(lengths)
+        x, y = np.array(points.T, dtype=np.float64, order="C")
+        # From each ring's first point: map coordinates keep their digits, and the terms that
+        # close a ring or straddle two rings are 0.
+        x -= x.take(starts).repeat(lengths)
+        y -= y.take(starts).repeat(lengths)
+        cross = np.zeros(len(x))
+        np.subtract(x[:-1] * y[1:], x[1:] * y[:-1], out=cross[:-1])
+        areas[filled] = np.add.reduceat(cross, starts) / 2
+    return areas
+
+
+def take(nested: Nested, rows: Ints) -> Nested:
+    """Return the shapes at `rows`, which are from 0 to below N."""
+    levels = []
+    for starts in (nested.shape_starts, nested.part_starts, nested.ring_starts):
+        first = starts[rows]
+        counts = starts[rows + 1] - first
+        levels.append(offsets_of(counts))
+        rows = expand(first, counts)
+    return Nested(nested.points.take(rows, axis=0), *reversed(levels))
+
+
+def concatenate(parts: Sequence[Nested]) -> Nested:
+    """Return the shapes of all `parts`, in order."""
+    return Nested(
+        np.concatenate([np.empty((0, 2)), *(part.points for part in parts)]),
+        join_offsets([part.ring_starts for part in parts]),
+        join_offsets([part.part_starts for part in parts]),
+        join_offsets([part.shape_starts for part in parts]),
+    )
+
+
+def read_shapes(shapes: object, name: str) -> Nested:
+    """Return a list of shapes, or an `(N, K, 2)` array of rings, checked and flattened."""
+    if isinstance(shapes, np.ndarray) and shapes.dtype != object and shapes.shape[2:] == (2,):
+        points = _checks.coordinates(_checks.numbers(shapes, name), name)
+        each = np.arange(len(points) + 1, dtype=np.int64)
+        flat = points.astype(np.float64, order="C").reshape(-1, 2)
+        return Nested(flat, each * points.shape[1], each, each)
+    items = _checks.sequence(shapes, name, _MANY)
+    return _read_named(items, lambda row: f"{name}[{row}]")
+
+
+def read_shape(shape: object, name: str) -> Nested:
+    """Return one shape, checked and flattened."""
+    return _read_named([shape], lambda _: name)
+
+
+def _starts(groups: Sequence[Any]) -> Ints:
+    return offsets_of(lengths_of(groups))
+
+
+def _read_named(items: list[Any], name_of: Callable[[int], str]) -> Nested:
+    nested = _read_plain(items) or _read(items, name_of)
+    if len(nested.ring_starts) > len(nested.part_starts) and len(stray := _stray_holes(nested)):
+        row = locate(stray[0], nested.part_starts[nested.shape_starts])[0]
+        warnings.warn(
+            f"`{name_of(row)}` has a hole wholly outside its outer ring, so it covers nothing. "
+            f"A list of rings means `[outer, *holes]`. {_COCO}",
+            stacklevel=2,
+        )
+    return nested
+
+
+def _stray_holes(nested: Nested) -> Ints:
+    """Return the rings whose envelope is clear of their outer ring's."""
+    xyxy = envelopes(nested.points, nested.ring_starts)
+    outer = nested.part_starts[:-1].repeat(np.diff(nested.part_starts))
+    is_clear = (xyxy[:, :2] > xyxy[outer, 2:]) | (xyxy[:, 2:] < xyxy[outer, :2])
+    return (is_clear.any(axis=1) & (np.diff(nested.ring_starts) > 0)).nonzero()[0]
+
+
+def _read_plain(shapes: list[Any]) -> Nested | None:
+    """Read `(K, 2)` arrays, in lists of one depth, with no loop in Python. Decline all else."""
+    levels: list[Ints] = []
+    items = shapes
+    while (types := set(map(type, items))) != {np.ndarray}:
+        if len(levels) == 2 or not types or not types <= {list, tuple} or not all(items):
+            return None
+        levels.append(_starts(items))
+        items = list(chain.from_iterable(items))
+    if (points := _joined(items)) is None:
+        return None
+    ring_starts = _starts(items)
+    if levels and (ring_starts[1:] - ring_starts[:-1] == 1).any():  # perhaps a (K, 1, 2) ring
+        return None
+    while len(levels) < 2:
+        levels.insert(0, np.arange(len(shapes) + 1, dtype=np.int64))
+    return Nested(points, ring_starts, levels[1], levels[0])
+
+
+def _joined(rings: list[Any]) -> Floats | None:
+    """Return sound `(K, 2)` rings as one array, or None if each needs a look of its own."""
+    try:
+        points = np.concatenate(_checks.unwrapped(rings, ""))
+        if not _core.try_coordinates(points, (2,)):
+            points = _checks.polygon(points, "")
+    except (TypeError, ValueError):
+        return None
+    return np.ascontiguousarray(points, dtype=np.float64)
+
+
+def _read(items: list[Any], name_of: Callable[[int], str]) -> Nested:
+    shapes = [_parts_of(item, name_of(row)) for row, item in enumerate(items)]
+    parts = list(chain.from_iterable(shapes))
+    rings = list(chain.from_iterable(parts))
+    points = _joined(rings) if set(map(type, rings)) <= {np.ndarray, list, tuple} else None
+    if points is None:
+        rings = [
+            _checks.polygon(ring, _ring_name(name_of(row), shape, part, place))
+            for row, shape in enumerate(shapes)
+            for part in range(len(shape))
+            for place, ring in enumerate(shape[part])
+        ]
+        points = np.ascontiguousarray(np.concatenate([np.empty((0, 2)), *rings]), np.float64)
+    return Nested(points, _starts(rings), _starts(parts), _starts(shapes))
+
+
+def _ring_name(name: str, shape: list[list[Any]], part: int, ring: int) -> str:
+    if len(shape) > 1:
+        return f"{name}[{part}][{ring}]"
+    return f"{name}[{ring}]" if len(shape[0]) > 1 else name
+
+
+def _parts_of(shape: Any, name: str, level: int = 0) -> list[list[Any]]:
+    """Return a shape as a list of `[outer, *holes]`, whose rings are not checked yet."""
+    if level > _TOO_DEEP:
+        raise ValueError(f"`{name}` is nested too deeply. Pass {_LAYOUTS}.")
+    if _is_geojson(shape):
+        return _geojson_parts(getattr(shape, "__geo_interface__", shape), name, level)
+    depth = _depth(shape)
+    if depth is None:
+        return []
+    if depth == 0:
+        raise TypeError(f"`{name}` is of type {type(shape).__name__}. Pass {_LAYOUTS}.")
+    if depth < _RING:
+        raise ValueError(
+            f"`{name}` is a flat list. Pass {_LAYOUTS}. `np.reshape(points, (-1, 2))` converts "
+            "flat coordinates, and a list of shapes needs brackets even round a single one."
+        )
+    if depth == _RING:
+        return [[shape]]
+    if depth == _PART:
+        return [list(shape)] if len(shape) else []
+    if depth > _PARTS:
+        raise ValueError(f"`{name}` is nested too deeply. Pass {_LAYOUTS}.")
+    members = (_parts_of(item, f"{name}[{k}]", level + 1) for k, item in enumerate(shape))
+    return list(chain.from_iterable(members))
+
+
+def _is_geojson(value: object) -> bool:
+    if type(value) in (list, tuple, np.ndarray):
+        return False
+    # Asking the class first spares shapely from building the dict twice.
+    key = "__geo_interface__"
+    return isinstance(value, Mapping) or hasattr(type(value), key) or hasattr(value, key)
+
+
+def _depth(value: Any, level: int = 0) -> int | None:
+    """Return how many lists deep the numbers lie, or None if there are only empty lists."""
+    if isinstance(value, float | int | str | bytes) or level > _TOO_DEEP:
+        return 0
+    if _is_geojson(value):
+        return _PART
+    if hasattr(value, "shape") and (not value.shape or getattr(value, "dtype", None) != "O"):
+        sizes = tuple(value.shape)
+        return None if sizes == (0,) else len(sizes) - (len(sizes) > 2 and sizes[-2:] == (1, 2))
+    if not isinstance(value, Sequence | np.ndarray):
+        return 0
+    depths = (depth for item in value if (depth := _depth(item, level + 1)) is not None)
+    if (first := next(depths, None)) is None:
+        return None
+    if first == _RING and all(map(_is_wrapped_point, value)):
+        return _RING
+    # A lone ring may stand among parts. Within a ring, the first point speaks for the rest.
+    return 1 + (max([first, *depths]) if _RING <= first < _PARTS else first)
+
+
+def _is_wrapped_point(value: Any) -> bool:
+    is_list = isinstance(value, Sequence | np.ndarray)
+    return is_list and _depth(value) == _RING and len(value) == 1 and _depth(value[0]) == 1
+
+
+def _geojson_parts(geometry: Any, name: str, level: int) -> list[list[Any]]:
+    kind = geometry.get("type") if isinstance(geometry, Mapping) else None
+
+    def listed(value: object) -> list[Any]:
+        return _checks.sequence(value, name, f"coordinates or members, as a GeoJSON {kind} has")
+
+    if kind == "Feature":
+        inner = geometry.get("geometry", kind)  # GeoJSON allows null here, but not a missing key
+        return [] if inner is None else _parts_of(inner, name, level + 1)
+    if kind in ("GeometryCollection", "FeatureCollection"):
+        members = listed(geometry.get("features" if kind == "FeatureCollection" else "geometries"))
+        return [part for member in members for part in _parts_of(member, name, level + 1)]
+    if kind not in ("LinearRing", "Polygon", "MultiPolygon"):
+        raise ValueError(
+            f"`{name}` has the GeoJSON type {kind!r}. Pass a Polygon, a MultiPolygon, or a "
+            "Feature or collection of those."
+        )
+    given = listed(geometry.get("coordinates"))
+    parts = {"LinearRing": [[given]], "Polygon": [given], "MultiPolygon": given}[kind]
+    return [[_on_the_ground(ring, name) for ring in part] for part in map(listed, parts) if part]
+
+
+def _on_the_ground(ring: object, name: str) -> Array:
+    """Return GeoJSON positions without the altitude that they may have."""
+    positions = _checks.array(ring, name)
+    return positions[:, :2] if positions.ndim == 2 else positions
