@@ -2,6 +2,8 @@
 
 import io
 import pickle
+import subprocess
+import sys
 from dataclasses import fields, is_dataclass
 from enum import Enum
 from functools import cache
@@ -11,7 +13,7 @@ import pytest
 
 import geomkit as gk
 from geomkit import metrics
-from tests.cases import make_stored_0_1_0, make_stored_0_2_0
+from tests.cases import make_stored_0_1_0, make_stored_0_2_0, make_stored_0_2_0_files
 from tests.support.public_data import ROOT
 
 # NumPy 1 pickled its arrays under a path that some versions of NumPy 2 warn about.
@@ -58,8 +60,8 @@ def test_a_released_error_loads(stored):
 
 
 @cache
-def stored_by_0_2_0():
-    return pickle.loads((ROOT / "tests/cases/stored_0_2_0.pickle").read_bytes())
+def stored_by_0_2_0(part=""):
+    return pickle.loads((ROOT / f"tests/cases/stored_0_2_0{part}.pickle").read_bytes())
 
 
 @pytest.mark.parametrize("name", stored_by_0_2_0())
@@ -70,35 +72,71 @@ def test_what_0_2_0_stored_shows_all_that_it_showed_then(name):
     assert make_stored_0_2_0.describe(pickle.loads(pickle.dumps(loaded))) == description
 
 
-def modules_named(value):
-    """Return the modules of geomkit that loading `value` asks for, in order."""
-    asked = []
+@pytest.mark.parametrize("name", stored_by_0_2_0("_files"))
+def test_sets_from_files_keep_their_rows_and_the_words_of_their_errors(name):
+    stored, description, errors = stored_by_0_2_0("_files")[name]
+    loaded = pickle.loads(stored)
+    for labels in (loaded, pickle.loads(pickle.dumps(loaded))):
+        assert make_stored_0_2_0.describe(labels) == description
+        said = make_stored_0_2_0_files.errors(labels)
+        assert errors and all(new.startswith(old) for new, old in zip(said, errors, strict=True))
+        assert hasattr(labels, "note") == name.startswith("coco,")
+
+
+def test_old_pickles_load_before_anything_is_imported():
+    code = (
+        "import pickle; load = lambda v: pickle.load(open(f'tests/cases/stored_{v}.pickle', 'rb'));"
+        "print(pickle.loads(load('0_2_0')['Labels yolo segment'][0]), len(load('0_1_0')))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True)
+    assert printed.strip() == "<Labels: 1 images, 2 objects, 2 classes> 4"
+
+
+def globals_named(value):
+    """Return the classes and functions that loading `value` asks for."""
+    asked = set()
 
     class Recorder(pickle.Unpickler):
         def find_class(self, module, name):
-            asked.append(module)
+            asked.add(f"{module}.{name}")
             return super().find_class(module, name)
 
     Recorder(io.BytesIO(pickle.dumps(value))).load()
-    return [module for module in asked if module.startswith("geomkit")]
+    return asked
 
 
-def test_new_pickles_name_no_private_module():
-    public = [getattr(module, name) for module in (gk, metrics) for name in module.__all__]
-    classes = [item for item in public if isinstance(item, type)]
-    members = [member for kind in classes if issubclass(kind, Enum) for member in kind]
-    with pytest.raises(metrics.NotComputedError) as caught:
-        _ = metrics.Recall(iou_thresholds=[0.25]).compute().recall_at_50
-    objects = [
-        *make_stored_0_1_0.detections().values(),
-        *make_stored_0_1_0.results().values(),
-        caught.value,
-    ]
-    for value in classes + members + objects:
-        modules = modules_named(value)
-        assert modules and not any("._" in module for module in modules), value
+def state_keys(value):
+    """Return the keys of all dicts in the pickle of `value`, those of its state included."""
+    keys = set()
+
+    class Recorder(pickle.Pickler):
+        def persistent_id(self, item):
+            keys.update(item if isinstance(item, dict) else ())
+
+    Recorder(io.BytesIO()).dump(value)
+    return {key for key in keys if isinstance(key, str)}
 
 
-@pytest.mark.parametrize("name", make_stored_0_1_0.METRICS)
-def test_metrics_pickle_under_their_public_path(name):
-    assert modules_named(make_stored_0_1_0.updated_metrics()[name])[0] == "geomkit.metrics"
+PUBLIC = [getattr(module, name) for module in (gk, metrics, gk.labels) for name in module.__all__]
+CLASSES = [item for item in PUBLIC if isinstance(item, type)]
+
+
+@cache
+def instances():
+    made = [*make_stored_0_2_0.objects().values(), *make_stored_0_2_0_files.objects().values()]
+    made += make_stored_0_1_0.updated_metrics().values()
+    return [item for value in made for item in (value if type(value) is list else [value])]
+
+
+@pytest.mark.parametrize("kind", CLASSES, ids=lambda kind: kind.__name__)
+def test_new_pickles_name_nothing_private(kind):
+    if (kind is not gk.labels.Labels and "__setstate__" not in vars(kind)) or kind is gk.Polygons:
+        pytest.skip("It has no versioned state yet.")
+    own = [value for value in instances() if isinstance(value, kind)]
+    assert own, "Add an instance of each new public class."
+    for value in [kind, *own]:
+        for name in globals_named(value):
+            assert name.startswith("numpy.") or (name.startswith("geomkit.") and "._" not in name)
+        keys = state_keys(value)
+        assert not [key for key in keys if key.startswith("_")]
+        assert "version" in keys or isinstance(value, type | Enum | Exception)

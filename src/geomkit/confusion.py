@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from geomkit import _checks
 from geomkit._arrays import Array, Ints
-from geomkit._labels import classes as _classes
+from geomkit._labels.linking import checked_classes
 from geomkit._scoring import confusion, heatmap, labelled
 from geomkit._scoring.curves import share
 from geomkit.options import MetricTarget, parse_option
@@ -80,7 +80,7 @@ class ConfusionMatrix:
         target = parse_option(MetricTarget, metric_target, "metric_target")
         least_score = _checks.number(conf_threshold, "conf_threshold")
         threshold = _checks.number(iou_threshold, "iou_threshold", 0, 1)
-        names = _classes.checked(classes)
+        names = checked_classes(classes)
         _checks.dense_size(len(names) + 1, len(names) + 1, "`classes`", "fewer classes")
         sets = labelled.paired(predictions, targets)
         with np.errstate(under="ignore"):

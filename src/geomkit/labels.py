@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal
 
+from geomkit import _results
+from geomkit._checks import state
 from geomkit._detections.fields import DetectionsLike
-from geomkit._labels import by_hand, coco, dota, yolo
-from geomkit._labels.table import Table
-from geomkit._polygons import nesting
+from geomkit._labels import coco, dota, segmentations, table, yolo
+from geomkit._labels.table import LabelSet
 from geomkit.detections import Detections
 
 __all__ = ["Labels", "read_coco", "read_dota", "read_yolo"]
+
+_results.register_old_names(table, segmentations)
 
 
 class Labels(Mapping[Any, Detections]):
@@ -44,12 +46,12 @@ class Labels(Mapping[Any, Detections]):
         mapping: Mapping[Any, DetectionsLike],
         classes: Mapping[int, str] | Sequence[str] | None = None,
     ) -> None:
-        self._table = by_hand.table(mapping, classes)
+        self._table = table.from_detections(mapping, classes)
 
     @classmethod
-    def _of(cls, table: Table) -> Labels:
+    def _of(cls, label_set: LabelSet) -> Labels:
         labels = cls.__new__(cls)
-        labels._table = table
+        labels._table = label_set
         return labels
 
     @property
@@ -84,6 +86,15 @@ class Labels(Mapping[Any, Detections]):
     def __repr__(self) -> str:
         objects, classes = len(self._table.class_id), len(self._table.classes)
         return f"<Labels: {len(self):,} images, {objects:,} objects, {classes:,} classes>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        added = {name: value for name, value in vars(self).items() if name != "_table"}
+        return state.write(1, **table.to_state(self._table), attributes=added)
+
+    def __setstate__(self, stored: object) -> None:
+        with state.reading(stored, self, latest=1) as (version, saved):
+            saved = saved if version else _results.migrate_labels(saved)
+            vars(self).update(saved["attributes"], _table=table.from_state(saved))
 
 
 def read_coco(
@@ -183,14 +194,10 @@ def read_yolo(
     return Labels._of(yolo.read(folder, task, resolution_wh, classes, _lent(like)))
 
 
-def _lent(like: object) -> Table | None:
+def _lent(like: object) -> LabelSet | None:
     if like is not None and not isinstance(like, Labels):
         raise TypeError(
             f"`like` is of type {type(like).__name__}. Pass what a reader returned, or "
             "`Labels(mapping, classes)`."
         )
     return None if like is None else like._table
-
-
-# Pickles of version 0.2.0 name this module.
-sys.modules["geomkit._outlines.nesting"] = nesting

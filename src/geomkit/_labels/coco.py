@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Mapping
-from functools import partial
+import reprlib
+from collections.abc import Callable, Hashable, Mapping
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from geomkit import _checks
 from geomkit._arrays import Array, Floats, Ints
-from geomkit._labels import classes, coco_segmentations, files, images, records
-from geomkit._labels.faults import require
-from geomkit._labels.images import Images
-from geomkit._labels.records import LISTS, Records
-from geomkit._labels.stored import Stored, assemble
-from geomkit._labels.table import Table
+from geomkit._labels import files, linking, segmentations
+from geomkit._labels.files import JSON_LISTS, InList, T, require
+from geomkit._labels.linking import Images
+from geomkit._labels.table import LabelSet, Rows, assemble
 from geomkit.config import AREA_DATA_FIELD, ISCROWD_DATA_FIELD
 
 _AN_INT = re.compile("0|-?[1-9][0-9]{0,99}")  # but "007" is a name
@@ -24,8 +23,32 @@ _FLAGS = {None: 0, 0: 0, 1: 1, "": 0, "0": 0, "1": 1, "false": 0, "true": 1, "Fa
 _AN_ID = "a whole number or text"
 
 
-def read(source: object, like: Table | None) -> Table:
-    """Return the table of a file or its parsed value. The arguments are those of `read_coco`."""
+class Records:
+    """A list of JSON objects, read a field at a time with no loop in Python."""
+
+    def __init__(self, items: object, name: str) -> None:
+        if not isinstance(items, list | tuple):
+            raise ValueError(f"{name} is {reprlib.repr(items)}. It must be a list of objects.")
+        self._items = items
+        try:
+            self.where = InList(name, self.field("id"))
+        except TypeError:
+            row = next(row for row, item in enumerate(items) if not isinstance(item, dict))
+            raise ValueError(
+                f"{name}[{row}] is {reprlib.repr(items[row])}, not an object."
+            ) from None
+
+    def field(self, key: str) -> list[Any]:
+        """Return each object's value, or None."""
+        return list(map(dict.get, self._items, repeat(key)))
+
+    def column(self, key: str, convert: Callable[[list[Any]], T], expected: str) -> T:
+        """Return what `convert` makes of a field."""
+        return files.converted(self.field(key), convert, self.where, key, expected)
+
+
+def read(source: object, like: LabelSet | None) -> LabelSet:
+    """Return the set in a file or its parsed value. The arguments are those of `read_coco`."""
     name, content = "`source`", source
     if not isinstance(source, Mapping | list | tuple):
         path = files.path_of(source, "source", "a path, or the dict or list in a COCO file")
@@ -43,10 +66,12 @@ def read(source: object, like: Table | None) -> Table:
     known, image = _images(rows, content.get("images"), like, name)
     names = _categories(content.get("categories"), name)
     ids = rows.column("category_id", _whole, "a whole number")
-    class_id, class_names = classes.settled(ids, names, like, rows.where)
+    class_id, class_names = linking.find_classes(
+        ids, names, like.class_list if like else None, rows.where
+    )
     confidence = _scores(rows)
 
-    segmentations = rows.field("segmentation")
+    unread = rows.field("segmentation")
     x, y, width, height = rows.column("bbox", _boxes, "[x, y, width, height], all finite").T
     require(
         ~((width < 0) | (height < 0)), rows.where, '"bbox" has a negative width or height. Fix it.'
@@ -54,37 +79,36 @@ def read(source: object, like: Table | None) -> Table:
     if not content and confidence is not None:
         area = width * height  # as in pycocotools, whatever else a result says
     else:
-        area = rows.column("area", records.numbers, "a finite number")
+        area = rows.column("area", _numbers, "a finite number")
         require(~(area < 0), rows.where, '"area" is negative. Fix or remove it.')
-    stored = Stored(
+    stored = Rows(
         np.column_stack([x, y, x + width, y + height]),
         rows.where,
-        segmentations=partial(coco_segmentations.read, segmentations),
+        segmentations=unread,
         data={AREA_DATA_FIELD: area, ISCROWD_DATA_FIELD: rows.column("iscrowd", _flags, "0 or 1")},
     )
-    sizes = coco_segmentations.with_rle_sizes(known.sizes, image, segmentations)
+    sizes = segmentations.with_rle_sizes(known.sizes, image, unread)
     return assemble(
         known._replace(sizes=sizes),
         image,
         stored,
         classes=class_names,
-        declared=like.declared if like else names is not None,
         class_id=class_id,
         confidence=confidence,
     )
 
 
-def _images(rows: Records, listed: object, like: Table | None, name: str) -> tuple[Images, Ints]:
+def _images(rows: Records, listed: object, like: LabelSet | None, name: str) -> tuple[Images, Ints]:
     """Return the images, and that of each row."""
     keys = rows.column("image_id", _keys, _AN_ID)
     if listed is not None:
         known = _listed_images(Records(listed, f"{name} images"), like)
     else:
-        known = Images.of(like) if like else Images.unsized(sorted(set(keys), key=_rising))
-    return known, images.find(keys, known.by_id(), known, rows.where)
+        known = like.images if like else Images.unsized(sorted(set(keys), key=_rising))
+    return known, linking.find_images(keys, known.by_id(), known, rows.where)
 
 
-def _listed_images(listed: Records, like: Table | None) -> Images:
+def _listed_images(listed: Records, like: LabelSet | None) -> Images:
     keys = listed.column("id", _keys, _AN_ID)
     _require_distinct(listed, keys)
     sides = [listed.column(side, _sides, "whole pixels") for side in ("width", "height")]
@@ -95,11 +119,11 @@ def _listed_images(listed: Records, like: Table | None) -> Images:
         order = sorted(range(len(keys)), key=list(map(_rising, keys)).__getitem__)
         return Images([keys[k] for k in order], sizes[order], [file_names[k] for k in order])
 
-    lent = Images.of(like)
+    lent = like.images
     places, all_sizes = lent.by_id(), lent.sizes.copy()
     for row, (key, size) in enumerate(zip(keys, sizes.tolist(), strict=True)):
         if key not in places:
-            raise images.unknown(listed.where(row), key, lent)
+            raise linking.unknown_image(listed.where(row), key, lent)
         if all(size):
             if (other := all_sizes[places[key]].tolist()) not in ([0, 0], size):
                 raise ValueError(
@@ -116,7 +140,7 @@ def _categories(listed: object, name: str) -> dict[int, str] | None:
     categories = Records(listed, f"{name} categories")
     ids = categories.column("id", _whole, "a whole number").tolist()
     _require_distinct(categories, ids)
-    names = [classes.tidy("" if own is None else str(own)) for own in categories.field("name")]
+    names = [linking.tidy("" if own is None else str(own)) for own in categories.field("name")]
     return {class_id: own or str(class_id) for class_id, own in zip(ids, names, strict=True)}
 
 
@@ -130,7 +154,7 @@ def _require_distinct(listed: Records, ids: list[Any]) -> None:
 
 
 def _scores(rows: Records) -> Floats | None:
-    scores = rows.column("score", records.numbers, "a finite number")
+    scores = rows.column("score", _numbers, "a finite number")
     if (is_absent := np.isnan(scores)).all():
         return None
     require(~is_absent, rows.where, '"score" is missing, but others have one. Score all or none.')
@@ -158,8 +182,18 @@ def _whole(values: list[Any]) -> Ints:
     return np.fromiter(_keys(values), np.int64, len(values))
 
 
+def _numbers(values: list[Any]) -> Floats:
+    """Return finite numbers, which may be written as text, with NaN for None."""
+    if values and values[0] is None and values.count(None) == len(values):
+        return np.full(len(values), np.nan)
+    result = np.fromiter(values, np.float64, len(values))
+    if any(values[row] is not None for row in (~np.isfinite(result)).nonzero()[0].tolist()):
+        raise ValueError
+    return result
+
+
 def _sides(values: list[Any]) -> Ints:
-    sides = np.nan_to_num(records.numbers(values))
+    sides = np.nan_to_num(_numbers(values))
     if not ((sides >= 0) & (sides <= _checks.MAX_CELLS) & (sides % 1 == 0)).all():
         raise ValueError
     return sides.astype(np.int64)
@@ -172,8 +206,8 @@ def _flags(values: list[Any]) -> Array:
 def _boxes(values: list[Any]) -> Floats:
     """Return `(N, 4)` numbers, with NaN for None and `[]`."""
     types = set(map(type, values))
-    if types <= LISTS and set(map(len, values)) <= {4}:
-        return records.coordinates(values, 4 * len(values)).reshape(-1, 4)
+    if types <= JSON_LISTS and set(map(len, values)) <= {4}:
+        return files.coordinates(values, 4 * len(values)).reshape(-1, 4)
     rows = [row for row, box in enumerate(values) if box is not None and len(box)]
     if len(rows) == len(values):
         raise ValueError

@@ -9,20 +9,18 @@ from pathlib import Path
 import numpy as np
 
 from geomkit._arrays import Floats, Ints, corner_envelopes
-from geomkit._labels import classes, files, images
-from geomkit._labels.faults import require
-from geomkit._labels.images import Images
-from geomkit._labels.lines import Lines, is_number
-from geomkit._labels.stored import Stored, assemble
-from geomkit._labels.table import Table
+from geomkit._labels import files, linking
+from geomkit._labels.files import Lines, is_number, require
+from geomkit._labels.linking import Classes, Images
+from geomkit._labels.table import LabelSet, Rows, assemble
 
 _RESULTS = re.compile(r"task([12])_(.+)", re.IGNORECASE)
 _HEADER = re.compile(r"[A-Za-z][\w ]*:")  # as in `imagesource:GoogleEarth` and `gsd:0.14`
 _TILE = re.compile(r"__[0-9.]+__[0-9]+___[0-9]+$")  # the scale, then the left and the top
 
 
-def read(folder: object, like: Table | None) -> Table:
-    """Return the table of a folder. The arguments are those of `read_dota`."""
+def read(folder: object, like: LabelSet | None) -> LabelSet:
+    """Return the label set of a folder. The arguments are those of `read_dota`."""
     paths = files.text_files(folder)
     by_task = {(match := _RESULTS.fullmatch(path.stem)) and match[1]: path for path in paths}
     if len(by_task) > 1:
@@ -36,7 +34,7 @@ def read(folder: object, like: Table | None) -> Table:
     return _read_labels(paths, like)
 
 
-def _read_labels(paths: list[Path], like: Table | None) -> Table:
+def _read_labels(paths: list[Path], like: LabelSet | None) -> LabelSet:
     lines, names = Lines(), []
     for path in paths:
         for fields in lines.read(path):
@@ -52,7 +50,7 @@ def _read_labels(paths: list[Path], like: Table | None) -> Table:
             lines.keep([*fields[:8], difficulty])
             if not _is_class(words):
                 raise lines.error("expected `x1 y1 x2 y2 x3 y3 x4 y4 class`, then a difficulty.")
-            names.append(classes.tidy(" ".join(words)))
+            names.append(linking.tidy(" ".join(words)))
     numbers = lines.numbers()[0].reshape(-1, 9)
     require(
         np.isin(numbers[:, 8], (0, 1, 2)), lines.where, "the difficulty is not 0, 1 or 2. Fix it."
@@ -60,15 +58,14 @@ def _read_labels(paths: list[Path], like: Table | None) -> Table:
     difficult = numbers[:, 8] > 0
 
     stems = [path.stem for path in paths]
-    known = Images.of(like) if like else Images.unsized(sorted(set(stems)))
+    known = like.images if like else Images.unsized(sorted(set(stems)))
     class_id, class_names = _classes(names, set(names), like, lines)
     stored = _stored(numbers[:, :8], lines)
     return assemble(
         known,
-        images.find(lines.for_each_row(stems), known.by_name(), known, lines.where),
+        linking.find_images(lines.for_each_row(stems), known.by_name(), known, lines.where),
         stored._replace(data={"difficult": difficult, "ignore": difficult}),
         classes=class_names,
-        declared=bool(like and like.declared),
         class_id=class_id,
     )
 
@@ -80,8 +77,8 @@ def _is_class(words: list[str]) -> bool:
     return bool(words) and all(words) and not any(map(is_number, words))
 
 
-def _read_results(paths: list[Path], coordinates: int, like: Table | None) -> Table:
-    lent: Container[object] = Images.of(like).by_name() if like else ()
+def _read_results(paths: list[Path], coordinates: int, like: LabelSet | None) -> LabelSet:
+    lent: Container[object] = like.images.by_name() if like else ()
     lines, stems = Lines(), []
     seen: dict[str, str] = {}  # so that the rows of an image share one string
     for path in paths:
@@ -108,34 +105,34 @@ def _read_results(paths: list[Path], coordinates: int, like: Table | None) -> Ta
         "the second column is no score, which lies in 0 to 1. Put the score before the corners.",
     )
 
-    known = Images.of(like) if like else Images.unsized(sorted(seen))
-    names = [classes.tidy(path.stem.partition("_")[2]) for path in paths]
+    known = like.images if like else Images.unsized(sorted(seen))
+    names = [linking.tidy(path.stem.partition("_")[2]) for path in paths]
     class_id, class_names = _classes(lines.for_each_row(names), set(names), like, lines)
     return assemble(
         known,
-        images.find(stems, known.by_name(), known, lines.where),
+        linking.find_images(stems, known.by_name(), known, lines.where),
         _stored(numbers[:, 1:], lines),
         classes=class_names,
-        declared=bool(like and like.declared),
         class_id=class_id,
         confidence=confidence,
     )
 
 
-def _stored(coordinates: Floats, lines: Lines) -> Stored:
+def _stored(coordinates: Floats, lines: Lines) -> Rows:
     if coordinates.shape[1] == 4:
         is_ordered = (coordinates[:, :2] <= coordinates[:, 2:]).all(axis=1)
         require(
             is_ordered, lines.where, "the box has a negative size. Write `xmin ymin xmax ymax`."
         )
-        return Stored(coordinates, lines.where)
+        return Rows(coordinates, lines.where)
     corners = coordinates.reshape(-1, 4, 2)
-    return Stored(corner_envelopes(corners), lines.where, corners=corners)
+    return Rows(corner_envelopes(corners), lines.where, corners=corners)
 
 
 def _classes(
-    of_rows: list[str], names: set[str], like: Table | None, lines: Lines
-) -> tuple[Ints, dict[int, str]]:
+    of_rows: list[str], names: set[str], like: LabelSet | None, lines: Lines
+) -> tuple[Ints, Classes]:
     id_of = {name: class_id for class_id, name in enumerate(sorted(names))}
     ids = np.fromiter(map(id_of.__getitem__, of_rows), np.int64, len(of_rows))
-    return classes.settled(ids, dict(enumerate(id_of)), like, lines.where, numbered=False)
+    lent = like.class_list if like else None
+    return linking.find_classes(ids, dict(enumerate(id_of)), lent, lines.where, numbered=False)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -12,30 +11,27 @@ import numpy as np
 
 from geomkit import _checks
 from geomkit._arrays import Bools, Floats, Ints, corner_envelopes, expand, offsets_of
-from geomkit._labels import classes as _classes
-from geomkit._labels import files, images, segmentations
-from geomkit._labels.faults import Where, require
-from geomkit._labels.images import Images
-from geomkit._labels.lines import Lines, is_number
-from geomkit._labels.stored import Stored, assemble
-from geomkit._labels.table import Table
-from geomkit._polygons.nesting import Nested
+from geomkit._labels import files, linking
+from geomkit._labels.files import InFiles, Lines, is_number, require
+from geomkit._labels.linking import Images
+from geomkit._labels.table import LabelSet, Rows, assemble
+from geomkit._polygons.pack import Nested
 
 # Corners may leave the image, but this many images away they are pixels.
 _FARTHEST = 10
 
 
 def read(
-    folder: object, task: str, resolution_wh: object, classes: object, like: Table | None
-) -> Table:
-    """Return the table of a folder. The arguments are those of `read_yolo`."""
+    folder: object, task: str, resolution_wh: object, classes: object, like: LabelSet | None
+) -> LabelSet:
+    """Return the label set of a folder. The arguments are those of `read_yolo`."""
     _checks.choice(task, "task", tuple(_TASKS))
     paths = files.text_files(folder)
-    names = None if classes is None else _classes.checked(classes)
+    names = None if classes is None else linking.checked_classes(classes)
     for path in [path for path in paths if path.name.lower() == "classes.txt"]:
         paths.remove(path)
         if classes is None:
-            listed = filter(None, map(_classes.tidy, files.text(path).split("\n")))
+            listed = filter(None, map(linking.tidy, files.text(path).split("\n")))
             names = dict(enumerate(listed)) or None
 
     lines = _read_lines(paths, names or (like.classes if like else {}), _TASKS[task])
@@ -44,7 +40,8 @@ def read(
     require(
         (ids >= 0) & (ids % 1 == 0), lines.where, "the class is not a whole number from 0. Fix it."
     )
-    class_id, known = _classes.settled(ids.astype(np.int64), names, like, lines.where)
+    lent = like.class_list if like else None
+    class_id, known = linking.find_classes(ids.astype(np.int64), names, lent, lines.where)
     confidence = _scores(lines, numbers, offsets)
 
     counts = (np.diff(offsets) - 1) // 2
@@ -62,7 +59,7 @@ def read(
         "the box has a negative size. Write `class cx cy w h`.",
     )
 
-    known_images, image = _images(lines, resolution_wh, like)
+    known_images, image = _images(paths, lines, resolution_wh, like)
     normalised = resolution_wh is None and not known_images.sizes.any()
     if not normalised:
         sizes = known_images.sizes[image]
@@ -76,7 +73,6 @@ def read(
         _TASKS[task].store(_boxes_as_rings(points, counts, is_box), lines.where),
         normalised=normalised,
         classes=known,
-        declared=like.declared if like else names is not None,
         class_id=class_id,
         confidence=confidence,
     )
@@ -84,12 +80,12 @@ def read(
 
 def _read_lines(paths: list[Path], names: dict[int, str], task: _Task) -> Lines:
     lines = Lines()
-    id_of = {_classes.tidy(name): str(class_id) for class_id, name in names.items()}
+    id_of = {linking.tidy(name): str(class_id) for class_id, name in names.items()}
     for path in paths:
         for fields in lines.read(path):
             if not is_number(fields[0]) and is_number(fields[-1]):
                 words = list(takewhile(lambda field: not is_number(field), fields))
-                if (name := _classes.tidy(" ".join(words))) not in id_of:
+                if (name := linking.tidy(" ".join(words))) not in id_of:
                     raise lines.error(
                         f"{name!r:.60} is neither a number nor the name of a class. Pass the "
                         "names as `classes`; write decimals with a point."
@@ -120,13 +116,15 @@ def _scores(lines: Lines, numbers: Floats, offsets: Ints) -> Floats | None:
     return last
 
 
-def _images(lines: Lines, resolution_wh: object, like: Table | None) -> tuple[Images, Ints]:
+def _images(
+    paths: list[Path], lines: Lines, resolution_wh: object, like: LabelSet | None
+) -> tuple[Images, Ints]:
     """Return the images, and that of each row."""
-    stems = [path.stem for path in lines.paths]
+    stems = [path.stem for path in paths]
     by_key = resolution_wh if isinstance(resolution_wh, Mapping) else {}
-    known = Images.of(like) if like else Images.unsized(sorted({*stems, *map(str, by_key)}))
+    known = like.images if like else Images.unsized(sorted({*stems, *map(str, by_key)}))
     places = known.by_name()
-    image = images.find(lines.for_each_row(stems), places, known, lines.where)
+    image = linking.find_images(lines.for_each_row(stems), places, known, lines.where)
 
     sizes = known.sizes.copy()
     if isinstance(resolution_wh, Mapping):
@@ -158,24 +156,24 @@ def _boxes_as_rings(points: Floats, counts: Ints, is_box: Bools) -> Nested:
     return Nested(rings, offsets_of(counts + 2 * is_box), each, each)
 
 
-def _store_boxes(rings: Nested, where: Where) -> Stored:
-    return Stored(corner_envelopes(rings.points.reshape(-1, 4, 2)), where)
+def _store_boxes(rings: Nested, where: InFiles) -> Rows:
+    return Rows(corner_envelopes(rings.points.reshape(-1, 4, 2)), where)
 
 
-def _store_corners(rings: Nested, where: Where) -> Stored:
+def _store_corners(rings: Nested, where: InFiles) -> Rows:
     corners = rings.points.reshape(-1, 4, 2)
-    return Stored(corner_envelopes(corners), where, corners=corners)
+    return Rows(corner_envelopes(corners), where, corners=corners)
 
 
-def _store_rings(rings: Nested, where: Where) -> Stored:
-    return Stored(rings.xyxy, where, segmentations=partial(segmentations.from_rings, rings))
+def _store_rings(rings: Nested, where: InFiles) -> Rows:
+    return Rows(rings.xyxy, where, segmentations=rings)
 
 
 class _Task(NamedTuple):
     layout: str
     fewest: int  # pairs of numbers
     most: float
-    store: Callable[[Nested, Where], Stored]
+    store: Callable[[Nested, InFiles], Rows]
 
 
 _TASKS = {

@@ -12,8 +12,8 @@ from geomkit import _checks
 from geomkit._arrays import Ints, batches, expand, owners_of
 from geomkit._core import Shapes
 from geomkit._detections.fields import DetectionsLike
-from geomkit._labels import by_hand
-from geomkit._labels.table import Table as LabelTable
+from geomkit._labels.table import LabelSet as LabelTable
+from geomkit._labels.table import from_detections
 from geomkit._scoring import match
 from geomkit._scoring.reading import as_lists
 from geomkit._scoring.table import Predictions, Table, Targets, join
@@ -77,7 +77,7 @@ def paired(predictions: object, targets: object) -> Sets:
 
 
 def _table(labels: object, name: str) -> LabelTable:
-    return labels._table if isinstance(labels, Labels) else by_hand.table(labels, None, name)
+    return labels._table if isinstance(labels, Labels) else from_detections(labels, None, name)
 
 
 def require_scores(found: LabelTable) -> None:
