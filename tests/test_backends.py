@@ -3,6 +3,7 @@
 CI runs this file once more under AddressSanitizer and UBSan, so it imports no heavy peer.
 """
 
+import sys
 import threading
 from contextlib import suppress
 
@@ -12,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import geomkit as gk
-from tests import copies
 from tests.support import random_input, scenes
+from tests.support.backends import on_both
 from tests.support.hard_quads import FAMILIES
 from tests.support.public_data import oriented_labels
 
@@ -21,9 +22,10 @@ if gk.backend() != "native":
     pytest.skip("there is only one backend to compare", allow_module_level=True)
 
 from geomkit import _core
+from geomkit._core import reference
 from geomkit._core.native import compiled
 from geomkit._masks import counts
-from geomkit._polygons import filling, nesting
+from geomkit._polygons import pack
 
 COUNTS = st.sampled_from([0, 1, 2, 15, 17, 32, 33, 49, 65, 129, 257, 600])
 
@@ -47,8 +49,24 @@ def bits(result):
 
 
 def agree(name, *arguments, **options):
-    ours, reference = (getattr(lib, name)(*arguments, **options) for lib in (gk, copies.on_numpy()))
-    assert bits(ours) == bits(reference), name
+    ours, twin = on_both(lambda: getattr(gk, name)(*arguments, **options))
+    assert bits(ours) == bits(twin), name
+
+
+def test_the_second_backend_never_enters_c():
+    quads, rows = random_input.quads(np.random.default_rng(0), 2), random_input.predictions([2, 1])
+
+    def enters_c():
+        called = []
+        sys.setprofile(lambda frame, event, function: called.append(function))
+        try:
+            gk.oriented_box_non_max_suppression(rows, quads)
+            gk.polygon_iou_batch(quads, quads)
+        finally:
+            sys.setprofile(None)
+        return any(getattr(function, "__self__", None) is compiled for function in called)
+
+    assert on_both(enters_c) == (True, False)
 
 
 def any_quads(rng, count):
@@ -153,11 +171,9 @@ def test_fusion_of_boxes(rng, count, metric, threshold):
 
     options = {"num_models": models, "sources": rng.integers(0, models, count)}
     options |= {"source_weights": rng.uniform(0.1, 2, models), "can_seed": rng.random(count) < 0.7}
-    ours, reference = (
-        lib.Detections(xyxy, confidence=scores).fusion_groups(threshold, True, metric, **options)
-        for lib in (gk, copies.on_numpy())
-    )
-    assert ours == reference
+    found = gk.Detections(xyxy, confidence=scores)
+    ours, twin = on_both(lambda: found.fusion_groups(threshold, True, metric, **options))
+    assert ours == twin
 
 
 @pytest.mark.parametrize("objects", [1024, 1025])
@@ -186,8 +202,7 @@ def test_shapes_at_the_end_of_float64():
     flat = gk.xyxy_to_polygons([[0, 0, 1, 1], [0, 0, 1, 1e-15]])
     agree("polygon_non_max_suppression", random_input.predictions([2, 1]), flat, 0.9995, "IOS")
     bow_ties = [[[0, 0], [4, 4], [4, 0], [x, 4]] for x in (1e-170, 0)]
-    for library in (gk, copies.on_numpy()):
-        assert library.Polygons(bow_ties).area.tolist() == [8, 8]
+    assert on_both(lambda: gk.Polygons(bow_ties).area.tolist()) == ([8, 8], [8, 8])
 
 
 def test_needles_too_thin_to_measure_are_decided_alike():
@@ -213,7 +228,7 @@ def test_real_labels(name):
 @given(random_input.rngs, st.integers(0, 400), st.integers(1, 50))
 def test_assign(rng, count, rows):
     i, j = rng.integers(0, rows, (2, count))
-    assert bits(_core.assign(i, j)) == bits(copies.on_numpy()._core.assign(i, j))
+    assert bits(_core.assign(i, j)) == bits(reference.assign(i, j))
 
 
 def layouts(values):
@@ -256,11 +271,15 @@ def test_any_memory_layout(count):
         agree("oriented_box_iou_aligned", quad_form, quads)
 
 
-def outcome(library, name, arguments):
-    try:
-        return bits(getattr(library, name)(*arguments))
-    except (ValueError, TypeError) as error:
-        return type(error), str(error)
+def same_outcome(function, *arguments):
+    def outcome():
+        try:
+            return bits(function(*arguments))
+        except (ValueError, TypeError) as error:
+            return type(error), str(error)
+
+    ours, twin = on_both(outcome)
+    assert ours == twin
 
 
 @pytest.mark.parametrize(
@@ -301,7 +320,7 @@ def test_bad_input_gets_the_same_error(name):
     for place, value in enumerate(good):
         for bad in spoiled(value):
             arguments = [*good[:place], bad, *good[place + 1 :]]
-            assert outcome(gk, name, arguments) == outcome(copies.on_numpy(), name, arguments)
+            same_outcome(getattr(gk, name), *arguments)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -389,18 +408,11 @@ def test_the_binding_trusts_no_size():
             _core.aligned(five, np.array([row]), five, np.array([0]), union)
 
 
-def decoded(library, texts, sizes):
-    try:
-        return bits(library._masks.counts.read(texts, sizes, "rle {}".format))
-    except ValueError as error:
-        return str(error)
-
-
 @given(random_input.rngs, st.text("0123@AO_PQ`o/p\xe9\0", max_size=9), st.booleans())
 def test_run_lengths_that_may_be_damaged(rng, junk, damage):
     runs = [rng.choice([0, 1, 15, 16, 600, 2**27], rng.integers(0, 12)) for _ in range(5)]
-    texts, sizes = [counts.compress(each) for each in runs], np.array([sum(each) for each in runs])
-    assert _core.try_decode("".join(texts).encode(), np.cumsum([0, *map(len, texts)]), sizes)
+    texts, sizes = [_core.compress(each) for each in runs], np.array([sum(each) for each in runs])
+    assert compiled.decode("".join(texts).encode(), np.cumsum([0, *map(len, texts)]), sizes)
     for _ in range(20 if damage else 1):
         changed, mask = list(texts), rng.integers(5)
         start, stop = np.sort(rng.integers(0, len(texts[mask]) + 1, 2))
@@ -408,7 +420,7 @@ def test_run_lengths_that_may_be_damaged(rng, junk, damage):
             changed[mask] = (
                 texts[mask][:start] + junk * rng.choice([0, 1, 1, 400]) + texts[mask][stop:]
             )
-        assert decoded(gk, changed, sizes) == decoded(copies.on_numpy(), changed, sizes)
+        same_outcome(counts.read, changed, sizes, "rle {}".format)
 
 
 @given(random_input.rngs, st.sampled_from([1, 0.1, 9, 1e9]), st.sampled_from([1, 10, 1000]))
@@ -419,22 +431,6 @@ def test_filling_by_cocos_rule(rng, scale, fineness):
         )
 
     shapes = [[[ring()] for _ in range(rng.integers(0, 4))] for _ in range(12)]
-    arguments = nesting.read_shapes(shapes, "shapes"), *rng.integers(0, 50, (2, 12)), "coco"
-    assert bits(filling.runs(*arguments)) == bits(
-        copies.on_numpy()._polygons.filling.runs(*arguments)
-    )
-
-
-@given(
-    random_input.rngs, st.sampled_from(["f4", "f8", "i4", "i8"]), st.sampled_from([1, 1e-30, 1e19])
-)
-def test_areas_and_narrow_results(rng, dtype, scale):
-    boxes = (rng.normal(0, 9, (9, 4)) * (scale if dtype[0] == "f" else 1)).astype(dtype)
-    arguments = boxes, (10**19, 3)
-    assert outcome(gk, "denormalize_boxes", arguments) == outcome(
-        copies.on_numpy(), "denormalize_boxes", arguments
-    )
-    found = [library.Detections(boxes) for library in (gk, copies.on_numpy())]
-    assert outcome(found[0], "__getattribute__", ["area"]) == outcome(
-        found[1], "__getattribute__", ["area"]
-    )
+    rings, canvases = pack.read_shapes(shapes, "shapes"), rng.integers(0, 50, (2, 12))
+    ours, twin = on_both(lambda: _core.fill_rings(rings, *canvases, "coco"))
+    assert bits(ours) == bits(twin)

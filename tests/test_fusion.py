@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import geomkit as gk
-from geomkit._fusion import clusters
+from geomkit import _core
+from geomkit._core.reference import fuse
 from geomkit.compact import CompactMask
 from geomkit.fusion import box_weighted_box_fusion
 from tests.support import random_input, scenes
@@ -94,8 +95,8 @@ def test_agrees_with_supervision(kind, rng):
 @pytest.mark.parametrize("seed", range(4))
 def test_rows_that_change_parts_end_up_as_in_the_plain_loop(monkeypatch, growth, seed):
     """A dense field, in which most first guesses are wrong. At 0, no parts are ever united."""
-    monkeypatch.setattr(clusters, "_MOST_GROWTH", growth)
-    monkeypatch.setattr(clusters._core, "try_fuse_boxes", lambda *arguments: None)
+    monkeypatch.setattr(fuse, "_MOST_GROWTH", growth)
+    monkeypatch.setattr(_core, "cluster", fuse.cluster)
     rng = np.random.default_rng(seed)
     fields, options = fields_of(rng, 400, "boxes", side=300), options_of(rng, 400)
     options |= {"threshold": 0.2, "overlap_metric": "IOU"}

@@ -133,7 +133,7 @@ def test_real_objects_fill_as_in_pycocotools(coco_objects):
 @rules
 def test_bands_of_columns_change_nothing(rule, monkeypatch):
     ring = np.random.default_rng(0).uniform(-9, 30, (40, 2))
-    monkeypatch.setattr(filling, "_MOST_CROSSINGS", 16)
+    monkeypatch.setattr("geomkit._core.reference.fill._MOST_CROSSINGS", 16)
     runs = filling.runs(pack.read_shape(ring, ""), 7, 20, rule)[0]
     assert np.array_equal(runs, spans.from_mask(ORACLES[rule](ring, 20, 7)))
 

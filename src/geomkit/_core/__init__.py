@@ -1,7 +1,10 @@
-"""The seam: the whole operations that gate, measure and decide. Arrays in, arrays out.
+"""The backend interface: whole operations that prepare, measure and decide. Arrays in, arrays out.
 
-Two backends do them, with equal results: `native` in C and `reference` in NumPy. One is chosen
-here, once. Input has been checked before it arrives, except where a name says `try`.
+Two backends do them, with equal results: `native` in C and `reference` in NumPy. An operation's
+twins have one file name in both. One backend is chosen here, once. Where C declines some input,
+the native backend imports the NumPy twin and calls it.
+
+Input has been checked before it arrives, except COCO's counts and where a name says `try`.
 """
 
 from __future__ import annotations
@@ -15,7 +18,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from geomkit._arrays import Array, Bools, Floats, Ints
-from geomkit._core.shapes import Candidates, Divisor, Groups, Kind, Pairs, Shapes
+from geomkit._core.shapes import Candidates, Divisor, Groups, Kind, Pairs, Rings, Shapes
+
+if TYPE_CHECKING:
+    from geomkit._core.clusters import Blend, FusionRule
 
 __all__ = ["Candidates", "Divisor", "Groups", "Kind", "Pairs", "Shapes"]
 
@@ -46,6 +52,7 @@ if TYPE_CHECKING or BACKEND == "numpy":
 else:
     from geomkit._core import native as _backend
 
+_Namer = Callable[[int], str]  # what an error calls the mask of this number
 _ENGINES = {"numpy": "geomkit._core.reference", "opencv": "geomkit._core.opencv"}
 
 # Shortcuts through C for ordinary input. They never raise for bad input: they decline, with False
@@ -58,23 +65,6 @@ try_matrix: Callable[[Kind, object, object, Divisor, object], Array | None] = _b
 try_suppress: Callable[[Kind, object, object, object, Divisor], Bools | None] = (
     _backend.try_suppress
 )
-# (xyxy): width times height, as float32 for float32 and else as float64.
-try_box_areas: Callable[[object], Array | None] = _backend.try_box_areas
-# (rows): boxes or corners rounded to float32, if every value fits.
-try_float32: Callable[[Array], Array | None] = _backend.try_float32
-# (candidates, threshold, weights, sources, can_seed): each box's cluster or -1, as
-# `_fusion/clusters.py` settles them. The numbers differ from its own, but their order does not.
-try_fuse_boxes: Callable[[Candidates, float, Floats, Ints | None, Bools | None], Ints | None] = (
-    _backend.try_fuse_boxes
-)
-# (text, bounds, sizes): the spans and offsets of COCO's compressed strings, laid end to end.
-try_decode: Callable[[bytes, Ints, Ints], tuple[Ints, Ints] | None] = _backend.try_decode
-# (points, ring_starts, shape_starts, heights and widths, most spans): likewise for unions of rings.
-try_fill_as_coco: Callable[[Floats, Ints, Ints, Ints, int], tuple[Ints, Ints] | None] = (
-    _backend.try_fill_as_coco
-)
-# (points, ring_starts, part_starts, shape_starts): nested rings, mended and ready to be measured.
-try_polygons: Callable[[Floats, Ints, Ints, Ints], Shapes | None] = _backend.try_polygons
 
 
 def prepare(kind: Kind, values: Array, offsets: Ints | None = None, height: int = 0) -> Shapes:
@@ -83,6 +73,15 @@ def prepare(kind: Kind, values: Array, offsets: Ints | None = None, height: int 
     Runs also need their `offsets` and the `height` of their canvas.
     """
     return _backend.prepare(kind, values, offsets, height)
+
+
+def prepare_polygons(rings: Rings) -> Shapes:
+    """Return nested rings, made valid and ready to be measured.
+
+    Raises:
+        ValueError: For a shape that is too tangled to make valid.
+    """
+    return _backend.prepare_polygons(rings)
 
 
 def laid_out(shapes: Shapes) -> Shapes:
@@ -164,6 +163,14 @@ def decay(candidates: Candidates, sigma: float) -> Floats:
     return _backend.decay(candidates, sigma)
 
 
+def cluster(candidates: Candidates, blend: Blend, rule: FusionRule, weights: Floats) -> Ints:
+    """Return each row's cluster in fusion, or -1. Only the order of the numbers has a meaning.
+
+    They rise with the key, and then in the order in which the clusters began.
+    """
+    return _backend.cluster(candidates, blend, rule, weights)
+
+
 def assign(i: Ints, j: Ints) -> Bools:
     """Return which pairs are accepted when each, in the given order, is if both ends are free.
 
@@ -182,3 +189,48 @@ def best_first(scores: Array, key: Ints | None = None) -> Ints:
         [1, 0, 2, 3]
     """
     return _backend.best_first(scores, key)
+
+
+def fill_rings(rings: Rings, heights: Ints, widths: Ints, rule: str) -> tuple[Ints, Ints]:
+    """Return the spans and offsets of shapes filled by `"center"` or `"coco"`, a canvas each."""
+    return _backend.fill_rings(rings, heights, widths, rule)
+
+
+def decode(text: bytes, bounds: Ints, sizes: Ints, name_of: _Namer) -> tuple[Ints, Ints]:
+    """Return the spans and offsets of COCO's compressed strings, which `bounds` mark in `text`.
+
+    Raises:
+        ValueError: For a string that is damaged, or does not cover its `sizes` pixels.
+    """
+    return _backend.decode(text, bounds, sizes, name_of)
+
+
+# The rest are single steps of `fill_rings` and `decode`, and run in NumPy on either backend.
+
+
+def fill_edges(ends: Floats, owner: Ints, count: int, height: int, width: int) -> tuple[Ints, Ints]:
+    """As `fill_rings` by `"center"`, for `(E, 4)` edges, from and to, and the shape of each."""
+    from geomkit._core import reference
+
+    return reference.fill_edges(ends, owner, count, height, width)
+
+
+def decompress(text: bytes, bounds: Ints, name_of: _Namer) -> tuple[Ints, Ints]:
+    """Return the unchecked counts in compressed strings, and their offsets."""
+    from geomkit._core import reference
+
+    return reference.decompress(text, bounds, name_of)
+
+
+def to_spans(counts: Ints, offsets: Ints, sizes: Ints, name_of: _Namer) -> tuple[Ints, Ints]:
+    """As `decode`, for counts and their offsets."""
+    from geomkit._core import reference
+
+    return reference.to_spans(counts, offsets, sizes, name_of)
+
+
+def compress(counts: Ints) -> str:
+    """Return one mask's counts as a compressed string."""
+    from geomkit._core import reference
+
+    return reference.compress(counts)

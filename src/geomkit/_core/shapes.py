@@ -1,4 +1,4 @@
-"""The plain data that crosses the seam."""
+"""The plain data that crosses the backend interface."""
 
 from __future__ import annotations
 
@@ -20,7 +20,9 @@ from geomkit._arrays import (
 )
 
 Pairs: TypeAlias = tuple[Ints, Ints, Floats]  # a row of each set, and their overlap
-# The columns of a polygon's edge, as `reference/polygons.py` explains them.
+# Points, and the offsets of rings into them, of parts into rings, and of shapes into parts.
+Rings: TypeAlias = tuple[Floats, Ints, Ints, Ints]
+# The columns of a polygon's edge, as `edges.py` explains them.
 LEFT, RIGHT, Y, SLOPE, SIGN = range(5)
 
 
@@ -30,8 +32,8 @@ class Kind(IntEnum):
     BOXES = 0  # (N, 4) float64 rows of left, top, right, bottom
     QUADS = 1  # (N, 4, 2) float64 corners
     BITMASKS = 2  # (N, H, words) uint64, 64 pixels to a word
-    RUNS = 3  # (S, 2) int64 spans of pixels, as `reference/runs.py` says
-    POLYGONS = 4  # (E, 5) float64 edges, as `reference/polygons.py` says
+    RUNS = 3  # (S, 2) int64 spans of pixels, as `spans.py` says
+    POLYGONS = 4  # (E, 5) float64 edges, as `edges.py` says
 
 
 class Divisor(IntEnum):

@@ -1,211 +1,27 @@
-"""The shape of a growing cluster: a mean of boxes, a mean of rectangles, or a vote of masks.
-
-Every row has a *state*: its cluster's shape just after that row joined. A seed's is its own shape.
-"""
-
-from __future__ import annotations
-
-from dataclasses import replace
-from typing import Protocol
+"""Which blend a kind of shape uses."""
 
 import numpy as np
 
 from geomkit import _core
-from geomkit._arrays import (
-    Array,
-    Floats,
-    Ints,
-    expand,
-    ignoring_underflow,
-    offsets_of,
-    owners_of,
-    take_rows,
-)
-from geomkit._core import Divisor, Groups, Kind, Shapes
-from geomkit._masks import runs, spans
+from geomkit._arrays import Array, ignoring_underflow
+from geomkit._core import Kind, clusters
+from geomkit._core.clusters import Blend, MeanBox, mean_boxes
 from geomkit._masks.runs import Runs
 from geomkit._polygons import rectangles
 
-# Votes are added in digits of this size, which int64 holds exactly.
-_DIGIT = 2**30
-
-
-class Blend(Protocol):
-    """The rows of one kind of shape, and their states."""
-
-    shapes: Shapes
-    extents: Floats  # of the states
-
-    def restart(self, rows: Ints) -> None:
-        """Make each of these rows a cluster of its own."""
-
-    def join(self, rows: Ints, states: Ints, seeds: Ints, weights: Floats) -> None:
-        """Work out the states of `rows`, which join the `states` of different clusters."""
-
-    def take(self, states: Ints) -> Shapes:
-        """Return the shapes of these states."""
-
-    def overlaps(self, rows: Ints, states: Ints, divisor: Divisor) -> Floats:
-        """Return the overlap of each row with its state."""
-
-
-def say(weights: Floats, rows: Ints, seeds: Ints) -> Floats:
-    """Return the weights of `rows`. Where even the seed has none, all count alike."""
-    return np.where(weights.take(seeds) > 0, weights.take(rows), 1.0)
+__all__ = ["Blend", "MeanBox", "MeanRectangle", "Vote", "mean_boxes"]
 
 
 @ignoring_underflow
-def mean_boxes(xyxy: Array, groups: Groups, weights: Floats) -> Floats:
-    """Return the weighted mean of each finished cluster's boxes."""
-    (members, starts), sizes = groups, groups.sizes
-    shares = say(weights, members, groups.leaders.repeat(sizes))
-    shares /= np.add.reduceat(shares, starts).repeat(sizes)
-    boxes = take_rows(xyxy, members).astype(np.float64)
-    seeds = boxes.take(starts, axis=0)
-    # As a step from the seed, so that sides which agree stay exactly as they are.
-    return seeds + np.add.reduceat((boxes - seeds.repeat(sizes, axis=0)) * shares[:, None], starts)
+def MeanRectangle(corners: Array) -> Blend:
+    """Return the blend of quads."""
+    points = _core.prepare(Kind.QUADS, corners).values.view(np.complex128)
+    # Sorted, so that the order of the corners cannot choose between equal rectangles.
+    boxes = rectangles.around_quads(np.sort(points, axis=1).view(np.float64))
+    boxes = rectangles.facing(boxes, rectangles.first_edge_angles(corners))
+    return clusters.MeanRectangle(corners, boxes)
 
 
-class MeanBox:
-    """Each side is the weighted mean of the members' sides."""
-
-    def __init__(self, xyxy: Array) -> None:
-        self._begin(_core.prepare(Kind.BOXES, xyxy))
-
-    def _begin(self, shapes: Shapes) -> None:
-        self.shapes, self.extents = shapes, shapes.extents.copy(order="K")
-        self._states = replace(shapes, values=shapes.values.copy(), extents=self.extents)
-        self._sides = np.empty((len(shapes), 4))
-        self._others = np.zeros(len(shapes))  # the weight of all members but the seed
-
-    def _sides_of(self, rows: Ints, seeds: Ints) -> Floats:
-        return self.shapes.values.take(rows, axis=0)
-
-    def _shape_of(self, sides: Floats, seeds: Ints) -> Floats:
-        return sides
-
-    def restart(self, rows: Ints) -> None:
-        self._states.values[rows] = self.shapes.values.take(rows, axis=0)
-        self.extents[rows] = self.shapes.extents[rows]
-        self._sides[rows], self._others[rows] = self._sides_of(rows, rows), 0
-
-    def join(self, rows: Ints, states: Ints, seeds: Ints, weights: Floats) -> None:
-        weight = say(weights, rows, seeds)
-        self._others[rows] = others = self._others.take(states) + weight
-        share = weight / (others + say(weights, seeds, seeds))
-        sides = self._sides.take(states, axis=0)
-        sides += (self._sides_of(rows, seeds) - sides) * share[:, None]
-        self._sides[rows] = sides
-        fused = _core.prepare(self.shapes.kind, self._shape_of(sides, seeds))
-        self._states.values[rows], self.extents[rows] = fused.values, fused.extents
-
-    def take(self, states: Ints) -> Shapes:
-        return _core.prepare(self.shapes.kind, self._states.values.take(states, axis=0))
-
-    def overlaps(self, rows: Ints, states: Ints, divisor: Divisor) -> Floats:
-        return _core.aligned(self.shapes, rows, self._states, states, divisor)
-
-
-class MeanRectangle(MeanBox):
-    """The same, for the members' bounds along the sides of the seed's smallest rectangle."""
-
-    @ignoring_underflow
-    def __init__(self, corners: Array) -> None:
-        self._begin(_core.prepare(Kind.QUADS, corners))
-        self._points = self.shapes.values.view(np.complex128)[:, :, 0]
-        # Sorted, so that the order of the corners cannot choose between equal rectangles.
-        boxes = rectangles.around_quads(np.sort(self._points)[:, :, None].view(np.float64))
-        boxes = rectangles.facing(boxes, rectangles.first_edge_angles(corners))
-        self._origin, self._axis = boxes[:, 0] + 1j * boxes[:, 1], np.exp(1j * boxes[:, 4])
-
-    def _sides_of(self, rows: Ints, seeds: Ints) -> Floats:
-        local = np.subtract(self._points.take(rows, axis=0).T, self._origin.take(seeds), order="C")
-        local *= self._axis.take(seeds).conj()
-        u, v = local.real, local.imag
-        return np.array([u.min(axis=0), v.min(axis=0), u.max(axis=0), v.max(axis=0)]).T
-
-    def _shape_of(self, sides: Floats, seeds: Ints) -> Floats:
-        local = sides.take([0, 1, 2, 1, 2, 3, 0, 3], axis=1).view(np.complex128)
-        points = local * self._axis.take(seeds)[:, None] + self._origin.take(seeds)[:, None]
-        return np.asarray(points)[:, :, None].view(np.float64)
-
-
-class Vote:
-    """A pixel is set if it has half the weight or more. If none has, the seed's mask stands."""
-
-    def __init__(self, masks: Runs) -> None:
-        self.shapes, self._height = runs.prepare(masks), masks.height
-        self.extents = self.shapes.extents.copy()
-        # The spans of all states lie in one growing pool, which begins with the rows' own.
-        self._pool, self._used = masks.spans, len(masks.spans)
-        self._own = np.array([masks.offsets[:-1], np.diff(masks.offsets)])
-        self._places = self._own.copy()
-        self._before = np.full(len(self.shapes), -1)  # the state that each row joined
-
-    def restart(self, rows: Ints) -> None:
-        self._places[:, rows], self.extents[rows] = self._own[:, rows], self.shapes.extents[rows]
-        self._before[rows] = -1
-
-    def join(self, rows: Ints, states: Ints, seeds: Ints, weights: Floats) -> None:
-        self._before[rows] = states
-        members, owners = self._members_of(rows)
-        first, count = self._own[:, members]
-        won = _majority(
-            self._pool[expand(first, count)],
-            count,
-            owners,
-            say(weights, members, seeds.take(owners)),
-        )
-        fused = _core.prepare(Kind.RUNS, *won, self._height)
-        places = np.array([self._store(won[0]) + won[1][:-1], np.diff(won[1])])
-        blank = fused.area == 0
-        self._places[:, rows] = np.where(blank, self._own[:, seeds], places)
-        self.extents[rows] = np.where(blank[:, None], self.shapes.extents[seeds], fused.extents)
-
-    def _members_of(self, states: Ints) -> tuple[Ints, Ints]:
-        """Return every member of these states, and the place in `states` that it belongs to."""
-        found, latest = [], np.array([states, np.arange(len(states))])
-        while latest.size:
-            found.append(latest)
-            latest = np.array([self._before.take(latest[0]), latest[1]])
-            latest = latest[:, latest[0] >= 0]
-        members, owners = np.hstack(found)
-        return members, owners
-
-    def _store(self, added: Ints) -> int:
-        start, self._used = self._used, self._used + len(added)
-        if self._used > len(self._pool):
-            self._pool = np.concatenate([self._pool[:start], np.empty((self._used, 2), np.int64)])
-        if len(added):
-            self._pool[start : self._used] = added
-        return start
-
-    def take(self, states: Ints) -> Shapes:
-        first, count = self._places[:, states]
-        values, offsets = self._pool.take(expand(first, count), axis=0), offsets_of(count)
-        return _core.laid_out(Shapes(Kind.RUNS, values, self.extents[states], offsets))
-
-    def overlaps(self, rows: Ints, states: Ints, divisor: Divisor) -> Floats:
-        distinct, which = np.unique(states, return_inverse=True)
-        return _core.aligned(self.shapes, rows, self.take(distinct), which, divisor)
-
-
-def _majority(pixels: Ints, counts: Ints, owners: Ints, weights: Floats) -> tuple[Ints, Ints]:
-    """Return the spans and offsets of each owner's vote. A voter has `counts` of the spans."""
-    stride, count = int(pixels.max()) + 1, int(owners.max()) + 1
-    edges = (pixels + (owners * stride).repeat(counts)[:, None]).ravel()
-    order = edges.argsort(kind="stable")
-    edges, step = edges.take(order), 1 - 2 * (order[:-1] & 1)
-    voter = owners_of(2 * counts).take(order[:-1])
-    owner = owners.take(voter)
-
-    # The votes for, less those against, from each edge to the next. Highest digit first.
-    lead = np.zeros(len(voter), dtype=np.int64)
-    while weights.any():
-        weights, whole = np.modf(weights * _DIGIT)
-        digits, totals = whole.astype(np.int64), np.zeros(count, dtype=np.int64)
-        np.add.at(totals, owners, digits)
-        lead = lead.clip(-_DIGIT, _DIGIT) * _DIGIT  # no later digits make up for this much
-        lead += 2 * (digits.take(voter) * step).cumsum() - totals.take(owner)
-    won = lead >= 0
-    return spans.split(*spans.merge(edges[:-1][won], edges[1:][won]), stride, count)
+def Vote(masks: Runs) -> Blend:
+    """Return the blend of masks."""
+    return clusters.Vote(masks.spans, masks.offsets, masks.height)

@@ -2,59 +2,16 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from geomkit import _checks
-from geomkit._arrays import Array, Bools, Floats, Ints, ignoring_underflow
-from geomkit._core import Groups
+from geomkit._arrays import Array, Bools, Floats, ignoring_underflow
+from geomkit._core.clusters import FusionRule as Rule
+from geomkit._core.clusters import Sources, at_most_one
+
+__all__ = ["Rule", "Sources"]
 
 _WIDEST_WEIGHT_RATIO = 2.0**100
-
-
-class Sources(NamedTuple):
-    """The models or passes that the rows came from."""
-
-    total: int | None = None  # how many there are
-    ids: Ints | None = None  # (N,): a cluster holds at most one row of each
-    weights: Floats | None = None  # (total,), at most 1; None if they are equal
-
-    def numbered(self) -> Ints | None:
-        """Return the `ids`, or their ranks if they would need more than a byte as bits."""
-        if self.ids is None or self.ids.max() < 8:
-            return self.ids
-        return np.unique(self.ids, return_inverse=True)[1]
-
-
-class Rule(NamedTuple):
-    """Who may join or start a cluster, and how much each row counts in it."""
-
-    threshold: float
-    sources: Sources
-    uniform: bool = False  # whether scores have no say in the fused shape
-    can_seed: Bools | None = None
-
-    def weights(self, scores: Floats) -> Floats:
-        """Return each row's say in its cluster's shape, from 0 to 1."""
-        weights = np.ones(len(scores)) if self.uniform else _at_most_one(scores)
-        _, ids, by_source = self.sources
-        return weights if ids is None or by_source is None else weights * by_source.take(ids)
-
-    def scores(self, scores: Floats, groups: Groups) -> Floats:
-        """Return the score of each cluster, in which a source that missed it counts as 0."""
-        total, ids, by_source = self.sources
-        (members, starts), sizes = groups, groups.sizes
-        if ids is None or by_source is None:
-            whole = np.maximum(sizes, float(total or 0)).repeat(sizes)
-        else:
-            whole = by_source.sum() / by_source.take(ids.take(members))
-        return np.add.reduceat(scores.take(members) / whole, starts)
-
-
-def _at_most_one(weights: Floats) -> Floats:
-    """Scale by a power of two, which keeps ties exact, so that no sum overflows."""
-    return np.asarray(np.ldexp(weights, -np.frexp(weights.max(initial=0))[1]))
 
 
 def check_sources(count: int, num_models: object, ids: object, weights: object) -> Sources:
@@ -88,7 +45,7 @@ def _source_weights(value: object, total: int) -> Floats | None:
     enough = (weights > 0) & (weights >= weights.max() / _WIDEST_WEIGHT_RATIO)
     problem = "is too small. Pass weights above 0, within a factor of 2**100 of each other."
     _checks.require(enough, weights, "source_weights", problem)
-    return None if weights.min() == weights.max() else _at_most_one(weights)
+    return None if weights.min() == weights.max() else at_most_one(weights)
 
 
 def check_can_seed(value: object, count: int) -> Bools | None:

@@ -6,13 +6,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from geomkit import _core
 from geomkit._arrays import Floats, Ints, batches
 from geomkit._core import Shapes
 from geomkit._core.shapes import LEFT, RIGHT, SIGN, Y
 from geomkit._masks import runs, spans
 from geomkit._masks.runs import Pieces, Runs
 from geomkit._polygons import clipping
-from geomkit._polygons.crossings import RULES, Edges
 from geomkit._polygons.min_rect import extremes as extremes
 
 # Maps `(K, 2)` points, given the mask of each in rising order.
@@ -40,11 +40,8 @@ def warped(masks: Runs, move: PointMap, height: int, width: int) -> Runs:
     for batch in batches(np.diff(masks.offsets) + 1):
         rows = np.arange(batch.start, batch.stop)
         ends, owner = _boundary(Runs(*runs.take(*masks[:2], rows), *masks[2:]))
-        x0, y0, x1, y1 = move(ends.reshape(-1, 2), owner.repeat(2) + batch.start).reshape(-1, 4).T
-        rule, stride = RULES["center"], height * width + 1
-        columns = (rule.columns(x).clip(0, width).astype(np.int64) for x in (x0, x1))
-        edges = Edges._make([x0, y0, x1, y1, *columns, np.full(len(owner), height), owner * stride])
-        filled.append(spans.split(*spans.merge(*rule.fill(edges)), stride, len(rows)))
+        ends = move(ends.reshape(-1, 2), owner.repeat(2) + batch.start).reshape(-1, 4)
+        filled.append(_core.fill_edges(ends, owner, len(rows), height, width))
     return Runs(*spans.concatenate(filled), height, width)
 
 

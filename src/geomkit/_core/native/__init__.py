@@ -6,19 +6,23 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import geomkit._core.native.compiled as compiled
-from geomkit._arrays import BATCH_SIZE, Array, Bools, Floats, Ints
+from geomkit._arrays import BATCH_SIZE, Array, Bools, Floats, Ints, ignoring_underflow
 from geomkit._core import threads
 from geomkit._core.collect import collect
+from geomkit._core.edges import crossed_columns
 from geomkit._core.native.digest import source_digest
-from geomkit._core.shapes import Candidates, Divisor, Groups, Kind, Pairs, Shapes
+from geomkit._core.shapes import Candidates, Divisor, Groups, Kind, Pairs, Rings, Shapes
+
+if TYPE_CHECKING:
+    from geomkit._core.clusters import Blend, FusionRule
 
 if source_digest() not in (None, compiled.SOURCE_DIGEST):
     warnings.warn(
@@ -29,8 +33,6 @@ if source_digest() not in (None, compiled.SOURCE_DIGEST):
     raise ImportError("it was built from other source")
 
 try_coordinates = compiled.try_coordinates
-try_box_areas = compiled.try_box_areas
-try_float32 = compiled.try_float32
 try_matrix = compiled.try_matrix
 try_suppress = compiled.try_suppress
 
@@ -38,6 +40,8 @@ try_suppress = compiled.try_suppress
 _CELLS_A_PART = 2**15
 _ROWS_A_PART = 2**8
 _PAIRS_A_PART = 2**12
+# `MOST_CROSSINGS` in `core.h`.
+_MOST_CROSSINGS = 2**21
 _DTYPES = {
     Kind.BOXES: np.float64,
     Kind.QUADS: np.float64,
@@ -77,9 +81,21 @@ def prepare(kind: Kind, values: Array, offsets: Ints | None = None, height: int 
     sound, extents = compiled.survey(kind, values, offsets, height)
     if sound:
         return Shapes(kind, values, extents, offsets)
-    from geomkit._core import reference  # mending is rare, so it is written only once
+    from geomkit._core import reference  # quads that cross themselves are rare
 
     return laid_out(reference.prepare(kind, values, offsets, height))
+
+
+def prepare_polygons(rings: Rings) -> Shapes:
+    """Return the shapes as valid signed edges."""
+    points = _packed(rings[0], np.float64)
+    ring_starts, part_starts, shape_starts = (_packed(level, np.int64) for level in rings[1:])
+    capacity = 2 * len(points) + BATCH_SIZE  # pages that stay unused cost nothing
+    if made := compiled.make_valid(points, ring_starts, part_starts, shape_starts, capacity):
+        return Shapes(Kind.POLYGONS, _cut(made[1], made[0]), made[2], made[3])
+    from geomkit._core import reference  # the edges multiplied, or a limit was passed
+
+    return reference.prepare_polygons(rings)
 
 
 def laid_out(shapes: Shapes) -> Shapes:
@@ -182,40 +198,41 @@ def best_first(scores: Array, key: Ints | None) -> Ints:
     return compiled.best_first(_packed(scores, np.float64), _ints(key))
 
 
-def try_fuse_boxes(
-    candidates: Candidates,
-    threshold: float,
-    weights: Floats,
-    sources: Ints | None,
-    can_seed: Bools | None,
-) -> Ints | None:
-    """Return each row's cluster or -1, unless there are too many clusters or sources."""
-    if candidates.shapes.kind is not Kind.BOXES:
-        return None
-    contest = *_unpacked(candidates), threshold
-    return compiled.fuse_boxes(
-        contest, _packed(weights, np.float64), _ints(sources), _ints(can_seed)
-    )
+def cluster(candidates: Candidates, blend: Blend, rule: FusionRule, weights: Floats) -> Ints:
+    """Return each row's cluster, or -1."""
+    if candidates.shapes.kind is Kind.BOXES:
+        contest = *_unpacked(candidates), rule.threshold
+        sources, can_seed = _ints(rule.sources.numbered()), _ints(rule.can_seed)
+        labels = compiled.fuse_boxes(contest, _packed(weights, np.float64), sources, can_seed)
+        if labels is not None:
+            return labels
+    from geomkit._core import reference  # another kind, or too many clusters or sources
+
+    return reference.cluster(candidates, blend, rule, weights)
 
 
-def try_decode(text: bytes, bounds: Ints, sizes: Ints) -> tuple[Ints, Ints] | None:
-    """Return the spans and offsets of compressed strings, unless one is damaged."""
-    made = compiled.decode(text, _packed(bounds, np.int64), _packed(sizes, np.int64))
-    return made and (_cut(made[1], made[0]), made[2])
+@ignoring_underflow
+def fill_rings(rings: Rings, heights: Ints, widths: Ints, rule: str) -> tuple[Ints, Ints]:
+    """Return the tidy spans and offsets of the shapes, each on its own canvas."""
+    points, ring_starts, part_starts, shape_starts = rings
+    if rule == "coco" and len(part_starts) == len(ring_starts):
+        work = int(crossed_columns(rings, widths, rule)[1][-1])
+        capacity = min(work // 2, _MOST_CROSSINGS + len(widths) * int(widths.max(initial=0)))
+        arrays = ring_starts, part_starts[shape_starts], np.column_stack([heights, widths])
+        starts, shapes, canvases = (_packed(values, np.int64) for values in arrays)
+        if made := compiled.fill(_packed(points, np.float64), starts, shapes, canvases, capacity):
+            return _cut(made[1], made[0]), made[2]
+    from geomkit._core import reference  # the other rule, holes, or too many spans
+
+    return reference.fill_rings(rings, heights, widths, rule)
 
 
-def try_fill_as_coco(
-    points: Floats, ring_starts: Ints, shape_starts: Ints, canvases: Ints, capacity: int
-) -> tuple[Ints, Ints] | None:
-    """Return the spans and offsets of filled rings, unless there are too many."""
-    rings, shapes, canvases = (_packed(v, np.int64) for v in (ring_starts, shape_starts, canvases))
-    made = compiled.fill(_packed(points, np.float64), rings, shapes, canvases, capacity)
-    return made and (_cut(made[1], made[0]), made[2])
+def decode(
+    text: bytes, bounds: Ints, sizes: Ints, name_of: Callable[[int], str]
+) -> tuple[Ints, Ints]:
+    """Return the spans and offsets of compressed strings that lie end to end in `text`."""
+    if made := compiled.decode(text, _packed(bounds, np.int64), _packed(sizes, np.int64)):
+        return _cut(made[1], made[0]), made[2]
+    from geomkit._core import reference  # it says what is damaged
 
-
-def try_polygons(points: Floats, *levels: Ints) -> Shapes | None:
-    """Return nested rings as shapes, unless mending them multiplies their edges."""
-    rings, parts, shapes = (_packed(starts, np.int64) for starts in levels)
-    capacity = 2 * len(points) + BATCH_SIZE  # pages that stay unused cost nothing
-    made = compiled.edges(_packed(points, np.float64), rings, parts, shapes, capacity)
-    return made and Shapes(Kind.POLYGONS, _cut(made[1], made[0]), made[2], made[3])
+    return reference.decode(text, bounds, sizes, name_of)

@@ -1,9 +1,13 @@
-"""The NumPy backend: the plain statement of what every operation of the seam returns."""
+"""The NumPy backend: the plain statement of what every operation returns."""
 
 from collections.abc import Callable
 from typing import Any
 
 from geomkit._core.reference.assign import assign
+from geomkit._core.reference.counts import compress, decode, decompress, to_spans
+from geomkit._core.reference.fill import fill_edges, fill_rings
+from geomkit._core.reference.fuse import cluster
+from geomkit._core.reference.make_valid import prepare_polygons
 from geomkit._core.reference.measure import laid_out, prepare
 from geomkit._core.reference.overlap import aligned, matrix, meeting, pairs
 from geomkit._core.reference.soft_nms import decay
@@ -13,14 +17,22 @@ __all__ = [
     "aligned",
     "assign",
     "best_first",
+    "cluster",
+    "compress",
     "decay",
+    "decode",
+    "decompress",
+    "fill_edges",
+    "fill_rings",
     "group",
     "laid_out",
     "matrix",
     "meeting",
     "pairs",
     "prepare",
+    "prepare_polygons",
     "suppress",
+    "to_spans",
 ]
 
 
@@ -29,12 +41,6 @@ def _decline(*arguments: object) -> Any:
     return None
 
 
-try_box_areas: Callable[..., Any] = _decline
 try_coordinates: Callable[..., Any] = _decline
-try_decode: Callable[..., Any] = _decline
-try_fill_as_coco: Callable[..., Any] = _decline
-try_float32: Callable[..., Any] = _decline
-try_fuse_boxes: Callable[..., Any] = _decline
 try_matrix: Callable[..., Any] = _decline
-try_polygons: Callable[..., Any] = _decline
 try_suppress: Callable[..., Any] = _decline

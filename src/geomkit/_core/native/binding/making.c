@@ -80,7 +80,7 @@ static PyObject *call_fill(PyObject *Py_UNUSED(module), PyObject *arguments)
     return finish(&call, done ? NUMBER_AND_RESULTS : NOTHING, list.count);
 }
 
-static PyObject *call_edges(PyObject *Py_UNUSED(module), PyObject *arguments)
+static PyObject *call_make_valid(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyObject *points_object, *rings_object, *parts_object, *shapes_object;
     Py_ssize_t capacity;
@@ -113,6 +113,6 @@ static PyObject *call_edges(PyObject *Py_UNUSED(module), PyObject *arguments)
 PyMethodDef makers[] = {
     {"decode", call_decode, METH_VARARGS, NULL},
     {"fill", call_fill, METH_VARARGS, NULL},
-    {"edges", call_edges, METH_VARARGS, NULL},
+    {"make_valid", call_make_valid, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -134,50 +134,11 @@ static PyObject *call_try_suppress(PyObject *Py_UNUSED(module), PyObject *const 
     return finish(&call, ONE_RESULT, 0);
 }
 
-static PyObject *call_try_box_areas(PyObject *Py_UNUSED(module), PyObject *xyxy)
-{
-    Call call;
-    Job *job = begin(&call);
-    Table table;
-    const double *boxes =
-        try_shape_table(&call, BOXES, xyxy, &table) ? try_coordinates(job, &table) : NULL;
-    if (!boxes) {
-        return finish(&call, NOTHING, 0);
-    }
-    bool is_narrow = table.element == FLOAT32;
-    void *out = new_vector(&call, table.rows, is_narrow ? numpy.float32 : numpy.float64);
-    bool fits = out && box_areas(boxes, table.rows, (Matrix){out, is_narrow ? FLOAT32 : FLOAT64});
-    return finish(&call, fits ? ONE_RESULT : NOTHING, 0);
-}
-
-static PyObject *shape_of(const Py_buffer *view)
-{
-    static const char *const FORMATS[] = {"()", "(n)", "(nn)", "(nnn)"};
-    const Py_ssize_t *sizes = view->shape;
-    return Py_BuildValue(FORMATS[view->ndim], sizes[0], sizes[view->ndim / 2],
-                         sizes[view->ndim - 1]);
-}
-
-static PyObject *call_try_float32(PyObject *Py_UNUSED(module), PyObject *array)
-{
-    Call call;
-    Job *job = begin(&call);
-    Table table;
-    const Py_buffer *view = try_table(&call, array, &table);
-    const double *values = view ? as_doubles(job, &table) : NULL;
-    hold_gil(&call);
-    float *out = values ? new_result(&call, numpy.empty, shape_of(view), numpy.float32) : NULL;
-    bool fits = out && store_floats(values, table.rows * table.columns, out);
-    return finish(&call, fits ? ONE_RESULT : NOTHING, 0);
-}
-
 #define FASTCALL(function) (PyCFunction)(void (*)(void))(function), METH_FASTCALL
 
 PyMethodDef shortcuts[] = {
     {"try_coordinates", FASTCALL(call_try_coordinates), NULL},
     {"try_matrix", FASTCALL(call_try_matrix), NULL},
     {"try_suppress", FASTCALL(call_try_suppress), NULL},
-    {"try_box_areas", call_try_box_areas, METH_O, NULL},
-    {"try_float32", call_try_float32, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };

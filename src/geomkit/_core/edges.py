@@ -1,0 +1,124 @@
+"""Polygons as rings of points and as signed edges: the NumPy arithmetic that all layers share.
+
+An edge is a row of its left x, its right x, its y at the left below the shape's top, its slope and
+its sign: 1 if the inside lies below it, else -1. A shape's edges are sorted by their left x.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from geomkit import _core
+from geomkit._arrays import Floats, Ints, offsets_of
+from geomkit._core.shapes import LEFT, RIGHT, SIGN, SLOPE, Kind, Rings, Shapes, Y
+
+# Areas are added up in integer steps of 2**-58 of the envelope, if a float can scale it that far.
+_AREA_BITS, _LEAST_EXPONENT = 58, -900
+# COCO draws on a grid this many times as fine. Column c lies between its lines 5 c + 2 and 5 c + 3.
+FINE = 5
+# Rounding moves the determinant by less than this share of its two terms (Shewchuk, 1997).
+_ROUNDING = 2.0**-51
+# Terms below this may have lost digits to underflow.
+_TINY = 2.0**-960
+# Coordinates on this grid, with terms below this bound, leave nothing to round.
+_GRID, _EXACT_ON_GRID = 2.0**8, 2.0**36
+
+
+def envelopes(points: Floats, starts: Ints) -> Floats:
+    """Return the `(N, 4)` xyxy bounds of N ranges of points; zeros for an empty one."""
+    xyxy = np.zeros((len(starts) - 1, 4))
+    filled = (starts[:-1] < starts[1:]).nonzero()[0]
+    for axis, values in enumerate(points.T if len(filled) else ()):
+        xyxy[filled, axis] = np.minimum.reduceat(values, starts[filled])
+        xyxy[filled, axis + 2] = np.maximum.reduceat(values, starts[filled])
+    return xyxy
+
+
+def following(ring_starts: Ints) -> Ints:
+    """Return the row of the next point round its ring, for each point."""
+    rows = np.arange(1, ring_starts[-1] + 1)
+    filled = ring_starts[:-1] < ring_starts[1:]
+    rows[ring_starts[1:][filled] - 1] = ring_starts[:-1][filled]
+    return rows
+
+
+def side(ax: Floats, ay: Floats, bx: Floats, by: Floats, x: Floats, y: Floats) -> Floats:
+    """Return 1 where a, b and (x, y) turn clockwise with y down, -1 the other way, 0 in line.
+
+    Examples:
+        >>> side(*np.array([[0.1, 0.1, 0.7, 0.7, 0.3, 0.3], [0, 0, 1, 0, 5, 1e-300]]).T).tolist()
+        [0.0, 1.0]
+    """
+    left, right = (bx - ax) * (y - ay), (by - ay) * (x - ax)
+    determinant, size = left - right, np.abs(left) + np.abs(right)
+    signs: Floats = np.sign(determinant)
+    rows = (np.abs(determinant) <= _ROUNDING * size + _TINY).nonzero()[0]
+    if len(rows):
+        values = np.array([column[rows] for column in (ax, ay, bx, by, x, y)])
+        ax, ay, bx, by, x, y = values
+        is_exact = ((bx == ax) | (y == ay)) & ((by == ay) | (x == ax)) | (x == bx) & (y == by)
+        scaled = values * _GRID
+        is_exact |= (scaled == np.rint(scaled)).all(axis=0) & (size[rows] < _EXACT_ON_GRID)
+        signs[rows[~is_exact]] = [_exact_side(row) for row in values.T[~is_exact].tolist()]
+    return signs
+
+
+def _exact_side(values: list[float]) -> int:
+    ratios = [value.as_integer_ratio() for value in values]
+    common = max(denominator for _, denominator in ratios)
+    ax, ay, bx, by, x, y = (numerator * (common // under) for numerator, under in ratios)
+    determinant = (bx - ax) * (y - ay) - (by - ay) * (x - ax)
+    return (determinant > 0) - (determinant < 0)
+
+
+def in_order(edges: Floats, owner: Ints) -> tuple[Floats, Ints]:
+    """Return the edges and their owners by owner, and then by left x."""
+    order = _core.best_first(-edges[:, LEFT], owner)
+    return edges.take(order, axis=0), owner.take(order)
+
+
+def envelope_areas(xyxy: Floats) -> Floats:
+    """Return width times height."""
+    return (xyxy[:, 2] - xyxy[:, 0]) * (xyxy[:, 3] - xyxy[:, 1])
+
+
+def signed_areas(edges: Floats, owner: Ints, xyxy: Floats) -> Floats:
+    """Return each owner's signed area. It is added up in integers, so length costs no digits."""
+    scale = np.ldexp(
+        1.0, _AREA_BITS - np.maximum(np.frexp(envelope_areas(xyxy))[1], _LEAST_EXPONENT)
+    )
+    width = edges[:, RIGHT] - edges[:, LEFT]
+    above = (edges[:, Y] + edges[:, SLOPE] * width * 0.5) * width
+    steps = np.maximum(above * scale.take(owner) + 0.5, 0).astype(np.int64)
+    total = np.zeros(len(xyxy), dtype=np.int64)
+    np.add.at(total, owner, np.where(edges[:, SIGN] > 0, -steps, steps))
+    return np.asarray(total / scale)
+
+
+def as_shapes(edges: Floats, owner: Ints, xyxy: Floats, area: Floats) -> Shapes:
+    """Return edges that are `in_order` as one shape for each owner."""
+    offsets = offsets_of(np.bincount(owner, minlength=len(area)))
+    return _core.laid_out(Shapes(Kind.POLYGONS, edges, np.column_stack([xyxy, area]), offsets))
+
+
+def on_fine_grid(values: Floats) -> Floats:
+    """Return coordinates as COCO rounds them, in steps of 1 / `FINE` pixel."""
+    fine: Floats = np.trunc(FINE * values + 0.5)
+    return fine
+
+
+def next_columns(x: Floats, widths: int | Ints, rule: str) -> Ints:
+    """Return the first pixel column past each x. An edge crosses those between its two ends'."""
+    columns = np.ceil(x - 0.5 if rule == "center" else (on_fine_grid(x) - 2) / FINE)
+    return np.asarray(columns.clip(0, widths), dtype=np.int64)
+
+
+def crossed_columns(rings: Rings, widths: Ints, rule: str) -> tuple[Ints, Ints]:
+    """Return the `next_columns` of the points, and the offsets of the shapes' work to fill them.
+
+    The work is a step for each edge, and one for each column that it crosses.
+    """
+    points, ring_starts, part_starts, shape_starts = rings
+    first_points = ring_starts[part_starts[shape_starts]]
+    columns = next_columns(points[:, 0], widths.repeat(np.diff(first_points)), rule)
+    return columns, offsets_of(np.abs(columns[following(ring_starts)] - columns) + 1)[first_points]

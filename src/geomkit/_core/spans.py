@@ -1,0 +1,64 @@
+"""Set operations on spans: `(S, 2)` rows of `[start, stop)`, with a pixel at `x * height + y`.
+
+The spans of one mask are *tidy*: rising, not empty, and neither overlapping nor touching. Those of
+N masks come in one array, with `(N + 1,)` offsets that say which are each mask's.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from geomkit._arrays import Ints, join_offsets
+
+
+def union(spans: Ints, owners: Ints, count: int) -> tuple[Ints, Ints]:
+    """Return the tidy spans and offsets of `count` masks, from any spans and the mask of each.
+
+    Examples:
+        >>> spans, offsets = union(np.array([[4, 6], [1, 2], [0, 4]]), np.array([2, 0, 2]), 3)
+        >>> spans.tolist(), offsets.tolist()
+        ([[1, 2], [0, 6]], [0, 1, 1, 2])
+    """
+    stride = int(spans.max(initial=0)) + 1
+    shift = owners * stride
+    return split(*merge(spans[:, 0] + shift, spans[:, 1] + shift), stride, count)
+
+
+def merge(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
+    """Return the tidy starts and stops of what any of these spans covers."""
+    if not (filled := starts < stops).all():
+        starts, stops = starts[filled], stops[filled]
+    # Sorted apart, they cover the same. The stable sort is quick on runs that are sorted already.
+    starts, stops = np.sort(starts, kind="stable"), np.sort(stops, kind="stable")
+    is_gap = np.ones(len(starts) + 1, dtype=bool)
+    np.greater(starts[1:], stops[:-1], out=is_gap[1:-1])
+    gaps = is_gap.nonzero()[0]
+    return starts.take(gaps[:-1]), stops.take(gaps[1:] - 1)
+
+
+def subtract(kept: tuple[Ints, Ints], removed: tuple[Ints, Ints]) -> tuple[Ints, Ints]:
+    """Return the starts and stops of what `kept` covers and `removed` does not. All are tidy."""
+    # The gaps of `removed` are spans too, and the result is where two spans overlap.
+    starts = np.sort(np.concatenate([kept[0], removed[1]]), kind="stable")
+    stops = np.sort(np.concatenate([kept[1], removed[0]]), kind="stable")
+    filled = starts < stops
+    return starts[filled], stops[filled]
+
+
+def split(starts: Ints, stops: Ints, stride: int, count: int) -> tuple[Ints, Ints]:
+    """Return the spans and offsets of `count` masks that lie on one line, `stride` apart."""
+    origins = np.arange(count + 1, dtype=np.int64) * stride
+    offsets = starts.searchsorted(origins)
+    shift = origins[:-1].repeat(offsets[1:] - offsets[:-1])
+    spans = np.empty((len(starts), 2), dtype=np.int64)
+    np.subtract(starts, shift, out=spans[:, 0])
+    np.subtract(stops, shift, out=spans[:, 1])
+    return spans, offsets
+
+
+def concatenate(batches: list[tuple[Ints, Ints]]) -> tuple[Ints, Ints]:
+    """Return the spans and offsets of the masks of several `(spans, offsets)`, in order."""
+    if len(batches) == 1:
+        return batches[0]
+    spans = np.concatenate([np.empty((0, 2), np.int64), *(spans for spans, _ in batches)])
+    return spans, join_offsets([offsets for _, offsets in batches])
