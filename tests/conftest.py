@@ -47,8 +47,8 @@ LOWERED = {
     "_core.reference.soft_nms._WORTHWHILE_WAVE": 0.2,
     "_core.reference.assign._FEW_PAIRS": 0,
     "_core.collect._HELD_UNCOUNTED": 5,
-    "_scoring.match._ROWS_PER_BLOCK": 20,
-    "_scoring.labelled._ROWS_PER_BLOCK": 20,
+    "_scoring.ingest._STREAM_ROWS_PER_BATCH": 20,
+    "_scoring.ingest._SET_ROWS_PER_BATCH": 20,
 }
 
 

@@ -50,18 +50,22 @@ def test_equals_supervision(kind, rng, score, iou):
 @given(random_input.rngs)
 def test_equals_a_naive_loop(kind, rng):
     sets, expected = label_sets(rng, kind), np.zeros((5, 5), int)
-    for everything, wanted in zip(*sets, strict=True):
-        found = everything[everything.confidence >= 0.3]
-        iou, left, missed = overlaps(found, wanted), {*range(len(found))}, {*range(len(wanted))}
+    for everything, targets in zip(*sets, strict=True):
+        predicted = everything[everything.confidence >= 0.3]
+        iou, left, missed = (
+            overlaps(predicted, targets),
+            {*range(len(predicted))},
+            {*range(len(targets))},
+        )
         pairs = np.argwhere(iou > 0.25)
         for *_, i, j in sorted(
-            (found.class_id[i] != wanted.class_id[j], -iou[i, j], i, j) for i, j in pairs
+            (predicted.class_id[i] != targets.class_id[j], -iou[i, j], i, j) for i, j in pairs
         ):
             if i in left and j in missed:
-                expected[wanted.class_id[j], found.class_id[i]] += 1
+                expected[targets.class_id[j], predicted.class_id[i]] += 1
                 left, missed = left - {i}, missed - {j}
-        np.add.at(expected[-1], found.class_id[list(left)], 1)
-        np.add.at(expected[:, -1], wanted.class_id[list(missed)], 1)
+        np.add.at(expected[-1], predicted.class_id[list(left)], 1)
+        np.add.at(expected[:, -1], targets.class_id[list(missed)], 1)
     ours = ConfusionMatrix.from_detections(*sets, NAMES, 0.3, 0.25, target_of(kind))
     assert ours.matrix.tolist() == expected.tolist()
 
@@ -85,9 +89,12 @@ def test_tensors_equal_supervisions(kind, width, rng):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("height", [3, 7, 8])
 def test_values_on_the_thresholds_fall_as_in_supervision(height, dtype):
-    found, wanted = np.array([[0, 0, 10, height, 0, 0.7]], dtype), np.array([[0, 0, 10, 10, 0]])
+    predicted, targets = (
+        np.array([[0, 0, 10, height, 0, 0.7]], dtype),
+        np.array([[0, 0, 10, 10, 0]]),
+    )
     for iou in (0.3, 0.7):
-        arguments = [found], [wanted], ["car"], 0.7, iou
+        arguments = [predicted], [targets], ["car"], 0.7, iou
         ours, theirs = (c.from_tensors(*arguments) for c in (ConfusionMatrix, sv.ConfusionMatrix))
         assert ours.matrix.tolist() == theirs.matrix.tolist()
 
@@ -97,8 +104,8 @@ def test_labels_may_number_their_classes_with_gaps():
     for image in sets[0] + sets[1]:
         image.class_id = 10 * image.class_id + 1
     names = {10 * place + 1: name for place, name in enumerate(NAMES)}
-    found, wanted = (Labels(dict(enumerate(side)), names) for side in sets)
-    ours = ConfusionMatrix.from_detections(found, wanted, wanted.classes)
+    predicted, targets = (Labels(dict(enumerate(side)), names) for side in sets)
+    ours = ConfusionMatrix.from_detections(predicted, targets, targets.classes)
     assert ours == example() == pickle.loads(pickle.dumps(ours))
     assert ours != example(NAMES[::-1])
 
@@ -111,7 +118,7 @@ def test_nothing_to_count():
 
 
 @pytest.mark.parametrize(
-    ("found", "wanted", "options", "message"),
+    ("predicted", "targets", "options", "message"),
     [
         ([[ROW]], [], {}, "`predictions`.*`targets`"),
         ([[ROW[:5]]], [[]], {}, r"`predictions\[0\]` has shape \(1, 5\). Pass \(N, 6\)"),
@@ -126,9 +133,9 @@ def test_nothing_to_count():
         ([[]], [[]], {"conf_threshold": np.nan}, "conf_threshold"),
     ],
 )
-def test_bad_input(found, wanted, options, message):
+def test_bad_input(predicted, targets, options, message):
     with pytest.raises(ValueError, match=message):
-        ConfusionMatrix.from_tensors(found, wanted, NAMES, **options)
+        ConfusionMatrix.from_tensors(predicted, targets, NAMES, **options)
 
 
 def test_predictions_need_scores():

@@ -32,13 +32,13 @@ def boxes(xyxy, class_id, confidence=None, **data):
 
 
 def example(protocol="coco", names=("car", "bus", "van", "tram"), **options):
-    found, wanted = label_sets(np.random.default_rng(5), "boxes", images=8)
-    sets = (Labels(dict(enumerate(side)), names) for side in (found, wanted))
+    predicted, targets = label_sets(np.random.default_rng(5), "boxes", images=8)
+    sets = (Labels(dict(enumerate(side)), names) for side in (predicted, targets))
     return evaluate(*sets, metric_target="boxes", protocol=protocol, **options)
 
 
-def coco_stats(truth, found, kind, caps=(1, 10, 100)):
-    reference = COCOeval(truth, found, kind)
+def coco_stats(truth, predicted, kind, caps=(1, 10, 100)):
+    reference = COCOeval(truth, predicted, kind)
     reference.params.maxDets = list(caps)
     for step in (reference.evaluate, reference.accumulate, reference.summarize):
         step()
@@ -50,12 +50,14 @@ def coco_stats(truth, found, kind, caps=(1, 10, 100)):
 
 def as_coco(images):
     rows = []
-    for image, found in enumerate(images):
-        for k, box in enumerate(gk.xyxy_to_xywh(found.xyxy).tolist()):
+    for image, predicted in enumerate(images):
+        for k, box in enumerate(gk.xyxy_to_xywh(predicted.xyxy).tolist()):
             row = {"id": len(rows) + 1, "image_id": image, "bbox": box, "area": box[2] * box[3]}
-            row["category_id"] = int(found.class_id[k])
-            row["score"] = 0 if found.confidence is None else found.confidence[k]
-            rows.append(row | {"iscrowd": "iscrowd" in found.data and int(found["iscrowd"][k])})
+            row["category_id"] = int(predicted.class_id[k])
+            row["score"] = 0 if predicted.confidence is None else predicted.confidence[k]
+            rows.append(
+                row | {"iscrowd": "iscrowd" in predicted.data and int(predicted["iscrowd"][k])}
+            )
     result = COCO()
     result.dataset = {
         "images": [{"id": image} for image in range(len(images))],
@@ -70,12 +72,12 @@ def as_coco(images):
 @pytest.mark.usefixtures("every_path")
 @given(random_input.rngs, st.sampled_from([(1, 10, 100), (1, 2, 3), (2, 5, 1000)]))
 def test_coco_equals_pycocotools_with_crowds_and_ties(rng, caps):
-    found, wanted = label_sets(rng, "boxes", flags=["iscrowd"])
-    for one, other in zip(found, wanted, strict=True):
+    predicted, targets = label_sets(rng, "boxes", flags=["iscrowd"])
+    for one, other in zip(predicted, targets, strict=True):
         scale = rng.choice([1, 2, 6])  # puts areas on the edges between sizes
         one.xyxy, other.xyxy = one.xyxy * scale, other.xyxy * scale
-    report = evaluate(found, wanted, metric_target="boxes", max_detection_thresholds=caps)
-    stats, precision = coco_stats(as_coco(wanted), as_coco(found), "bbox", caps)
+    report = evaluate(predicted, targets, metric_target="boxes", max_detection_thresholds=caps)
+    stats, precision = coco_stats(as_coco(targets), as_coco(predicted), "bbox", caps)
     assert report.stats == pytest.approx(stats, abs=1e-9)
     assert report.mAP == report.stats[0]
     by_class = {str(k): ap for k, ap in enumerate(precision.mean(axis=(0, 1))) if ap >= 0}
@@ -88,15 +90,15 @@ def test_coco_equals_pycocotools_with_crowds_and_ties(rng, caps):
 def test_the_coco_sample_equals_pycocotools(coco, kind, target):
     results = str(data_file(f"coco_val2014_100/{kind}_results.json"))
     truth = read_coco(data_file("coco_val2014_100/instances.json"))
-    found = read_coco(results, like=truth)
-    report = evaluate(found, truth, metric_target=target)
+    predicted = read_coco(results, like=truth)
+    report = evaluate(predicted, truth, metric_target=target)
     reference = copy.deepcopy(coco)
     stats, precision = coco_stats(reference, reference.loadRes(results), kind)
     assert report.stats == pytest.approx(stats, abs=1e-9)
     assert report.ap_per_class["person"] == pytest.approx(precision[:, :, 0].mean(), abs=1e-9)
     verdicts = pd.DataFrame(report.verdicts())
     for row in verdicts[verdicts.verdict == "hit"][::40].itertuples():
-        assert found[row.image].confidence[row.prediction] == row.score
+        assert predicted[row.image].confidence[row.prediction] == row.score
         assert truth[row.image].class_id[row.target] == row.class_id
 
 
@@ -104,22 +106,22 @@ def test_normalised_coordinates_have_no_sizes(tmp_path):
     for name, line in (("truth", "0 .5 .5 .25 .5"), ("found", "0 .5 .5 .25 .375 .9")):
         (tmp_path / name).mkdir()
         (tmp_path / name / "a.txt").write_text(line)
-    (truth, found), in_pixels = (
+    (truth, predicted), in_pixels = (
         [
             read_yolo(tmp_path / name, task="detect", resolution_wh=size)
             for name in ("truth", "found")
         ]
         for size in (None, (256, 128))
     )
-    report = evaluate(found, truth, metric_target="boxes")
+    report = evaluate(predicted, truth, metric_target="boxes")
     expected = evaluate(in_pixels[1], in_pixels[0], metric_target="boxes")
     by_size = np.isin(np.arange(12), [3, 4, 5, 9, 10, 11])
     assert report.stats.tolist() == np.where(by_size, -1, expected.stats).tolist()
     assert "size are unavailable" in str(report)
     assert "small" not in str(report)
     assert "unavailable" not in str(expected)
-    assert evaluate(dict(found), truth, metric_target="boxes") == report
-    for sets in ((in_pixels[1], truth), (dict(in_pixels[1]), truth), (found, in_pixels[0])):
+    assert evaluate(dict(predicted), truth, metric_target="boxes") == report
+    for sets in ((in_pixels[1], truth), (dict(in_pixels[1]), truth), (predicted, in_pixels[0])):
         with pytest.raises(ValueError, match="resolution_wh"):
             evaluate(*sets, metric_target="boxes")
 
@@ -134,15 +136,15 @@ def test_coco_equals_the_metric(kind, rng):
     assert evaluate(*sets, metric_target=target_of(kind)).stats[:4] == pytest.approx(expected)
 
 
-def naive_matches(found, wanted, protocol, threshold):
+def naive_matches(predicted, targets, protocol, threshold):
     """Return `{prediction: (verdict, target)}` for those of one image that match."""
-    iou, taken, result = overlaps(found, wanted, protocol == "coco"), set(), {}
-    flagged = wanted["ignore"] | wanted["iscrowd"]
-    for i in np.argsort(-found.confidence, kind="stable"):
-        own = np.flatnonzero(wanted.class_id == found.class_id[i])
+    iou, taken, result = overlaps(predicted, targets, protocol == "coco"), set(), {}
+    flagged = targets["ignore"] | targets["iscrowd"]
+    for i in np.argsort(-predicted.confidence, kind="stable"):
+        own = np.flatnonzero(targets.class_id == predicted.class_id[i])
         if protocol == "coco":
             free = [j for j in own if iou[i, j] >= threshold]
-            free = [j for j in free if j not in taken or wanted["iscrowd"][j]]
+            free = [j for j in free if j not in taken or targets["iscrowd"][j]]
             j = max(free, key=lambda j: (not flagged[j], iou[i, j], j), default=None)
         else:
             j = own[iou[i, own].argmax()] if len(own) else None
@@ -154,14 +156,14 @@ def naive_matches(found, wanted, protocol, threshold):
     return result
 
 
-def naive_voc(found, wanted, protocol, threshold):
+def naive_voc(predicted, targets, protocol, threshold):
     rows = []
-    for one, other in zip(found, wanted, strict=True):
+    for one, other in zip(predicted, targets, strict=True):
         matches = naive_matches(one, other, protocol, threshold)
         verdicts = [matches.get(i, ["false"])[0] for i in range(len(one))]
         rows += zip(one.class_id, one.confidence, verdicts, strict=True)
     rows.sort(key=lambda row: -row[1])
-    counted = np.concatenate([t.class_id[~t["ignore"] & ~t["iscrowd"]] for t in wanted])
+    counted = np.concatenate([t.class_id[~t["ignore"] & ~t["iscrowd"]] for t in targets])
     result = {}
     for label in np.unique(counted):
         true = np.cumsum([v == "hit" for k, _, v in rows if k == label and v != "ignored"])
@@ -196,14 +198,14 @@ def test_voc07_has_the_toolkits_recall_levels(hits):
     assert report.mAP == pytest.approx(np.mean(hits / 10 >= np.arange(0, 1.1, 0.1)))
 
 
-def naive_verdicts(found, wanted, protocol, threshold):
+def naive_verdicts(predicted, targets, protocol, threshold):
     iou, matches = (
-        overlaps(found, wanted, protocol == "coco"),
-        naive_matches(found, wanted, protocol, threshold),
+        overlaps(predicted, targets, protocol == "coco"),
+        naive_matches(predicted, targets, protocol, threshold),
     )
-    single = ~wanted["iscrowd"] | (protocol != "coco")
-    for i, label in enumerate(found.class_id):
-        same = wanted.class_id == label
+    single = ~targets["iscrowd"] | (protocol != "coco")
+    for i, label in enumerate(predicted.class_id):
+        same = targets.class_id == label
         enough = iou[i] >= threshold if protocol == "coco" else iou[i] > threshold
         reasons = [
             ("duplicate", enough & same),
@@ -213,11 +215,11 @@ def naive_verdicts(found, wanted, protocol, threshold):
         ]
         applying = [(v, (iou[i] * (w & single)).argmax()) for v, w in reasons if any(w & single)]
         verdict, j = matches.get(i, [*applying, ("background", -1)][0])
-        yield i, j, label, found.confidence[i], iou[i, j] if j >= 0 else 0, verdict
+        yield i, j, label, predicted.confidence[i], iou[i, j] if j >= 0 else 0, verdict
     hit = {j for verdict, j in matches.values() if verdict == "hit"}
-    for j in np.flatnonzero(~wanted["ignore"] & ~wanted["iscrowd"]):
+    for j in np.flatnonzero(~targets["ignore"] & ~targets["iscrowd"]):
         if j not in hit:
-            yield -1, j, wanted.class_id[j], np.nan, 0, "missed"
+            yield -1, j, targets.class_id[j], np.nan, 0, "missed"
 
 
 @pytest.mark.usefixtures("every_path")
@@ -227,14 +229,14 @@ def naive_verdicts(found, wanted, protocol, threshold):
     random_input.rngs, st.sampled_from(["coco", "voc12"]), st.sampled_from([0.1, 0.25, 0.5, 0.8])
 )
 def test_verdicts_equal_a_naive_loop(kind, rng, protocol, threshold):
-    found, wanted = (dict(zip("dcba", side, strict=True)) for side in label_sets(rng, kind))
-    shuffled = {key: found[key] for key in "abcd" if len(found[key])}
-    report = evaluate(shuffled, wanted, metric_target=target_of(kind), protocol=protocol)
+    predicted, targets = (dict(zip("dcba", side, strict=True)) for side in label_sets(rng, kind))
+    shuffled = {key: predicted[key] for key in "abcd" if len(predicted[key])}
+    report = evaluate(shuffled, targets, metric_target=target_of(kind), protocol=protocol)
     ours = pd.DataFrame(report.verdicts(threshold))
     rows = [
         (key, *row)
-        for key in wanted
-        for row in naive_verdicts(found[key], wanted[key], protocol, threshold)
+        for key in targets
+        for row in naive_verdicts(predicted[key], targets[key], protocol, threshold)
     ]
     columns = ["image", "prediction", "target", "class_id", "score", "iou", "verdict"]
     pd.testing.assert_frame_equal(ours, pd.DataFrame(rows, columns=columns), check_dtype=False)
@@ -256,11 +258,11 @@ def test_verdicts_agree_with_the_figures(protocol, caps, column):
 @few
 @given(random_input.rngs)
 def test_the_best_threshold_is_that_of_scoring_again_at_each(protocol, rng):
-    found, wanted = label_sets(rng, "boxes")
+    predicted, targets = label_sets(rng, "boxes")
 
     def scored(least):
-        kept = [one[one.confidence >= least] for one in found]
-        return evaluate(kept, wanted, metric_target="boxes", protocol=protocol)
+        kept = [one[one.confidence >= least] for one in predicted]
+        return evaluate(kept, targets, metric_target="boxes", protocol=protocol)
 
     def f1(least):
         verdict = scored(least).verdicts(0.3)["verdict"]
@@ -286,26 +288,28 @@ def test_the_cap_warns_and_can_be_lifted():
 
 
 def test_every_form_of_input_gives_one_report():
-    found, wanted = label_sets(np.random.default_rng(1), "obb")
+    predicted, targets = label_sets(np.random.default_rng(1), "obb")
 
     def theirs(side):
         return [sv.Detections(d.xyxy, None, d.confidence, d.class_id, data=d.data) for d in side]
 
     forms = [tuple, theirs, lambda side: dict(enumerate(side))]
     forms.append(lambda side: Labels(dict(enumerate(side))))
-    before = copy.deepcopy((found, wanted))
-    report = evaluate(found, wanted, metric_target="obb")
-    assert all(evaluate(form(found), form(wanted), metric_target="obb") == report for form in forms)
-    assert evaluate(found, wanted, metric_target="boxes") != report
-    assert (found, wanted) == before
+    before = copy.deepcopy((predicted, targets))
+    report = evaluate(predicted, targets, metric_target="obb")
+    assert all(
+        evaluate(form(predicted), form(targets), metric_target="obb") == report for form in forms
+    )
+    assert evaluate(predicted, targets, metric_target="boxes") != report
+    assert (predicted, targets) == before
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 @pytest.mark.parametrize("kind", KINDS)
 def test_empty_sets(kind, protocol):
-    found, wanted = label_sets(np.random.default_rng(2), kind)
-    nothing = [gk.Detections.empty()] * len(found)
-    for *sets, expected in (([], [], -1), (found, nothing, -1), (nothing, wanted, 0)):
+    predicted, targets = label_sets(np.random.default_rng(2), kind)
+    nothing = [gk.Detections.empty()] * len(predicted)
+    for *sets, expected in (([], [], -1), (predicted, nothing, -1), (nothing, targets, 0)):
         report = evaluate(*sets, metric_target=target_of(kind), protocol=protocol)
         assert (report.mAP, report.best_threshold()[1]) == (expected, 0)
         assert set(report.verdicts()["verdict"]) <= {"background", "missed"}
@@ -321,7 +325,7 @@ SMALL, WIDE = (
 
 
 @pytest.mark.parametrize(
-    ("found", "wanted", "options", "error", "message"),
+    ("predicted", "targets", "options", "error", "message"),
     [
         ({"7": ONE}, {7: ONE}, {}, ValueError, "image '7', which `targets` lacks.*like 7"),
         ([ONE], [ONE, ONE], {}, ValueError, "`predictions`.*`targets`"),
@@ -353,9 +357,9 @@ SMALL, WIDE = (
         ),
     ],
 )
-def test_bad_input(found, wanted, options, error, message):
+def test_bad_input(predicted, targets, options, error, message):
     with pytest.raises(error, match=message):
-        evaluate(found, wanted, **{"metric_target": "boxes"} | options)
+        evaluate(predicted, targets, **{"metric_target": "boxes"} | options)
 
 
 def test_the_geometry_must_be_named():
@@ -365,12 +369,12 @@ def test_the_geometry_must_be_named():
 
 
 def test_a_class_that_the_targets_do_not_list_warns():
-    found = {0: boxes(ONE.xyxy, [4], [0.5])}
+    predicted = {0: boxes(ONE.xyxy, [4], [0.5])}
     with pytest.warns(UserWarning, match="`targets.classes` lacks, such as 4"):
-        evaluate(found, Labels({0: ONE}, ["car"]), metric_target="boxes")
+        evaluate(predicted, Labels({0: ONE}, ["car"]), metric_target="boxes")
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        evaluate(found, {0: ONE}, metric_target="boxes")
+        evaluate(predicted, {0: ONE}, metric_target="boxes")
 
 
 def test_what_was_not_computed():
@@ -397,12 +401,12 @@ def test_a_report_pickles_under_a_public_path(protocol):
 
 
 def test_a_report_keeps_nothing_of_the_callers():
-    found, wanted = label_sets(np.random.default_rng(1), "masks")
-    report = evaluate(found, wanted, metric_target="masks")
-    before, masks = copy.deepcopy(report), [weakref.ref(one.mask) for one in found + wanted]
-    for values in [*(one.confidence for one in found), *report.verdicts().values()]:
+    predicted, targets = label_sets(np.random.default_rng(1), "masks")
+    report = evaluate(predicted, targets, metric_target="masks")
+    before, masks = copy.deepcopy(report), [weakref.ref(one.mask) for one in predicted + targets]
+    for values in [*(one.confidence for one in predicted), *report.verdicts().values()]:
         values[:] = 0
-    del found, wanted
+    del predicted, targets
     gc.collect()
     assert report == before
     assert all(mask() is None for mask in masks)

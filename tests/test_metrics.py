@@ -126,7 +126,7 @@ def test_jittered_parking_lots_agree_with_supervision(target):
 @pytest.mark.parametrize(("kind", "target"), [("bbox", "boxes"), ("segm", "masks")])
 def test_equals_pycocotools(coco, kind, target):
     truth = pickle.loads(pickle.dumps(coco))
-    found = truth.loadRes(str(data_file(f"coco_val2014_100/{kind}_results.json")))
+    predicted = truth.loadRes(str(data_file(f"coco_val2014_100/{kind}_results.json")))
 
     def detections(source, image):
         rows = source.imgToAnns[image]
@@ -146,11 +146,11 @@ def test_equals_pycocotools(coco, kind, target):
 
     both = metrics.MeanAveragePrecision(target), metrics.MeanAverageRecall(target)
     for image in sorted(truth.imgs):
-        pair = detections(found, image), detections(truth, image)
+        pair = detections(predicted, image), detections(truth, image)
         for metric in both:
             metric.update(*pair)
     result, recall = (metric.compute() for metric in both)
-    reference = COCOeval(truth, found, kind)
+    reference = COCOeval(truth, predicted, kind)
     for step in (reference.evaluate, reference.accumulate, reference.summarize):
         step()
     ours = [result.map50_95, result.map50, result.map75]
@@ -166,8 +166,8 @@ def test_equals_pycocotools(coco, kind, target):
 def test_counts():
     boxes = np.array([[0, 0, 10, 10], [20, 0, 30, 10], [40, 0, 50, 10]])
     targets = gk.Detections(boxes, class_id=np.array([0, 0, 1]))
-    found = gk.Detections(boxes - [0, 0, 0, 4], None, np.ones(3), np.array([0, 2, 1]))
-    result = metrics.F1Score(iou_thresholds=[0.6, 0.61]).update(found, targets).compute()
+    predicted = gk.Detections(boxes - [0, 0, 0, 4], None, np.ones(3), np.array([0, 2, 1]))
+    result = metrics.F1Score(iou_thresholds=[0.6, 0.61]).update(predicted, targets).compute()
     assert result.true_positives.tolist() == [[1, 0], [1, 0], [0, 0]]
     assert result.false_positives.tolist() == [[0, 1], [0, 1], [1, 1]]
     assert result.false_negatives.tolist() == [[1, 2], [0, 1], [0, 0]]
@@ -250,14 +250,20 @@ def test_other_settings_do_not_merge(other):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_update_keeps_nothing_of_the_callers(target):
-    found = gk.Detections(**random_input.fields(np.random.default_rng(0), 9, "both"))
-    metric = metrics.MeanAveragePrecision(target).update(found, found[:5])
+    predicted = gk.Detections(**random_input.fields(np.random.default_rng(0), 9, "both"))
+    metric = metrics.MeanAveragePrecision(target).update(predicted, predicted[:5])
     before = pickle.dumps(metric)
-    assert len(before) < found.mask.size / 8
-    for array in (found.xyxy, found.confidence, found.class_id, found["xyxyxyxy"], found.mask):
+    assert len(before) < predicted.mask.size / 8
+    for array in (
+        predicted.xyxy,
+        predicted.confidence,
+        predicted.class_id,
+        predicted["xyxyxyxy"],
+        predicted.mask,
+    ):
         array[:] = 0
-    mask = weakref.ref(found.mask)
-    del found, array
+    mask = weakref.ref(predicted.mask)
+    del predicted, array
     gc.collect()
     assert mask() is None and pickle.dumps(metric) == before
 
@@ -310,20 +316,20 @@ def test_single_updates_equal_one_update(name, target):
 
 @pytest.mark.usefixtures("every_path")
 def test_a_metric_can_be_merged_into_itself():
-    found, wanted = images(np.random.default_rng(2), "boxes", count=9)
+    predicted, targets = images(np.random.default_rng(2), "boxes", count=9)
     metric = metrics.MeanAveragePrecision()
-    for image in zip(found, wanted, strict=True):
+    for image in zip(predicted, targets, strict=True):
         metric.update(*image)
-    twice = metrics.MeanAveragePrecision().update(found * 2, wanted * 2)
+    twice = metrics.MeanAveragePrecision().update(predicted * 2, targets * 2)
     assert metric.merge(metric).compute() == twice.compute()
 
 
 def test_each_image_has_its_own_canvas():
-    found = [one_box(mask=np.ones((1, side, side), bool)) for side in (5, 70)]
-    result = metrics.Recall("masks").update(found, found).compute()
+    predicted = [one_box(mask=np.ones((1, side, side), bool)) for side in (5, 70)]
+    result = metrics.Recall("masks").update(predicted, predicted).compute()
     assert result.true_positives[0, 0] == 2 and result.medium_objects.true_positives[0, 0] == 1
     with pytest.raises(ValueError, match=r"Image 1 .*predictions\[1\].*different sizes"):
-        metrics.Recall("masks").update(found, found[:1] * 2)
+        metrics.Recall("masks").update(predicted, predicted[:1] * 2)
 
 
 @pytest.mark.usefixtures("every_path")
@@ -344,12 +350,12 @@ def test_each_image_has_its_own_canvas():
     ],
 )
 def test_errors_name_the_image(metric, fault, error, batch):
-    found = [one_box(**fault) if image == 37 else one_box() for image in range(50)]
+    predicted = [one_box(**fault) if image == 37 else one_box() for image in range(50)]
     place = "" if batch == 1 else rf"\[{37 % batch}\]"
     scores = metric()
     with pytest.raises(error, match=f"Image 37 .*`predictions{place}[.`]"):
         for start in range(0, 50, batch):
-            scores.update(found[start : start + batch], [one_box()] * batch)
+            scores.update(predicted[start : start + batch], [one_box()] * batch)
         scores.compute()
 
 
@@ -432,9 +438,9 @@ def test_close_thresholds_are_both_shown():
 
 @pytest.mark.parametrize("dtype", [np.int64, np.uint64, object])
 def test_large_class_ids_stay_exact(dtype):
-    found = [one_box(class_id=np.array([2**60 + 1], dtype)), one_box(class_id=np.array([1.0]))]
-    wanted = [one_box(class_id=np.array([2**60])), one_box(class_id=np.array([1]))]
-    result = metrics.Recall().update(found, wanted).compute()
+    predicted = [one_box(class_id=np.array([2**60 + 1], dtype)), one_box(class_id=np.array([1.0]))]
+    targets = [one_box(class_id=np.array([2**60])), one_box(class_id=np.array([1]))]
+    result = metrics.Recall().update(predicted, targets).compute()
     assert result.matched_classes.tolist() == [1, 2**60, 2**60 + 1]
     assert result.true_positives[:, 0].tolist() == [1, 0, 0]
 
@@ -461,8 +467,8 @@ def test_one_value_for_all_rows_counts_as_a_column_of_it(key, value):
 
 def test_classes_without_targets_cost_no_curves():
     count = 20_000
-    found = gk.Detections(np.tile([0, 0, 10, 10], (count, 1)), class_id=np.arange(count))
-    metric = metrics.MeanAveragePrecision().update(found, found[7])
+    predicted = gk.Detections(np.tile([0, 0, 10, 10], (count, 1)), class_id=np.arange(count))
+    metric = metrics.MeanAveragePrecision().update(predicted, predicted[7])
     tracemalloc.start()
     result = metric.compute()
     peak = tracemalloc.get_traced_memory()[1]
@@ -475,13 +481,13 @@ def test_classes_without_targets_cost_no_curves():
 @pytest.mark.parametrize("name", NAMES)
 def test_numpy_may_be_set_to_raise(name, target):
     boxes = np.array([[0, 0, 1e-30, 1e-30], [0, 0, 1e-20, 1e-20], [0, 0, 1, 1], [0, 0, 0, 0]])
-    found = gk.Detections.from_oriented_boxes(
+    predicted = gk.Detections.from_oriented_boxes(
         gk.xyxy_to_polygons(boxes), confidence=[1e-320, 1, 0.5, 0], class_id=[0] * 4
     )
 
     def printed():
         metric = getattr(metrics, name)(target, iou_thresholds=[0, 1e-42, 1e-60, 0.5])
-        return str(metric.update(found, found[2]).compute())
+        return str(metric.update(predicted, predicted[2]).compute())
 
     expected = printed()
     with np.errstate(all="raise"):
@@ -560,9 +566,11 @@ def test_size_categories_equal_supervisions():
 @given(random_input.rngs, st.booleans(), st.booleans())
 def test_sizes_agree_with_supervision(target, rng, lattice, flags):
     kind = sv_metrics.MetricTarget(target)
-    for found in images(rng, target, lattice=lattice, flags=flags)[0]:
-        shapes = {"boxes": found.xyxy, "obb": found["xyxyxyxy"], "masks": found.mask}[target]
-        for name, value in [("object", shapes), ("detection", found)]:
+    for predicted in images(rng, target, lattice=lattice, flags=flags)[0]:
+        shapes = {"boxes": predicted.xyxy, "obb": predicted["xyxyxyxy"], "masks": predicted.mask}[
+            target
+        ]
+        for name, value in [("object", shapes), ("detection", predicted)]:
             ours, theirs = (
                 getattr(module, f"get_{name}_size_category")(value, kind)
                 for module in (metrics, sv_metrics)
@@ -655,9 +663,9 @@ def test_compact_masks_are_never_made_dense():
     small = gk.Detections.from_arrays(
         [[0, 0, 9, 9]], mask=np.ones((1, 9, 9), bool), confidence=[1], class_id=[0]
     )
-    found = [small.to_compact_masks().translate((side - 20, 5), resolution_wh=(side, side))]
+    predicted = [small.to_compact_masks().translate((side - 20, 5), resolution_wh=(side, side))]
     nothing = [gk.Detections.empty()]
-    sets = found * 2 + nothing, found + nothing + found
+    sets = predicted * 2 + nothing, predicted + nothing + predicted
     tracemalloc.start()
     try:
         for name in NAMES:

@@ -2,25 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from geomkit import _checks
-from geomkit._arrays import Array, Ints
+from geomkit import _checks, _core, _inputs
+from geomkit._arrays import Array, Bools, Ints
+from geomkit._checks import state
 from geomkit._labels.linking import checked_classes
-from geomkit._scoring import confusion, heatmap, labelled
-from geomkit._scoring.curves import share
+from geomkit._scoring.accumulate import share
+from geomkit._scoring.display import heat_map
+from geomkit._scoring.ingest import ImageSet, Options, SetPair
+from geomkit._scoring.match import Predictions, Targets
+from geomkit.detections import Detections
 from geomkit.options import MetricTarget, parse_option
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 __all__ = ["ConfusionMatrix"]
+
+# The shapes that fit a row of an array: how many numbers they take, and what reads those.
+_IN_ROWS: dict[MetricTarget, tuple[int, Callable[..., Detections]]] = {
+    MetricTarget.BOXES: (4, Detections.from_arrays),
+    MetricTarget.ORIENTED_BOUNDING_BOXES: (8, Detections.from_oriented_boxes),
+}
 
 
 @dataclass(eq=False)
@@ -37,8 +47,8 @@ class ConfusionMatrix:
         metric_target: What was measured. `==` does not compare it.
 
     Examples:
-        >>> found, wanted = [[0, 0, 9, 9, 1, 0.8]], [[0, 0, 9, 9, 0], [20, 0, 29, 9, 1]]
-        >>> ConfusionMatrix.from_tensors([found], [wanted], ["cat", "dog"]).matrix.tolist()
+        >>> predicted, true = [[0, 0, 9, 9, 1, 0.8]], [[0, 0, 9, 9, 0], [20, 0, 29, 9, 1]]
+        >>> ConfusionMatrix.from_tensors([predicted], [true], ["cat", "dog"]).matrix.tolist()
         [[0, 1, 0], [0, 0, 1], [0, 0, 0]]
     """
 
@@ -51,8 +61,8 @@ class ConfusionMatrix:
     @classmethod
     def from_detections(
         cls,
-        predictions: labelled.LabelSet,
-        targets: labelled.LabelSet,
+        predictions: ImageSet,
+        targets: ImageSet,
         classes: Sequence[str] | Mapping[int, str],
         conf_threshold: float = 0.3,
         iou_threshold: float = 0.5,
@@ -82,9 +92,9 @@ class ConfusionMatrix:
         threshold = _checks.number(iou_threshold, "iou_threshold", 0, 1)
         names = checked_classes(classes)
         _checks.dense_size(len(names) + 1, len(names) + 1, "`classes`", "fewer classes")
-        sets = labelled.paired(predictions, targets)
+        sets = SetPair.of(predictions, targets)
         with np.errstate(under="ignore"):
-            matrix = confusion.count(sets, target, list(names), least_score, threshold)
+            matrix = _count(sets, target, list(names), least_score, threshold)
         return cls(matrix, list(names.values()), least_score, threshold, target)
 
     @classmethod
@@ -106,9 +116,9 @@ class ConfusionMatrix:
             ValueError: As there, for another number of columns, and for masks or polygons.
         """
         target = parse_option(MetricTarget, metric_target, "metric_target")
-        found = confusion.from_rows(predictions, "predictions", target, ("class_id", "confidence"))
-        wanted = confusion.from_rows(targets, "targets", target, ("class_id",))
-        return cls.from_detections(found, wanted, classes, conf_threshold, iou_threshold, target)
+        predicted = _from_rows(predictions, "predictions", target, ("class_id", "confidence"))
+        true = _from_rows(targets, "targets", target, ("class_id",))
+        return cls.from_detections(predicted, true, classes, conf_threshold, iou_threshold, target)
 
     def plot(
         self,
@@ -136,7 +146,7 @@ class ConfusionMatrix:
             values = share(values, values.sum(axis=1, keepdims=True))
         names, places = self._shown(classes)
         width, height = _checks.pair(fig_size, "fig_size", "(width, height)").tolist()
-        figure = heatmap.draw(values[np.ix_(places, places)], names, title, (width, height))
+        figure = heat_map(values[np.ix_(places, places)], names, title, (width, height))
         if save_path is not None:
             figure.savefig(save_path, dpi=200)
         return figure
@@ -146,6 +156,13 @@ class ConfusionMatrix:
             return NotImplemented
         ours, theirs = ((*m.classes, m.conf_threshold, m.iou_threshold) for m in (self, other))
         return ours == theirs and np.array_equal(self.matrix, other.matrix)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return state.write(1, **vars(self))
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        with state.reading(stored, self, latest=1) as (_, fields):
+            vars(self).update(fields)
 
     def _shown(self, classes: Sequence[str] | None) -> tuple[list[str], Ints]:
         """Return the names to show, and their rows with the last one."""
@@ -161,3 +178,71 @@ class ConfusionMatrix:
                 f"or a new name for each of the {len(self.classes)}."
             )
         return names, everything[[*map(places.__getitem__, names), -1]]
+
+
+def _count(
+    sets: SetPair, target: MetricTarget, ids: list[int], least_score: float, threshold: float
+) -> NDArray[np.int32]:
+    """Return the matrix of the classes with these rising `ids`."""
+    sets.class_names()  # they must agree
+    floor = _inputs.float32_floor(threshold)
+    overlaps = sets.overlaps(Options(target, floor, across_classes=True, crowds=False))
+    predictions, targets = overlaps.predictions, overlaps.targets
+    # A float32 score of 0.7 is a little below the float64 0.7, but is meant to reach it.
+    with np.errstate(over="ignore"):
+        kept = (predictions.score >= least_score) | (predictions.score == np.float32(least_score))
+    predicted = _places(predictions, kept, ids, sets, "predictions")
+    true = _places(targets, np.ones(len(targets.image), dtype=bool), ids, sets, "targets")
+
+    i, j, overlap = overlaps.pairs
+    overlap = overlap.astype(np.float32)
+    offered = (kept.take(i) & (overlap > np.float32(threshold))).nonzero()[0]
+    i, j, overlap = i.take(offered), j.take(offered), overlap.take(offered)
+    order = _core.best_first(overlap, (predicted.take(i) != true.take(j)).astype(np.int64))
+    taken = order.compress(_core.assign(i.take(order), j.take(order)))
+
+    nothing = len(ids)
+    predicted_as = np.full(len(true), nothing)
+    predicted_as[j.take(taken)] = predicted.take(i.take(taken))
+    kept[i.take(taken)] = False
+    matrix = np.zeros((nothing + 1, nothing + 1), np.int32)
+    np.add.at(matrix, (true, predicted_as), 1)
+    matrix[nothing] = np.bincount(predicted.compress(kept), minlength=nothing + 1)
+    return matrix
+
+
+def _places(
+    rows: Predictions | Targets, kept: Bools, ids: list[int], sets: SetPair, name: str
+) -> Ints:
+    """Return the place among `ids` of each row's class."""
+    if len(unknown := (kept & np.isin(rows.class_id, ids, invert=True)).nonzero()[0]):
+        image = rows.image[unknown[0]]
+        raise ValueError(
+            f"`{name}[{sets.targets.keys[image]!r}]` row "
+            f"{unknown[0] - rows.image.searchsorted(image)} has class {rows.class_id[unknown[0]]}, "
+            "which `classes` lacks. Pass a name for every id from 0, or a dict from id to name."
+        )
+    return np.searchsorted(ids, rows.class_id)
+
+
+def _from_rows(
+    images: object, name: str, target: MetricTarget, fields: tuple[str, ...]
+) -> list[Detections]:
+    """Return the detections in arrays whose rows are a shape and then the `fields`."""
+    if target not in _IN_ROWS:
+        raise ValueError(
+            f"`metric_target` is {target.value!r}, which do not fit in rows. Use `from_detections`."
+        )
+    (width, build), result = _IN_ROWS[target], []
+    for place, image in enumerate(_checks.sequence(images, name, "arrays")):
+        label, columns = f"{name}[{place}]", width + len(fields)
+        rows = _checks.numbers(image, label)
+        if rows.shape != (0,) and rows.shape[1:] != (columns,):
+            raise ValueError(
+                f"`{label}` has shape {rows.shape}. Pass (N, {columns}): {width} coordinates, then "
+                f"{' and '.join(fields)}."
+            )
+        rows = _checks.coordinates(rows.reshape(-1, columns), label)
+        _checks.whole(rows[:, width], f"{label}[:, {width}]")
+        result.append(build(rows[:, :width], **dict(zip(fields, rows[:, width:].T, strict=True))))
+    return result

@@ -4,8 +4,8 @@ Examples:
     >>> from geomkit import Detections
     >>> boxes = np.array([[0, 0, 10, 10], [20, 20, 30, 30]])
     >>> targets = Detections(boxes, class_id=np.array([0, 0]))
-    >>> found = Detections(boxes[:1], confidence=np.array([0.9]), class_id=np.array([0]))
-    >>> print(Recall().update(found, targets).compute())
+    >>> predicted = Detections(boxes[:1], confidence=np.array([0.9]), class_id=np.array([0]))
+    >>> print(Recall().update(predicted, targets).compute())
     Recall (boxes, weighted)
                R@50    R@75
     all      0.5000  0.5000
@@ -18,28 +18,38 @@ Examples:
 from __future__ import annotations
 
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from math import inf
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from geomkit import _checks
 from geomkit._arrays import Array, Floats, Ints
-from geomkit._detections import fields, inputs
+from geomkit._detections import fields
+from geomkit._detections.columns import Columns
 from geomkit._detections.fields import DetectionsLike
 from geomkit._detections.geometry import BY_TARGET
-from geomkit._scoring import evaluation, labelled, report
-from geomkit._scoring.capped import CappedMetric
-from geomkit._scoring.counting import CountingMetric
-from geomkit._scoring.curves import share
-from geomkit._scoring.evaluation_report import EvaluationReport
-from geomkit._scoring.image_ids import ImageIds
-from geomkit._scoring.protocols import PROTOCOLS
-from geomkit._scoring.reading import Reading
-from geomkit._scoring.results import (
+from geomkit._scoring import results
+from geomkit._scoring.accumulate import Ranking, count_hits, count_positives, count_targets, share
+from geomkit._scoring.ingest import ImageIds, Images, ImageSet, Options, SetPair, Stream, as_lists
+from geomkit._scoring.match import Bucket, Matcher, Overlaps
+from geomkit._scoring.protocols import (
+    COCO_RANGES,
+    COCO_THRESHOLDS,
+    DISJOINT_RANGES,
+    MEDIUM,
+    PROTOCOLS,
+    SMALL,
     Caps,
+    Ranges,
+    left_out_by_coco,
+)
+from geomkit._scoring.report import EvaluationReport, build_report
+from geomkit._scoring.results import (
     F1ScoreResult,
     MeanAveragePrecisionResult,
     MeanAverageRecallResult,
@@ -47,7 +57,7 @@ from geomkit._scoring.results import (
     PrecisionResult,
     RecallResult,
 )
-from geomkit._scoring.table import COCO_RANGES, MEDIUM, SMALL, Bucket, Table
+from geomkit._scoring.verdicts import LOOSE_FROM
 from geomkit.config import AREA_DATA_FIELD
 from geomkit.options import AveragingMethod, MetricTarget, _Option, parse_option
 
@@ -92,8 +102,8 @@ for _public in (
 
 
 def evaluate(
-    predictions: labelled.LabelSet,
-    targets: labelled.LabelSet,
+    predictions: ImageSet,
+    targets: ImageSet,
     *,
     metric_target: MetricTarget | str,
     protocol: str = "coco",
@@ -126,23 +136,219 @@ def evaluate(
         >>> from geomkit import Detections
         >>> boxes = np.array([[0, 0, 10, 10], [20, 20, 30, 30]])
         >>> truth = {"port": Detections.from_arrays(boxes, class_id=[0, 0])}
-        >>> found = {"port": Detections.from_arrays(boxes[:1], confidence=[0.9], class_id=[0])}
-        >>> report = evaluate(found, truth, metric_target="boxes", protocol="voc12")
+        >>> predicted = {"port": Detections.from_arrays(boxes[:1], confidence=[0.9], class_id=[0])}
+        >>> report = evaluate(predicted, truth, metric_target="boxes", protocol="voc12")
         >>> report.mAP, report.verdicts()["verdict"].tolist()
         (0.5, ['hit', 'missed'])
     """
     target = parse_option(MetricTarget, metric_target, "metric_target")
     _checks.choice(protocol, "protocol", tuple(PROTOCOLS))
     rules = PROTOCOLS[protocol].adjusted(iou_thresholds, max_detection_thresholds)
-    sets = labelled.paired(predictions, targets)
+    sets = SetPair.of(predictions, targets)
+    keys, names = list(sets.targets.keys), sets.class_names()
+    # Verdicts need the looser pairs too, and those across classes.
+    floor = min(LOOSE_FROM, *rules.thresholds.tolist())
+    options = Options(
+        target,
+        floor,
+        rules.cap,
+        across_classes=True,
+        crowds=rules.has_crowds,
+        prediction_areas=True,
+    )
     with np.errstate(under="ignore"):
-        result, messages = evaluation.run(sets, target, rules)
-    for message in messages:
+        overlaps = sets.overlaps(options)
+        report = build_report(
+            overlaps, rules, target, keys=keys, names=names, normalised=sets.normalised
+        )
+    left_out = [] if rules.caps is None else left_out_by_coco(overlaps, rules.caps)
+    for message in left_out + _unlisted_classes(sets):
         warnings.warn(message, stacklevel=2)
-    return result
+    return report
 
 
-class Precision(CountingMetric[PrecisionResult]):
+def _unlisted_classes(sets: SetPair) -> list[str]:
+    labels = sets.predictions.class_id
+    unlisted = labels[np.isin(labels, list(sets.targets.classes), invert=True)]
+    if not sets.targets.declared or not len(unlisted):
+        return []
+    return [
+        f"{len(unlisted):,} predictions have a class that `targets.classes` lacks, such as "
+        f"{unlisted[0]}, so no AP counts them. Check that both sets number their classes alike."
+    ]
+
+
+_ResultT = TypeVar("_ResultT")
+_MetricT = TypeVar("_MetricT", bound="_Metric[Any]")
+
+
+class _Metric(ABC, Generic[_ResultT]):
+    """Collects images with `update`, and scores them with `compute`. It pickles."""
+
+    _AREA_RANGES: Ranges
+    # Overlaps are rounded to this before they are compared, as supervision does.
+    _PRECISION: type = np.float32
+
+    def __init__(self, metric_target: MetricTarget | str, iou_thresholds: ArrayLike | None) -> None:
+        self._target = parse_option(MetricTarget, metric_target, "metric_target")
+        given = COCO_THRESHOLDS if iou_thresholds is None else _checks.thresholds(iou_thresholds)
+        with np.errstate(under="ignore"):
+            self._thresholds: Array = given.astype(self._PRECISION)
+        self._stream = Stream()
+
+    def update(self: _MetricT, predictions: Images, targets: Images) -> _MetricT:
+        """Add one image, or a list of them, and return this metric.
+
+        It copies what it needs, and keeps no masks. If it fails, nothing is added.
+
+        Args:
+            predictions: One `Detections` for each image.
+            targets: As many again. `data["area"]`, `data["iscrowd"]` and `data["ignore"]` are
+                read where present.
+
+        Raises:
+            ValueError: For lists of unequal length, or a value that is not finite.
+        """
+        lists, options = as_lists(predictions, targets), self._options()
+        if options.absent is not None and any(map(_look_swapped, *lists)):
+            warnings.warn(
+                "`predictions` has no `confidence` but `targets` has, so they may be swapped. "
+                "The order is `update(predictions, targets)`.",
+                stacklevel=2,
+            )
+        with np.errstate(under="ignore"):
+            self._stream.add(*lists, options)
+        return self
+
+    def merge(self: _MetricT, other: _MetricT) -> _MetricT:
+        """Add the images of `other` after this metric's own, and return this metric.
+
+        It changes this metric, and leaves `other` as it is.
+
+        Raises:
+            ValueError: If `other` is another kind of metric or has other settings.
+        """
+        if not isinstance(other, _Metric):
+            raise TypeError(f"`other` is of type {type(other).__name__}. Pass a metric.")
+        theirs = other._settings()
+        for name, value in self._settings().items():
+            if theirs[name] != value:
+                raise ValueError(
+                    f"`other` has {name} {theirs[name]}, but this metric has {value}. "
+                    "Build every shard with the same settings."
+                )
+        self._absorb(other)
+        return self
+
+    def reset(self) -> None:
+        """Forget all images."""
+        self._stream = Stream()
+
+    def compute(self) -> _ResultT:
+        """Return the scores of all images so far. It can be called again.
+
+        Raises:
+            ValueError: If an image lacked the chosen geometry, or a class or score that is needed.
+        """
+        with np.errstate(under="ignore"):
+            overlaps = self._stream.overlaps(self._options())
+            for message in self._left_out(overlaps):
+                warnings.warn(message, stacklevel=2)
+            score = self._scorer(overlaps)
+            buckets = (overlaps.bucket(*areas) for areas in self._AREA_RANGES)
+            everything, small, medium, large = map(score, buckets)
+        sizes = {"small_objects": small, "medium_objects": medium, "large_objects": large}
+        result: _ResultT = replace(everything, **sizes)  # type: ignore[type-var]
+        return result
+
+    def _options(self) -> Options:
+        # The floor leaves room for overlaps that round up to the lowest threshold.
+        return Options(self._target, floor=min(self._thresholds.tolist()) * (1 - 1e-6))
+
+    def _settings(self) -> dict[str, object]:
+        return {
+            "type": type(self).__name__,
+            "metric_target": self._target,
+            "iou_thresholds": self._thresholds.tolist(),
+        }
+
+    def _absorb(self, other: Any) -> None:
+        with np.errstate(under="ignore"):
+            self._stream.merge(other._stream, self._options())
+
+    def _left_out(self, overlaps: Overlaps) -> list[str]:
+        """Return a warning for each reason that rows do not count."""
+        return []
+
+    @abstractmethod
+    def _scorer(self, overlaps: Overlaps) -> Callable[[Bucket], _ResultT]:
+        """Return the function that scores one size of object."""
+
+
+def _look_swapped(predictions: DetectionsLike, targets: DetectionsLike) -> bool:
+    only_targets_scored = predictions.confidence is None and targets.confidence is not None
+    return only_targets_scored and len(predictions.xyxy) > 0 and len(targets.xyxy) > 0
+
+
+class _CountingMetric(_Metric[_ResultT]):
+    """A score that is a ratio of true positives, false positives and false negatives."""
+
+    _AREA_RANGES = DISJOINT_RANGES
+    _result: Callable[..., _ResultT]
+
+    def __init__(
+        self,
+        metric_target: MetricTarget | str = MetricTarget.BOXES,
+        averaging_method: AveragingMethod | str = AveragingMethod.WEIGHTED,
+        *,
+        iou_thresholds: ArrayLike | None = None,
+    ) -> None:
+        super().__init__(metric_target, iou_thresholds)
+        self.averaging_method = parse_option(AveragingMethod, averaging_method, "averaging_method")
+
+    @staticmethod
+    @abstractmethod
+    def _ratio(true: Array, false: Array, missed: Array) -> Floats: ...
+
+    def _options(self) -> Options:
+        return super()._options()._replace(prediction_areas=True)
+
+    def _settings(self) -> dict[str, object]:
+        return super()._settings() | {"averaging_method": self.averaging_method}
+
+    def _scorer(self, overlaps: Overlaps) -> Callable[[Bucket], _ResultT]:
+        matcher = Matcher.by_overlap(overlaps, self._thresholds)
+
+        def score(bucket: Bucket) -> _ResultT:
+            true, false = count_positives(overlaps, bucket, matcher.matches(bucket))
+            targets = count_targets(overlaps, bucket)
+            present = (targets > 0) | false.any(axis=1)
+            true, false, targets = true[present], false[present], targets[present]
+            missed = targets[:, None] - true
+            per_class = self._ratio(true, false, missed)
+            if self.averaging_method is AveragingMethod.MICRO:
+                overall = self._ratio(true.sum(axis=0), false.sum(axis=0), missed.sum(axis=0))
+            else:
+                is_macro = self.averaging_method is AveragingMethod.MACRO
+                weights = np.ones(len(targets)) if is_macro else targets
+                overall = share((weights[:, None] * per_class).sum(axis=0), weights.sum())
+            return self._result(
+                self._target,
+                self.averaging_method,
+                overall,
+                per_class,
+                self._thresholds.copy(),
+                overlaps.classes.narrow_ids(present),
+                *[None] * 3,
+                true_positives=true,
+                false_positives=false,
+                false_negatives=missed,
+            )
+
+        return score
+
+
+class Precision(_CountingMetric[PrecisionResult]):
     """The share of predictions that hit a target. Pairs match by falling IoU, with no cap.
 
     Args:
@@ -156,8 +362,8 @@ class Precision(CountingMetric[PrecisionResult]):
     Examples:
         >>> from geomkit import Detections
         >>> boxes, ones = np.array([[0, 0, 9, 9], [20, 0, 29, 9]]), np.array([1, 1])
-        >>> found = Detections(boxes, confidence=ones, class_id=ones)
-        >>> Precision().update(found, found[0]).compute().precision_at_50
+        >>> predicted = Detections(boxes, confidence=ones, class_id=ones)
+        >>> Precision().update(predicted, predicted[0]).compute().precision_at_50
         0.5
     """
 
@@ -168,7 +374,7 @@ class Precision(CountingMetric[PrecisionResult]):
         return share(true, true + false)
 
 
-class Recall(CountingMetric[RecallResult]):
+class Recall(_CountingMetric[RecallResult]):
     """The share of targets that a prediction hits. Arguments and errors are as for `Precision`.
 
     Examples:
@@ -183,7 +389,7 @@ class Recall(CountingMetric[RecallResult]):
         return share(true, true + missed)
 
 
-class F1Score(CountingMetric[F1ScoreResult]):
+class F1Score(_CountingMetric[F1ScoreResult]):
     """The harmonic mean of precision and recall. Arguments and errors are as for `Precision`.
 
     Examples:
@@ -198,7 +404,26 @@ class F1Score(CountingMetric[F1ScoreResult]):
         return share(2 * true, 2 * true + false + missed)
 
 
-class MeanAverageRecall(CappedMetric[MeanAverageRecallResult]):
+class _CappedMetric(_Metric[_ResultT]):
+    """A metric with caps on the predictions for each image and class."""
+
+    _caps: Caps
+
+    @property
+    def _cap(self) -> float:
+        return self._caps[2] or inf
+
+    def _options(self) -> Options:
+        return super()._options()._replace(cap=self._cap)
+
+    def _settings(self) -> dict[str, object]:
+        return super()._settings() | {"max_detection_thresholds": self._caps}
+
+    def _left_out(self, overlaps: Overlaps) -> list[str]:
+        return left_out_by_coco(overlaps, self._caps)
+
+
+class MeanAverageRecall(_CappedMetric[MeanAverageRecallResult]):
     """Recall averaged over classes and IoU thresholds, for three caps.
 
     Predictions choose targets by falling score. Crowds and ignored targets are left out.
@@ -216,8 +441,8 @@ class MeanAverageRecall(CappedMetric[MeanAverageRecallResult]):
     Examples:
         >>> from geomkit import Detections
         >>> boxes, ones = np.array([[0, 0, 9, 9], [20, 0, 29, 9]]), np.array([1, 1])
-        >>> found = Detections(boxes, confidence=ones, class_id=ones)
-        >>> MeanAverageRecall().update(found, found).compute().recall_scores.tolist()
+        >>> predicted = Detections(boxes, confidence=ones, class_id=ones)
+        >>> MeanAverageRecall().update(predicted, predicted).compute().recall_scores.tolist()
         [0.5, 1.0, 1.0]
     """
 
@@ -238,11 +463,28 @@ class MeanAverageRecall(CappedMetric[MeanAverageRecallResult]):
         """The three caps."""
         return np.array(self._caps)
 
-    def _scorer(self, table: Table) -> Callable[[Bucket], MeanAverageRecallResult]:
-        return self._recall_scorer(table)
+    def _scorer(self, overlaps: Overlaps) -> Callable[[Bucket], MeanAverageRecallResult]:
+        matcher = Matcher.by_score(overlaps, self._thresholds, flagged=False)
+
+        def score(bucket: Bucket) -> MeanAverageRecallResult:
+            targets = count_targets(overlaps, bucket)
+            present = targets > 0
+            true = count_hits(overlaps, matcher.matches(bucket), self._caps)
+            per_class = true[:, present] / targets[present, None]
+            return MeanAverageRecallResult(
+                self._target,
+                per_class.mean(axis=(1, 2)) if present.any() else np.full(3, -1.0),
+                per_class,
+                np.array(self._caps),
+                self._thresholds.copy(),
+                overlaps.classes.narrow_ids(present),
+                *[None] * 3,
+            )
+
+        return score
 
 
-class MeanAveragePrecision(CappedMetric[MeanAveragePrecisionResult]):
+class MeanAveragePrecision(_CappedMetric[MeanAveragePrecisionResult]):
     """COCO's mAP: precision averaged over 101 recall levels, then over classes.
 
     A missing class or score counts as 0. `update` warns if only the targets have scores, and
@@ -264,8 +506,8 @@ class MeanAveragePrecision(CappedMetric[MeanAveragePrecisionResult]):
 
     Examples:
         >>> from geomkit import Detections
-        >>> found, wanted = (Detections(np.array([[0, 0, 10, height]])) for height in (6, 10))
-        >>> result = MeanAveragePrecision().update(found, wanted).compute()
+        >>> predicted, targets = (Detections(np.array([[0, 0, 10, height]])) for height in (6, 10))
+        >>> result = MeanAveragePrecision().update(predicted, targets).compute()
         >>> result.map50, result.map75, result.map50_95
         (1.0, 0.0, 0.3)
     """
@@ -297,10 +539,10 @@ class MeanAveragePrecision(CappedMetric[MeanAveragePrecisionResult]):
         if self._image_ids is not None:
             self._image_ids.reset()
 
-    def _how_to_read(self) -> Reading:
-        reading = super()._how_to_read()
-        return reading._replace(
-            lenient=True, class_agnostic=self._class_agnostic, class_mapping=self._class_mapping
+    def _options(self) -> Options:
+        options = super()._options()
+        return options._replace(
+            absent=0, class_agnostic=self._class_agnostic, class_mapping=self._class_mapping
         )
 
     def _settings(self) -> dict[str, object]:
@@ -312,14 +554,30 @@ class MeanAveragePrecision(CappedMetric[MeanAveragePrecisionResult]):
 
     def _absorb(self, other: MeanAveragePrecision) -> None:
         if self._image_ids is not None and other._image_ids is not None:
-            self._image_ids.merge(
-                self._collection.images, other._image_ids, other._collection.images
-            )
+            self._image_ids.merge(self._stream.images, other._image_ids, other._stream.images)
         super()._absorb(other)
 
-    def _scorer(self, table: Table) -> Callable[[Bucket], MeanAveragePrecisionResult]:
-        image_ranks = None if self._image_ids is None else self._image_ids.ranks(table.images)
-        return self._precision_scorer(table, image_ranks, self._class_agnostic)
+    def _scorer(self, overlaps: Overlaps) -> Callable[[Bucket], MeanAveragePrecisionResult]:
+        image_ranks = None if self._image_ids is None else self._image_ids.ranks(overlaps.images)
+        matcher = Matcher.by_score(overlaps, self._thresholds, flagged=True)
+        ranking = Ranking(overlaps, self._cap, image_ranks)
+
+        def score(bucket: Bucket) -> MeanAveragePrecisionResult:
+            curves = ranking.peaks(bucket, matcher.matches(bucket)).sampled()
+            per_class = curves.mean(axis=2)
+            scored = per_class[per_class[:, 0] >= 0]
+            return MeanAveragePrecisionResult(
+                self._target,
+                self._class_agnostic,
+                scored.mean(axis=0) if len(scored) else np.full(len(self._thresholds), -1.0),
+                per_class,
+                self._thresholds.copy(),
+                overlaps.classes.narrow_ids(ranking.classes),
+                max_detection_thresholds=self._caps,
+                precision_curves=curves,
+            )
+
+        return score
 
 
 class ObjectSizeCategory(_Option):
@@ -333,8 +591,8 @@ class ObjectSizeCategory(_Option):
     @classmethod
     def _missing_(cls, value: object) -> ObjectSizeCategory | None:
         """Find a member by its number, where other options have text, or by its name."""
-        wanted = value.upper() if isinstance(value, str) else value
-        return next((size for size in cls if wanted in (size, size.name, size.value)), None)
+        key = value.upper() if isinstance(value, str) else value
+        return next((size for size in cls if key in (size, size.name, size.value)), None)
 
 
 def _size_categories(areas: Floats) -> Ints:
@@ -372,22 +630,22 @@ def get_detection_size_category(
 
     Examples:
         >>> from geomkit import Detections
-        >>> found = Detections(np.array([[0, 0, 50, 40]]))
-        >>> get_detection_size_category(found)
+        >>> predicted = Detections(np.array([[0, 0, 50, 40]]))
+        >>> get_detection_size_category(predicted)
         array([2])
-        >>> found["area"] = [700]
-        >>> get_detection_size_category(found)
+        >>> predicted["area"] = [700]
+        >>> get_detection_size_category(predicted)
         array([1])
     """
     fields.check_detections(detections, "detections")
     geometry = BY_TARGET[parse_option(MetricTarget, metric_target, "metric_target")]
     if AREA_DATA_FIELD in detections.data:
-        return _size_categories(inputs.areas(detections, "detections"))
+        return _size_categories(Columns([detections], ["detections"]).areas())
     return _size_categories(geometry.prepare(geometry.read(detections, "detections")).area)
 
 
 def aggregate_metric_results(
-    metric_results: Sequence[report.Report],
+    metric_results: Sequence[results.Result],
     *,
     model_names: Sequence[str] | None = None,
     include_object_sizes: bool = False,
@@ -410,11 +668,11 @@ def aggregate_metric_results(
         old   0.0   0.0
         new   0.0   0.0
     """
-    return report.compare_in_table(metric_results, model_names, include_object_sizes)
+    return results.compare_in_table(metric_results, model_names, include_object_sizes)
 
 
 def plot_aggregate_metric_results(
-    metric_results: Sequence[report.Report],
+    metric_results: Sequence[results.Result],
     *,
     model_names: Sequence[str] | None = None,
     include_object_sizes: bool = False,
@@ -434,4 +692,4 @@ def plot_aggregate_metric_results(
         >>> len(figure.axes[0].patches)
         6
     """
-    return report.compare_in_chart(metric_results, model_names, include_object_sizes, show)
+    return results.compare_in_chart(metric_results, model_names, include_object_sizes, show)

@@ -1,13 +1,10 @@
-"""The work behind the metrics, `evaluate` and the confusion matrix.
+"""The work behind `evaluate`, the five metrics and the confusion matrix, step by step.
 
-All of them score one `table`: flat columns, with the pairs that overlap. `match` measures those
-pairs, once, and later picks the matches among them. `curves` turns matches into numbers.
-
-- The five metrics take images as they come. `reading` checks them, and `collect` gathers them.
-  `base` runs the steps, `counting` and `capped` fill the `results`, and `report` shows those.
-- `evaluate` takes two whole label sets, which `labelled` pairs and measures. `evaluation` scores
-  them by one of the `protocols`, into an `evaluation_report`, which gives `verdicts` when asked.
-- `confusion` counts the matrix from the same measuring, and `heatmap` draws it.
-
-`display` keeps users' text plain, wherever it is shown.
+1. `ingest` reads detections or label sets into batches of flat columns.
+2. `match` measures each batch, once, into `Overlaps`, and chooses matches among those pairs.
+3. `accumulate` turns matches into counts and precision-recall curves.
+4. `protocols` says how each benchmark does the last two steps.
+5. `results` has what the five metrics return, and `report` what `evaluate` does. A report asks
+   `verdicts` what became of each row.
+6. `display` prints and draws them all.
 """

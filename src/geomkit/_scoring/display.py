@@ -1,16 +1,26 @@
-"""Text tables and labels for charts, in which users' names stay plain text."""
+"""Text tables and charts, in which users' names stay plain text."""
 
 from __future__ import annotations
 
 import unicodedata
 from collections.abc import Iterable, Sequence
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # for matplotlib's texts
+import numpy as np
+
+from geomkit import _checks
+from geomkit._arrays import Array, Floats
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # for matplotlib's texts
 MOST_CLASSES_PRINTED = 100
 _UNPRINTABLE = {"Cc", "Cf", "Cs", "Zl", "Zp"}  # controls, format marks, surrogates, line breaks
 _LONGEST_IN_A_CHART = 40  # characters; a longer label would leave the axes no room
+_MOST_CLASSES_WITH_NUMBERS = 30  # more leave a cell no room for its number
+_MOST_CLASSES_NAMED = 100  # of more, only every second, third... is named
 
 
 def optional(module: str) -> Any:
@@ -41,13 +51,13 @@ def shortened(name: object) -> str:
     return text if len(text) <= _LONGEST_IN_A_CHART else text[: _LONGEST_IN_A_CHART - 1] + "…"
 
 
-def as_plain_text(texts: Iterable[Any], names: Iterable[object]) -> None:
+def _as_plain_text(texts: Iterable[Any], names: Iterable[object]) -> None:
     """Write names into a chart's finished texts.
 
     Given earlier, matplotlib would hide a name that starts with _, and typeset one with $.
     """
     for text, name in zip(texts, names, strict=True):
-        text.set(text=plain(name), **PLAIN)
+        text.set(text=plain(name), **_PLAIN)
 
 
 def text_table(heads: list[str], rows: Iterable[tuple[str, Sequence[float]]]) -> list[str]:
@@ -70,3 +80,83 @@ def _cell(value: float) -> str:
 def _width(text: str) -> int:
     """Return the columns that a terminal takes: two for a Chinese character, for one."""
     return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
+
+
+def bar_chart(
+    title: str, xlabel: str, ticks: list[str], series: list[tuple[str, list[float]]], show: object
+) -> Figure:
+    """Draw one bar of each named series at each tick."""
+    show = _checks.flag(show, "show")
+    pyplot = optional("matplotlib.pyplot")
+    figure: Figure = pyplot.figure(figsize=(max(8, 1.1 * len(ticks)), 4.5), layout="constrained")
+    axes = figure.subplots()
+    width = 0.8 / len(series)
+    is_crowded = len(series) * len(ticks) > 12
+    for place, (_, values) in enumerate(series):
+        centres = [x - 0.4 + width * (place + 0.5) for x in range(len(values))]
+        bars = axes.bar(centres, [max(value, 0) for value in values], width, label=str(place))
+        labels = ["-" if value < 0 else f"{value:.2f}" for value in values]
+        axes.bar_label(bars, labels, padding=2, rotation=90 if is_crowded else 0)
+    axes.set_xticks(range(len(ticks)), ticks)
+    axes.set(title=title, xlabel=xlabel, ylabel="score", ylim=(0, 1.12))
+    legend = axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    _as_plain_text(legend.get_texts(), [name for name, _ in series])
+    if show:
+        pyplot.show()
+    return figure
+
+
+def curve_chart(
+    title: str, curves: Floats, ap: Floats, names: list[str], named: list[int], show: bool
+) -> Figure:
+    """Draw `(C, levels)` precision-recall curves and their mean. Only the `named` are coloured."""
+    pyplot, recall = optional("matplotlib.pyplot"), np.linspace(0, 1, curves.shape[1])
+    figure: Figure = pyplot.figure(figsize=(9, 5.5), layout="constrained")
+    axes = figure.subplots()
+    axes.plot(recall, np.delete(curves, named, axis=0).T, color="0.88", linewidth=0.6)
+    for turn, place in enumerate(named):
+        style = f"C{turn % 10}{'--' if turn // 10 % 2 else '-'}"
+        axes.plot(recall, curves[place], style, linewidth=1.2, label=str(turn))
+    if len(curves):
+        axes.plot(recall, curves.mean(axis=0), color="black", linewidth=3, label="mean")
+        legend = axes.legend(loc="upper left", bbox_to_anchor=(1, 1), title="AP", fontsize=9)
+        labels = [f"{ap[place]:.3f}  {shortened(names[place])}" for place in named]
+        _as_plain_text(legend.get_texts(), [*labels, f"{ap.mean():.3f}  all classes"])
+    axes.set(title=title, xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
+    if show:
+        pyplot.show()
+    return figure
+
+
+def heat_map(
+    values: Array, names: list[str], title: str | None, size: tuple[float, float]
+) -> Figure:
+    """Return a heat map of `(C + 1, C + 1)` counts or shares. Cells of 0 stay white."""
+    figure: Figure = optional("matplotlib.pyplot").figure(figsize=size, layout="constrained")
+    axes = figure.subplots()
+    are_counts = values.dtype.kind in "iu"
+    # One common class would leave the counts of all others too pale to see.
+    scale = optional("matplotlib.colors").PowerNorm(
+        0.4 if are_counts else 1, 0, max(values.max(), 1)
+    )
+    image = axes.imshow(np.ma.masked_equal(values, 0), cmap="Blues", norm=scale)
+    figure.colorbar(image, ax=axes, shrink=0.8, label="count" if are_counts else "share of the row")
+
+    named = range(0, len(names), -(-len(names) // _MOST_CLASSES_NAMED) or 1)
+    ticks, labels = [*named, len(names)], [shortened(names[place]) for place in named]
+    points = min(10, 45 * min(size) / len(ticks))
+    axes.set_xticks(ticks, [*labels, "FN"], rotation=90, fontsize=points, **_PLAIN)
+    axes.set_yticks(ticks, [*labels, "FP"], fontsize=points, **_PLAIN)
+    axes.set(xlabel="Predicted", ylabel="True")
+    if title is not None:
+        axes.set_title("\n".join(map(plain, str(title).split("\n"))), **_PLAIN)
+
+    if len(names) <= _MOST_CLASSES_WITH_NUMBERS:
+        for row, column in np.argwhere(values):
+            value = values[row, column]
+            text = f"{value}" if are_counts else f"{value:.2f}"
+            color = "white" if scale(value) > 0.6 else "black"
+            axes.text(
+                column, row, text, ha="center", va="center", color=color, fontsize=0.8 * points
+            )
+    return figure

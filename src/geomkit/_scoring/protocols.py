@@ -1,20 +1,27 @@
-"""The benchmarks' rules for scoring: one row each."""
+"""Each benchmark's rules: its thresholds, matching, sizes, caps and average."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from math import inf
+from math import inf, nextafter
 from typing import NamedTuple
 
 import numpy as np
 
 from geomkit import _checks
 from geomkit._arrays import Floats
-from geomkit._scoring.curves import RECALL_LEVELS, Peaks
-from geomkit._scoring.match import Matcher
-from geomkit._scoring.results import COCO_THRESHOLDS, Caps
-from geomkit._scoring.table import COCO_RANGES, Ranges, Table
+from geomkit._scoring.accumulate import RECALL_LEVELS, Peaks
+from geomkit._scoring.match import Matcher, Overlaps
+
+COCO_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+Caps = tuple[int, int, int | None]  # on the predictions for each image and class; None is no cap
+
+SMALL, MEDIUM, COCO_LARGEST = 32.0**2, 96.0**2, 1e10
+# The areas of all, small, medium and large objects, with both ends included.
+Ranges = tuple[tuple[float, float], ...]
+COCO_RANGES = ((0, COCO_LARGEST), (0, SMALL), (SMALL, MEDIUM), (MEDIUM, COCO_LARGEST))
+DISJOINT_RANGES = ((0, inf), (0, nextafter(SMALL, 0)), (SMALL, nextafter(MEDIUM, 0)), (MEDIUM, inf))
 
 
 class Protocol(NamedTuple):
@@ -22,7 +29,7 @@ class Protocol(NamedTuple):
 
     name: str
     thresholds: Floats
-    matcher: Callable[[Table, Floats], Matcher]
+    matcher: Callable[[Overlaps, Floats], Matcher]
     average: Callable[[Peaks], Floats]
     ranges: Ranges = ((0, inf),)
     caps: Caps | None = None
@@ -68,3 +75,19 @@ _ROWS = (
     Protocol("voc12", np.array([0.5]), Matcher.by_best_target, Peaks.area),
 )
 PROTOCOLS = {protocol.name: protocol for protocol in _ROWS}
+
+
+def left_out_by_coco(overlaps: Overlaps, caps: Caps) -> list[str]:
+    """Return a warning for each reason that rows do not count."""
+    messages = []
+    if dropped := np.count_nonzero(overlaps.rank >= (caps[2] or inf)):
+        messages.append(
+            f"The cap of {caps[2]} for each image and class dropped {dropped:,} predictions. "
+            f"Pass `max_detection_thresholds={(*caps[:2], None)}` to score them all."
+        )
+    if huge := np.count_nonzero(overlaps.targets.area > COCO_LARGEST):
+        messages.append(
+            f"{huge:,} targets have an area above {COCO_LARGEST:g}, which COCO's size ranges "
+            "leave out. Rescale the coordinates to pixels."
+        )
+    return messages

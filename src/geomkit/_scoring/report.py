@@ -1,153 +1,311 @@
-"""Show metrics' results as text, as a DataFrame or as a chart."""
+"""What `evaluate` returns, and how a protocol fills it: S sizes, K caps, C classes, T IoUs."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from geomkit import _checks
-from geomkit._arrays import Array
+from geomkit._arrays import Array, Floats, Ints
+from geomkit._checks import state
 from geomkit._detections.equality import equal
-from geomkit._scoring.display import MOST_CLASSES_PRINTED, as_plain_text, optional, text_table
+from geomkit._scoring.accumulate import Ranking, count_hits, count_targets, share
+from geomkit._scoring.display import MOST_CLASSES_PRINTED, curve_chart, optional, plain, text_table
+from geomkit._scoring.match import Overlaps
+from geomkit._scoring.protocols import PROTOCOLS, Caps, Protocol
+from geomkit._scoring.results import NotComputedError, threshold_places
+from geomkit._scoring.verdicts import LOOSE_FROM, Verdicts
 from geomkit.options import MetricTarget
 
 if TYPE_CHECKING:
     import pandas
     from matplotlib.figure import Figure
 
-_SIZES = ("small", "medium", "large")
+_SIZES = ("all", "small", "medium", "large")
+_MOST_CURVES_NAMED = 20  # ten colours, solid and dashed
 
 
-class Report(ABC):
-    """The ways to look at a result. A score of -1, for no targets, shows as a dash."""
+@dataclass(eq=False, repr=False, kw_only=True)
+class EvaluationReport:
+    """The scores of a label set. It keeps no shapes, and it pickles.
 
+    A figure is -1, and prints as a dash, where no target counts.
+
+    Attributes:
+        protocol: As given to `evaluate`; likewise `metric_target`.
+        iou_thresholds: The `(T,)` that were scored.
+        max_detection_thresholds: COCO's three caps, or None for another protocol.
+        classes: The name of each class that has targets that count, by rising id. A name that
+            several share gains the id, as in `"crane (7)"`.
+        precision_curves: `(C, T, 101)`: the best precision at a recall of 0, 0.01, ... 1 or more.
+
+    Examples:
+        >>> from geomkit import Detections
+        >>> from geomkit.metrics import evaluate
+        >>> boxes = [[0, 0, 9, 9], [20, 0, 29, 9]]
+        >>> predicted = Detections.from_arrays(boxes, confidence=[0.9, 0.4], class_id=[3, 3])
+        >>> report = evaluate([predicted], [predicted[0]], metric_target="boxes")
+        >>> report.ap_per_class, report.best_threshold()
+        ({'3': 1.0}, (0.9, 1.0))
+    """
+
+    protocol: str
     metric_target: MetricTarget
-    matched_classes: Array
+    iou_thresholds: Floats
+    max_detection_thresholds: Caps | None
+    classes: dict[int, str]
+    precision_curves: Floats
+    _ap: Floats  # (S, C, T)
+    _hits: Ints  # (S, K, C, T)
+    _targets: Ints  # (S, C)
+    _normalised: bool
+    _keys: list[Any]
+    _columns: dict[str, Array]  # of the `Overlaps`, with the pairs across classes
 
-    @abstractmethod
-    def _title(self) -> str: ...
+    @property
+    def mAP(self) -> float:
+        """The protocol's headline figure: AP, averaged over classes and IoU thresholds."""
+        return self._mean(self._ap[0], 0)
 
-    @abstractmethod
-    def _headlines(self) -> dict[str, tuple[float, Array]]:
-        """Return, for each headline figure, its overall value and its value for each class."""
+    @property
+    def ap_per_class(self) -> dict[str, float]:
+        """That figure for each name in `classes`."""
+        return dict(zip(self.classes.values(), self._ap[0].mean(axis=1).tolist(), strict=True))
 
-    def _by_size(self) -> dict[str, dict[str, float]]:
-        results = {"all": self} | {size: getattr(self, f"{size}_objects") for size in _SIZES}
-        return {
-            size: {name: overall for name, (overall, _) in result._headlines().items()}
-            for size, result in results.items()
-            if result is not None
-        }
+    @property
+    def stats(self) -> Floats:
+        """COCO's twelve figures, in the order of pycocotools.
 
-    def _row(self, *, sizes: bool) -> dict[str, float]:
-        return {
-            name if size == "all" else f"{size}_objects_{name}": value
-            for size, values in self._by_size().items()
-            for name, value in values.items()
-            if sizes or size == "all"
-        }
+        They are AP, AP50, AP75, AP by size, AR at the three caps, and AR by size.
 
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and equal(vars(self), vars(other))
+        Raises:
+            NotComputedError: For another protocol.
+        """
+        if self.max_detection_thresholds is None:
+            raise NotComputedError(
+                f"`stats` are COCO's figures, but the protocol is {self.protocol!r}. "
+                "Read `mAP` and `ap_per_class`."
+            )
+        stats = np.full(12, -1.0)
+        for size, ap in enumerate(self._ap):
+            recall = share(self._hits[size], self._targets[size, :, None])
+            by_cap = [self._mean(values, size) for values in recall]
+            if size:
+                stats[[2 + size, 8 + size]] = self._mean(ap, size), by_cap[-1]
+            else:
+                at_50, at_75 = (self._mean(ap[:, self._at(iou)], 0) for iou in (0.5, 0.75))
+                stats[:3], stats[6:9] = (self.mAP, at_50, at_75), by_cap
+        return stats
 
-    def __str__(self) -> str:
-        headlines = self._headlines()
-        rows = {size: list(values.values()) for size, values in self._by_size().items()}
-        for place, label in enumerate(self.matched_classes[:MOST_CLASSES_PRINTED]):
-            rows[f"class {label}"] = [per_class[place] for _, per_class in headlines.values()]
-        lines = [self._title(), *text_table(list(headlines), rows.items())]
-        if (hidden := len(self.matched_classes) - MOST_CLASSES_PRINTED) > 0:
-            lines.append(f"and {hidden} more classes")
-        return "\n".join(lines)
+    def verdicts(self, iou_threshold: float = 0.5) -> dict[str, Array]:
+        """Return a row for each prediction and each missed target, as columns for a DataFrame.
+
+        Args:
+            iou_threshold: From 0.1, or the lowest of `iou_thresholds`, to 1.
+
+        Returns:
+            `image` is the key. `prediction` and `target` are rows within that image, or -1. `iou`
+            is their overlap, or 0. `class_id` and `score` are the prediction's; a missed target
+            has its own class, and NaN. `verdict` is the first of these that applies:
+
+            - `"hit"`: it matched a target that counts.
+            - `"ignored"`: it matched a crowd or an ignored target, or lies past the cap.
+            - `"duplicate"`: it reaches the threshold with a target of its class that was taken.
+            - `"wrong class"`: it reaches the threshold with a target of another class.
+            - `"loose"`: it has an IoU from 0.1 with a target; one of its class, if there is one.
+            - `"background"`: any other prediction.
+            - `"missed"`: a target that counts, and has no hit.
+
+        Raises:
+            ValueError: For a threshold out of range.
+        """
+        return self._judged(iou_threshold).columns(self._keys)
+
+    def best_threshold(self, iou_threshold: float = 0.5) -> tuple[float, float]:
+        """Return the lowest score to keep for the best F1 over all classes together, and that F1.
+
+        Keep the predictions with `confidence >= score`. If none counts, both numbers are 0.
+
+        Raises:
+            ValueError: As `verdicts` does.
+        """
+        return self._judged(iou_threshold).best_threshold()
 
     def to_pandas(self) -> pandas.DataFrame:
-        """Return the headline figures, overall and by size, as one row.
+        """Return the counts and figures of each class, indexed by its name.
 
         Raises:
             ImportError: Without pandas.
         """
-        return optional("pandas").DataFrame([self._row(sizes=True)])
+        pandas = optional("pandas")
+        index = pandas.Index([plain(name) for name in self.classes.values()], name="class")
+        ids = np.array(list(self.classes), np.int64)
+        return pandas.DataFrame({"class_id": ids} | self._by_class(0), index=index)
 
-    def plot(self, *, show: bool = True) -> Figure:
-        """Return a bar chart of the headline figures by size, and `show` it.
+    def plot(
+        self,
+        *,
+        iou_threshold: float | None = None,
+        classes: Sequence[str] | None = None,
+        show: bool = True,
+    ) -> Figure:
+        """Return a chart of the precision-recall curves and their mean, and `show` it.
+
+        Args:
+            iou_threshold: One of `iou_thresholds`. The default is the first.
+            classes: The names of the curves to colour; the rest are grey. The default is the 20
+                with the most targets.
+            show: Whether to call `pyplot.show`.
 
         Raises:
+            ValueError: For a threshold or a class that was not scored.
             ImportError: Without matplotlib.
         """
-        by_size = self._by_size()
-        series = [(name, [row[name] for row in by_size.values()]) for name in by_size["all"]]
-        return _bar_chart(self._title(), "object size", list(by_size), series, show)
+        show = _checks.flag(show, "show")
+        step, named = self._step(iou_threshold), self._named(classes)
+        curves, ap = self.precision_curves[:, step], self._ap[0, :, step]
+        measured = f"{self.protocol}, {self.metric_target.value}"
+        title = f"Precision and recall at IoU {self.iou_thresholds[step]:g} ({measured})"
+        return curve_chart(title, curves, ap, list(self.classes.values()), named, show)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return state.write(1, **{name.lstrip("_"): value for name, value in vars(self).items()})
 
-def compare_in_table(results: object, names: object, sizes: object) -> pandas.DataFrame:
-    """Check the arguments of `aggregate_metric_results`, and return its table."""
-    reports, index = _checked(results, names)
-    return optional("pandas").DataFrame(_rows(reports, sizes), index=index)
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        with state.reading(stored, self, latest=1) as (_, values):
+            # Version 0 stored the private attributes under their own names.
+            private = {field.name.lstrip("_"): field.name for field in fields(self)}
+            vars(self).update({private.get(name, name): value for name, value in values.items()})
 
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and equal(vars(self), vars(other))
 
-def compare_in_chart(results: object, names: object, sizes: object, show: object) -> Figure:
-    """Check the arguments of `plot_aggregate_metric_results`, and return its chart."""
-    reports, labels = _checked(results, names)
-    _all_equal([report._title() for report in reports])
-    rows = _rows(reports, sizes)
-    labels = labels or [f"Model {place + 1}" for place in range(len(rows))]
-    series = [(str(label), [*row.values()]) for label, row in zip(labels, rows, strict=True)]
-    ticks = [name.replace("_objects_", "\n") for name in rows[0]]
-    return _bar_chart(reports[0]._title(), "", ticks, series, show)
+    def __repr__(self) -> str:
+        return f"<EvaluationReport: {self._title()}, mAP {self.mAP:.4f}>"
 
+    def __str__(self) -> str:
+        by_class = self._by_class(0)
+        rows = [(name, self._totals(size)) for size, name in enumerate(_SIZES[: len(self._ap)])]
+        cells = zip(*(column.tolist() for column in by_class.values()), strict=True)
+        classes = list(zip(self.classes.values(), cells, strict=True))
+        lines = text_table(list(by_class), [*rows, *classes[:MOST_CLASSES_PRINTED]])
+        if classes:
+            lines.insert(1 + len(rows), "")
+        if (hidden := len(classes) - MOST_CLASSES_PRINTED) > 0:
+            lines.append(f"and {hidden:,} more classes, which `to_pandas()` lists")
+        if self._normalised:
+            lines.append("Figures by object size are unavailable: the coordinates are normalised.")
+        return "\n".join([f"Average precision ({self._title()})", *lines])
 
-def _checked(results: object, names: object) -> tuple[list[Report], list[Any] | None]:
-    reports = _checks.sequence(results, "metric_results", "results of `compute`")
-    if not reports:
-        raise ValueError("`metric_results` is empty. Pass at least one result of `compute`.")
-    for place, report in enumerate(reports):
-        if not isinstance(report, Report) or type(report) is not type(reports[0]):
-            raise TypeError(
-                f"`metric_results[{place}]` is of type {type(report).__name__}. "
-                "Pass results that one kind of geomkit's metrics computed."
+    def _title(self) -> str:
+        low, high = self.iou_thresholds.min(), self.iou_thresholds.max()
+        iou = f"IoU {low:g}" if low == high else f"IoU {low:g} to {high:g}"
+        images = f"{len(self._keys):,} image{'s' * (len(self._keys) != 1)}"
+        return f"{self.protocol}, {self.metric_target.value}, {iou}, {images}"
+
+    def _by_class(self, size: int) -> dict[str, Array]:
+        """Return the columns of the tables, for one size of object."""
+        ap, targets = self._ap[size], self._targets[size]
+        columns: dict[str, Array] = {"targets": targets, "AP": ap.mean(axis=1)}
+        for iou in (0.5, 0.75):
+            if len(self.iou_thresholds) > 1 and (steps := self._at(iou)):
+                columns[f"AP{100 * iou:g}"] = ap[:, steps[0]]
+        caps = self.max_detection_thresholds
+        heads = ["recall"] if caps is None else [f"AR@{cap or 'all'}" for cap in caps]
+        recall = share(self._hits[size], targets[:, None]).mean(axis=2)
+        return columns | dict(zip(heads, recall, strict=True))
+
+    def _totals(self, size: int) -> list[float]:
+        targets, *scores = self._by_class(size).values()
+        return [int(targets.sum()), *(self._mean(column, size) for column in scores)]
+
+    def _mean(self, by_class: Floats, size: int) -> float:
+        values = by_class[self._targets[size] > 0]
+        return float(values.mean()) if values.size else -1.0
+
+    def _at(self, iou: float) -> list[int]:
+        return threshold_places(self.iou_thresholds, [iou]) or []
+
+    def _step(self, iou_threshold: float | None) -> int:
+        if iou_threshold is None:
+            return 0
+        if not (steps := self._at(_checks.number(iou_threshold, "iou_threshold"))):
+            raise NotComputedError(
+                f"`iou_threshold` is {iou_threshold}. Pass one of those that were scored: "
+                f"{self.iou_thresholds.round(6).tolist()}."
             )
-    if names is None:
-        return reports, None
-    labels = _checks.sequence(names, "model_names", "names")
-    _checks.same_length(len(labels), "model_names", len(reports), "metric_results")
-    return reports, labels
+        return steps[0]
+
+    def _named(self, classes: Sequence[str] | None) -> list[int]:
+        if classes is None:
+            return sorted((-self._targets[0]).argsort(kind="stable")[:_MOST_CURVES_NAMED].tolist())
+        places = {name: place for place, name in enumerate(self.classes.values())}
+        names = _checks.sequence(classes, "classes", "names")
+        if unknown := [name for name in names if name not in places]:
+            raise ValueError(f"`classes` has {unknown[0]!r}. Pass names from `ap_per_class`.")
+        return [places[name] for name in names]
+
+    def _judged(self, iou_threshold: float) -> Verdicts:
+        floor = min(LOOSE_FROM, *self.iou_thresholds.tolist())
+        threshold = _checks.number(iou_threshold, "iou_threshold", floor, 1)
+        protocol = PROTOCOLS[self.protocol]._replace(caps=self.max_detection_thresholds)
+        with np.errstate(under="ignore"):
+            overlaps = Overlaps.from_columns(len(self._keys), self._columns)
+            return Verdicts.of(overlaps, protocol, threshold)
 
 
-def _rows(reports: list[Report], sizes: object) -> list[dict[str, float]]:
-    rows = [report._row(sizes=_checks.flag(sizes, "include_object_sizes")) for report in reports]
-    _all_equal([list(row) for row in rows])
-    return rows
+def build_report(
+    measured: Overlaps,
+    protocol: Protocol,
+    target: MetricTarget,
+    *,
+    keys: list[Any],
+    names: dict[int, str],
+    normalised: bool,
+) -> EvaluationReport:
+    """Match and accumulate, for each size of object. `measured` has pairs across classes too."""
+    overlaps = measured.within_classes()
+    matcher = protocol.matcher(overlaps, protocol.thresholds)
+    ranking = Ranking(overlaps, protocol.cap, None)
+    buckets = [overlaps.bucket(*areas) for areas in protocol.ranges[: 1 if normalised else None]]
+    targets = np.array(
+        [count_targets(overlaps, bucket).take(ranking.classes) for bucket in buckets]
+    )
+    ap, hits = [], []
+    for bucket in buckets:
+        matches = list(matcher.matches(bucket))
+        hits.append(count_hits(overlaps, matches, protocol.caps or [None])[:, ranking.classes])
+        peaks = ranking.peaks(bucket, matches)
+        ap.append(protocol.average(peaks))
+        if bucket is buckets[0]:
+            curves = peaks.sampled()
+
+    scored = targets[0] > 0
+    places = ranking.classes[scored]
+    ids = overlaps.classes.ids.take(places)
+    return EvaluationReport(
+        protocol=protocol.name,
+        metric_target=target,
+        iou_thresholds=protocol.thresholds,
+        max_detection_thresholds=protocol.caps,
+        classes=_distinct(ids, names),
+        precision_curves=curves[scored],
+        _ap=np.array(ap)[:, scored],
+        _hits=np.array(hits)[:, :, scored],
+        _targets=targets[:, scored],
+        _normalised=normalised,
+        _keys=keys,
+        _columns=measured.columns(),
+    )
 
 
-def _all_equal(descriptions: Sequence[object]) -> None:
-    for place, description in enumerate(descriptions):
-        if description != descriptions[0]:
-            raise ValueError(
-                f"`metric_results[{place}]` has {description!r}, but the first has "
-                f"{descriptions[0]!r}. Compute them all with the same settings."
-            )
-
-
-def _bar_chart(
-    title: str, xlabel: str, ticks: list[str], series: list[tuple[str, list[float]]], show: object
-) -> Figure:
-    """Draw one bar of each named series at each tick."""
-    show = _checks.flag(show, "show")
-    pyplot = optional("matplotlib.pyplot")
-    figure: Figure = pyplot.figure(figsize=(max(8, 1.1 * len(ticks)), 4.5), layout="constrained")
-    axes = figure.subplots()
-    width = 0.8 / len(series)
-    is_crowded = len(series) * len(ticks) > 12
-    for place, (_, values) in enumerate(series):
-        centres = [x - 0.4 + width * (place + 0.5) for x in range(len(values))]
-        bars = axes.bar(centres, [max(value, 0) for value in values], width, label=str(place))
-        labels = ["-" if value < 0 else f"{value:.2f}" for value in values]
-        axes.bar_label(bars, labels, padding=2, rotation=90 if is_crowded else 0)
-    axes.set_xticks(range(len(ticks)), ticks)
-    axes.set(title=title, xlabel=xlabel, ylabel="score", ylim=(0, 1.12))
-    legend = axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
-    as_plain_text(legend.get_texts(), [name for name, _ in series])
-    if show:
-        pyplot.show()
-    return figure
+def _distinct(ids: Ints, names: dict[int, str]) -> dict[int, str]:
+    """Return the names of these classes. One that several share gains the id."""
+    shown = {label: names[label] for label in ids.tolist()}
+    while len(uses := Counter(shown.values())) < len(shown):
+        shown |= {label: f"{name} ({label})" for label, name in shown.items() if uses[name] > 1}
+    return shown

@@ -1,18 +1,28 @@
-"""What the metrics return. C is the number of classes and T the number of IoU thresholds."""
+"""What the five metrics return, for C classes and T IoU thresholds, and how results compare."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from geomkit import _checks
 from geomkit._arrays import Array, Floats, Ints
-from geomkit._scoring.curves import RECALL_LEVELS
-from geomkit._scoring.report import Report
+from geomkit._checks import state
+from geomkit._detections.equality import equal
+from geomkit._scoring.accumulate import RECALL_LEVELS
+from geomkit._scoring.display import MOST_CLASSES_PRINTED, bar_chart, optional, text_table
+from geomkit._scoring.protocols import COCO_THRESHOLDS, Caps
 from geomkit.options import AveragingMethod, MetricTarget
 
-COCO_THRESHOLDS = np.linspace(0.5, 0.95, 10)
-Caps = tuple[int, int, int | None]
+if TYPE_CHECKING:
+    import pandas
+    from matplotlib.figure import Figure
+
+_SIZES = ("small", "medium", "large")
 
 
 class NotComputedError(ValueError, AttributeError):
@@ -20,6 +30,74 @@ class NotComputedError(ValueError, AttributeError):
 
     def __init__(self, message: str) -> None:
         super().__init__(message)
+
+
+class Result(ABC):
+    """The ways to look at a result. A score of -1, for no targets, shows as a dash."""
+
+    metric_target: MetricTarget
+    matched_classes: Array
+
+    @abstractmethod
+    def _title(self) -> str: ...
+
+    @abstractmethod
+    def _headlines(self) -> dict[str, tuple[float, Array]]:
+        """Return, for each headline figure, its overall value and its value for each class."""
+
+    def _by_size(self) -> dict[str, dict[str, float]]:
+        results = {"all": self} | {size: getattr(self, f"{size}_objects") for size in _SIZES}
+        return {
+            size: {name: overall for name, (overall, _) in result._headlines().items()}
+            for size, result in results.items()
+            if result is not None
+        }
+
+    def _row(self, *, sizes: bool) -> dict[str, float]:
+        return {
+            name if size == "all" else f"{size}_objects_{name}": value
+            for size, values in self._by_size().items()
+            for name, value in values.items()
+            if sizes or size == "all"
+        }
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and equal(vars(self), vars(other))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return state.write(1, **vars(self))
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        with state.reading(stored, self, latest=1) as (_, fields):
+            vars(self).update(fields)
+
+    def __str__(self) -> str:
+        headlines = self._headlines()
+        rows = {size: list(values.values()) for size, values in self._by_size().items()}
+        for place, label in enumerate(self.matched_classes[:MOST_CLASSES_PRINTED]):
+            rows[f"class {label}"] = [per_class[place] for _, per_class in headlines.values()]
+        lines = [self._title(), *text_table(list(headlines), rows.items())]
+        if (hidden := len(self.matched_classes) - MOST_CLASSES_PRINTED) > 0:
+            lines.append(f"and {hidden} more classes")
+        return "\n".join(lines)
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """Return the headline figures, overall and by size, as one row.
+
+        Raises:
+            ImportError: Without pandas.
+        """
+        return optional("pandas").DataFrame([self._row(sizes=True)])
+
+    def plot(self, *, show: bool = True) -> Figure:
+        """Return a bar chart of the headline figures by size, and `show` it.
+
+        Raises:
+            ImportError: Without matplotlib.
+        """
+        by_size = self._by_size()
+        series = [(name, [row[name] for row in by_size.values()]) for name in by_size["all"]]
+        return bar_chart(self._title(), "object size", list(by_size), series, show)
 
 
 def threshold_places(thresholds: Array, wanted: Array | list[float]) -> list[int] | None:
@@ -60,7 +138,7 @@ def _no_curves() -> Floats:
 
 
 @dataclass(eq=False, kw_only=True)
-class _CountedResult(Report):
+class _CountedResult(Result):
     """Adds the `(C, T)` int64 counts behind precision, recall and F1."""
 
     true_positives: Ints = field(default_factory=_no_counts)
@@ -197,7 +275,7 @@ class F1ScoreResult(_CountedResult):
 
 
 @dataclass(eq=False)
-class MeanAverageRecallResult(Report):
+class MeanAverageRecallResult(Result):
     """Recall at three caps and T thresholds, for C classes.
 
     Attributes:
@@ -256,7 +334,7 @@ class MeanAverageRecallResult(Report):
 
 
 @dataclass(eq=False)
-class MeanAveragePrecisionResult(Report):
+class MeanAveragePrecisionResult(Result):
     """Average precision at T thresholds, for C classes; -1 where there is no target.
 
     Attributes:
@@ -311,3 +389,52 @@ class MeanAveragePrecisionResult(Report):
         if places is None:
             return single
         return {"mAP@50:95": (self.map50_95, self.ap_per_class[:, places].mean(axis=1))} | single
+
+
+def compare_in_table(results: object, names: object, sizes: object) -> pandas.DataFrame:
+    """Check the arguments of `aggregate_metric_results`, and return its table."""
+    checked, index = _checked(results, names)
+    return optional("pandas").DataFrame(_rows(checked, sizes), index=index)
+
+
+def compare_in_chart(results: object, names: object, sizes: object, show: object) -> Figure:
+    """Check the arguments of `plot_aggregate_metric_results`, and return its chart."""
+    checked, labels = _checked(results, names)
+    _all_equal([result._title() for result in checked])
+    rows = _rows(checked, sizes)
+    labels = labels or [f"Model {place + 1}" for place in range(len(rows))]
+    series = [(str(label), [*row.values()]) for label, row in zip(labels, rows, strict=True)]
+    ticks = [name.replace("_objects_", "\n") for name in rows[0]]
+    return bar_chart(checked[0]._title(), "", ticks, series, show)
+
+
+def _checked(results: object, names: object) -> tuple[list[Result], list[Any] | None]:
+    checked = _checks.sequence(results, "metric_results", "results of `compute`")
+    if not checked:
+        raise ValueError("`metric_results` is empty. Pass at least one result of `compute`.")
+    for place, result in enumerate(checked):
+        if not isinstance(result, Result) or type(result) is not type(checked[0]):
+            raise TypeError(
+                f"`metric_results[{place}]` is of type {type(result).__name__}. "
+                "Pass results that one kind of geomkit's metrics computed."
+            )
+    if names is None:
+        return checked, None
+    labels = _checks.sequence(names, "model_names", "names")
+    _checks.same_length(len(labels), "model_names", len(checked), "metric_results")
+    return checked, labels
+
+
+def _rows(checked: list[Result], sizes: object) -> list[dict[str, float]]:
+    rows = [result._row(sizes=_checks.flag(sizes, "include_object_sizes")) for result in checked]
+    _all_equal([list(row) for row in rows])
+    return rows
+
+
+def _all_equal(descriptions: Sequence[object]) -> None:
+    for place, description in enumerate(descriptions):
+        if description != descriptions[0]:
+            raise ValueError(
+                f"`metric_results[{place}]` has {description!r}, but the first has "
+                f"{descriptions[0]!r}. Compute them all with the same settings."
+            )

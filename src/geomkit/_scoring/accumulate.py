@@ -1,4 +1,8 @@
-"""From matches to numbers: counts, their averages, and precision-recall curves."""
+"""From matches to numbers: counts, precision-recall curves and interpolated average precision.
+
+Interpolated precision is the best one at a recall or more (Everingham et al., "The Pascal Visual
+Object Classes (VOC) Challenge", 2010). It peaks only at hits, so a curve is kept as its hits.
+"""
 
 from __future__ import annotations
 
@@ -9,8 +13,7 @@ import numpy as np
 
 from geomkit import _core
 from geomkit._arrays import Array, Floats, Ints, first_positions, run_lengths
-from geomkit._scoring.match import Matches
-from geomkit._scoring.table import Bucket, Table
+from geomkit._scoring.match import Bucket, Matches, Overlaps
 
 RECALL_LEVELS = np.linspace(0, 1, 101)
 
@@ -22,14 +25,16 @@ def share(part: Array, whole: Array) -> Floats:
     return result
 
 
-def count_targets(table: Table, bucket: Bucket) -> Ints:
+def count_targets(overlaps: Overlaps, bucket: Bucket) -> Ints:
     """Return how many targets of each class count."""
-    return table.classes.tally(table.classes.of_targets[bucket.targets])
+    return overlaps.classes.tally(overlaps.classes.of_targets[bucket.targets])
 
 
-def count_positives(table: Table, bucket: Bucket, matches: Iterable[Matches]) -> tuple[Ints, Ints]:
+def count_positives(
+    overlaps: Overlaps, bucket: Bucket, matches: Iterable[Matches]
+) -> tuple[Ints, Ints]:
     """Return true and false positives, each `(classes, thresholds)`."""
-    tally, labels = table.classes.tally, table.classes.of_predictions
+    tally, labels = overlaps.classes.tally, overlaps.classes.of_predictions
     in_bucket = tally(labels[bucket.predictions])
     true, false = [], []
     for hits, absorbed, *_ in matches:
@@ -39,13 +44,13 @@ def count_positives(table: Table, bucket: Bucket, matches: Iterable[Matches]) ->
     return np.stack(true, axis=1), np.stack(false, axis=1)
 
 
-def count_hits(table: Table, matches: Iterable[Matches], caps: Sequence[int | None]) -> Ints:
+def count_hits(overlaps: Overlaps, matches: Iterable[Matches], caps: Sequence[int | None]) -> Ints:
     """Return the hits that lie within each of the rising caps, `(caps, classes, thresholds)`."""
-    shape = len(caps) + 1, len(table.classes.ids)
-    caps_passed = sum(table.rank >= (cap or np.inf) for cap in caps)
-    cell = caps_passed * shape[1] + table.classes.of_predictions
+    shape = len(caps) + 1, len(overlaps.classes.ids)
+    caps_passed = sum(overlaps.rank >= (cap or np.inf) for cap in caps)
+    cell = caps_passed * shape[1] + overlaps.classes.of_predictions
     counts = [
-        np.bincount(cell.take(found.hits), minlength=shape[0] * shape[1]) for found in matches
+        np.bincount(cell.take(matched.hits), minlength=shape[0] * shape[1]) for matched in matches
     ]
     return np.stack(counts, axis=1).reshape(*shape, len(counts))[:-1].cumsum(axis=0)
 
@@ -91,40 +96,40 @@ class Ranking:
     Equal scores rank by their image's entry in `image_ranks`, if given, and then by row.
 
     Attributes:
-        classes: The places in `table.classes` of those that have targets. Only they get curves.
+        classes: The places in `overlaps.classes` of those that have targets. Only they get curves.
     """
 
-    def __init__(self, table: Table, cap: float, image_ranks: Ints | None) -> None:
-        self._table = table
-        rows = (table.rank < cap).nonzero()[0]
+    def __init__(self, overlaps: Overlaps, cap: float, image_ranks: Ints | None) -> None:
+        self._overlaps = overlaps
+        rows = (overlaps.rank < cap).nonzero()[0]
         if image_ranks is not None:
-            rows = rows.take(image_ranks.take(table.predictions.image[rows]).argsort(kind="stable"))
-        labels = table.classes.of_predictions.take(rows)
-        self._order = rows.take(_core.best_first(table.predictions.score.take(rows), labels))
-        self._place = np.zeros(len(table.rank), dtype=np.int64)
+            image_rank = image_ranks.take(overlaps.predictions.image[rows])
+            rows = rows.take(image_rank.argsort(kind="stable"))
+        labels = overlaps.classes.of_predictions.take(rows)
+        self._order = rows.take(_core.best_first(overlaps.predictions.score.take(rows), labels))
+        self._place = np.zeros(len(overlaps.rank), dtype=np.int64)
         self._place[self._order] = np.arange(len(rows))
-        self.classes = table.classes.tally(table.classes.of_targets).nonzero()[0]
-        self._class_start = first_positions(table.classes.tally(labels)).take(self.classes)
+        self.classes = overlaps.classes.tally(overlaps.classes.of_targets).nonzero()[0]
+        self._class_start = first_positions(overlaps.classes.tally(labels)).take(self.classes)
 
     def peaks(self, bucket: Bucket, matches: Iterable[Matches]) -> Peaks:
         """Return the curves of `classes`. The work for one threshold follows its matches alone."""
-        targets = count_targets(self._table, bucket).take(self.classes)
+        targets = count_targets(self._overlaps, bucket).take(self.classes)
         first_target, total = first_positions(targets), targets.sum()
         in_bucket = bucket.predictions.take(self._order)
         in_bucket_before = np.concatenate([[0], in_bucket.cumsum()])
 
-        def precision(found: Matches) -> Floats:
-            hits = np.sort(self._place.take(found.hits))
-            absorbed = self._place.take(found.absorbed)
+        def precision(matched: Matches) -> Floats:
+            hits = np.sort(self._place.take(matched.hits))
+            absorbed = self._place.take(matched.absorbed)
             absorbed = np.sort(absorbed.compress(in_bucket.take(absorbed)))
             first_hit = hits.searchsorted(self._class_start)
             class_hits = run_lengths(first_hit, len(hits))
             # A prediction counts if it is in the bucket and not absorbed, or if it is a hit.
             from_outside = np.concatenate([[0], (~in_bucket.take(hits)).cumsum()])
             counted = in_bucket_before[1:].take(hits) + from_outside[1:]
-            counted -= np.bincount(hits.searchsorted(absorbed), minlength=len(hits) + 1)[
-                :-1
-            ].cumsum()
+            absorbed_between = np.bincount(hits.searchsorted(absorbed), minlength=len(hits) + 1)
+            counted -= absorbed_between[:-1].cumsum()
             before_class = in_bucket_before.take(self._class_start) + from_outside.take(first_hit)
             counted -= (before_class - absorbed.searchsorted(self._class_start)).repeat(class_hits)
             true = np.arange(1, len(hits) + 1) - first_hit.repeat(class_hits)
@@ -132,4 +137,4 @@ class Ranking:
             values[true + (first_target - 1).repeat(class_hits)] = true / counted
             return values
 
-        return Peaks(np.stack([precision(found) for found in matches]), targets)
+        return Peaks(np.stack([precision(matched) for matched in matches]), targets)
