@@ -11,8 +11,8 @@ from pycocotools import mask as coco_mask
 from scipy import ndimage
 
 import geomkit as gk
-from geomkit._masks import spans
-from geomkit._polygons import filling, pack, trace
+from geomkit._masks import runs
+from geomkit._polygons import fill, pack, trace
 from tests.support import random_input
 
 
@@ -100,7 +100,8 @@ rules = pytest.mark.parametrize("rule", ORACLES)
 def random_ring(rng):
     """Vertices on coarse grids put many edges through centres, or within rounding of them."""
     grid, reach = rng.choice([1, 2, 10, 3, 1e9]), rng.choice([3, 3, 300])
-    return np.round(rng.uniform(-reach, 12 + reach, (rng.integers(0, 9), 2)) * grid) / grid
+    count = rng.choice([0, *range(2, 9)])  # a list of lone points would be one OpenCV contour
+    return np.round(rng.uniform(-reach, 12 + reach, (count, 2)) * grid) / grid
 
 
 @rules
@@ -112,30 +113,30 @@ def test_a_rule_fills_parts_minus_holes(rule, rng):
     ]
     heights, widths = rng.integers(1, 14, (2, len(shapes)))
     with np.errstate(all="raise"):
-        runs, offsets = filling.runs(pack.read_shapes(shapes, ""), heights, widths, rule)
+        spans, offsets = fill.runs(pack.read_shapes(shapes, ""), heights, widths, rule)
     for row, (shape, *size) in enumerate(zip(shapes, widths, heights, strict=True)):
         expected = np.zeros(size[::-1], bool)
         for part in shape:
             outer, *holes = (ORACLES[rule](ring, *size) for ring in part)
             expected |= outer & ~np.any(holes, axis=0)
         assert np.array_equal(gk.polygon_to_mask(shape, size, rule=rule), expected)
-        assert np.array_equal(runs[offsets[row] : offsets[row + 1]], spans.from_mask(expected))
+        assert np.array_equal(spans[offsets[row] : offsets[row + 1]], runs.from_mask(expected))
 
 
 def test_real_objects_fill_as_in_pycocotools(coco_objects):
     shapes = pack.read_shapes([[[ring] for ring in rings] for rings in coco_objects], "")
-    runs, offsets = filling.runs(shapes, 480, 600, "coco")
-    for rings, own in zip(coco_objects, np.split(runs, offsets[1:-1]), strict=True):
+    spans, offsets = fill.runs(shapes, 480, 600, "coco")
+    for rings, own in zip(coco_objects, np.split(spans, offsets[1:-1]), strict=True):
         expected = np.any([by_pycocotools(ring, 600, 480) for ring in rings], axis=0)
-        assert np.array_equal(spans.to_mask(own, 480, 600), expected)
+        assert np.array_equal(runs.to_mask(own, 480, 600), expected)
 
 
 @rules
 def test_bands_of_columns_change_nothing(rule, monkeypatch):
     ring = np.random.default_rng(0).uniform(-9, 30, (40, 2))
     monkeypatch.setattr("geomkit._core.reference.fill._MOST_CROSSINGS", 16)
-    runs = filling.runs(pack.read_shape(ring, ""), 7, 20, rule)[0]
-    assert np.array_equal(runs, spans.from_mask(ORACLES[rule](ring, 20, 7)))
+    spans = fill.runs(pack.read_shape(ring, ""), 7, 20, rule)[0]
+    assert np.array_equal(spans, runs.from_mask(ORACLES[rule](ring, 20, 7)))
 
 
 @rules

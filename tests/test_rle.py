@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from pycocotools import mask as coco_mask
 
 import geomkit as gk
-from geomkit._masks import counts, spans
+from geomkit import _core
+from geomkit._masks import counts, runs
 from tests.support import random_input
 
 
@@ -29,8 +30,8 @@ def test_real_masks_equal_pycocotools(coco_masks):
 )
 def test_small_masks(rng, height, width, density):
     mask = rng.random((height, width)) < density
-    runs = [len(list(run)) for _, run in groupby(mask.T.flat)]
-    assert gk.mask_to_rle(mask) == [0] * int(mask[0, 0]) + runs
+    lengths = [len(list(run)) for _, run in groupby(mask.T.flat)]
+    assert gk.mask_to_rle(mask) == [0] * int(mask[0, 0]) + lengths
     check(mask)
 
 
@@ -88,12 +89,12 @@ def test_bare_counts_need_a_resolution():
 def test_many_masks_decode_at_once(rng, compressed):
     """Runs of length 0 and masks without pixels included."""
     lists = [rng.choice([0, 1, 2, 40, 3000], rng.integers(0, 9)) for _ in range(rng.integers(9))]
-    rles = [counts.compress(runs) if rng.random() < compressed else runs for runs in lists]
-    found, offsets = counts.read(rles, np.array([runs.sum() for runs in lists]), str)
+    rles = [_core.compress(lengths) if rng.random() < compressed else lengths for lengths in lists]
+    found, offsets = counts.read(rles, np.array([lengths.sum() for lengths in lists]), str)
     assert len(offsets) == len(lists) + 1
-    for row, runs in enumerate(lists):
-        column = (np.arange(len(runs)) % 2 == 1).repeat(runs)[:, None]
-        assert np.array_equal(found[offsets[row] : offsets[row + 1]], spans.from_mask(column))
+    for row, lengths in enumerate(lists):
+        column = (np.arange(len(lengths)) % 2 == 1).repeat(lengths)[:, None]
+        assert np.array_equal(found[offsets[row] : offsets[row + 1]], runs.from_mask(column))
 
 
 @given(random_input.rngs, st.integers(0, 399))

@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from geomkit import _checks
 from geomkit._arrays import Array, Bools, Ints
-from geomkit._masks import coco, counts, runs, spans, state
-from geomkit._masks import windows as _windows
+from geomkit._checks import state
+from geomkit._core.spans import concatenate
+from geomkit._masks import counts, runs
 from geomkit._masks.runs import Runs
 from geomkit._masks.runs import is_compact as is_compact
-from geomkit._polygons import filling
+from geomkit._polygons import fill
 from geomkit.polygons import Polygons, PolygonsLike
 
 __all__ = ["CompactMask"]
@@ -57,9 +58,9 @@ class CompactMask:
     ) -> None:
         canvas = _checks.image_shape(image_shape, "image_shape")
         items = _checks.sequence(rles, "rles", "lists of run lengths")
-        sizes = _windows.pairs(crop_shapes, "crop_shapes", len(items), "rles")
-        corners = _windows.pairs(offsets, "offsets", len(items), "rles")
-        self._windows = _windows.at(corners, sizes, "crop_shapes", *canvas)
+        sizes = _pairs(crop_shapes, "crop_shapes", len(items), "rles")
+        corners = _pairs(offsets, "offsets", len(items), "rles")
+        self._windows = _windows_at(corners, sizes, "crop_shapes", *canvas)
         own = counts.read(items, sizes[:, 0] * sizes[:, 1], "rles[{}]".format)
         self._runs = runs.placed(*own, self._windows, *canvas)
 
@@ -81,11 +82,9 @@ class CompactMask:
             return value
         if is_compact(value):
             rles = value.to_coco_rle(compressed=False)
-            masks = coco.read(rles, value.image_shape, resize=False)
-            windows = _windows.from_boxes(
-                value.bbox_xyxy, len(rles), name, masks.height, masks.width
-            )
-            return cls._of(masks, _windows.at_least_a_pixel(windows, masks.height, masks.width))
+            masks = counts.read_dicts(rles, value.image_shape, resize=False)
+            windows = _windows_of_boxes(value.bbox_xyxy, len(rles), name, masks.height, masks.width)
+            return cls._of(masks, runs.at_least_a_pixel(windows, masks.height, masks.width))
         stack = _checks.masks(value, name)
         canvas = _checks.image_shape(stack.shape[1:], f"{name}.shape[1:]")
         return cls._from_spans(*runs.from_masks(stack), canvas)
@@ -118,12 +117,10 @@ class CompactMask:
                 f"`masks` and `image_shape` give different sizes, {stack.shape[1:]} and {canvas}. "
                 "Pass the masks' (height, width)."
             )
-        windows = _windows.from_boxes(xyxy, len(stack), "masks", *canvas)
+        windows = _windows_of_boxes(xyxy, len(stack), "masks", *canvas)
         rows = zip(stack, windows.tolist(), strict=True)
         own = runs.from_masks([mask[y1:y2, x1:x2] for mask, (x1, y1, x2, y2) in rows])
-        return cls._of(
-            runs.placed(*own, windows, *canvas), _windows.at_least_a_pixel(windows, *canvas)
-        )
+        return cls._of(runs.placed(*own, windows, *canvas), runs.at_least_a_pixel(windows, *canvas))
 
     @classmethod
     def from_crops(
@@ -154,8 +151,8 @@ class CompactMask:
         items = enumerate(_checks.sequence(crops, "crops", "2-D masks"))
         masks = [_checks.mask(item, f"crops[{place}]") for place, item in items]
         sizes = np.array([mask.shape for mask in masks], dtype=np.int64).reshape(-1, 2)
-        corners = _windows.pairs(offsets, "offsets", len(masks), "crops")
-        windows = _windows.at(corners, sizes, "crops", *canvas)
+        corners = _pairs(offsets, "offsets", len(masks), "crops")
+        windows = _windows_at(corners, sizes, "crops", *canvas)
         return cls._of(runs.placed(*runs.from_masks(masks), windows, *canvas), windows)
 
     @classmethod
@@ -184,14 +181,14 @@ class CompactMask:
             >>> CompactMask.from_coco_rle([{"size": [1, 3], "counts": "021"}]).area.tolist()
             [2]
         """
-        masks = coco.read(rles, image_shape, _checks.flag(resize, "resize"))
+        masks = counts.read_dicts(rles, image_shape, _checks.flag(resize, "resize"))
         count, canvas = len(masks.offsets) - 1, (masks.height, masks.width)
         if xyxy is None:
             windows = np.array([[0, 0, masks.width, masks.height]]).repeat(count, axis=0)
         else:
-            windows = _windows.from_boxes(xyxy, count, "rles", *canvas)
+            windows = _windows_of_boxes(xyxy, count, "rles", *canvas)
             masks = runs.joined(runs.clipped(runs.shifted(masks, 0, 0), windows), *canvas)
-        return cls._of(masks, _windows.at_least_a_pixel(windows, *canvas))
+        return cls._of(masks, runs.at_least_a_pixel(windows, *canvas))
 
     @classmethod
     def from_polygons(
@@ -219,7 +216,7 @@ class CompactMask:
         _checks.choice(rule, "rule", ("coco", "center"))
         canvas = _checks.image_shape(image_shape, "image_shape")
         return cls._from_spans(
-            *filling.runs(Polygons._of(polygons, "polygons")._nested, *canvas, rule), canvas
+            *fill.runs(Polygons._of(polygons, "polygons")._nested, *canvas, rule), canvas
         )
 
     @staticmethod
@@ -250,7 +247,7 @@ class CompactMask:
                     f"{items[0].image_shape} and {item.image_shape}. Use `with_offset` first."
                 )
         parts = [CompactMask._read(item, "masks_list") for item in items]
-        joined = spans.concatenate([part._runs[:2] for part in parts])
+        joined = concatenate([part._runs[:2] for part in parts])
         are_tight = all(part._windows is None for part in parts)
         windows = None if are_tight else np.concatenate([part._crops() for part in parts])
         return CompactMask._of(Runs(*joined, *parts[0].image_shape), windows)
@@ -288,7 +285,7 @@ class CompactMask:
     def _crops(self) -> Ints:
         if self._windows is not None:
             return self._windows
-        return _windows.at_least_a_pixel(runs.extents(self._runs), *self.image_shape)
+        return runs.at_least_a_pixel(runs.extents(self._runs), *self.image_shape)
 
     def __len__(self) -> int:
         return len(self._runs.offsets) - 1
@@ -303,7 +300,7 @@ class CompactMask:
     def __getitem__(self, index: Any) -> Bools | CompactMask:
         if _is_one_row(index):
             _checks.dense_masks(1, *self.image_shape)
-            return spans.to_mask(self._one(index)._runs.spans, *self.image_shape)
+            return runs.to_mask(self._one(index)._runs.spans, *self.image_shape)
         return self._take(_checks.rows(index, len(self)))
 
     def _one(self, index: object) -> CompactMask:
@@ -333,10 +330,31 @@ class CompactMask:
         return f"<CompactMask of shape {self.shape}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return state.write(self._runs, self._windows)
+        """Return ints and little-endian bytes, which no release of NumPy can outdate."""
+        arrays = {
+            "spans": self._runs.spans,
+            "offsets": self._runs.offsets,
+            "windows": self._windows,
+        }
+        stored = {
+            key: None if values is None else values.astype("<i8", copy=False).tobytes()
+            for key, values in arrays.items()
+        }
+        return state.write(1, image_shape=self.image_shape, **stored)
 
     def __setstate__(self, stored: object) -> None:
-        self._runs, self._windows = state.read(stored)
+        with state.reading(stored, self, latest=1) as (version, fields):
+
+            def numbers(key: str, *row: int) -> Ints:
+                return np.frombuffer(fields[key], "<i8").astype(np.int64).reshape(-1, *row)
+
+            state.require(version, "version")
+            canvas = _checks.image_shape(fields["image_shape"], "image_shape")
+            masks = Runs(numbers("spans", 2), numbers("offsets"), *canvas)
+            state.require(_is_tidy(masks), "spans")
+            windows = None if fields["windows"] is None else numbers("windows", 4)
+            state.require(windows is None or _are_crops(windows, masks), "windows")
+        self._runs, self._windows = masks, windows
 
     def crop(self, index: int) -> Bools:
         """Return the pixels of one mask's crop, as a new 2-D array.
@@ -353,7 +371,7 @@ class CompactMask:
         left, top, right, bottom = one._crops()[0].tolist()
         size = bottom - top, right - left
         _checks.dense_masks(1, *size)
-        return spans.to_mask(runs.joined(runs.shifted(one._runs, -left, -top), *size).spans, *size)
+        return runs.to_mask(runs.joined(runs.shifted(one._runs, -left, -top), *size).spans, *size)
 
     def to_dense(self) -> Bools:
         """Return the `(N, H, W)` bools, as `np.asarray` does.
@@ -368,7 +386,7 @@ class CompactMask:
         _checks.dense_masks(*self.shape)
         dense = np.zeros(self.shape, dtype=bool)
         for mask, own in zip(dense, runs.each(self._runs), strict=True):
-            spans.paint_on(mask, spans.lengths_between(own, 0, mask.size))
+            runs.paint_on(mask, runs.lengths_between(own, 0, mask.size))
         return dense
 
     def to_coco_rle(self, *, compressed: bool = True) -> list[dict[str, Any]]:
@@ -381,7 +399,7 @@ class CompactMask:
             >>> CompactMask.from_crops([[[1, 1]]], [[0, 0]], (1, 3)).to_coco_rle()
             [{'size': [1, 3], 'counts': '021'}]
         """
-        return coco.write(self._runs, _checks.flag(compressed, "compressed"))
+        return counts.write_dicts(self._runs, _checks.flag(compressed, "compressed"))
 
     def sum(
         self,
@@ -426,10 +444,10 @@ class CompactMask:
         canvas = _checks.image_shape(new_image_shape, "new_image_shape")
         dx, dy = _checks.pixel_shift(dx, "dx"), _checks.pixel_shift(dy, "dy")
         pieces, moved = runs.shifted(self._runs, dx, dy), self._crops() + np.array([dx, dy] * 2)
-        windows = _windows.on_canvas(moved, *canvas)
+        windows = runs.on_canvas(moved, *canvas)
         if (windows != moved).any():
             pieces = runs.clipped(pieces, windows)
-            windows = _windows.at_least_a_pixel(windows, *canvas)
+            windows = runs.at_least_a_pixel(windows, *canvas)
         return self._of(runs.joined(pieces, *canvas), windows)
 
     def resize(self, new_image_shape: tuple[int, int]) -> CompactMask:
@@ -448,7 +466,7 @@ class CompactMask:
         windows = np.where(
             [True, False] * 2, across.take(old, mode="clip"), down.take(old, mode="clip")
         )
-        windows = _windows.at_least_a_pixel(windows, height, width)
+        windows = runs.at_least_a_pixel(windows, height, width)
         return self._of(runs.resized(self._runs, across, down), windows)
 
 
@@ -459,3 +477,52 @@ def _is_one_row(index: object) -> bool:
     if isinstance(index, np.ndarray):
         return not index.ndim and index.dtype.kind in "iu"
     return isinstance(index, int | np.integer)
+
+
+def _pairs(value: object, name: str, count: int, counted: str) -> Ints:
+    """Return `(count, 2)` whole numbers, one row for each item of the argument `counted`."""
+    values = _checks.whole(_checks.polygon(value, name), name)
+    _checks.same_length(count, counted, len(values), name)
+    return values
+
+
+def _windows_at(corners: Ints, sizes: Ints, name: str, height: int, width: int) -> Ints:
+    """Return the windows with these `(x, y)` and `(height, width)`, which must be on the canvas."""
+    _checks.require(sizes > 0, sizes, name, "has no pixels. Give each crop at least one.")
+    fits = (corners >= 0) & (corners <= np.array([width, height]) - sizes[:, ::-1])
+    problem = f"puts its crop off the canvas, {(height, width)}. Check that the rows are (x, y)."
+    _checks.require(fits, corners, "offsets", problem)
+    problem = f"is a crop of over {_checks.MAX_CELLS:,} pixels. Make it tighter."
+    _checks.require(sizes[:, 0] * sizes[:, 1] <= _checks.MAX_CELLS, sizes, name, problem)
+    return np.hstack([corners, corners + sizes[:, ::-1]])
+
+
+def _windows_of_boxes(xyxy: object, count: int, counted: str, height: int, width: int) -> Ints:
+    """Return what is on the canvas of unchecked boxes whose x2 and y2 are inside."""
+    boxes = _checks.boxes(xyxy, "xyxy")
+    _checks.same_length(count, counted, len(boxes), "xyxy")
+    edges = boxes.astype(np.float64).clip(-1, _checks.MAX_SIDE).astype(np.int64)
+    edges[:, 2:] += 1
+    return runs.on_canvas(edges, height, width)
+
+
+def _is_tidy(masks: Runs) -> bool:
+    spans, offsets, height, width = masks
+    if offsets[0] != 0 or offsets[-1] != len(spans) or (offsets[1:] < offsets[:-1]).any():
+        return False
+    edges = spans.ravel()
+    rises = np.ones(len(edges) + 1, dtype=bool)
+    rises[1:-1] = edges[1:] > edges[:-1]
+    rises[2 * offsets] = True
+    return bool(rises.all() and ((edges >= 0) & (edges <= height * width)).all())
+
+
+def _are_crops(windows: Ints, masks: Runs) -> bool:
+    """Return whether each window is on the canvas and around its mask."""
+    tight = runs.extents(masks)
+    if len(windows) != len(tight):
+        return False
+    low, high = windows[:, :2], windows[:, 2:]
+    on_canvas = (low >= 0) & (low < high) & (high <= np.maximum([masks.width, masks.height], 1))
+    around = (low <= tight[:, :2]) & (high >= tight[:, 2:]) | (tight[:, 2:] == 0)
+    return bool((on_canvas & around).all())

@@ -12,10 +12,11 @@ from typing import Any, TypeAlias, TypeVar, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks
+from geomkit import _checks, _core
 from geomkit._arrays import Array, Floats, ignoring_underflow
+from geomkit._checks import state
 from geomkit._core import Shapes
-from geomkit._polygons import bridges, edges, pack, simplify, topology
+from geomkit._polygons import bridges, pack, simplify, topology
 
 __all__ = [
     "Point",
@@ -100,7 +101,7 @@ class Polygons:
 
     @cached_property
     def _prepared(self) -> Shapes:
-        return edges.prepare(self._nested)
+        return _core.prepare_polygons(self._nested)
 
     @property
     def area(self) -> Floats:
@@ -145,12 +146,12 @@ class Polygons:
     def __repr__(self) -> str:
         return f"<Polygons: {len(self)} shapes, {len(self._nested.points)} points>"
 
-    # Pickles hold only these four plain arrays, so that they outlast changes in the core.
-    def __getstate__(self) -> dict[str, Array]:
-        return self._nested._asdict()
+    def __getstate__(self) -> dict[str, Any]:
+        return state.write(1, **self._nested._asdict())
 
-    def __setstate__(self, state: dict[str, Array]) -> None:
-        self._nested = pack.Nested(**state)
+    def __setstate__(self, stored: object) -> None:
+        with state.reading(stored, self, latest=1) as (_, fields):
+            self._nested = pack.Nested(**fields)
 
 
 PolygonsLike: TypeAlias = Polygons | Iterable[Any]

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from geomkit import _checks
 from geomkit._arrays import Bools
-from geomkit._masks import spans
+from geomkit._masks import runs
 from geomkit._masks.dense import Convention, is_inclusive
-from geomkit._polygons import trace
-from geomkit._polygons.filling import fill_polygon, runs
+from geomkit._polygons import fill, trace
+from geomkit._polygons.fill import fill_polygon
 from geomkit._polygons.pack import read_shape
 
 __all__ = ["mask_to_polygon_groups", "mask_to_polygons", "polygon_to_mask", "xyxy_to_mask"]
@@ -60,8 +60,8 @@ def polygon_to_mask(
         return canvas
     shape = read_shape(polygon, "polygon")
     height, width = _checks.canvas(resolution_wh)
-    filled = runs(shape, height, width, rule, "polygon")[0]
-    return spans.to_mask(filled, height, width).view(np.uint8)
+    filled = fill.runs(shape, height, width, rule, "polygon")[0]
+    return runs.to_mask(filled, height, width).view(np.uint8)
 
 
 def xyxy_to_mask(

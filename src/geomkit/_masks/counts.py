@@ -1,22 +1,23 @@
-"""COCO's counts: the lengths of the runs down a mask's columns, background first.
+"""COCO's run-length encoding (RLE): read and write its counts, and its `{"size", "counts"}` dicts.
 
-Counts come from files, so all that reads them checks them. `name_of(k)` is what an error calls
+The counts are the lengths of the runs down a mask's columns, background first.
+They come from files, so all that reads them checks them. `name_of(k)` is what an error calls
 mask k, and `sizes` holds each mask's number of pixels, at most `_checks.MAX_CELLS`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from geomkit import _checks, _core
 from geomkit._arrays import Ints, batches, lengths_of, offsets_of
-from geomkit._core import compress
-from geomkit._masks import spans as _spans
-
-__all__ = ["compress"]
+from geomkit._core.spans import concatenate
+from geomkit._masks import runs
+from geomkit._masks.runs import Runs
 
 # No mask needs more runs than it has pixels, but some encoders add runs of length 0.
 _RUNS_A_PIXEL, _SPARE_RUNS = 2, 1024
@@ -63,7 +64,7 @@ def read(rles: Sequence[Any], sizes: Ints, name_of: Callable[[int], str]) -> tup
         return _core.to_spans(*_counts_of(items[batch], name_in_batch), sizes[batch], name_in_batch)
 
     lengths = lengths_of(items)
-    return _spans.concatenate([read_batch(batch) for batch in batches(lengths)])
+    return concatenate([read_batch(batch) for batch in batches(lengths)])
 
 
 def read_one(rle: Any, size: int, name: str) -> Ints:
@@ -79,7 +80,7 @@ def read_one(rle: Any, size: int, name: str) -> Ints:
 
 def from_spans(spans: Ints, size: int) -> Ints:
     """Return the counts of one mask's tidy spans."""
-    counts = _spans.lengths_between(spans, 0, size)
+    counts = runs.lengths_between(spans, 0, size)
     return counts if counts[-1] or not len(spans) else counts[:-1]
 
 
@@ -112,3 +113,54 @@ def _counts_of(items: list[Any], name_of: Callable[[int], str]) -> tuple[Ints, I
             for k, item in enumerate(items)
         ]
     return np.concatenate(items), offsets_of(lengths_of(items))
+
+
+def read_dicts(rles: object, image_shape: object, resize: bool) -> Runs:
+    """Return the masks of unchecked dicts. With no `image_shape`, the first gives the canvas."""
+    items = enumerate(_checks.sequence(rles, "rles", "COCO's dicts; for one, `[rle]`"))
+    unpacked = [_unpack_dict(item, f"rles[{place}]") for place, item in items]
+    if image_shape is None and not unpacked:
+        raise TypeError("`image_shape` is missing, and `rles` is empty. Pass (height, width).")
+    canvas = _checks.image_shape(
+        unpacked[0][1:] if image_shape is None else image_shape, "image_shape"
+    )
+
+    def read_alike(places: list[int], size: tuple[int, int]) -> Runs:
+        name = f'rles[{places[0]}]["size"]'
+        if size != canvas and not resize:
+            raise ValueError(
+                f"`{name}` is {list(size)}, but the canvas is {canvas}. Both are height first. "
+                "To scale the mask, pass `resize=True`."
+            )
+        pixels = np.full(len(places), size[0] * size[1])
+        own = read([unpacked[k][0] for k in places], pixels, lambda k: f"rles[{places[k]}]")
+        masks = Runs(*own, *_checks.image_shape(size, name))
+        return masks if size == canvas else runs.resized(masks, *runs.samples(masks, *canvas, name))
+
+    alike = groupby(range(len(unpacked)), lambda place: unpacked[place][1:])
+    parts = [read_alike(list(places), size)[:2] for size, places in alike]
+    return Runs(*concatenate(parts), *canvas)
+
+
+def _unpack_dict(rle: object, name: str) -> tuple[Any, int, int]:
+    if not isinstance(rle, Mapping):
+        raise TypeError(
+            f'`{name}` is of type {type(rle).__name__}. Pass a dict with "size" and "counts". '
+            "For polygons, use `from_polygons`."
+        )
+    return unpack(rle, name)
+
+
+def write_dicts(masks: Runs, compressed: bool) -> list[dict[str, Any]]:
+    """Return one dict for each mask."""
+    height, width = masks.height, masks.width
+    if height * width > _checks.MAX_CELLS:
+        raise ValueError(
+            f"`image_shape` is {(height, width)}, but COCO's counts hold at most "
+            f"{_checks.MAX_CELLS:,} pixels. Cut out a part with `with_offset` first."
+        )
+    lengths = (from_spans(own, height * width) for own in runs.each(masks))
+    return [
+        {"size": [height, width], "counts": _core.compress(own) if compressed else own.tolist()}
+        for own in lengths
+    ]

@@ -1,4 +1,4 @@
-"""Stacks of run-length masks: select, move, resize and unite them without touching a pixel.
+"""Run-length encoded masks: paint them, or select, move, resize and unite them without a pixel.
 
 A *window* is an int64 row of `(left, top, right, bottom)`, whose right and bottom are exclusive.
 """
@@ -14,14 +14,15 @@ import numpy as np
 from geomkit import _core
 from geomkit._arrays import Bools, Ints, batches, expand, lengths_of, offsets_of, owners_of
 from geomkit._core import Groups
-from geomkit._masks import spans as _spans
+from geomkit._core.spans import concatenate, union
+from geomkit._masks.dense import crop
 
 # One short count can stand for a million columns. At this many pieces, their arrays take 6 GiB.
 MAX_PIECES = 2**27
 
 
 class Runs(NamedTuple):
-    """N masks on one canvas, as the tidy spans of `spans.py`. The arrays are never written to."""
+    """N masks on a canvas, as tidy spans (see `_core/spans.py`). No array is ever changed."""
 
     spans: Ints
     offsets: Ints
@@ -47,6 +48,57 @@ def is_compact(value: object) -> bool:
     return hasattr(value, "to_coco_rle")
 
 
+def from_mask(mask: Bools) -> Ints:
+    """Return the tidy spans of a checked `(H, W)` mask."""
+    pixels, left, top = crop(mask)
+    # With background above and below each column, its spans start and end within it.
+    columns = np.zeros((pixels.shape[1], len(pixels) + 2), dtype=bool)
+    columns[:, 1:-1] = pixels.T.view(bool)
+    flat = columns.ravel()
+    x, y = np.divmod((flat[1:] != flat[:-1]).nonzero()[0], columns.shape[1])
+    edges: Ints = (x + left) * len(mask) + (y + top)
+    if len(pixels) == len(mask):  # a span may go on from the foot of one column to the next
+        joined = (edges[1:] == edges[:-1]).nonzero()[0]
+        edges = np.delete(edges, [joined, joined + 1])
+    return edges.reshape(-1, 2)
+
+
+def to_mask(spans: Ints, height: int, width: int) -> Bools:
+    """Return the `(height, width)` mask of one mask's tidy spans."""
+    return paint(lengths_between(spans, 0, height * width), height, width)
+
+
+def paint(lengths: Ints, height: int, width: int) -> Bools:
+    """Return the mask of runs, background first, whose lengths add up to its size."""
+    return paint_on(np.zeros((height, width), dtype=bool), lengths)
+
+
+def paint_on(mask: Bools, lengths: Ints) -> Bools:
+    """As `paint`, on a blank mask, which is returned."""
+    height, width = mask.shape
+    if len(lengths) > 1 and mask.size:
+        # Turning columns into rows is the slow part, so do only the foreground's bounds.
+        lengths, left, right = lengths.copy(), int(lengths[0]) // height, width
+        lengths[0] -= left * height
+        if len(lengths) % 2:
+            right -= int(lengths[-1]) // height
+            lengths[-1] %= height
+        is_foreground = np.zeros(len(lengths), dtype=bool)
+        is_foreground[1::2] = True
+        columns = is_foreground.repeat(lengths).reshape(-1, height)
+        used = np.logical_or.reduce(columns, axis=0).tobytes()
+        rows = slice(used.find(1), used.rfind(1) + 1)
+        mask[rows, left:right] = columns[:, rows].T
+    return mask
+
+
+def lengths_between(spans: Ints, first: int, last: int) -> Ints:
+    """Return the lengths of gap, span, ..., span, gap that lead from `first` to `last`."""
+    edges = np.empty(spans.size + 2, dtype=np.int64)
+    edges[0], edges[1:-1], edges[-1] = first, spans.ravel(), last
+    return edges[1:] - edges[:-1]
+
+
 def prepare(runs: Runs) -> _core.Shapes:
     """Return the masks ready to be measured."""
     return _core.prepare(_core.Kind.RUNS, runs.spans, runs.offsets, runs.height)
@@ -70,7 +122,7 @@ def sums(values: Ints, offsets: Ints) -> Ints:
 
 def from_masks(masks: Sequence[Bools] | Bools) -> tuple[Ints, Ints]:
     """Return the spans and offsets of checked masks, each on its own canvas."""
-    own = [_spans.from_mask(mask) for mask in masks]
+    own = [from_mask(mask) for mask in masks]
     lengths = lengths_of(own)
     return np.concatenate([np.empty((0, 2), np.int64), *own]), offsets_of(lengths)
 
@@ -91,8 +143,8 @@ def unite(spans: Ints, offsets: Ints, groups: Groups) -> tuple[Ints, Ints]:
         members = groups.members[bounds[batch.start] : bounds[batch.stop]]
         owners = owners_of(counts[batch])
         own = take(spans, offsets, members)[0]
-        united.append(_spans.union(own, owners, batch.stop - batch.start))
-    return _spans.concatenate(united)
+        united.append(union(own, owners, batch.stop - batch.start))
+    return concatenate(united)
 
 
 def cut(spans: Ints, offsets: Ints, height: int | Ints) -> Pieces:
@@ -196,3 +248,20 @@ def centroids(runs: Runs) -> Ints:
     length = bottom - top
     doubled = [sums(length * centre, offsets) for centre in (2 * x + 1, top + bottom)]
     return np.stack(doubled, axis=1) // np.maximum(2 * sums(length, offsets), 1)[:, None]
+
+
+def on_canvas(windows: Ints, height: int, width: int) -> Ints:
+    """Return the windows clipped, which may leave them empty."""
+    clipped: Ints = np.minimum(np.maximum(windows, 0), np.array([width, height] * 2))
+    return clipped
+
+
+def at_least_a_pixel(windows: Ints, height: int, width: int) -> Ints:
+    """Return the windows, with each empty one replaced by the pixel nearest to its corner."""
+    has_length = windows[:, :2] < windows[:, 2:]
+    if has_length.all():
+        return windows
+    corners = np.minimum(windows[:, :2], [max(width - 1, 0), max(height - 1, 0)])
+    return np.where(
+        has_length[:, :1] & has_length[:, 1:], windows, np.hstack([corners, corners + 1])
+    )

@@ -1,1 +1,1 @@
-"""The work behind polygons: simplifying, joining, tracing and filling."""
+"""Polygons: pack, measure, fill, trace, simplify and join them."""

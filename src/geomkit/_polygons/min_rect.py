@@ -21,8 +21,8 @@ from geomkit._arrays import (
     run_lengths,
     run_starts,
 )
+from geomkit._core.edges import following
 from geomkit._masks import runs
-from geomkit._polygons.pack import following
 
 # Areas and angles this close count as equal, so that rounding does not choose between them.
 TIE = 1e-12

@@ -26,6 +26,7 @@ from geomkit._arrays import (
     locate,
     offsets_of,
 )
+from geomkit._core.edges import envelopes
 
 # How many lists deep the numbers lie.
 _RING, _PART, _PARTS = 2, 3, 4
@@ -57,24 +58,6 @@ class Nested(NamedTuple):
     def xyxy(self) -> Floats:
         """The `(N, 4)` bounds of each shape's points; zeros if it has none."""
         return envelopes(self.points, self.point_starts)
-
-
-def envelopes(points: Floats, starts: Ints) -> Floats:
-    """Return the `(N, 4)` xyxy bounds of N ranges of points; zeros for an empty one."""
-    xyxy = np.zeros((len(starts) - 1, 4))
-    filled = (starts[:-1] < starts[1:]).nonzero()[0]
-    for axis, values in enumerate(points.T if len(filled) else ()):
-        xyxy[filled, axis] = np.minimum.reduceat(values, starts[filled])
-        xyxy[filled, axis + 2] = np.maximum.reduceat(values, starts[filled])
-    return xyxy
-
-
-def following(ring_starts: Ints) -> Ints:
-    """Return the row of the next point round its ring, for each point."""
-    rows = np.arange(1, ring_starts[-1] + 1)
-    filled = ring_starts[:-1] < ring_starts[1:]
-    rows[ring_starts[1:][filled] - 1] = ring_starts[:-1][filled]
-    return rows
 
 
 @ignoring_underflow

@@ -25,8 +25,8 @@ from geomkit._arrays import (
     offsets_of,
     run_starts,
 )
-from geomkit._polygons.orientation import side
-from geomkit._polygons.pack import envelopes, following, signed_areas
+from geomkit._core.edges import envelopes, following, side
+from geomkit._polygons.pack import signed_areas
 
 # The search starts from all pairs of this many nodes, as a level above them costs more in calls.
 _TOP_NODES = 32

@@ -8,8 +8,9 @@ import numpy as np
 
 from geomkit import _checks
 from geomkit._arrays import Array, Bools, first_positions, lengths_of, offsets_of
+from geomkit._core.edges import following
 from geomkit._masks.dense import crop
-from geomkit._polygons.pack import following, signed_areas
+from geomkit._polygons.pack import signed_areas
 
 # OpenCV's own nesting walks round a contour again for each contour within it. Up to this many
 # that is still quicker than labelling the pixels. It affects speed, never a result.

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from geomkit._masks.dense import crop as crop

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from geomkit._core.edges import side
-
-__all__ = ["side"]
