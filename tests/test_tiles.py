@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import geomkit as gk
-from geomkit._tiles.matching import grouped
+from geomkit._detections.tiles import grouped
 from geomkit.compact import CompactMask
 from geomkit.config import POLYGON_DATA_FIELD
 from geomkit.tiles import merge_tiles, tile_windows
@@ -95,7 +95,7 @@ def plain_groups(pairs, tile):
 @pytest.mark.parametrize("stalled", [0, 0.7, 1])
 @given(random_input.rngs)
 def test_groups_are_those_of_the_plain_loop(monkeypatch, stalled, rng):
-    monkeypatch.setattr("geomkit._tiles.matching._STALLED", stalled)
+    monkeypatch.setattr("geomkit._detections.tiles._STALLED", stalled)
     tile, (i, j) = rng.integers(0, 9, 60), rng.integers(0, 60, (2, 150))
     i, j = i[tile[i] != tile[j]], j[tile[i] != tile[j]]
     group = grouped(i, j, tile)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks, _inputs
+from geomkit import _checks, _geometry
 from geomkit._arrays import (
     BOX_CORNERS,
     FLOAT64,
@@ -16,6 +16,8 @@ from geomkit._arrays import (
     corner_envelopes,
     despite_underflow,
 )
+from geomkit._geometry import BOXES, QUADS
+from geomkit._geometry.kind import wide_copy
 
 __all__ = [
     "clip_boxes",
@@ -32,19 +34,7 @@ __all__ = [
     "xyxyxyxy_to_xyxy",
 ]
 
-_COMPLEX = np.dtype(np.complex128)
-
 # Arithmetic goes column by column: NumPy is slow along an axis of length 2 or 4.
-
-
-def _wide_copy(values: Array, name: str) -> Array:
-    """Copy floats as float64, and integers as int64 with room to add two of them."""
-    if values.dtype.kind == "f":
-        return values.astype(FLOAT64, order="C")
-    if values.itemsize == 8 and values.size and max(-int(values.min()), int(values.max())) >> 62:
-        fits = np.abs(values.astype(FLOAT64)) < 2.0**62
-        _checks.require(fits, values, name, "would overflow int64. Pass floats.")
-    return values.astype(np.int64, order="C")
 
 
 def xywh_to_xyxy(xywh: ArrayLike) -> Array:
@@ -59,8 +49,8 @@ def xywh_to_xyxy(xywh: ArrayLike) -> Array:
         >>> xywh_to_xyxy([[10, 20, 4, 2]]).tolist()
         [[10, 20, 14, 22]]
     """
-    given = _inputs.boxes(xywh, "xywh")
-    boxes = _wide_copy(given, "xywh")
+    given = BOXES.check(xywh, "xywh")
+    boxes = wide_copy(given, "xywh")
     x, y, width, height = columns(boxes)
     width += x
     height += y
@@ -79,8 +69,8 @@ def xyxy_to_xywh(xyxy: ArrayLike) -> Array:
         >>> xyxy_to_xywh([[10, 20, 14, 22]]).tolist()
         [[10, 20, 4, 2]]
     """
-    given = _inputs.boxes(xyxy, "xyxy")
-    boxes = _wide_copy(given, "xyxy")
+    given = BOXES.check(xyxy, "xyxy")
+    boxes = wide_copy(given, "xyxy")
     x1, y1, x2, y2 = columns(boxes)
     x2 -= x1
     y2 -= y1
@@ -99,7 +89,7 @@ def xcycwh_to_xyxy(xcycwh: ArrayLike) -> Array:
         >>> xcycwh_to_xyxy([[10, 20, 4, 3]]).tolist()
         [[8.0, 18.5, 12.0, 21.5]]
     """
-    given = _inputs.boxes(xcycwh, "xcycwh")
+    given = BOXES.check(xcycwh, "xcycwh")
     boxes = given.astype(FLOAT64)
     x, y, width, height = columns(boxes)
     with np.errstate(under="ignore"):
@@ -122,7 +112,7 @@ def xyxy_to_xcycarh(xyxy: ArrayLike) -> Floats:
         >>> xyxy_to_xcycarh([[0, 0, 6, 2]]).tolist()
         [[3.0, 1.0, 3.0, 2.0]]
     """
-    x1, y1, x2, y2 = columns(_inputs.boxes(xyxy, "xyxy").astype(FLOAT64, copy=False))
+    x1, y1, x2, y2 = columns(BOXES.check(xyxy, "xyxy").astype(FLOAT64, copy=False))
     result = np.zeros((len(x1), 4))
     x, y, ratio, height = columns(result)
     np.subtract(y2, y1, out=height)
@@ -145,7 +135,7 @@ def xyxy_to_polygons(box: ArrayLike) -> Array:
         >>> xyxy_to_polygons([[0, 0, 4, 2]]).tolist()
         [[[0, 0], [4, 0], [4, 2], [0, 2]]]
     """
-    return _inputs.boxes(box, "box").take(BOX_CORNERS, axis=1)
+    return BOXES.check(box, "box").take(BOX_CORNERS, axis=1)
 
 
 def xyxyxyxy_to_xyxy(xyxyxyxy: ArrayLike) -> Array:
@@ -158,7 +148,7 @@ def xyxyxyxy_to_xyxy(xyxyxyxy: ArrayLike) -> Array:
         >>> xyxyxyxy_to_xyxy([[[1, 0], [2, 1], [1, 3], [0, 1]]]).tolist()
         [[0, 0, 2, 3]]
     """
-    return corner_envelopes(_inputs.corners(xyxyxyxy, "xyxyxyxy"))
+    return corner_envelopes(QUADS.check(xyxyxyxy, "xyxyxyxy"))
 
 
 def clip_boxes(xyxy: ArrayLike, resolution_wh: tuple[float, float]) -> Array:
@@ -171,7 +161,7 @@ def clip_boxes(xyxy: ArrayLike, resolution_wh: tuple[float, float]) -> Array:
         >>> clip_boxes([[-5, 2, 50, 8]], (20, 10)).tolist()
         [[0, 2, 20, 8]]
     """
-    boxes = np.maximum(_inputs.boxes(xyxy, "xyxy"), 0)
+    boxes = np.maximum(BOXES.check(xyxy, "xyxy"), 0)
     is_float = boxes.dtype.kind == "f"
     largest = float(np.finfo(boxes.dtype).max) if is_float else np.iinfo(boxes.dtype).max
     x1, y1, x2, y2 = columns(boxes)
@@ -194,8 +184,8 @@ def pad_boxes(xyxy: ArrayLike, px: float, py: float | None = None) -> Array:
         >>> pad_boxes([[10, 10, 20, 20]], 2, 1).tolist()
         [[8, 9, 22, 21]]
     """
-    given = _inputs.boxes(xyxy, "xyxy")
-    boxes = _wide_copy(given, "xyxy")
+    given = BOXES.check(xyxy, "xyxy")
+    boxes = wide_copy(given, "xyxy")
     limit = _checks.MAX_COORDINATE if boxes.dtype.kind == "f" else 2.0**61
     across = _checks.number(px, "px", -limit, limit)
     down = across if py is None else _checks.number(py, "py", -limit, limit)
@@ -215,7 +205,7 @@ def scale_boxes(xyxy: ArrayLike, factor: float) -> Array:
         >>> scale_boxes([[10, 10, 20, 14]], 2).tolist()
         [[5.0, 8.0, 25.0, 16.0]]
     """
-    given = _inputs.boxes(xyxy, "xyxy")
+    given = BOXES.check(xyxy, "xyxy")
     boxes = given.astype(FLOAT64)
     half_factor = _checks.length(factor, "factor") / 2
     x1, y1, x2, y2 = columns(boxes)
@@ -241,7 +231,7 @@ def denormalize_boxes(
         >>> denormalize_boxes([[0, 0.5, 0.25, 1]], (640, 480)).tolist()
         [[0.0, 240.0, 160.0, 480.0]]
     """
-    given = _inputs.boxes(xyxy, "xyxy")
+    given = BOXES.check(xyxy, "xyxy")
     factor = _checks.number(normalization_factor, "normalization_factor", 1e-60, 1e60)
     width, height = _checks.resolution(resolution_wh)
     scale = np.array((width / factor, height / factor) * 2)
@@ -262,7 +252,7 @@ def move_boxes(xyxy: ArrayLike, offset: ArrayLike) -> Array:
         >>> move_boxes([[0, 0, 4, 2]], (10, 20)).tolist()
         [[10, 20, 14, 22]]
     """
-    return _move(_inputs.boxes(xyxy, "xyxy"), "xyxy", offset)
+    return BOXES.move(xyxy, _geometry.offset(offset))
 
 
 def move_oriented_boxes(xyxyxyxy: ArrayLike, offset: ArrayLike) -> Array:
@@ -275,20 +265,4 @@ def move_oriented_boxes(xyxyxyxy: ArrayLike, offset: ArrayLike) -> Array:
         >>> move_oriented_boxes([[1, 0, 2, 1, 1, 2, 0, 1]], (10, 20)).tolist()
         [[11, 20, 12, 21, 11, 22, 10, 21]]
     """
-    given = _checks.array(xyxyxyxy, "xyxyxyxy")
-    moved = _move(_inputs.corners(given, "xyxyxyxy"), "xyxyxyxy", offset)
-    return moved.reshape(-1, 8) if given.ndim == 2 else moved
-
-
-def _move(points: Array, name: str, offset: ArrayLike) -> Array:
-    shift = _inputs.offset(offset)
-    if points.dtype.kind != "f" and shift.dtype.kind != "f":
-        moved, shift = _wide_copy(points, name), _wide_copy(shift, "offset")
-        flat = moved.ravel()
-        flat[0::2] += shift[0]
-        flat[1::2] += shift[1]
-        return moved
-    moved = points.astype(FLOAT64, order="C")
-    as_complex = moved.view(_COMPLEX)  # one pass over both axes
-    as_complex += complex(*shift.tolist())
-    return _checks.narrowed(moved, np.promote_types(points.dtype, shift.dtype), name)
+    return QUADS.move(xyxyxyxy, _geometry.offset(offset))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from geomkit import _checks, _core, _inputs
+from geomkit import _checks, _core, _geometry
 from geomkit._arrays import Array, Bools, Ints
 from geomkit._checks import state
 from geomkit._labels.linking import checked_classes
@@ -185,7 +185,7 @@ def _count(
 ) -> NDArray[np.int32]:
     """Return the matrix of the classes with these rising `ids`."""
     sets.class_names()  # they must agree
-    floor = _inputs.float32_floor(threshold)
+    floor = _geometry.float32_floor(threshold)
     overlaps = sets.overlaps(Options(target, floor, across_classes=True, crowds=False))
     predictions, targets = overlaps.predictions, overlaps.targets
     # A float32 score of 0.7 is a little below the float64 0.7, but is meant to reach it.

@@ -10,16 +10,15 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks, _core, _inputs, _stacks
-from geomkit._arrays import FLOAT64, Array, Floats, columns, corner_envelopes, despite_underflow
-from geomkit._detections import building, derived, fields, fusing, inputs
+from geomkit import _checks, _core, _geometry
+from geomkit._arrays import FLOAT64, Array, Floats, columns, despite_underflow
+from geomkit._detections import fields, fusion, merge, transform
 from geomkit._detections.equality import equal
-from geomkit._detections.fields import Column, DetectionsLike
-from geomkit._detections.geometry import BOXES, finest
-from geomkit.compact import as_compact
-from geomkit.config import ORIENTED_BOX_COORDINATES, POLYGON_DATA_FIELD
+from geomkit._detections.fields import Column
+from geomkit._geometry import BOXES, MASKS, POLYGONS, QUADS, DetectionsLike, most_precise, present
+from geomkit.compact import CompactMask
 from geomkit.options import FusionBoxWeights, OverlapMetric, OverlapOn, Position, parse_option
-from geomkit.polygons import Polygons, PolygonsLike
+from geomkit.polygons import PolygonsLike
 
 __all__ = ["Detections"]
 
@@ -48,8 +47,8 @@ class Detections:
         ValueError: If a field has another type or shape or masked entries, or `xyxy` is not finite.
 
     Examples:
-        >>> found = Detections(np.array([[0, 0, 4, 2], [1, 1, 2, 2]]), class_id=np.array([7, 3]))
-        >>> found[found.area > 1].class_id.tolist()
+        >>> two = Detections(np.array([[0, 0, 4, 2], [1, 1, 2, 2]]), class_id=np.array([7, 3]))
+        >>> two[two.area > 1].class_id.tolist()
         [7]
     """
 
@@ -107,15 +106,18 @@ class Detections:
             >>> Detections.from_arrays([[0, 0, 4, 2]], confidence=[0.9], class_id=[3.0]).class_id
             array([3])
         """
-        return cls(
-            _inputs.boxes(xyxy, "xyxy"),
-            None if mask is None else _stacks.read(mask, "mask"),
-            None if confidence is None else _checks.numbers(confidence, "confidence", "biuf"),
-            building.ids(class_id, "class_id"),
-            building.ids(tracker_id, "tracker_id"),
-            building.columns(data),
-            {} if metadata is None else dict(fields.check_dict(metadata, "metadata")),
+        arguments = fields.from_arguments(
+            BOXES,
+            xyxy,
+            "xyxy",
+            mask=mask,
+            confidence=confidence,
+            class_id=class_id,
+            tracker_id=tracker_id,
+            data=data,
+            metadata=metadata,
         )
+        return cls(**arguments)
 
     @classmethod
     def from_oriented_boxes(
@@ -141,18 +143,19 @@ class Detections:
             >>> Detections.from_oriented_boxes([[1, 0, 2, 1, 1, 2, 0, 1]], class_id=[3]).xyxy
             array([[0, 0, 2, 2]])
         """
-        points, others = _inputs.corners(corners, "corners"), building.columns(data or None)
-        if ORIENTED_BOX_COORDINATES in others:
-            raise ValueError("`data` holds 'xyxyxyxy' already. Pass the corners only as `corners`.")
-        return cls(
-            corner_envelopes(points),
-            mask if mask is None or _stacks.is_stack(mask) else _checks.array(mask, "mask"),
-            None if confidence is None else _checks.array(confidence, "confidence"),
-            None if class_id is None else _checks.labels(class_id, "class_id"),
-            None if tracker_id is None else _checks.labels(tracker_id, "tracker_id"),
-            data={**others, ORIENTED_BOX_COORDINATES: points},
+        arguments = fields.from_arguments(
+            QUADS,
+            corners,
+            "corners",
+            mask=mask,
+            confidence=confidence,
+            class_id=class_id,
+            tracker_id=tracker_id,
+            data=data or None,
             metadata=dict(metadata or {}),
+            keeps_dtypes=True,
         )
+        return cls(**arguments)
 
     @classmethod
     def from_polygons(
@@ -178,24 +181,22 @@ class Detections:
             TypeError: For something that is not a shape.
 
         Examples:
-            >>> found = Detections.from_polygons([[[0, 0], [4, 0], [0, 2]]], class_id=[3])
-            >>> found.xyxy.tolist(), found.area.tolist()
+            >>> detections = Detections.from_polygons([[[0, 0], [4, 0], [0, 2]]], class_id=[3])
+            >>> detections.xyxy.tolist(), detections.area.tolist()
             ([[0.0, 0.0, 4.0, 2.0]], [4.0])
         """
-        shapes, others = Polygons._of(polygons, "polygons"), building.columns(data)
-        if POLYGON_DATA_FIELD in others:
-            raise ValueError(
-                f"`data` holds {POLYGON_DATA_FIELD!r} already. Pass the shapes only as `polygons`."
-            )
-        return cls.from_arrays(
-            shapes.xyxy,
+        arguments = fields.from_arguments(
+            POLYGONS,
+            polygons,
+            "polygons",
             mask=mask,
             confidence=confidence,
             class_id=class_id,
             tracker_id=tracker_id,
-            data={**others, POLYGON_DATA_FIELD: list(shapes)},
+            data=data,
             metadata=metadata,
         )
+        return cls(**arguments)
 
     @classmethod
     def merge(cls, detections_list: Iterable[DetectionsLike]) -> Detections:
@@ -217,7 +218,7 @@ class Detections:
         for place, item in enumerate(items):
             fields.check_detections(item, f"detections_list[{place}]")
         parts = {place: item for place, item in enumerate(items) if len(item.xyxy)}
-        return cls(**fields.concatenate(parts, "detections_list")) if parts else cls.empty()
+        return cls(**merge.concatenate(parts, "detections_list")) if parts else cls.empty()
 
     def __len__(self) -> int:
         return len(self.xyxy)
@@ -243,9 +244,15 @@ class Detections:
 
     def __setitem__(self, key: str, value: Column) -> None:
         if type(value) is not np.ndarray:
-            value = building.column(key, value)
+            value = fields.as_column(key, value)
         fields.validate_column(key, value, len(self.xyxy))
         self.data[key] = value
+
+    def __getstate__(self) -> Any:
+        return fields.state_of(self)
+
+    def __setstate__(self, stored: Any) -> None:
+        fields.restore(self, stored)
 
     def is_empty(self) -> bool:
         """Return whether there are no rows.
@@ -296,12 +303,12 @@ class Detections:
             TypeError: If `classes` or the keys of `class_name_mapping` are not names.
 
         Examples:
-            >>> found = Detections(np.zeros((3, 4)), data={"class_name": ["van", "tree", "ship"]})
-            >>> kept = found.remap_classes(["ship", "vehicle"], {"van": "vehicle"})
+            >>> named = Detections(np.zeros((3, 4)), data={"class_name": ["van", "tree", "ship"]})
+            >>> kept = named.remap_classes(["ship", "vehicle"], {"van": "vehicle"})
             >>> kept.class_id.tolist(), kept["class_name"].tolist()
             ([1, 0], ['vehicle', 'ship'])
         """
-        return type(self)(**building.remapped_fields(self, classes, class_name_mapping))
+        return type(self)(**transform.remapped_fields(self, classes, class_name_mapping))
 
     def to_compact_masks(self) -> Detections:
         """Return the same rows with every pixel of their masks in a `CompactMask`.
@@ -313,7 +320,7 @@ class Detections:
             >>> Detections(np.zeros((1, 4)), np.ones((1, 2, 3), bool)).to_compact_masks().mask
             <CompactMask of shape (1, 2, 3)>
         """
-        if self.mask is None or (mask := as_compact(self.mask, "mask")) is self.mask:
+        if self.mask is None or (mask := CompactMask._read(self.mask, "mask")) is self.mask:
             return self
         return replace(self, mask=mask, data=dict(self.data), metadata=dict(self.metadata))
 
@@ -327,7 +334,7 @@ class Detections:
             >>> Detections.from_oriented_boxes([[1, 0, 2, 1, 1, 2, 0, 1]]).area
             array([2.])
         """
-        geometry = finest(self)
+        geometry = most_precise(self)
         return geometry.area(geometry.read(self, "detections"))
 
     @property
@@ -338,7 +345,7 @@ class Detections:
             >>> Detections(np.array([[0, 0, 4, 2]])).box_area
             array([8.])
         """
-        return BOXES.area(_inputs.boxes(self.xyxy, "xyxy"))
+        return BOXES.area(BOXES.check(self.xyxy, "xyxy"))
 
     @property
     def box_aspect_ratio(self) -> Floats:
@@ -348,7 +355,7 @@ class Detections:
             >>> Detections(np.array([[0, 0, 4, 2], [0, 0, 4, 0]])).box_aspect_ratio.tolist()
             [2.0, nan]
         """
-        x1, y1, x2, y2 = columns(_inputs.boxes(self.xyxy, "xyxy").astype(FLOAT64, copy=False))
+        x1, y1, x2, y2 = columns(BOXES.check(self.xyxy, "xyxy").astype(FLOAT64, copy=False))
         height = y2 - y1
         height[np.abs(height) <= _checks.NO_LENGTH] = np.nan
         return despite_underflow(np.divide, x2 - x1, height)
@@ -367,7 +374,11 @@ class Detections:
             >>> Detections(np.array([[0, 0, 4, 2]])).get_anchors_coordinates(Position.TOP_CENTER)
             array([[2., 0.]])
         """
-        return derived.anchor_points(self, parse_option(Position, anchor, "anchor"))
+        anchor = parse_option(Position, anchor, "anchor")
+        on_sides = anchor is not Position.CENTER_OF_MASS
+        # With neither masks nor polygons, reading the masks says what is missing.
+        geometry = [kind for kind in (MASKS, *present(self)) if kind.has_sides == on_sides][-1]
+        return geometry.anchors(geometry.read(self, "detections"), anchor, self.xyxy)
 
     def complement(self, resolution_wh: tuple[int, int]) -> Detections:
         """Return one full-frame row of class 0, whose mask is every pixel that no row covers.
@@ -384,7 +395,7 @@ class Detections:
             >>> Detections(np.array([[0, 0, 2, 1]])).complement((3, 1)).mask.tolist()
             [[[False, False, True]]]
         """
-        canvas, geometry = _checks.canvas(resolution_wh), finest(self)
+        canvas, geometry = _checks.canvas(resolution_wh), most_precise(self)
         mask = np.logical_not(geometry.cover(geometry.read(self, "detections"), *canvas))
         frame = np.array([[0, 0, *mask.shape[::-1]]], dtype=np.float32)
         return type(self)(frame, mask[None], class_id=np.array([0]), metadata=dict(self.metadata))
@@ -409,7 +420,7 @@ class Detections:
             >>> Detections(np.array([[0, 0, 4, 2]])).translate((100, 50)).xyxy
             array([[100,  50, 104,  52]])
         """
-        return type(self)(**derived.translated_fields(self, offset, resolution_wh))
+        return type(self)(**transform.translated_fields(self, offset, resolution_wh))
 
     def transform(
         self, matrix: ArrayLike, *, resolution_wh: tuple[int, int] | None = None
@@ -437,7 +448,7 @@ class Detections:
             >>> Detections(np.array([[0, 0, 4, 2]])).transform([[-1, 0, 10], [0, 2, 0]]).xyxy
             array([[ 6.,  0., 10.,  4.]])
         """
-        return type(self)(**derived.transformed_fields(self, matrix, resolution_wh))
+        return type(self)(**transform.transformed_fields(self, matrix, resolution_wh))
 
     def with_nms(
         self,
@@ -470,10 +481,10 @@ class Detections:
         class_agnostic = _checks.flag(class_agnostic, "class_agnostic")
         if self.is_empty():
             return self
-        candidates = inputs.candidates(
-            self, finest(self, overlap_on), class_agnostic, overlap_metric
-        )
-        return self.select(_core.suppress(candidates, _inputs.threshold(threshold, "threshold")))
+        geometry = most_precise(self, overlap_on)
+        candidates = fields.candidates(self, geometry, class_agnostic, overlap_metric)
+        kept = _core.suppress(candidates, _geometry.threshold(threshold, "threshold"))
+        return self.select(kept)
 
     def with_soft_nms(
         self,
@@ -508,9 +519,8 @@ class Detections:
             return self
         floor = -np.inf if score_threshold is None else score_threshold
         floor = _checks.number(floor, "score_threshold")
-        candidates = inputs.candidates(
-            self, finest(self, overlap_on), class_agnostic, overlap_metric
-        )
+        geometry = most_precise(self, overlap_on)
+        candidates = fields.candidates(self, geometry, class_agnostic, overlap_metric)
         scores = _core.decay(candidates, _checks.positive(sigma, "sigma"))
         kept = scores > floor
         result = self.select(kept)
@@ -555,10 +565,10 @@ class Detections:
         class_agnostic = _checks.flag(class_agnostic, "class_agnostic")
         if self.is_empty():
             return self
-        geometry = finest(self, overlap_on)
-        candidates = inputs.candidates(self, geometry, class_agnostic, overlap_metric)
-        groups = geometry.group(candidates, _inputs.threshold(threshold, "threshold"))
-        return type(self)(**derived.merged_fields(self, groups))
+        geometry = most_precise(self, overlap_on)
+        candidates = fields.candidates(self, geometry, class_agnostic, overlap_metric)
+        groups = geometry.group(candidates, _geometry.threshold(threshold, "threshold"))
+        return type(self)(**merge.merged_fields(self, groups))
 
     @overload
     def with_fusion(
@@ -617,7 +627,7 @@ class Detections:
             >>> fused.xyxy.tolist(), fused.confidence.tolist()
             ([[0.5, 0.0, 8.0, 4.0]], [0.5])
         """
-        request = fusing.Request(
+        request = fusion.Request(
             threshold,
             class_agnostic,
             overlap_metric,
@@ -651,7 +661,7 @@ class Detections:
             >>> Detections(boxes, confidence=np.array([0.6, 0.9, 0.8])).fusion_groups(0.5, True)
             [[1], [2, 0]]
         """
-        request = fusing.Request(
+        request = fusion.Request(
             threshold,
             class_agnostic,
             overlap_metric,
@@ -662,7 +672,7 @@ class Detections:
             source_weights,
             can_seed,
         )
-        return fusing.groups(fusing.cluster(self, request))
+        return fusion.groups(fusion.cluster(self, request))
 
     @overload
     @classmethod
@@ -702,8 +712,8 @@ class Detections:
             >>> Detections.fuse(one, one, Detections.empty()).confidence.tolist()
             [0.5]
         """
-        pooled, sources = fusing.pooled(detections)
-        request = fusing.Request(
+        pooled, sources = fusion.pooled(detections)
+        request = fusion.Request(
             threshold,
             class_agnostic,
             overlap_metric,
@@ -717,10 +727,10 @@ class Detections:
         return cls(**pooled)._fused(request, return_groups)
 
     def _fused(
-        self, request: fusing.Request, return_groups: bool
+        self, request: fusion.Request, return_groups: bool
     ) -> Detections | tuple[Detections, list[list[int]]]:
         return_groups = _checks.flag(return_groups, "return_groups")
         result = self
-        if (fused := fusing.cluster(self, request)) is not None:
-            result = type(self)(**fusing.fused_fields(self, fused, request.overlap_on))
-        return (result, fusing.groups(fused)) if return_groups else result
+        if (fused := fusion.cluster(self, request)) is not None:
+            result = type(self)(**fusion.fused_fields(self, fused, request.overlap_on))
+        return (result, fusion.groups(fused)) if return_groups else result

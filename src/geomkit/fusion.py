@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks, _inputs
+from geomkit import _checks, _geometry
 from geomkit._arrays import Array
-from geomkit._fusion.blends import MeanBox, mean_boxes
-from geomkit._fusion.clusters import fuse
-from geomkit._fusion.rule import Rule, check_rows, check_sources
+from geomkit._core.clusters import FusionRule, MeanBox, fuse, mean_boxes
+from geomkit._detections.fusion import check_rows, check_sources
+from geomkit._geometry import BOXES
 from geomkit.options import OverlapMetric
 
 __all__ = ["box_weighted_box_fusion"]
@@ -47,13 +47,14 @@ def box_weighted_box_fusion(
         [[0.5, 0.0, 8.0, 4.0, 0.5]]
     """
     rows = _checks.predictions(predictions, "predictions")
-    xyxy, scores = _inputs.boxes(rows[:, :4], "predictions"), rows[:, 4]
+    xyxy, scores = BOXES.check(rows[:, :4], "predictions"), rows[:, 4]
     check_rows(xyxy, scores, "predictions", "predictions")
-    rule = Rule(_inputs.threshold(iou_threshold), check_sources(len(rows), num_models, None, None))
-    divisor, dtype = _inputs.divisor(overlap_metric), np.result_type(rows.dtype, np.float32)
+    threshold = _geometry.threshold(iou_threshold)
+    rule = FusionRule(threshold, check_sources(len(rows), num_models, None, None))
+    divisor, dtype = _geometry.divisor(overlap_metric), np.result_type(rows.dtype, np.float32)
     if not len(rows):
         return rows.astype(dtype)
-    key = _inputs.class_key(rows[:, 5]) if rows.shape[1] == 6 else None
+    key = _geometry.class_key(rows[:, 5]) if rows.shape[1] == 6 else None
     fused = fuse(MeanBox(xyxy), scores, key, divisor, rule, dtype)
     result = rows[fused.groups.leaders].astype(dtype, copy=False)
     boxes = mean_boxes(xyxy, fused.groups, fused.weights)

@@ -11,8 +11,9 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks, _stacks
+from geomkit import _checks
 from geomkit._arrays import Bools, Ints
+from geomkit._geometry import MASKS
 from geomkit._masks.dense import Convention, crop, extent, is_inclusive, within_distance
 from geomkit._polygons.trace import has_holes
 from geomkit._polygons.trace import trace as trace  # programs import it from here
@@ -42,8 +43,8 @@ def mask_to_xyxy(masks: ArrayLike, coordinate_convention: Convention = "inclusiv
         [[1, 1, 3, 2]]
     """
     inclusive = is_inclusive(coordinate_convention)
-    stack = _stacks.read(masks, "masks")
-    xyxy = _stacks.storage(stack).extents(stack)
+    stack = MASKS.check(masks, "masks")
+    xyxy = MASKS.envelope(stack)
     if inclusive:
         xyxy[:, 2:] -= xyxy[:, 2:] > 0
     return xyxy
@@ -75,8 +76,8 @@ def calculate_masks_centroids(masks: ArrayLike) -> Ints:
         >>> calculate_masks_centroids([[[0, 0, 0, 0], [0, 1, 1, 1]]]).tolist()
         [[2, 1]]
     """
-    stack = _stacks.read(masks, "masks")
-    return _stacks.storage(stack).centroids(stack)
+    stack = MASKS.check(masks, "masks")
+    return MASKS.centroids(stack)
 
 
 @overload
@@ -103,11 +104,7 @@ def move_masks(masks: ArrayLike, offset: ArrayLike, resolution_wh: tuple[int, in
         >>> move_masks([[[1, 1]]], (2, 0), (3, 1)).tolist()
         [[[False, False, True]]]
     """
-    stack = _stacks.read(masks, "masks")
-    dx, dy = _checks.pair(offset, "offset", "(dx, dy)").tolist()
-    if dx % 1 or dy % 1:
-        raise ValueError(f"`offset` is {(dx, dy)}, but masks move by whole pixels. Round it.")
-    return _stacks.storage(stack).move(stack, int(dx), int(dy), resolution_wh)
+    return MASKS.shift(MASKS.check(masks, "masks"), offset, resolution_wh)
 
 
 def contains_holes(mask: ArrayLike) -> bool:

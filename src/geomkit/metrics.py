@@ -32,7 +32,7 @@ from geomkit._arrays import Array, Floats, Ints
 from geomkit._detections import fields
 from geomkit._detections.columns import Columns
 from geomkit._detections.fields import DetectionsLike
-from geomkit._detections.geometry import BY_TARGET
+from geomkit._geometry import BY_TARGET
 from geomkit._scoring import results
 from geomkit._scoring.accumulate import Ranking, count_hits, count_positives, count_targets, share
 from geomkit._scoring.ingest import ImageIds, Images, ImageSet, Options, SetPair, Stream, as_lists

@@ -7,13 +7,14 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks, _core, _inputs
+from geomkit import _checks, _core
 from geomkit._arrays import Array, Floats, Ints, expand, offsets_of
-from geomkit._detections.fields import DetectionsLike, check_detections
-from geomkit._detections.geometry import finest
-from geomkit._polygons import pixels, rectangles
-from geomkit._polygons.nesting import Nested
-from geomkit.compact import CompactMask, as_compact, is_compact
+from geomkit._detections.fields import check_detections
+from geomkit._geometry import DetectionsLike, most_precise
+from geomkit._masks.runs import is_compact
+from geomkit._polygons import min_rect, pixels
+from geomkit._polygons.pack import Nested
+from geomkit.compact import CompactMask
 from geomkit.polygons import Polygons, PolygonsLike
 
 __all__ = ["fraction_inside", "min_area_rect"]
@@ -46,13 +47,13 @@ def min_area_rect(shapes: PolygonsLike | CompactMask | ArrayLike) -> Floats:
     """
     given = _checks.unwrapped(shapes, "shapes", 1)
     if _are_masks(given):
-        points, offsets = pixels.extremes(as_compact(given, "shapes")._runs)
+        points, offsets = pixels.extremes(CompactMask._read(given, "shapes")._runs)
     else:
         points, offsets = _outer_points(Polygons._of(given, "shapes")._nested)
     filled = offsets[:-1] < offsets[1:]
     boxes = np.zeros((len(filled), 5))
-    boxes[filled] = rectangles.around_points(points, np.append(offsets[:-1][filled], len(points)))
-    return rectangles.corners_of(rectangles.facing(boxes, 0.0))
+    boxes[filled] = min_rect.around_points(points, np.append(offsets[:-1][filled], len(points)))
+    return min_rect.corners_of(min_rect.facing(boxes, 0.0))
 
 
 def _are_masks(shapes: object) -> bool:
@@ -90,12 +91,12 @@ def fraction_inside(detections: DetectionsLike, zones: PolygonsLike) -> Floats:
 
     Examples:
         >>> from geomkit import Detections
-        >>> found = Detections(np.array([[0, 0, 4, 4]]))
-        >>> fraction_inside(found, [[[0, 0], [2, 0], [0, 2]], [[0, 0], [9, 0], [0, 9]]]).tolist()
+        >>> boxes = Detections(np.array([[0, 0, 4, 4]]))
+        >>> fraction_inside(boxes, [[[0, 0], [2, 0], [0, 2]], [[0, 0], [9, 0], [0, 9]]]).tolist()
         [[0.125, 1.0]]
     """
     check_detections(detections, "detections")
-    geometry, areas = finest(detections), _inputs.polygons(zones, "zones")
+    geometry, areas = most_precise(detections), Polygons._of(zones, "zones")._prepared
     values = geometry.read(detections, "detections")
     _checks.dense_size(len(values), len(areas), "`detections` and `zones`", "fewer zones a call")
     shares = np.zeros((len(values), len(areas)))

@@ -8,15 +8,12 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks, _core, _inputs
-from geomkit._arrays import Floats, Ints, owners_of, run_starts
+from geomkit import _checks, _core, _geometry
+from geomkit._arrays import Array, Floats, Ints, owners_of, run_starts
 from geomkit._core import Groups, Shapes
-from geomkit._detections import derived, fields, inputs
-from geomkit._detections.fields import DetectionsLike
-from geomkit._detections.geometry import finest
+from geomkit._detections import fields, merge, tiles
+from geomkit._geometry import BOXES, DetectionsLike, most_precise
 from geomkit._polygons.clipping import shared_boxes
-from geomkit._tiles import matching, placing
-from geomkit._tiles import windows as _windows
 from geomkit.detections import Detections
 
 __all__ = ["merge_tiles", "tile_windows"]
@@ -49,8 +46,8 @@ def tile_windows(
         >>> tile_windows((250, 80), (100, 100), (20, 20)).tolist()
         [[0, 0, 100, 80], [80, 0, 180, 80], [150, 0, 250, 80]]
     """
-    scene = _windows.size(resolution_wh, "resolution_wh")
-    tile, overlap = _windows.size(tile_wh, "tile_wh"), _windows.size(overlap_wh, "overlap_wh")
+    scene = _size(resolution_wh, "resolution_wh")
+    tile, overlap = _size(tile_wh, "tile_wh"), _size(overlap_wh, "overlap_wh")
     if (overlap >= tile).any():
         raise ValueError(
             f"`overlap_wh` is {overlap.tolist()} and `tile_wh` is {tile.tolist()}. "
@@ -114,34 +111,61 @@ def merge_tiles(
         >>> scene.xyxy.tolist(), scene.confidence.tolist()
         ([[30, 10, 150, 20]], [0.9])
     """
-    tiles = placing.check_tiles(detections)
-    given = _windows.check(windows, len(tiles))
-    threshold = _inputs.threshold(threshold, "threshold")
+    parts = _check_tiles(detections)
+    given = _check_windows(windows, len(parts))
+    threshold = _geometry.threshold(threshold, "threshold")
     class_agnostic = _checks.flag(class_agnostic, "class_agnostic")
     margin = _checks.number(margin, "margin", 0, _checks.MAX_COORDINATE)
-    if not tiles:
+    if not parts:
         return Detections.empty()
-    scene = Detections(**placing.in_scene(tiles, given, class_agnostic))
+    scene = Detections(**tiles.in_scene(parts, given, class_agnostic))
     if scene.is_empty():
         return scene
 
-    geometry, frames = finest(scene), given.astype(np.float64)
+    geometry, frames = most_precise(scene), given.astype(np.float64)
     values = geometry.read(scene, "detections")
-    shapes, scores = geometry.prepare(values), inputs.confidence(scene, "detections")
-    key = None if class_agnostic else _inputs.class_key(inputs.classes(scene, "detections"))
-    tile = owners_of([len(each.xyxy) for each in tiles])
+    shapes, scores = geometry.prepare(values), fields.confidence(scene, "detections")
+    key = None if class_agnostic else _geometry.class_key(fields.classes(scene, "detections"))
+    tile = owners_of([len(each.xyxy) for each in parts])
     _warn_of_strays(shapes, frames, tile)
-    is_cut = ~_windows.holds(_windows.uncut(frames, margin).take(tile, axis=0), shapes.xyxy)
-    rows = matching.Rows(shapes, lambda i, seen: geometry.clip(values[i], seen), tile, key, is_cut)
-    group = matching.grouped(*matching.agreeing(rows, frames, threshold), tile)
+    is_cut = tiles.are_cut(shapes.xyxy, tile, frames, margin)
+    rows = tiles.Rows(shapes, lambda i, seen: geometry.clip(values[i], seen), tile, key, is_cut)
+    group = tiles.grouped(*tiles.agreeing(rows, frames, threshold), tile)
     ranked = _core.best_first(scores, 2 * group + is_cut)  # whole rows lead their group
     groups = Groups(ranked, run_starts(group.take(ranked)))
     groups = groups.take(groups.leaders.argsort())
     result = fields.select(scene, groups.leaders)
     if (joined := (groups.sizes > 1) & is_cut.take(groups.leaders)).any():
         pieces = groups.take(joined.nonzero()[0])
-        derived.replace_shapes(result, joined, scene, lambda kind, own: kind.join(own, pieces))
+        merge.replace_shapes(result, joined, scene, lambda kind, own: kind.join(own, pieces))
     return Detections(**result)
+
+
+def _size(value: object, name: str) -> Ints:
+    """Return `(width, height)` in whole pixels."""
+    sides = _checks.pair(value, name, "(width, height)")
+    if not all(0 <= side <= 2**53 and not side % 1 for side in sides.tolist()):
+        raise ValueError(f"`{name}` is {sides.tolist()}. Pass whole pixels, from 0 to 2**53.")
+    return sides.astype(np.int64)
+
+
+def _check_windows(value: object, count: int) -> Array:
+    """Return `windows`, of which there must be one for each of `count` tiles."""
+    windows = BOXES.check(value, "windows")
+    _checks.same_length(count, "detections", len(windows), "windows")
+    problem = "has no area. Pass (x1, y1, x2, y2), not (x, y, width, height)."
+    _checks.require(windows[:, :2] < windows[:, 2:], windows, "windows", problem)
+    return windows
+
+
+def _check_tiles(value: object) -> list[DetectionsLike]:
+    """Return the items of `detections`."""
+    if hasattr(value, "xyxy"):
+        raise TypeError("`detections` is one `Detections`. Pass a list, with one for each tile.")
+    parts = _checks.sequence(value, "detections", "`Detections`, one for each tile")
+    for place, tile in enumerate(parts):
+        fields.check_detections(tile, f"detections[{place}]")
+    return parts
 
 
 def _warn_of_strays(shapes: Shapes, windows: Floats, tile: Ints) -> None:

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from geomkit import _checks, _inputs
+from geomkit import _checks, _geometry
 from geomkit._arrays import Array, Bools, Floats, Ints
-from geomkit._detections import fields, inputs
+from geomkit._detections import fields
 from geomkit._detections.fields import DetectionsLike
-from geomkit._detections.geometry import Geometry
+from geomkit._geometry import Geometry
 from geomkit.config import AREA_DATA_FIELD, CLASS_NAME_DATA_FIELD
 
 
@@ -36,7 +36,7 @@ class Columns:
         """Return the classes. An image without them gets `absent`; None makes that an error."""
 
         def check(image: DetectionsLike, name: str) -> Array:
-            return inputs.class_ids(image, name, self.missing)
+            return fields.class_ids(image, name, self.missing)
 
         return self._column([image.class_id for image in self.images], np.int64, check, absent)
 
@@ -44,7 +44,7 @@ class Columns:
         """Return the scores, likewise."""
 
         def check(image: DetectionsLike, name: str) -> Array:
-            return inputs.confidence(image, name, self.missing)
+            return fields.confidence(image, name, self.missing)
 
         return self._column([image.confidence for image in self.images], np.float64, check, absent)
 
@@ -80,7 +80,7 @@ class Columns:
         def check(image: DetectionsLike, name: str) -> Array:
             count = len(image.xyxy)
             column = fields.per_row(image.data[key], count)
-            return _inputs.vector(column, f"{name}.data[{key!r}]", count)
+            return _geometry.vector(column, f"{name}.data[{key!r}]", count)
 
         if not any(key in image.data for image in self.images):
             return np.full(sum(self.counts), absent, np.float64)

@@ -10,7 +10,8 @@ import numpy as np
 
 from geomkit import _checks
 from geomkit._arrays import Array, join_exactly
-from geomkit.compact import as_compact, is_compact
+from geomkit._masks.runs import is_compact
+from geomkit.compact import CompactMask
 
 _SIMPLE = {str, bytes, int, bool, type(None)}
 _MAPPINGS = (dict, Mapping)  # the first is much quicker to test for
@@ -33,7 +34,7 @@ def equal(a: Any, b: Any, equal_nan: bool = False) -> bool:
         return a.keys() == b.keys() and _all_equal(a.values(), map(b.__getitem__, a), equal_nan)
     if is_compact(a) or is_compact(b):
         compact, other = (a, b) if is_compact(a) else (b, a)
-        return bool(as_compact(compact, "mask") == other)
+        return bool(CompactMask._read(compact, "mask") == other)
     if _has_items(a) and _has_items(b):
         return len(a) == len(b) and _all_equal(a, b, equal_nan)
     if hasattr(a, "equals") or hasattr(b, "equals"):  # tables, whose labels count too

@@ -1,19 +1,24 @@
-"""Validate, index and join the fields of `Detections`."""
+"""The fields of `Detections`: build, check, read, index and pickle them.
+
+The functions take any object with those fields, such as supervision's.
+"""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
-from itertools import chain
-from types import SimpleNamespace
-from typing import Any, Protocol, TypeAlias
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from types import MemberDescriptorType, SimpleNamespace
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from geomkit import _checks, _core, _stacks
-from geomkit._arrays import Array, Ints, join_exactly, take_rows
-from geomkit._detections.equality import equal
+from geomkit import _checks, _core, _geometry
+from geomkit._arrays import Array, Ints, take_rows
+from geomkit._checks import state
+from geomkit._core import Candidates
+from geomkit._geometry import MASKS, Geometry
+from geomkit._geometry import DetectionsLike as DetectionsLike
 
 Fields: TypeAlias = dict[str, Any]  # the constructor's keyword arguments
 Column: TypeAlias = Array | list[Any]
@@ -21,18 +26,85 @@ Column: TypeAlias = Array | list[Any]
 ARRAY_FIELDS = ("xyxy", "mask", "confidence", "class_id", "tracker_id")
 _VECTORS = ARRAY_FIELDS[2:]
 _FIELDS = (*ARRAY_FIELDS, "data", "metadata")
+# Holds the version in a pickle. A plain "version" could be an attribute of the user's.
+_HEADER = "geomkit_state"
 
 
-class DetectionsLike(Protocol):
-    """Anything with the fields of `Detections`."""
+# Building
 
-    xyxy: Any
-    mask: Any
-    confidence: Any
-    class_id: Any
-    tracker_id: Any
-    data: Any
-    metadata: Any
+
+def from_arguments(
+    geometry: Geometry,
+    shapes: object,
+    name: str,
+    *,
+    mask: object,
+    confidence: object,
+    class_id: object,
+    tracker_id: object,
+    data: object,
+    metadata: object,
+    keeps_dtypes: bool = False,
+) -> Fields:
+    """Return the fields for a `from_` constructor, whose argument `name` holds the `shapes`.
+
+    Lists and tensors become arrays. Unless `keeps_dtypes`, masks become bool, scores must be
+    numbers, and float ids, as in a model's one array of results, become int64.
+    """
+    checked, columns = geometry.check(shapes, name), _as_columns(data)
+    if geometry.in_data:
+        if geometry.key in columns:
+            raise ValueError(
+                f"`data` holds {geometry.key!r} already. Pass the shapes only as `{name}`."
+            )
+        columns[geometry.key] = geometry.store(checked)
+    if mask is not None and not (keeps_dtypes and MASKS.is_stack(mask)):
+        mask = _checks.array(mask, "mask") if keeps_dtypes else MASKS.check(mask, "mask")
+    if confidence is not None and keeps_dtypes:
+        confidence = _checks.array(confidence, "confidence")
+    elif confidence is not None:
+        confidence = _checks.numbers(confidence, "confidence", "biuf")
+    return {
+        "xyxy": geometry.envelope(checked),
+        "mask": mask,
+        "confidence": confidence,
+        "class_id": None if class_id is None else _as_ids(class_id, "class_id", keeps_dtypes),
+        "tracker_id": None
+        if tracker_id is None
+        else _as_ids(tracker_id, "tracker_id", keeps_dtypes),
+        "data": columns,
+        "metadata": {} if metadata is None else dict(check_dict(metadata, "metadata")),
+    }
+
+
+def _as_ids(value: object, name: str, keeps_dtype: bool) -> Array:
+    ids = _checks.labels(value, name)
+    return ids if keeps_dtype or ids.dtype.kind != "f" or not ids.ndim else _checks.whole(ids, name)
+
+
+def _as_columns(data: object) -> Fields:
+    """Return a copy of `data` in which tuples are lists, and tensors and the like are arrays."""
+    result = {} if data is None else dict(check_dict(data, "data"))
+    for key, value in result.items():
+        if isinstance(value, tuple):
+            result[key] = list(value)
+        elif hasattr(value, "__array__") and not isinstance(value, np.ndarray):
+            result[key] = _checks.array(value, f"data[{key!r}]")
+    return result
+
+
+def as_column(key: str, value: Any) -> Column:
+    """Return a list, array or tensor as an array. A list stays one if it is ragged or masked."""
+    if isinstance(value, list):
+        with suppress(ValueError):
+            return _checks.labels(value, f"data[{key!r}]")
+        return value
+    if isinstance(value, np.ndarray) or _checks.is_tensor(value):
+        return _checks.array(value, f"data[{key!r}]")
+    raise TypeError(f"`value` for {key!r} must be a list or an array, one entry a row.")
+
+
+# Checking
 
 
 def check_detections(value: object, name: str) -> None:
@@ -43,17 +115,6 @@ def check_detections(value: object, name: str) -> None:
                 f"`{name}` is of type {type(value).__name__}. Pass a `Detections`, "
                 "such as `Detections(xyxy=boxes)`."
             )
-
-
-def as_dict(detections: DetectionsLike) -> Fields:
-    """Return the fields as they are, with no copy."""
-    return {name: getattr(detections, name) for name in _FIELDS}
-
-
-def snapshot(detections: DetectionsLike, **changes: Any) -> DetectionsLike:
-    """Return the arrays that an object holds now, whatever is assigned to it later, unchecked."""
-    dicts = {"data": dict(detections.data), "metadata": dict(detections.metadata or {})}
-    return SimpleNamespace(**as_dict(detections) | dicts | changes)
 
 
 def validate(detections: DetectionsLike) -> None:
@@ -70,7 +131,7 @@ def validate(detections: DetectionsLike) -> None:
                 raise _wrong_array(name, value, f"({count},)")
             _checks.unmasked(value, name)
     if (mask := detections.mask) is not None:
-        if not _stacks.is_stack(mask) or len(mask) != count:
+        if not MASKS.is_stack(mask) or len(mask) != count:
             raise _wrong_array("mask", mask, f"({count}, H, W)")
         if _checks.unmasked(mask, "mask").dtype != bool:
             message = f"`mask` has dtype {mask.dtype}; any value but 0 counts. Pass `mask != 0`."
@@ -103,9 +164,69 @@ def validate_column(key: str, value: object, count: int) -> None:
     _checks.same_length(len(value), name, count, "xyxy")
 
 
+def _wrong_array(name: str, value: Any, shape: str) -> ValueError:
+    found = f"{type(value).__name__}. `Detections.from_arrays` takes lists and tensors"
+    if isinstance(value, np.ndarray) or MASKS.is_stack(value):
+        found = f"shape {value.shape}"
+        if name == "xyxy" and value.shape[1:] in ((4, 2), (8,), (5,)):
+            found += ". For rotated boxes, see `from_oriented_boxes` and `cxcywhr_to_xyxyxyxy`"
+    return ValueError(f"`{name}` must be a NumPy array of shape {shape}, but got {found}.")
+
+
+# Reading. A field that is absent raises `missing`, and one that is not valid as in `_checks`.
+
+
+def candidates(
+    detections: DetectionsLike, geometry: Geometry, class_agnostic: bool, overlap_metric: object
+) -> Candidates:
+    """Return the rows as the core suppresses or merges them: shapes, scores and classes."""
+    scores = confidence(detections, "detections")
+    key = None if class_agnostic else _geometry.class_key(classes(detections, "detections"))
+    shapes = geometry.prepare(geometry.read(detections, "detections"))
+    return Candidates(shapes, scores, key, _geometry.divisor(overlap_metric))
+
+
+def confidence(
+    detections: DetectionsLike, name: str, missing: type[Exception] = ValueError
+) -> Array:
+    """Return the checked scores."""
+    if detections.confidence is None:
+        raise missing(f"`{name}.confidence` is None. Give each row a score.")
+    return _geometry.vector(detections.confidence, f"{name}.confidence", len(detections.xyxy))
+
+
+def classes(detections: DetectionsLike, name: str, missing: type[Exception] = ValueError) -> Array:
+    """Return the checked class labels, which are numbers or text."""
+    if detections.class_id is None:
+        raise missing(
+            f"`{name}.class_id` is None. Give each row a class, or pass `class_agnostic=True` "
+            "where there is such an argument."
+        )
+    return _geometry.classes(detections.class_id, f"{name}.class_id", len(detections.xyxy))
+
+
+def class_ids(detections: DetectionsLike, name: str, missing: type[Exception] = ValueError) -> Ints:
+    """Return the checked classes, where only whole numbers will do."""
+    return _checks.whole_ids(classes(detections, name, missing), f"{name}.class_id")
+
+
 def per_row(column: Column, count: int) -> Column:
     """Return a column of `data` with one entry a row, also if it is a 0-d array."""
     return column if isinstance(column, list) or column.ndim else column.repeat(count)
+
+
+def as_dict(detections: DetectionsLike) -> Fields:
+    """Return the fields as they are, with no copy."""
+    return {name: getattr(detections, name) for name in _FIELDS}
+
+
+def snapshot(detections: DetectionsLike, **changes: Any) -> DetectionsLike:
+    """Return the arrays that an object holds now, whatever is assigned to it later, unchecked."""
+    dicts = {"data": dict(detections.data), "metadata": dict(detections.metadata or {})}
+    return SimpleNamespace(**as_dict(detections) | dicts | changes)
+
+
+# Indexing
 
 
 def each_row(detections: DetectionsLike) -> Iterator[tuple[Any, Any, Any, Any, Any, Fields]]:
@@ -127,15 +248,6 @@ def each_row(detections: DetectionsLike) -> Iterator[tuple[Any, Any, Any, Any, A
             None if tracker_id is None else tracker_id[row],
             entries,
         )
-
-
-def _wrong_array(name: str, value: Any, shape: str) -> ValueError:
-    found = f"{type(value).__name__}. `Detections.from_arrays` takes lists and tensors"
-    if isinstance(value, np.ndarray) or _stacks.is_stack(value):
-        found = f"shape {value.shape}"
-        if name == "xyxy" and value.shape[1:] in ((4, 2), (8,), (5,)):
-            found += ". For rotated boxes, see `from_oriented_boxes` and `cxcywhr_to_xyxyxyxy`"
-    return ValueError(f"`{name}` must be a NumPy array of shape {shape}, but got {found}.")
 
 
 def row_numbers(index: object, count: int) -> Ints:
@@ -163,57 +275,28 @@ def _pick(column: Any, rows: Ints) -> Any:
     return take_rows(column, rows) if column.ndim else column.copy()
 
 
-def concatenate(parts: Mapping[int, DetectionsLike], argument: str) -> Fields:
-    """Return the rows of all `parts`, which are keyed by their place in `argument`."""
-    (first_place, first), *others = parts.items()
-    for place, part in others:
-        if difference := _difference(first, part):
-            raise ValueError(
-                f"`{argument}` items {first_place} and {place} differ in {difference}. "
-                "Make them agree before merging."
-            )
-    items = parts.values()
-    result: Fields = {"data": {}, "metadata": dict(first.metadata or {})}
-    for name in ARRAY_FIELDS:
-        if getattr(first, name) is not None:
-            join = _stacks.join if name == "mask" else partial(_join_field, argument)
-            result[name] = join([getattr(part, name) for part in items], name)
-    for key in first.data:
-        columns = [per_row(part.data[key], len(part.xyxy)) for part in items]
-        result["data"][key] = _join(columns, f"data[{key!r}]")
-    return result
+# Pickling. The state has Python's usual layout, which subclasses may build on, and a header.
 
 
-def _difference(a: DetectionsLike, b: DetectionsLike) -> str | None:
-    for name in ARRAY_FIELDS:
-        if (getattr(a, name) is None) != (getattr(b, name) is None):
-            return f"whether `{name}` is None"
-    if a.mask is not None and a.mask.shape[1:] != b.mask.shape[1:]:
-        return f"mask size, {a.mask.shape[1:]} and {b.mask.shape[1:]}"
-    if a.data.keys() != b.data.keys():
-        return f"`data` keys, {list(a.data)} and {list(b.data)}"
-    for key, column in a.data.items():
-        both_arrays = isinstance(column, np.ndarray) and isinstance(b.data[key], np.ndarray)
-        if both_arrays and column.shape[1:] != b.data[key].shape[1:]:
-            return f"the shape of `data[{key!r}]`"
-    return None if equal(a.metadata or {}, b.metadata or {}, equal_nan=True) else "`metadata`"
+def state_of(detections: object) -> Any:
+    """Return the fields and whatever else a user or a subclass has set on the object."""
+    attributes = {**vars(detections), _HEADER: state.write(1)}
+    if not hasattr(detections, "__slots__"):
+        return attributes
+    return attributes, {
+        name: getattr(detections, name)
+        for base in type(detections).__mro__
+        for name, member in vars(base).items()
+        if isinstance(member, MemberDescriptorType) and hasattr(detections, name)
+    }
 
 
-def _join(columns: Sequence[Any], name: str) -> Column:
-    for column in columns:
-        if isinstance(column, list):
-            return list(chain.from_iterable(columns))
-        _checks.unmasked(column, name)
-    return join_exactly(columns)
-
-
-def _join_field(argument: str, columns: Sequence[Any], name: str) -> Column:
-    joined = _join(columns, name)
-    if isinstance(joined, np.ndarray) and joined.dtype == object:
-        dtypes = sorted({str(column.dtype) for column in columns})
-        if "object" not in dtypes:
-            raise ValueError(
-                f"`{argument}` holds `{name}` as {' and '.join(dtypes)}, and no dtype keeps "
-                "all those values exact. Convert them to one dtype before merging."
-            )
-    return joined
+def restore(detections: object, stored: Any) -> None:
+    """Undo `state_of`. Pickles of 0.1.0 and 0.2.0 differ only in having no header."""
+    attributes, slots = stored if isinstance(stored, tuple) and len(stored) == 2 else (stored, {})
+    header = attributes.get(_HEADER, {}) if isinstance(attributes, dict) else {}
+    with state.reading(header, detections, latest=1):
+        vars(detections).update(attributes or {})
+        vars(detections).pop(_HEADER, None)
+        for name, value in slots.items():
+            setattr(detections, name, value)

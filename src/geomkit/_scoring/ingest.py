@@ -21,7 +21,7 @@ from geomkit._core import Shapes
 from geomkit._detections import fields
 from geomkit._detections.columns import Columns
 from geomkit._detections.fields import DetectionsLike
-from geomkit._detections.geometry import BY_TARGET
+from geomkit._geometry import BY_TARGET
 from geomkit._labels.table import LabelSet, from_detections
 from geomkit._scoring import match
 from geomkit._scoring.match import Batch, Overlaps, Predictions, Targets

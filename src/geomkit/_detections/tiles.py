@@ -1,25 +1,87 @@
-"""Find the rows of different tiles that show one object.
+"""Merge the detections of overlapping tiles into those of their scene.
 
-Two tiles can only agree on what both saw, so rows are compared within both their windows.
+The rows are moved into the scene and compared in pairs. Two tiles can only agree on what both saw,
+so a pair is compared within both their windows. Pairs are then united greedily, as in Kruskal's
+algorithm, into groups that hold at most one row of each tile.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 
-from geomkit import _core
-from geomkit._arrays import Bools, Floats, Ints, expand, ignoring_underflow
-from geomkit._core import Divisor, Kind, Shapes
+from geomkit import _checks, _core
+from geomkit._arrays import Array, Bools, Floats, Ints, columns, expand, ignoring_underflow
+from geomkit._core import Divisor, Shapes
+from geomkit._detections import fields, merge, transform
+from geomkit._detections.fields import Fields
+from geomkit._geometry import BOXES, DetectionsLike, present
 from geomkit._polygons.clipping import shared_boxes
-from geomkit._tiles.windows import holds
+from geomkit.compact import CompactMask
 
 # So many pairs are clipped at once. It affects speed and memory, never a result.
 _CLIPPED_AT_ONCE = 4096
 # Chains and piles of equal rows settle one pair a round. Rounds end once one leaves this share.
 _STALLED = 0.9
+
+
+def in_scene(tiles: list[DetectionsLike], windows: Array, class_agnostic: bool) -> Fields:
+    """Return the rows of one tile or more, in the scene's coordinates, with compact masks."""
+    filled = [place for place, tile in enumerate(tiles) if len(tile.xyxy)]
+    # With no objects, the tile that shows the most kinds of geometry stands for all.
+    places = filled or [max(range(len(tiles)), key=lambda place: len(present(tiles[place])))]
+    has_masks = any(tiles[place].mask is not None for place in places)
+    canvas = _canvas(windows) if has_masks else None
+    moved = {}
+    for place in places:
+        tile, name = tiles[place], f"detections[{place}]"
+        if filled:
+            fields.confidence(tile, name)
+            if not class_agnostic:
+                fields.classes(tile, name)
+        if tile.mask is not None:
+            tile = _with_compact_masks(tile, name, windows[place])
+        try:
+            own = transform.translated_fields(tile, windows[place, :2], canvas)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"In `{name}`, {error}") from None
+        moved[place] = SimpleNamespace(**{"mask": None} | own)
+    return merge.concatenate(moved, "detections")
+
+
+def _canvas(windows: Array) -> tuple[int, int]:
+    fits = (windows >= 0) & (windows <= _checks.MAX_SIDE) & (windows % 1 == 0)
+    problem = f"does not suit masks. Pass whole pixels, from 0 to {_checks.MAX_SIDE:,}."
+    _checks.require(fits, windows, "windows", problem)
+    return int(windows[:, 2].max()), int(windows[:, 3].max())
+
+
+def _with_compact_masks(tile: DetectionsLike, name: str, window: Array) -> DetectionsLike:
+    masks, (x1, y1, x2, y2) = CompactMask._read(tile.mask, f"{name}.mask"), map(int, window)
+    if len(masks) and masks.image_shape != (y2 - y1, x2 - x1):
+        raise ValueError(
+            f"`{name}.mask` has the height and width {masks.image_shape}, but its window has "
+            f"{(y2 - y1, x2 - x1)}. Undo any resizing or padding first, with `transform`."
+        )
+    return fields.snapshot(tile, mask=masks)
+
+
+@ignoring_underflow
+def are_cut(xyxy: Floats, tile: Ints, windows: Floats, margin: float) -> Bools:
+    """Return which rows come within `margin` of a border of their tile that is inside the scene."""
+    low, high = windows[:, :2], windows[:, 2:]
+    low = np.where(low == low.min(axis=0), -np.inf, np.nextafter(low + margin, np.inf))
+    high = np.where(high == high.max(axis=0), np.inf, np.nextafter(high - margin, -np.inf))
+    return ~_holds(np.hstack([low, high]).take(tile, axis=0), xyxy)
+
+
+def _holds(windows: Floats, xyxy: Floats) -> Bools:
+    """Return which boxes lie wholly in their window."""
+    (left, top, right, bottom), (x1, y1, x2, y2) = columns(windows), columns(xyxy)
+    return np.asarray((left <= x1) & (top <= y1) & (x2 <= right) & (y2 <= bottom))
 
 
 class Rows(NamedTuple):
@@ -38,7 +100,7 @@ def agreeing(rows: Rows, windows: Floats, threshold: float) -> tuple[Ints, Ints]
     shapes, clip, tile, key, is_cut = rows
     i, j, seen = _candidates(shapes, tile, windows, key)
     pairs, overlaps = np.array([i, j]), np.empty(len(i))
-    is_plain = holds(seen, shapes.xyxy[i]) & holds(seen, shapes.xyxy[j])
+    is_plain = _holds(seen, shapes.xyxy[i]) & _holds(seen, shapes.xyxy[j])
     plain = pairs[:, is_plain]
     overlaps[is_plain] = _agreement(shapes, plain, is_cut.take(plain), threshold)
     rest = (~is_plain).nonzero()[0]
@@ -76,20 +138,20 @@ def _candidates(
     """Return the pairs `i < j` whose envelopes meet within both windows, and where those do."""
     # A view is a row's envelope, as far as its own tile and one other both saw it.
     visible = shared_boxes(shapes.xyxy, windows.take(tile, axis=0))
-    found = [(tile[:0], tile[:0])]
+    parts = [(tile[:0], tile[:0])]
     for rows, others in _core.meeting(visible, windows):
         foreign = tile.take(rows) != others
-        found.append((rows[foreign], others[foreign]))
-    rows, others = map(np.concatenate, zip(*found, strict=True))
+        parts.append((rows[foreign], others[foreign]))
+    rows, others = map(np.concatenate, zip(*parts, strict=True))
     views = shared_boxes(visible.take(rows, axis=0), windows.take(others, axis=0))
 
     own = tile.take(rows)
-    seam = _numbered(np.minimum(own, others) * len(windows) + np.maximum(own, others))
+    border = _numbered(np.minimum(own, others) * len(windows) + np.maximum(own, others))
     if key is not None:
-        seam = _numbered(seam << 31 | key.take(rows))
+        border = _numbered(border << 31 | key.take(rows))
     first, second = (own < others).nonzero()[0], (own > others).nonzero()[0]
-    a, b = (_core.prepare(Kind.BOXES, views.take(side, axis=0)) for side in (first, second))
-    i, j, _ = _core.pairs(a, b, Divisor.UNION, 0.0, seam.take(first), seam.take(second))
+    a, b = (BOXES.prepare(views.take(side, axis=0)) for side in (first, second))
+    i, j, _ = _core.pairs(a, b, Divisor.UNION, 0.0, border.take(first), border.take(second))
     i, j = rows.take(first.take(i)), rows.take(second.take(j))
     return i, j, shared_boxes(*(windows.take(tile.take(end), axis=0) for end in (i, j)))
 
@@ -152,7 +214,7 @@ def _share_a_tile(a: Ints, b: Ints, groups: Ints, tiles: Ints) -> Bools:
     smaller, pair = sizes.argmin(axis=0), np.arange(len(a))
     starts, sizes = starts[smaller, pair], sizes[smaller, pair]
     shift = (ends[1 - smaller, pair] - ends[smaller, pair]) * stride
-    wanted = held.take(expand(starts, sizes)) + shift.repeat(sizes)
+    sought = held.take(expand(starts, sizes)) + shift.repeat(sizes)
     shared = np.zeros(len(a), dtype=bool)
-    shared[pair.repeat(sizes)[held.take(held.searchsorted(wanted), mode="clip") == wanted]] = True
+    shared[pair.repeat(sizes)[held.take(held.searchsorted(sought), mode="clip") == sought]] = True
     return shared

@@ -1,0 +1,134 @@
+"""Quadrilaterals, usually rotated boxes: an `(N, 4, 2)` array of corners."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from geomkit import _checks, _core
+from geomkit._arrays import (
+    Array,
+    Floats,
+    Ints,
+    at_least_float32,
+    corner_envelopes,
+    ignoring_underflow,
+    take_rows,
+)
+from geomkit._core import Groups, Kind, Shapes
+from geomkit._core.clusters import Blend, Fused, MeanRectangle
+from geomkit._geometry.kind import ANCHOR_STEPS, Geometry, PointMap, shifted
+from geomkit._polygons import clipping, pack
+from geomkit._polygons.filling import fill_polygon
+from geomkit._polygons.min_rect import (
+    around_points,
+    around_quads,
+    corners_of,
+    facing,
+    first_edge_angles,
+)
+from geomkit.config import ORIENTED_BOX_COORDINATES
+from geomkit.options import Position
+
+_NAME = f"detections.data[{ORIENTED_BOX_COORDINATES!r}]"
+
+
+class QuadGeometry(Geometry):
+    """Corners may come in any order. `prepare` puts them in one whose edges do not cross."""
+
+    key = ORIENTED_BOX_COORDINATES
+    in_data = True
+    how_to_add = "Build it with `Detections.from_oriented_boxes`"
+    row_shape = (4, 2)
+    has_sides = True
+    sets_xyxy = True
+    _kind = Kind.QUADS
+
+    def check(self, value: Any, name: str) -> Array:
+        return value if _core.try_coordinates(value, (4, 2)) else _checks.corners(value, name)
+
+    def prepare(self, corners: Array) -> Shapes:
+        return _core.prepare(self._kind, corners)
+
+    def area(self, corners: Array) -> Array:
+        return self.prepare(corners).area.copy()
+
+    def envelope(self, corners: Array) -> Array:
+        return corner_envelopes(corners)
+
+    def anchors(self, corners: Array, anchor: Position, xyxy: Array) -> Array:
+        """Take the side that spans more x to run from left to right."""
+        corners = self.prepare(corners).values
+        first, second = corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 1]
+        first_is_wider = np.abs(first[:, :1]) >= np.abs(second[:, :1])
+        with np.errstate(under="ignore"):
+            points: Array = corners.sum(axis=1) / 4
+            for axis, step in enumerate(ANCHOR_STEPS[anchor]):
+                if step:
+                    side = np.where(first_is_wider ^ bool(axis), first, second)
+                    points += side * np.where(side[:, axis, None] < 0, -step / 2, step / 2)
+        return points
+
+    def outline(self, corners: Array) -> Shapes:
+        return _core.prepare_polygons(pack.read_shapes(self.prepare(corners).values, "corners"))
+
+    def clip(self, corners: Array, windows: Floats) -> Shapes:
+        return clipping.within(self.outline(corners), windows)
+
+    def cover(self, corners: Array, height: int, width: int) -> Array:
+        """Set the pixels that OpenCV fills."""
+        covered = np.zeros((height, width), dtype=np.uint8)
+        for ring in self.prepare(corners).values:
+            fill_polygon(covered, ring, _NAME)
+        return covered
+
+    def move(self, stored: Any, offset: Array, resolution_wh: object = None) -> Array:
+        """Keep the layout, which may be `(N, 8)`."""
+        given = _checks.array(stored, "xyxyxyxy")
+        moved = shifted(self.check(given, "xyxyxyxy"), "xyxyxyxy", offset)
+        return moved.reshape(-1, 8) if given.ndim == 2 else moved
+
+    def warp(self, corners: Array, mapped: PointMap, resolution_wh: object) -> Floats:
+        return mapped(corners.reshape(-1, 2), np.arange(len(corners)).repeat(4)).reshape(-1, 4, 2)
+
+    def merge(self, corners: Array, groups: Groups) -> Array:
+        """Return the smallest rectangle around each group that is aligned with its leader."""
+        dtype = at_least_float32(corners.dtype)
+        corners, starts, sizes = take_rows(corners, groups.members), groups.starts, groups.sizes
+        leaders = self.prepare(corners.take(starts, axis=0)).values
+        origin, edge = leaders[:, 0], leaders[:, 1] - leaders[:, 0]
+        edge[~edge.any(axis=1)] = 1, 0
+        cos, sin = edge.T / np.hypot(*edge.T)
+
+        # Relative to the leader, so that map coordinates keep their digits.
+        x, y = np.subtract(corners.T, origin.T.repeat(sizes, axis=1)[:, None], order="C")
+        along, across = cos.repeat(sizes), sin.repeat(sizes)
+        u, v = x * along + y * across, y * along - x * across
+        u0, v0 = (np.minimum.reduceat(side.min(axis=0), starts) for side in (u, v))
+        u1, v1 = (np.maximum.reduceat(side.max(axis=0), starts) for side in (u, v))
+        u, v = np.array([u0, u1, u1, u0]), np.array([v0, v0, v1, v1])
+        turned_back = np.array([u * cos - v * sin, u * sin + v * cos]).T
+        rectangles = np.add(turned_back, origin[:, None], order="C")
+        return _checks.narrowed(rectangles, dtype, _NAME)
+
+    def join(self, corners: Array, groups: Groups) -> Array:
+        """Return the smallest rectangle around each group, with the leader's first edge first."""
+        members = take_rows(corners, groups.members)
+        boxes = around_points(members.reshape(-1, 2), 4 * groups.offsets)
+        boxes = facing(boxes, first_edge_angles(members.take(groups.starts, axis=0)))
+        dtype = at_least_float32(corners.dtype)
+        return _checks.narrowed(corners_of(boxes), dtype, _NAME)
+
+    @ignoring_underflow
+    def blend(self, corners: Array) -> Blend:
+        points = self.prepare(corners).values.view(np.complex128)
+        # Sorted, so that the order of the corners cannot choose between equal rectangles.
+        boxes = around_quads(np.sort(points, axis=1).view(np.float64))
+        return MeanRectangle(corners, facing(boxes, first_edge_angles(corners)))
+
+    def fused(self, corners: Array, fused: Fused, clusters: Ints, is_measured: bool) -> Array:
+        return fused.blend.take(fused.states[clusters]).values
+
+
+QUADS = QuadGeometry()
