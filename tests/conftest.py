@@ -41,12 +41,12 @@ def coco_masks(coco):
 
 LOWERED = {
     "_core.reference.gate._COMPARISONS_A_BOX": 0,
-    "_core.reference.suppress._FEW_PAIRS": 0,
-    "_core.reference.suppress._PILE_PAIRS_PER_SHAPE": 6,
-    "_core.reference.soft_nms._MOST_LISTED_NEIGHBOURS": 5,
-    "_core.reference.soft_nms._WORTHWHILE_WAVE": 0.2,
-    "_core.reference.assign._FEW_PAIRS": 0,
-    "_core.collect._HELD_UNCOUNTED": 5,
+    "_core.reference.greedy._FEW_PAIRS": 0,
+    "_core.reference.greedy._PILE_PAIRS_PER_SHAPE": 6,
+    "_core.reference.greedy._MOST_LISTED_NEIGHBOURS": 5,
+    "_core.reference.greedy._WORTHWHILE_WAVE": 0.2,
+    "_core.reference.greedy._FEW_PAIRS_TO_MATCH": 0,
+    "_core.threads._HELD_UNCOUNTED": 5,
     "_scoring.ingest._STREAM_ROWS_PER_BATCH": 20,
     "_scoring.ingest._SET_ROWS_PER_BATCH": 20,
 }

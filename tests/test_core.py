@@ -1,4 +1,4 @@
-"""The operations of the seam that no public function shows whole."""
+"""The operations of the backend interface that no public function shows whole."""
 
 import numpy as np
 import pytest

@@ -555,7 +555,7 @@ def test_oversized_requests_are_refused_within_2_gb(monkeypatch):
 
 
 def test_too_many_pairs_are_refused(monkeypatch):
-    monkeypatch.setattr("geomkit._core.collect.MAX_PAIRS", 1000)
+    monkeypatch.setattr("geomkit._core.threads.MAX_PAIRS", 1000)
     with pytest.raises(ValueError, match="min_overlap"):
         gk.oriented_box_iou_pairs(scenes.corners(scenes.pile(300)))
 

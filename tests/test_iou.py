@@ -11,7 +11,8 @@ from pycocotools import mask as coco_mask
 
 import geomkit as gk
 from geomkit._core import Divisor, Kind
-from geomkit._core.reference import bitmasks, measure
+from geomkit._core.reference import overlap
+from geomkit._core.reference.masks import count_bits
 from tests.support import iou_baselines, oracles, random_input, scenes, suppression_scenes
 from tests.support.hard_quads import FAMILIES
 from tests.support.public_data import oriented_labels
@@ -166,9 +167,9 @@ def test_decimal_boxes_get_the_same_answers_as_quads(rng, metric, threshold, off
 
 @given(random_input.rngs)
 def test_gated_equals_ungated(rng):
-    shapes = measure.prepare(Kind.QUADS, quads := random_input.quads(rng, 40, 300))
+    shapes = overlap.prepare(Kind.QUADS, quads := random_input.quads(rng, 40, 300))
     i, j = np.indices((40, 40)).reshape(2, -1)
-    ungated = measure.measure(shapes, i, shapes, j, Divisor.UNION).reshape(40, 40)
+    ungated = overlap.measure(shapes, i, shapes, j, Divisor.UNION).reshape(40, 40)
     np.testing.assert_allclose(gk.oriented_box_iou_batch(quads, quads), ungated, atol=1e-13, rtol=0)
 
 
@@ -245,4 +246,4 @@ def test_bit_counts_without_numpy_2(monkeypatch):
     monkeypatch.delattr(np, "bitwise_count", raising=False)
     words = np.random.default_rng(0).integers(0, 2**64, 500, dtype=np.uint64)
     words[:2] = 0, 2**64 - 1
-    assert bitmasks.count_bits(words).tolist() == [word.bit_count() for word in words.tolist()]
+    assert count_bits(words).tolist() == [word.bit_count() for word in words.tolist()]

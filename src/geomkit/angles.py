@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from geomkit import _checks, _inputs
 from geomkit._arrays import Floats
-from geomkit._polygons.rectangles import TIE, around_quads, corners_of
+from geomkit._polygons.min_rect import TIE, around_quads, corners_of
 
 __all__ = ["cxcywhr_to_xyxyxyxy", "xyxyxyxy_to_cxcywhr"]
 

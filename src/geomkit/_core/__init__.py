@@ -53,7 +53,6 @@ else:
     from geomkit._core import native as _backend
 
 _Namer = Callable[[int], str]  # what an error calls the mask of this number
-_ENGINES = {"numpy": "geomkit._core.reference", "opencv": "geomkit._core.opencv"}
 
 # Shortcuts through C for ordinary input. They never raise for bad input: they decline, with False
 # or None, and the caller goes the full way in NumPy, which gives the same result or says why not.
@@ -99,9 +98,15 @@ def matrix(a: Shapes, b: Shapes, divisor: Divisor, out: Array) -> None:
 
 def quad_matrix(engine: str, a: Array, b: Array, divisor: Divisor, out: Floats) -> None:
     """As `matrix`, for corners. An `engine` other than `"auto"` overrules the backend."""
-    backend = _backend if engine == "auto" else import_module(_ENGINES[engine])
-    first = backend.prepare(Kind.QUADS, a)
-    backend.matrix(first, first if b is a else backend.prepare(Kind.QUADS, b), divisor, out)
+    if engine == "auto":
+        ready, write = _backend.prepare, _backend.matrix
+    else:
+        from geomkit._core import reference
+
+        ready = reference.prepare
+        write = reference.opencv_matrix if engine == "opencv" else reference.matrix
+    first = ready(Kind.QUADS, a)
+    write(first, first if b is a else ready(Kind.QUADS, b), divisor, out)
 
 
 def aligned(a: Shapes, i: Ints, b: Shapes, j: Ints, divisor: Divisor) -> Floats:
@@ -122,7 +127,7 @@ def pairs(
     They are sorted by `i`, then `j`. With no `b`, they are the pairs within `a`, with `i < j`.
 
     Raises:
-        ValueError: For more than `collect.MAX_PAIRS`.
+        ValueError: For more than `threads.MAX_PAIRS`.
     """
     return _backend.pairs(a, b, divisor, floor, key_a, key_b)
 

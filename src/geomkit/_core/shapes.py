@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias
@@ -13,6 +14,7 @@ from geomkit._arrays import (
     Bools,
     Floats,
     Ints,
+    batches,
     expand,
     first_positions,
     run_lengths,
@@ -71,6 +73,24 @@ class Shapes:
         extents = self.extents.copy(order="K")
         extents[:, 4] *= wanted
         return Shapes(self.kind, self.values, extents, self.offsets)
+
+
+def gathered(
+    a: Shapes, i: Ints, b: Shapes, j: Ints
+) -> Iterator[tuple[slice, Array, Ints, Array, Ints]]:
+    """Yield batches of pairs: each side's spans or edges as columns, and the pair of each."""
+    (first_a, count_a), (first_b, count_b) = _ranges(a, i), _ranges(b, j)
+    for part in batches(count_a + count_b + 1):
+        pairs = np.arange(part.stop - part.start)
+        p = a.values.take(expand(first_a[part], count_a[part]), axis=0).T.copy()
+        q = b.values.take(expand(first_b[part], count_b[part]), axis=0).T.copy()
+        yield part, p, pairs.repeat(count_a[part]), q, pairs.repeat(count_b[part])
+
+
+def _ranges(shapes: Shapes, rows: Ints) -> tuple[Ints, Ints]:
+    assert shapes.offsets is not None
+    first = shapes.offsets.take(rows)
+    return first, shapes.offsets.take(rows + 1) - first
 
 
 class Candidates(NamedTuple):

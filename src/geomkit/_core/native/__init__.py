@@ -16,7 +16,6 @@ import numpy as np
 import geomkit._core.native.compiled as compiled
 from geomkit._arrays import BATCH_SIZE, Array, Bools, Floats, Ints, ignoring_underflow
 from geomkit._core import threads
-from geomkit._core.collect import collect
 from geomkit._core.edges import crossed_columns
 from geomkit._core.native.digest import source_digest
 from geomkit._core.shapes import Candidates, Divisor, Groups, Kind, Pairs, Rings, Shapes
@@ -78,8 +77,8 @@ def _unpacked(candidates: Candidates) -> tuple[Shapes, Floats, Ints | None, Divi
 def prepare(kind: Kind, values: Array, offsets: Ints | None = None, height: int = 0) -> Shapes:
     """Return the shapes, with their extents."""
     values, offsets = _packed(values, _DTYPES[kind]), _ints(offsets)
-    sound, extents = compiled.survey(kind, values, offsets, height)
-    if sound:
+    are_valid, extents = compiled.extents(kind, values, offsets, height)
+    if are_valid:
         return Shapes(kind, values, extents, offsets)
     from geomkit._core import reference  # quads that cross themselves are rare
 
@@ -132,7 +131,7 @@ class _Search:
         key_a: Ints | None,
         key_b: Ints | None,
     ) -> None:
-        self._a, self._key, self._rule = a, _ints(key_a), (divisor, floor)
+        self._a, self._key, self._cutoff = a, _ints(key_a), (divisor, floor)
         # C takes one object twice to mean each pair once, so two sets must be two objects.
         self._b = a if b is None else Shapes(b.kind, b.values, b.extents, b.offsets)
         self._gate = compiled.gate(self._b, self._key if b is None else _ints(key_b), len(a))
@@ -140,7 +139,7 @@ class _Search:
     def batch(self, start: int, stop: int) -> tuple[int, Ints, Ints, Floats]:
         """Return the first row of `a` that is left for the next batch, and the pairs before it."""
         key = None if self._key is None else self._key[start:stop]
-        return compiled.pairs(self._a, key, self._b, self._gate, *self._rule, start, stop)
+        return compiled.pairs(self._a, key, self._b, self._gate, *self._cutoff, start, stop)
 
     def batches(self, start: int, stop: int) -> Iterator[Pairs]:
         """Yield the pairs of these rows of `a`."""
@@ -163,7 +162,7 @@ def pairs(
     if len(a) * len(a if b is None else b) < _CELLS_A_PART:  # one batch, with no limit to watch
         return search.batch(0, len(a))[1:]
     parts = threads.blocks(len(a), len(a) // _ROWS_A_PART)
-    return collect(lambda: [search.batches(*part) for part in parts])
+    return threads.collect(lambda: [search.batches(*part) for part in parts])
 
 
 def meeting(a: Shapes, b: Shapes | None) -> Iterator[tuple[Ints, Ints]]:

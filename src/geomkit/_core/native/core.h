@@ -1,4 +1,5 @@
-/* The compiled core on one page. `../reference/` states the same operations in NumPy.
+/* The compiled core on one page. `../reference/` states the same operations in NumPy, under the
+ * same file names. job.c, tables.c, sort.c and hilbert.c serve the others, and need no twin.
  *
  * Shapes' values, scores and lists of rows may belong to a caller whose other threads change them.
  * So no size or index is ever derived from them twice, and any double, NaN too, is harmless. */
@@ -87,10 +88,8 @@ const double *as_doubles(Job *job, const Table *table);
 Key *as_keys(Job *job, const Table *table);
 /* Whether Python's checks would accept these as coordinates. All zeros are left to them. */
 bool are_coordinates(Job *job, const Table *table);
-/* Rounds to float, and returns whether every value fits. */
-bool store_floats(const double *values, size_t count, float *floats);
 
-/* ---- measure.c: prepare shapes and measure pairs of them ---- */
+/* ---- overlap.c: prepare shapes and measure pairs of them ---- */
 
 typedef struct {
     size_t start, stop;
@@ -147,8 +146,8 @@ typedef struct {
     double overlap[BLOCK];
 } Batch;
 
-/* Writes the extents. Returns false if some shape must be mended first, which Python does. */
-bool survey(Job *job, const Shapes *shapes, Extent *extents);
+/* Writes the extents. Returns false if some shape crosses itself, which Python untangles. */
+bool find_extents(Job *job, const Shapes *shapes, Extent *extents);
 /* Returns a quick bound on the area in just one of two shapes, or NULL if their kind has none. */
 typedef double (*UnsharedBound)(const Shapes *shapes, Row i, Row j);
 UnsharedBound unshared_bound(Kind kind);
@@ -156,14 +155,12 @@ void start_batch(Batch *batch, const Shapes *a, const Shapes *b, Divisor divisor
 /* Fills `overlap`, for pairs whose envelopes meet. */
 void measure(Job *job, Batch *batch);
 
-/* ---- boxes.c, quads.c, bitmasks.c, runs.c, polygons.c: what differs between the kinds ---- */
+/* ---- boxes.c, masks.c, polygons.c: what differs between the kinds ---- */
 
-bool survey_boxes(Job *job, const Shapes *shapes, Extent *extents);
-bool survey_quads(Job *job, const Shapes *shapes, Extent *extents);
-bool survey_bitmasks(Job *job, const Shapes *shapes, Extent *extents);
-bool survey_runs(Job *job, const Shapes *shapes, Extent *extents);
-/* Writes width times height, whatever their signs, and returns whether every area fits. */
-bool box_areas(const double *boxes, size_t count, Matrix out);
+bool box_extents(Job *job, const Shapes *shapes, Extent *extents);
+bool quad_extents(Job *job, const Shapes *shapes, Extent *extents);
+bool bitmask_extents(Job *job, const Shapes *shapes, Extent *extents);
+bool run_extents(Job *job, const Shapes *shapes, Extent *extents);
 /* A quick upper bound on the area that lies in just one of two quads. */
 double most_unshared_by_quads(const Shapes *shapes, Row i, Row j);
 /* Each fills `shared` and `noise`. */
@@ -213,7 +210,7 @@ typedef struct {
 bool decode_counts(Job *job, const char *text, Range unread, int64_t pixels, SpanList *list);
 bool fill_as_coco(Job *job, const Outline *outline, SpanList *list);
 
-/* ---- edges.c, mend.c: make polygons' edges. They too return false to leave that to NumPy. ---- */
+/* ---- make_valid.c: make polygons' edges. It too returns false to leave that to NumPy. ---- */
 
 typedef struct {
     double left, right;
@@ -234,12 +231,10 @@ typedef struct {
     size_t points, rings, parts;
 } Nested;
 
-/* The limits of `_polygons/mending.py`, which words the refusal. */
+/* The limits of `../reference/make_valid.py`, which words the refusal. */
 enum { MOST_PIECES = 1 << 26, MOST_STACKED = 1 << 30 };
 
 bool add_polygon(Job *job, const Nested *nested, size_t shape, EdgeList *list, Extent *extent);
-/* Adds, sorted, the edges that wind once round what these sorted ones wind round. */
-bool add_boundary(Job *job, const Edge *edges, size_t count, bool either_way, EdgeList *list);
 /* In polygons.c: whether sorted edges wind once round their inside, and not at all elsewhere. */
 bool shares_own_area(Job *job, const Edge *edges, size_t count, const Extent *envelope,
                      double area);
@@ -259,7 +254,7 @@ size_t run_end(const Item *items, size_t start, size_t count);
  * keys of the items mean nothing. */
 Item *best_first(Job *job, const double *scores, const Key *keys, size_t count);
 
-/* ---- nearby.c: an order in which neighbours in space are neighbours in memory ---- */
+/* ---- hilbert.c: an order in which neighbours in space are neighbours in memory ---- */
 
 void prepare_curve(void);
 /* Sorts each long run of equal keys by position, and leaves the keys meaningless. */
@@ -273,7 +268,8 @@ typedef struct {
     double left[FANOUT], top[FANOUT], right[FANOUT], bottom[FANOUT];
 } Node;
 
-/* A packed tree. Each shape has a place among the leaves: by key, and mostly then by position. */
+/* A packed Hilbert R-tree. Each shape has a place among the leaves: by key, then along the curve.
+ */
 typedef struct {
     size_t count;
     Row *row_at, *place_of;
@@ -313,13 +309,13 @@ INLINE void retire(Gate *gate, Row row)
     }
 }
 
-/* ---- overlap.c ---- */
+/* ---- overlap.c again: whole sets of shapes ---- */
 
 /* A pair counts if it overlaps by at least `floor`, and by more than 0. */
 typedef struct {
     Divisor divisor;
     double floor;
-} Rule;
+} Cutoff;
 
 typedef struct {
     Row *i, *j;
@@ -332,17 +328,18 @@ void fill_matrix(Job *job, const Shapes *a, const Shapes *b, const Gate *gate, R
                  Divisor divisor, Matrix out);
 /* The same for all of `a`, by a look at every pair. */
 void fill_small_matrix(Job *job, const Shapes *a, const Shapes *b, Divisor divisor, Matrix out);
-/* Lists, in order, the pairs that their envelopes do not rule out. So that the list stays short it
- * may end early, and returns the first row that is still to do. `keys` are those of `part` alone.
+/* Lists, in order, the pairs that their envelopes do not cutoff out. So that the list stays short
+ * it may end early, and returns the first row that is still to do. `keys` are those of `part`
+ * alone.
  */
 size_t list_pairs(Job *job, const Shapes *a, const Key *keys, const Shapes *b, const Gate *gate,
-                  Range part, Rule rule, Pairs *pairs);
+                  Range part, Cutoff cutoff, Pairs *pairs);
 /* Measures the listed pairs, and keeps those that count. */
-void filter_pairs(Job *job, const Shapes *a, const Shapes *b, Rule rule, Pairs *pairs);
+void filter_pairs(Job *job, const Shapes *a, const Shapes *b, Cutoff cutoff, Pairs *pairs);
 void measure_aligned(Job *job, const Shapes *a, const int64_t *i, const Shapes *b, const int64_t *j,
                      size_t count, Divisor divisor, double *overlaps);
 
-/* ---- suppress.c, soft_nms.c, fuse.c, assign.c: decide ---- */
+/* ---- greedy.c, fuse.c: decide ---- */
 
 typedef struct {
     Shapes shapes;
@@ -350,9 +347,10 @@ typedef struct {
     const Key *keys; /* or NULL */
 } Candidates;
 
-void suppress(Job *job, const Candidates *candidates, Rule rule, bool *keep);
+void suppress(Job *job, const Candidates *candidates, Cutoff cutoff, bool *keep);
 /* Writes every row into `members`, group after group. Returns how many `starts` it wrote. */
-size_t group(Job *job, const Candidates *candidates, Rule rule, int64_t *members, int64_t *starts);
+size_t group(Job *job, const Candidates *candidates, Cutoff cutoff, int64_t *members,
+             int64_t *starts);
 void decay(Job *job, const Candidates *candidates, Divisor divisor, double sigma, double *scores);
 
 /* The terms on which each row takes part in fusion. The last two may be NULL. */

@@ -1,5 +1,5 @@
-/* COCO's compressed run lengths, straight to spans. The text comes from files, so nothing in it is
- * trusted. `_masks/counts.py` is the NumPy twin, and says what is wrong with a damaged string. */
+/* COCO's run-length encoding (RLE), straight to spans. The text comes from files, so nothing in it
+ * is trusted. `../reference/counts.py` says what is wrong with a damaged string. */
 #include "core.h"
 
 enum { FIRST_CHARACTER = 48, BITS = 5, SIGN = 16, MORE = 32, MOST_GROUPS = 7 };

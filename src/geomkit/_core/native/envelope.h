@@ -1,4 +1,4 @@
-/* Arithmetic on envelopes and areas, in the order of `../reference/boxes.py` and `measure.py`. */
+/* Arithmetic on envelopes and areas, in the order of `../reference/boxes.py` and `overlap.py`. */
 #ifndef GEOMKIT_ENVELOPE_H
 #define GEOMKIT_ENVELOPE_H
 
@@ -93,9 +93,9 @@ INLINE double overlap_from(double shared, double area_a, double area_b, Divisor 
     return fabs(value - simple) * whole <= noise ? simple : value;
 }
 
-INLINE bool counts(double overlap, Rule rule)
+INLINE bool counts(double overlap, Cutoff cutoff)
 {
-    return overlap >= rule.floor && overlap > 0;
+    return overlap >= cutoff.floor && overlap > 0;
 }
 
 /* Whether two shapes would overlap by `least` if they shared all that their envelopes do. */
@@ -106,17 +106,18 @@ INLINE bool envelopes_reach(const Extent *p, const Extent *q, Divisor divisor, d
 }
 
 /* Shapes share no more than their envelopes do, so this rules out most pairs cheaply. */
-INLINE bool may_count(const Extent *p, const Extent *q, Rule rule)
+INLINE bool may_count(const Extent *p, const Extent *q, Cutoff cutoff)
 {
-    return envelopes_reach(p, q, rule.divisor, rule.floor * (1 - MARGIN));
+    return envelopes_reach(p, q, cutoff.divisor, cutoff.floor * (1 - MARGIN));
 }
 
 /* The part of an envelope that another must reach for `may_count` to hold. It may be inside out,
  * and then the other must span it. */
-INLINE Extent probe_for(const Extent *extent, Rule rule)
+INLINE Extent probe_for(const Extent *extent, Cutoff cutoff)
 {
     /* By IoS, the smallest speck on the edge would count. */
-    double least = rule.divisor == BY_SMALLER ? 0 : rule.floor * (1 - 2 * MARGIN) * extent->area;
+    double least =
+        cutoff.divisor == BY_SMALLER ? 0 : cutoff.floor * (1 - 2 * MARGIN) * extent->area;
     double x_rounding = (fabs(extent->left) + fabs(extent->right)) * DBL_EPSILON + DBL_MIN;
     double y_rounding = (fabs(extent->top) + fabs(extent->bottom)) * DBL_EPSILON + DBL_MIN;
     double x_inset = larger(least / height_of(extent) - x_rounding, 0);
@@ -125,20 +126,20 @@ INLINE Extent probe_for(const Extent *extent, Rule rule)
                     extent->bottom - y_inset, extent->area};
 }
 
-/* The loop of every kind's survey, with that kind's own step inlined. */
-INLINE bool survey_each(Job *job, const Shapes *shapes, Extent *extents,
-                        bool (*survey_one)(const Shapes *, size_t, Extent *), size_t work_each)
+/* The loop that finds extents, with that kind's own step inlined. */
+INLINE bool each_extent(Job *job, const Shapes *shapes, Extent *extents,
+                        bool (*find_one)(const Shapes *, size_t, Extent *), size_t work_each)
 {
     const Shapes local = *shapes;
-    bool sound = true;
+    bool are_valid = true;
     size_t rows_at_once = 1 + BLOCK / work_each;
     for (size_t row = 0; row < local.count && keep_going(job, rows_at_once * work_each);) {
         size_t stop = local.count - row < rows_at_once ? local.count : row + rows_at_once;
         for (; row < stop; row++) {
-            sound &= survey_one(&local, row, &extents[row]);
+            are_valid &= find_one(&local, row, &extents[row]);
         }
     }
-    return sound;
+    return are_valid;
 }
 
 /* Adds a pair, and returns whether the batch is now full. */

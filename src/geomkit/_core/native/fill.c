@@ -1,5 +1,5 @@
-/* Fill rings by COCO's rule, straight to spans. `_polygons/crossings.py` is the NumPy twin, and
- * explains the arithmetic. */
+/* Scan-line polygon fill by COCO's rule, straight to spans. `../reference/fill.py` explains the
+ * arithmetic. */
 #include <string.h>
 
 #include "envelope.h"

@@ -1,5 +1,5 @@
-/* The plain loop of weighted box fusion. `_fusion/clusters.py` is the NumPy twin, and `MeanBox` in
- * `_fusion/blends.py` has the same arithmetic. */
+/* The clustering loop of weighted box fusion (Solovyev et al., 2021), one row at a time. `MeanBox`
+ * in `../clusters.py` has the same arithmetic. */
 #include "envelope.h"
 
 /* Each row looks at every cluster of its key. Past this many, NumPy's way is quicker, and it
@@ -22,10 +22,10 @@ typedef struct {
     Batch batch;
 } Fusing;
 
-static void survey_cluster(Fusing *fusing, size_t cluster)
+static void update_extent(Fusing *fusing, size_t cluster)
 {
     Shapes one = {.kind = BOXES, .count = 1, .values = fusing->clusters[cluster].sides};
-    survey(fusing->job, &one, &fusing->extents[cluster]);
+    find_extents(fusing->job, &one, &fusing->extents[cluster]);
 }
 
 /* Of the clusters that lack the row's source, returns the one that it overlaps most and by more
@@ -58,9 +58,9 @@ static void join(Cluster *cluster, const double *sides, double weight, uint64_t 
 {
     /* Where even the seed has no weight, all count alike. */
     bool are_weighed = cluster->seed_weight > 0;
-    double say = are_weighed ? weight : 1;
-    cluster->other_weights += say;
-    double share = say / (cluster->other_weights + (are_weighed ? cluster->seed_weight : 1));
+    double own_weight = are_weighed ? weight : 1;
+    cluster->other_weights += own_weight;
+    double share = own_weight / (cluster->other_weights + (are_weighed ? cluster->seed_weight : 1));
     for (size_t side = 0; side < 4; side++) {
         cluster->sides[side] += (sides[side] - cluster->sides[side]) * share;
     }
@@ -105,7 +105,7 @@ bool fuse_boxes(Job *job, const Candidates *candidates, Divisor divisor, double 
         } else {
             return false;
         }
-        survey_cluster(&fusing, cluster);
+        update_extent(&fusing, cluster);
         labels[row] = (int64_t)(earlier + cluster);
     }
     return job->state == RUNNING;

@@ -1,4 +1,6 @@
-/* The gate: a packed tree of envelopes, whose nodes are tested FANOUT entries at a time.
+/* The gate: find the envelopes that overlap, with a packed Hilbert R-tree (Kamel and Faloutsos,
+ * 1993). A node's FANOUT entries are tested at once. `../reference/gate.py` finds the same pairs by
+ * sweep and prune.
  *
  * The rows of one key have consecutive places, so a query never looks at another key's shapes. */
 #include "envelope.h"

@@ -1,5 +1,61 @@
-/* Overlap as a matrix, as sparse pairs, or row by row. */
+/* Measure overlap: of a batch of pairs, as a matrix, as sparse pairs, or row by row.
+ *
+ * The gate is the broad phase, and a kind's `intersect` the narrow phase. Kinds of shape differ
+ * only by their row in METHODS. */
 #include "envelope.h"
+
+InstructionSet instruction_set;
+
+static const struct {
+    bool (*find_extents)(Job *job, const Shapes *shapes, Extent *extents);
+    void (*intersect)(Job *job, Batch *batch);
+    UnsharedBound most_unshared;
+} METHODS[KIND_COUNT] = {
+    [BOXES] = {box_extents, intersect_boxes, NULL},
+    [QUADS] = {quad_extents, intersect_quads, most_unshared_by_quads},
+    [BITMASKS] = {bitmask_extents, intersect_bitmasks, NULL},
+    [RUNS] = {run_extents, intersect_runs, NULL},
+    [POLYGONS] = {NULL, intersect_polygons, NULL}, /* they come with their extents */
+};
+
+bool find_extents(Job *job, const Shapes *shapes, Extent *extents)
+{
+    return METHODS[shapes->kind].find_extents &&
+           METHODS[shapes->kind].find_extents(job, shapes, extents);
+}
+
+UnsharedBound unshared_bound(Kind kind)
+{
+    return METHODS[kind].most_unshared;
+}
+
+void start_batch(Batch *batch, const Shapes *a, const Shapes *b, Divisor divisor)
+{
+    batch->a = a;
+    batch->b = b;
+    batch->divisor = divisor;
+    batch->count = 0;
+}
+
+INLINE void measure_body(Job *job, Batch *batch)
+{
+    size_t count = batch->count;
+    for (size_t k = 0; k < count; k++) {
+        batch->area_a[k] = batch->a->extents[batch->i[k]].area;
+        batch->area_b[k] = batch->b->extents[batch->j[k]].area;
+    }
+    METHODS[batch->a->kind].intersect(job, batch);
+
+    Divisor divisor = batch->divisor;
+    for (size_t k = 0; k < count; k++) {
+        batch->overlap[k] = overlap_from(batch->shared[k], batch->area_a[k], batch->area_b[k],
+                                         divisor, batch->noise[k]);
+    }
+}
+
+VECTORISED(measure, AVX512, measure_body, (Job * job, Batch *batch), (job, batch))
+
+/* ---- Whole sets of shapes ---- */
 
 /* A list of pairs ends with the row that takes it past this many. */
 enum { LONG_LIST = 1 << 16 };
@@ -70,7 +126,7 @@ void fill_small_matrix(Job *job, const Shapes *a, const Shapes *b, Divisor divis
 }
 
 size_t list_pairs(Job *job, const Shapes *a, const Key *keys, const Shapes *b, const Gate *gate,
-                  Range part, Rule rule, Pairs *pairs)
+                  Range part, Cutoff cutoff, Pairs *pairs)
 {
     uint64_t all_pairs = (uint64_t)(part.stop - part.start) * b->count;
     size_t capacity = b->count + (all_pairs < LONG_LIST ? (size_t)all_pairs : LONG_LIST);
@@ -90,7 +146,7 @@ size_t list_pairs(Job *job, const Shapes *a, const Key *keys, const Shapes *b, c
         if (!(extent->area > 0)) {
             continue;
         }
-        Extent probe = probe_for(extent, rule);
+        Extent probe = probe_for(extent, cutoff);
         find(gate, &probe, places_of_key(gate, keys ? keys[i - part.start] : 0), &found);
         keep_going(job, found.work);
         examined += found.count;
@@ -99,7 +155,7 @@ size_t list_pairs(Job *job, const Shapes *a, const Key *keys, const Shapes *b, c
         for (size_t k = 0; k < found.count; k++) {
             Row j = found.rows[k];
             partners[count] = (Item){j, j};
-            count += j >= first_partner && may_count(extent, &b->extents[j], rule);
+            count += j >= first_partner && may_count(extent, &b->extents[j], cutoff);
         }
         sort_items(job, partners, partners + count, count);
         for (size_t k = 0; k < count; k++, pairs->count++) {
@@ -110,13 +166,13 @@ size_t list_pairs(Job *job, const Shapes *a, const Key *keys, const Shapes *b, c
     return i;
 }
 
-void filter_pairs(Job *job, const Shapes *a, const Shapes *b, Rule rule, Pairs *pairs)
+void filter_pairs(Job *job, const Shapes *a, const Shapes *b, Cutoff cutoff, Pairs *pairs)
 {
     size_t listed = pairs->count;
     pairs->overlap = allocate(job, listed, sizeof(double));
     pairs->count = 0;
     Batch batch;
-    start_batch(&batch, a, b, rule.divisor);
+    start_batch(&batch, a, b, cutoff.divisor);
     for (size_t pair = 0; pair < listed && job->state == RUNNING; pair++) {
         if (add_pair(&batch, pairs->i[pair], pairs->j[pair]) || pair + 1 == listed) {
             measure(job, &batch);
@@ -124,7 +180,7 @@ void filter_pairs(Job *job, const Shapes *a, const Shapes *b, Rule rule, Pairs *
                 pairs->i[pairs->count] = batch.i[k];
                 pairs->j[pairs->count] = batch.j[k];
                 pairs->overlap[pairs->count] = batch.overlap[k];
-                pairs->count += counts(batch.overlap[k], rule);
+                pairs->count += counts(batch.overlap[k], cutoff);
             }
             batch.count = 0;
         }

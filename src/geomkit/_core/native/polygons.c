@@ -1,4 +1,4 @@
-/* Any polygons, as signed edges that are sorted by their left x.
+/* The intersection of any polygons, by the trapezoid formula for pairs of signed edges.
  *
  * `../reference/polygons.py` explains the method. Its terms are added as integers, so the order in
  * which this sweep meets them does not matter. */

@@ -186,14 +186,3 @@ Table packed_table(const double *cells, size_t rows, size_t columns)
                    {0, 8, 16, 24, 32, 40, 48, 56}};
     return table;
 }
-
-bool store_floats(const double *values, size_t count, float *floats)
-{
-    size_t fitting = 0;
-    for (size_t k = 0; k < count; k++) {
-        bool fits = fabs(values[k]) <= FLT_MAX;
-        floats[k] = (float)(fits ? values[k] : 0);
-        fitting += fits;
-    }
-    return fitting == count;
-}

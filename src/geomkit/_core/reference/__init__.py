@@ -3,15 +3,20 @@
 from collections.abc import Callable
 from typing import Any
 
-from geomkit._core.reference.assign import assign
 from geomkit._core.reference.counts import compress, decode, decompress, to_spans
 from geomkit._core.reference.fill import fill_edges, fill_rings
 from geomkit._core.reference.fuse import cluster
+from geomkit._core.reference.greedy import assign, best_first, decay, group, suppress
 from geomkit._core.reference.make_valid import prepare_polygons
-from geomkit._core.reference.measure import laid_out, prepare
-from geomkit._core.reference.overlap import aligned, matrix, meeting, pairs
-from geomkit._core.reference.soft_nms import decay
-from geomkit._core.reference.suppress import best_first, group, suppress
+from geomkit._core.reference.overlap import (
+    aligned,
+    laid_out,
+    matrix,
+    meeting,
+    opencv_matrix,
+    pairs,
+    prepare,
+)
 
 __all__ = [
     "aligned",
@@ -28,6 +33,7 @@ __all__ = [
     "laid_out",
     "matrix",
     "meeting",
+    "opencv_matrix",
     "pairs",
     "prepare",
     "prepare_polygons",

@@ -1,9 +1,9 @@
-"""The gate: the pairs whose envelopes overlap, in batches of bounded size.
+"""The gate: find the envelopes that overlap, by sweep and prune (Cohen et al., 1995).
 
-A few boxes are all compared with each other. More are cut into horizontal bands, and each band is
-swept from left to right. A box is entered in every band that it reaches, and a pair counts in the
-band where its overlap begins. Bands are laid out by rank instead of by coordinate, so units,
-offsets and outliers make no difference.
+The plane is cut into horizontal bands, and each band is swept from left to right. A box is entered
+in every band that it reaches, and a pair counts in the band where its overlap begins. Bands are
+laid out by rank instead of by coordinate, so units, offsets and outliers make no difference. A few
+boxes are simply all compared. `native/gate.c` finds the same pairs with an R-tree.
 """
 
 from __future__ import annotations

@@ -1,38 +1,137 @@
-"""Overlap as a matrix, row by row, or as sparse pairs."""
+"""Measure overlap: of given pairs, as a matrix, or as sparse pairs.
+
+The gate is the broad phase, and a kind's `intersect` the narrow phase. Kinds of shape differ only
+by their row in `METHODS`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from geomkit._arrays import Array, Floats, Ints, batches
-from geomkit._core.collect import collect
-from geomkit._core.reference import boxes
+from geomkit._arrays import Array, Bools, Floats, Ints, batches, ignoring_underflow
+from geomkit._core.reference import boxes, masks, polygons
 from geomkit._core.reference.gate import Envelopes, Gate
-from geomkit._core.reference.measure import METHODS, measure, ratio, reaching
-from geomkit._core.shapes import Divisor, Pairs, Shapes
+from geomkit._core.shapes import Divisor, Kind, Pairs, Shapes
+from geomkit._core.threads import collect
 
+# An overlap within rounding noise of a multiple of 1 / this is that multiple. So touching gives
+# exactly 0, equal exactly 1, and 3/10 or 1/3 compares as equal to that threshold.
+_SIMPLE_FRACTIONS = 10_000.0 * 9 * 7
+# The bound from envelopes has rounding of its own, so it must miss a floor by this share.
+_MARGIN = 1e-5
 # Where whole rows can be measured, the gate stops paying once this share of pairs gets through.
 _CROWDED = 0.15
+# OpenCV multiplies coordinates in float32, which overflows from about 1e19.
+_LARGEST_FOR_OPENCV = 1e15
 
 
-def gate_between(a: Shapes, b: Shapes) -> Gate:
+class Method(NamedTuple):
+    """What the backend knows about one kind of shape."""
+
+    find_extents: Callable[..., tuple[Array, Floats]] | None  # None if they come with them
+    intersect: Callable[[Shapes, Ints, Shapes, Ints], tuple[Floats, Floats | float]]
+    pairs_at_once: int  # as many as `intersect` can take and stay in cache
+    broadcasts: bool = False  # whether it can measure whole rows, with no gate
+
+
+METHODS = {
+    Kind.BOXES: Method(boxes.box_extents, boxes.intersect_boxes, 8192, broadcasts=True),
+    Kind.QUADS: Method(boxes.quad_extents, boxes.intersect_quads, 1000),
+    Kind.BITMASKS: Method(masks.bitmask_extents, masks.intersect_bitmasks, 8192),
+    Kind.RUNS: Method(masks.run_extents, masks.intersect_runs, 8192),
+    Kind.POLYGONS: Method(None, polygons.intersect_polygons, 8192),
+}
+
+
+@ignoring_underflow
+def prepare(kind: Kind, values: Array, offsets: Ints | None = None, height: int = 0) -> Shapes:
+    """Return the shapes, with their extents."""
+    find_extents = METHODS[kind].find_extents
+    assert find_extents is not None
+    values, extents = (
+        find_extents(values) if offsets is None else find_extents(values, offsets, height)
+    )
+    return Shapes(kind, values, extents.T, offsets)
+
+
+def laid_out(shapes: Shapes) -> Shapes:
+    """Return the shapes with extents that lie column by column in memory."""
+    return replace(shapes, extents=np.asfortranarray(shapes.extents))
+
+
+def _shares(
+    shared: Floats, area_a: Floats, area_b: Floats, divisor: Divisor
+) -> tuple[Floats, Floats]:
+    """Return the numerator and denominator of an overlap."""
+    smaller = np.minimum(area_a, area_b)
+    shared = np.minimum(shared, smaller)
+    if divisor is Divisor.UNION:
+        return shared, area_a + area_b - shared
+    return shared, smaller if divisor is Divisor.SMALLER else area_a
+
+
+@ignoring_underflow
+def ratio(
+    shared: Floats, area_a: Floats, area_b: Floats, divisor: Divisor, noise: Floats | float
+) -> Floats:
+    """Return overlaps, within [0, 1], from areas."""
+    shared, whole = _shares(shared, area_a, area_b, divisor)
+    whole = whole + boxes.TINY  # so that it is never 0
+    value = shared / whole
+    simple = np.rint(value * _SIMPLE_FRACTIONS) / _SIMPLE_FRACTIONS
+    return np.where(np.abs(value - simple) * whole <= noise, simple, value)
+
+
+@ignoring_underflow
+def measure(a: Shapes, i: Ints, b: Shapes, j: Ints, divisor: Divisor) -> Floats:
+    """Return the overlap of `a[i]` with `b[j]`, whose envelopes meet."""
+    method = METHODS[a.kind]
+    values = np.empty(len(i))
+    for start in range(0, len(i), method.pairs_at_once):
+        part = slice(start, start + method.pairs_at_once)
+        shared, noise = method.intersect(a, i[part], b, j[part])
+        values[part] = ratio(shared, a.area.take(i[part]), b.area.take(j[part]), divisor, noise)
+    return values
+
+
+@ignoring_underflow
+def _may_reach(a: Shapes, i: Ints, b: Shapes, j: Ints, divisor: Divisor, floor: float) -> Bools:
+    """Shapes share no more than their envelopes do, so this rules out most pairs cheaply."""
+    p, q = boxes.extents_of(a, i), boxes.extents_of(b, j)
+    most, whole = _shares(boxes.shared_area(p, q), p[4], q[4], divisor)
+    return most >= floor * (1 - _MARGIN) * whole
+
+
+def reaching(
+    a: Shapes, i: Ints, b: Shapes, j: Ints, divisor: Divisor, floor: float
+) -> tuple[Ints, Floats]:
+    """Return which of the pairs overlap by at least `floor` and more than 0, and by how much."""
+    hopeful = _may_reach(a, i, b, j, divisor, floor).nonzero()[0] if floor else np.arange(len(i))
+    values = measure(a, i.take(hopeful), b, j.take(hopeful), divisor)
+    passed = ((values >= floor) & (values > 0)).nonzero()[0]
+    return hopeful.take(passed), values.take(passed)
+
+
+def _gate_between(a: Shapes, b: Shapes) -> Gate:
     """Return the gate for a matrix: for one triangle if `a is b`."""
     return Gate(Envelopes.of(a), None if a is b else Envelopes.of(b))
 
 
 def matrix(a: Shapes, b: Shapes, divisor: Divisor, out: Array) -> None:
     """Write the overlaps into `out`."""
-    gate = gate_between(a, b)
+    gate = _gate_between(a, b)
     with np.errstate(under="ignore"):
         if METHODS[a.kind].broadcasts and gate.work > _CROWDED * out.size:
             _fill_whole_rows(a, b, divisor, out)
         else:
-            fill(a, b, gate, lambda i, j: measure(a, i, b, j, divisor), out)
+            _fill(a, b, gate, lambda i, j: measure(a, i, b, j, divisor), out)
 
 
-def fill(
+def _fill(
     a: Shapes, b: Shapes, gate: Gate, overlaps: Callable[[Ints, Ints], Floats], out: Array
 ) -> None:
     """Write the `overlaps` of the pairs that pass the gate into `out`."""
@@ -93,3 +192,28 @@ def overlapping(
     for i, j in gate:
         passed, values = reaching(a, i, b, j, divisor, floor)
         yield i.take(passed), j.take(passed), values
+
+
+def opencv_matrix(a: Shapes, b: Shapes, divisor: Divisor, out: Floats) -> None:
+    """As `matrix`, for quads, by `cv2.intersectConvexConvex` in float32 wherever that is safe."""
+    import cv2
+
+    (corners_a, safe_a), (corners_b, safe_b) = _in_float32(a), _in_float32(b)
+
+    def overlaps(i: Ints, j: Ints) -> Floats:
+        values, safe = np.zeros(len(i)), safe_a[i] & safe_b[j]
+        values[~safe] = measure(a, i[~safe], b, j[~safe], divisor)
+        i, j = i[safe], j[safe]
+        pairs = zip(corners_a[i], corners_b[j], strict=True)
+        shared = np.array([max(0.0, cv2.intersectConvexConvex(p, q)[0]) for p, q in pairs])
+        values[safe] = ratio(shared, a.area[i], b.area[j], divisor, noise=0.0)
+        return values
+
+    _fill(a, b, _gate_between(a, b), overlaps, out)
+
+
+def _in_float32(shapes: Shapes) -> tuple[Array, Bools]:
+    """Return the corners, and which are safe: some versions corrupt memory on any others."""
+    corners = shapes.values.clip(-_LARGEST_FOR_OPENCV, _LARGEST_FOR_OPENCV).astype(np.float32)
+    is_strictly_convex = np.abs(np.sign(boxes.turns(corners)).sum(axis=0)) == 4
+    return corners, is_strictly_convex & (np.abs(shapes.xyxy).max(axis=1) < _LARGEST_FOR_OPENCV)

@@ -1,8 +1,7 @@
-"""Any polygons, as signed edges. The sum in `quads.py` holds for them too.
+"""The intersection of any polygons, by the trapezoid formula for pairs of edges in `boxes.py`.
 
-An edge is a row of its left x, its right x, its y at the left below the shape's top, its slope and
-its sign: 1 if the inside lies below it, else -1. A shape's edges are sorted by their left x. Only
-edges whose x ranges overlap contribute to the sum.
+`../edges.py` describes the edges. Only those whose x ranges overlap contribute to the sum, and a
+sweep from left to right finds them.
 
 The terms are rounded to integers before they are added. So the sum is exact whatever its order or
 length, and `native/polygons.c` gets the same bits.
@@ -15,8 +14,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from geomkit._arrays import Array, Floats, Ints, batches, expand
-from geomkit._core.reference import boxes, ragged
-from geomkit._core.shapes import Shapes
+from geomkit._core.reference import boxes
+from geomkit._core.shapes import Shapes, gathered
 
 # Widths and heights are counted in this many steps of the whole, so a term fits 59 bits.
 _STEPS = 2.0**29
@@ -24,7 +23,7 @@ _STEPS = 2.0**29
 _THINNEST = 1e-290
 
 
-def intersect(a: Shapes, i: Ints, b: Shapes, j: Ints) -> tuple[Floats, Floats]:
+def intersect_polygons(a: Shapes, i: Ints, b: Shapes, j: Ints) -> tuple[Floats, Floats]:
     """Return the area shared by `a[i]` and `b[j]`, whose envelopes meet, and its noise."""
     around_p, around_q = boxes.extents_of(a, i), boxes.extents_of(b, j)
     low, high = boxes.shared_envelope(around_p, around_q)
@@ -33,7 +32,7 @@ def intersect(a: Shapes, i: Ints, b: Shapes, j: Ints) -> tuple[Floats, Floats]:
     drop = around_p[1] - around_q[1]
 
     total, widths = np.zeros((2, len(i)), dtype=np.int64)
-    for part, p, pair_p, q, pair_q in ragged.gathered(a, i, b, j):
+    for part, p, pair_p, q, pair_q in gathered(a, i, b, j):
         for e, f in _overlapping_in_x(p, pair_p, q, pair_q):
             pair = pair_p.take(e) + part.start
             first, second = p.take(e, axis=1), q.take(f, axis=1)

@@ -104,6 +104,6 @@ bool read_candidates(Call *call, PyObject *shapes, PyObject *scores, PyObject *k
 
 extern PyMethodDef operations[], shortcuts[], makers[];
 
-void add_survivors(Call *call, const Candidates *candidates, Rule rule);
+void add_survivors(Call *call, const Candidates *candidates, Cutoff cutoff);
 
 #endif

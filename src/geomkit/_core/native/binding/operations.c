@@ -1,4 +1,4 @@
-/* The operations of the seam, on input that Python has checked. */
+/* The operations of the backend interface, on input that Python has checked. */
 #include "binding.h"
 
 #include <string.h>
@@ -45,7 +45,7 @@ static PyObject *call_gate(PyObject *Py_UNUSED(module), PyObject *arguments)
     return finish(&call, ONE_RESULT, 0);
 }
 
-static PyObject *call_survey(PyObject *Py_UNUSED(module), PyObject *arguments)
+static PyObject *call_extents(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyObject *kind, *values, *offsets;
     Py_ssize_t height;
@@ -55,13 +55,13 @@ static PyObject *call_survey(PyObject *Py_UNUSED(module), PyObject *arguments)
     Call call;
     Job *job = begin(&call);
     Shapes shapes;
-    bool sound = false;
+    bool are_valid = false;
     if (read_values(&call, kind, values, offsets, &shapes)) {
         shapes.lines = shapes.offsets ? (size_t)height : shapes.lines;
         Extent *extents = new_extents(&call, shapes.count);
-        sound = extents && survey(job, &shapes, extents);
+        are_valid = extents && find_extents(job, &shapes, extents);
     }
-    return finish(&call, NUMBER_AND_RESULTS, sound);
+    return finish(&call, NUMBER_AND_RESULTS, are_valid);
 }
 
 static PyObject *call_matrix(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -140,11 +140,11 @@ static PyObject *call_pairs(PyObject *Py_UNUSED(module), PyObject *arguments)
         (!measured || read_choice(&call, divisor_object, DIVISOR_COUNT, &divisor)) &&
         read_keys(&call, keys_object, part.stop - part.start, &keys)) {
         const Gate *gate = read_gate(&call, capsule, sides.b);
-        Rule rule = {(Divisor)divisor, floor};
+        Cutoff cutoff = {(Divisor)divisor, floor};
         Pairs pairs = {0};
-        next = gate ? list_pairs(job, sides.a, keys, sides.b, gate, part, rule, &pairs) : 0;
+        next = gate ? list_pairs(job, sides.a, keys, sides.b, gate, part, cutoff, &pairs) : 0;
         if (measured) {
-            filter_pairs(job, sides.a, sides.b, rule, &pairs);
+            filter_pairs(job, sides.a, sides.b, cutoff, &pairs);
         }
         add_rows(&call, pairs.i, pairs.count);
         add_rows(&call, pairs.j, pairs.count);
@@ -173,11 +173,11 @@ static bool begin_contest(Call *call, PyObject *arguments, Candidates *candidate
     return read_candidates(call, shapes, scores, keys, candidates);
 }
 
-void add_survivors(Call *call, const Candidates *candidates, Rule rule)
+void add_survivors(Call *call, const Candidates *candidates, Cutoff cutoff)
 {
     bool *keep = new_vector(call, candidates->shapes.count, numpy.boolean);
     if (keep) {
-        suppress(&call->job, candidates, rule, keep);
+        suppress(&call->job, candidates, cutoff, keep);
     }
 }
 
@@ -185,9 +185,9 @@ static PyObject *call_suppress(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     Call call;
     Candidates candidates;
-    Rule rule;
-    if (begin_contest(&call, arguments, &candidates, &rule.divisor, &rule.floor)) {
-        add_survivors(&call, &candidates, rule);
+    Cutoff cutoff;
+    if (begin_contest(&call, arguments, &candidates, &cutoff.divisor, &cutoff.floor)) {
+        add_survivors(&call, &candidates, cutoff);
     }
     return finish(&call, ONE_RESULT, 0);
 }
@@ -196,12 +196,12 @@ static PyObject *call_group(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     Call call;
     Candidates candidates;
-    Rule rule;
+    Cutoff cutoff;
     size_t groups = 0;
-    if (begin_contest(&call, arguments, &candidates, &rule.divisor, &rule.floor)) {
+    if (begin_contest(&call, arguments, &candidates, &cutoff.divisor, &cutoff.floor)) {
         int64_t *members = new_vector(&call, candidates.shapes.count, numpy.int64);
         int64_t *starts = new_vector(&call, candidates.shapes.count, numpy.int64);
-        groups = members && starts ? group(&call.job, &candidates, rule, members, starts) : 0;
+        groups = members && starts ? group(&call.job, &candidates, cutoff, members, starts) : 0;
     }
     return finish(&call, NUMBER_AND_RESULTS, groups);
 }
@@ -289,7 +289,7 @@ static PyObject *call_best_first(PyObject *Py_UNUSED(module), PyObject *argument
 }
 
 PyMethodDef operations[] = {
-    {"survey", call_survey, METH_VARARGS, NULL},
+    {"extents", call_extents, METH_VARARGS, NULL},
     {"gate", call_gate, METH_VARARGS, NULL},
     {"matrix", call_matrix, METH_VARARGS, NULL},
     {"aligned", call_aligned, METH_VARARGS, NULL},

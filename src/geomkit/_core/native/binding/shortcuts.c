@@ -17,12 +17,12 @@ static const double *try_coordinates(Job *job, const Table *table)
     return values && are_coordinates(job, &packed) ? values : NULL;
 }
 
-static bool try_survey(Job *job, Kind kind, const Table *table, Shapes *shapes)
+static bool try_prepare(Job *job, Kind kind, const Table *table, Shapes *shapes)
 {
     *shapes = (Shapes){.kind = kind, .count = table->rows, .values = try_coordinates(job, table)};
     Extent *extents = shapes->values ? allocate(job, table->rows, sizeof(Extent)) : NULL;
     shapes->extents = extents;
-    return extents && survey(job, shapes, extents) && job->state == RUNNING;
+    return extents && find_extents(job, shapes, extents) && job->state == RUNNING;
 }
 
 /* Takes boxes as (N, 4), and quads as (N, 8) or (N, 4, 2). */
@@ -83,8 +83,8 @@ static PyObject *call_try_matrix(PyObject *Py_UNUSED(module), PyObject *const *a
     if (try_shape_table(&call, kind, arguments[1], &tables[0]) &&
         (!other || try_shape_table(&call, kind, arguments[2], &tables[1])) &&
         (uint64_t)tables[0].rows * tables[other].rows <= MOST_SHORTCUT_CELLS &&
-        try_survey(job, (Kind)kind, &tables[0], &sides[0]) &&
-        (!other || try_survey(job, (Kind)kind, &tables[1], &sides[1]))) {
+        try_prepare(job, (Kind)kind, &tables[0], &sides[0]) &&
+        (!other || try_prepare(job, (Kind)kind, &tables[1], &sides[1]))) {
         add_matrix(&call, &sides[0], &sides[other], (Divisor)divisor,
                    arguments[4] == numpy.float64);
     }
@@ -128,8 +128,8 @@ static PyObject *call_try_suppress(PyObject *Py_UNUSED(module), PyObject *const 
     Candidates candidates;
     if ((kind == BOXES || try_shape_table(&call, kind, arguments[2], &table)) &&
         table.rows == predictions.rows && try_scores(job, &predictions, &candidates) &&
-        try_survey(job, (Kind)kind, &table, &candidates.shapes)) {
-        add_survivors(&call, &candidates, (Rule){(Divisor)divisor, nextafter(threshold, 1)});
+        try_prepare(job, (Kind)kind, &table, &candidates.shapes)) {
+        add_survivors(&call, &candidates, (Cutoff){(Divisor)divisor, nextafter(threshold, 1)});
     }
     return finish(&call, ONE_RESULT, 0);
 }

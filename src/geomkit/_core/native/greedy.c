@@ -1,7 +1,8 @@
-/* The greedy loop of suppression and merging.
+/* The greedy passes. Each takes the best that is left, until none is.
  *
- * By falling score, each shape that is still free becomes a leader and claims the free shapes that
- * it overlaps enough. Leaders share a batch of pairs until the fate of one depends on it. */
+ * In non-maximum suppression and merging (NMS, NMM), each shape that is still free becomes a leader
+ * and claims the free shapes that it overlaps enough. Leaders share a batch of pairs until the fate
+ * of one depends on it. */
 #include <string.h>
 
 #include "envelope.h"
@@ -20,7 +21,7 @@ typedef enum { FREE, AWAITING_BATCH, CLAIMED } Fate;
 typedef struct {
     Job *job;
     const Shapes *shapes;
-    Rule rule;
+    Cutoff cutoff;
     UnsharedBound most_unshared;
     bool has_keys, has_gate;
     Gate gate; /* of the shapes that can still be claimed */
@@ -53,7 +54,7 @@ static void settle_batch(Contest *contest)
             continue; /* by a better leader, earlier in this batch */
         }
         contest->fate[candidate] = FREE;
-        if (counts(batch->overlap[k], contest->rule)) {
+        if (counts(batch->overlap[k], contest->cutoff)) {
             claim(contest, batch->i[k], candidate);
         }
     }
@@ -62,7 +63,7 @@ static void settle_batch(Contest *contest)
 
 /* Whether bounds on a shape, and its measure, are far more accurate than MARGIN. They are for all
  * but slivers and needles. */
-INLINE bool is_sturdy(const Extent *extent)
+INLINE bool is_well_conditioned(const Extent *extent)
 {
     double width = width_of(extent);
     double height = height_of(extent);
@@ -74,11 +75,11 @@ INLINE bool is_sturdy(const Extent *extent)
 INLINE bool surely_counts(const Contest *contest, Row leader, const Extent *p, Row candidate,
                           const Extent *q)
 {
-    double least = contest->rule.floor + MARGIN;
+    double least = contest->cutoff.floor + MARGIN;
     if (fills_envelope(p) && fills_envelope(q)) {
         return envelopes_reach(p, q, BY_UNION, least);
     }
-    if (!contest->most_unshared || !is_sturdy(q)) {
+    if (!contest->most_unshared || !is_well_conditioned(q)) {
         return false;
     }
     double unshared = contest->most_unshared(contest->shapes, leader, candidate);
@@ -91,7 +92,7 @@ INLINE Found find_candidates(Contest *contest, size_t turn, const Extent *own)
     const Item *leader = &contest->order[turn];
     if (contest->has_gate) {
         retire(&contest->gate, leader->row);
-        Extent probe = probe_for(own, contest->rule);
+        Extent probe = probe_for(own, contest->cutoff);
         Range places = places_of_key(&contest->gate, contest->has_keys ? leader->key : 0);
         find(&contest->gate, &probe, places, &contest->found);
         return contest->found;
@@ -115,16 +116,16 @@ static void lead(Contest *contest, size_t turn)
     const Row leader = contest->order[turn].row;
     const Extent *extents = contest->shapes->extents;
     const Extent own = extents[leader];
-    const Rule rule = contest->rule;
+    const Cutoff cutoff = contest->cutoff;
     if (!(own.area > 0)) {
         return;
     }
     const Found found = find_candidates(contest, turn, &own);
     /* The rounding of IoS grows with the ratio of the sizes, so no margin would do for it. */
-    const bool bounds_hold = rule.divisor == BY_UNION && is_sturdy(&own);
+    const bool bounds_hold = cutoff.divisor == BY_UNION && is_well_conditioned(&own);
     for (size_t k = 0; k < found.count; k++) {
         Row candidate = found.rows[k];
-        if (!may_count(&own, &extents[candidate], rule)) {
+        if (!may_count(&own, &extents[candidate], cutoff)) {
             continue;
         }
         if (contest->fate[candidate] == FREE && bounds_hold &&
@@ -154,15 +155,15 @@ static void look_ahead(const Contest *contest, size_t turn)
     }
 }
 
-static bool run_contest(Job *job, const Candidates *candidates, Rule rule, Row *leader,
+static bool run_contest(Job *job, const Candidates *candidates, Cutoff cutoff, Row *leader,
                         Contest *contest)
 {
     size_t count = candidates->shapes.count;
     contest->job = job;
     contest->shapes = &candidates->shapes;
-    contest->rule = rule;
+    contest->cutoff = cutoff;
     contest->most_unshared =
-        rule.floor < HIGH_FLOOR ? unshared_bound(candidates->shapes.kind) : NULL;
+        cutoff.floor < HIGH_FLOOR ? unshared_bound(candidates->shapes.kind) : NULL;
     contest->leader = leader;
     contest->order = best_first(job, candidates->scores, candidates->keys, count);
     contest->fate = allocate(job, count, 1);
@@ -176,7 +177,7 @@ static bool run_contest(Job *job, const Candidates *candidates, Rule rule, Row *
         return false;
     }
     memset(contest->fate, FREE, count);
-    start_batch(&contest->batch, contest->shapes, contest->shapes, rule.divisor);
+    start_batch(&contest->batch, contest->shapes, contest->shapes, cutoff.divisor);
 
     for (size_t turn = 0; turn < count && job->state == RUNNING; turn++) {
         if (count > ROWS_IN_CACHE && count - turn > LOOKAHEAD + LOOKAHEAD) {
@@ -193,10 +194,10 @@ static bool run_contest(Job *job, const Candidates *candidates, Rule rule, Row *
     return job->state == RUNNING;
 }
 
-void suppress(Job *job, const Candidates *candidates, Rule rule, bool *keep)
+void suppress(Job *job, const Candidates *candidates, Cutoff cutoff, bool *keep)
 {
     Contest contest;
-    if (run_contest(job, candidates, rule, NULL, &contest)) {
+    if (run_contest(job, candidates, cutoff, NULL, &contest)) {
         const uint8_t *fate = contest.fate;
         for (size_t row = 0, count = candidates->shapes.count; row < count; row++) {
             keep[row] = fate[row] != CLAIMED;
@@ -204,13 +205,14 @@ void suppress(Job *job, const Candidates *candidates, Rule rule, bool *keep)
     }
 }
 
-size_t group(Job *job, const Candidates *candidates, Rule rule, int64_t *members, int64_t *starts)
+size_t group(Job *job, const Candidates *candidates, Cutoff cutoff, int64_t *members,
+             int64_t *starts)
 {
     size_t count = candidates->shapes.count;
     Row *leader = allocate(job, count, sizeof(Row));
     Row *slot = allocate(job, count, sizeof(Row));
     Contest contest;
-    if (!leader || !slot || !run_contest(job, candidates, rule, leader, &contest)) {
+    if (!leader || !slot || !run_contest(job, candidates, cutoff, leader, &contest)) {
         return 0;
     }
 
@@ -236,4 +238,118 @@ size_t group(Job *job, const Candidates *candidates, Rule rule, int64_t *members
         }
     }
     return groups;
+}
+
+/* ---- Gaussian Soft-NMS (Bodla et al., 2017): fix the best score, and decay its neighbours ---- */
+
+typedef struct {
+    double score;
+    Row row;
+} Entrant;
+
+/* A knockout tournament, so the best score is always at hand. Entry 1 is the final, entry n is the
+ * winner of entries 2n and 2n + 1, and the rows stand from entry `count` on. */
+typedef struct {
+    Entrant *entries;
+    size_t count;
+} Tournament;
+
+static Entrant winner(const Tournament *tournament, size_t match)
+{
+    const Entrant *two = &tournament->entries[2 * match];
+    bool tied = two[0].score == two[1].score;
+    return two[tied ? two[1].row < two[0].row : two[1].score > two[0].score];
+}
+
+static void set_score(Tournament *tournament, Row row, double score)
+{
+    size_t entry = tournament->count + row;
+    tournament->entries[entry].score = score;
+    for (size_t match = entry / 2; match >= 1; match /= 2) {
+        Entrant best = winner(tournament, match);
+        if (best.row != row && tournament->entries[match].row != row) {
+            return; /* the row loses here, as it did before */
+        }
+        tournament->entries[match] = best;
+    }
+}
+
+static void decay_batch(Job *job, Batch *batch, Row best, double sigma, Tournament *tournament)
+{
+    measure(job, batch);
+    for (size_t k = 0; k < batch->count; k++) {
+        Row row = batch->i[k] == best ? batch->j[k] : batch->i[k];
+        double overlap = batch->overlap[k];
+        double score = tournament->entries[tournament->count + row].score;
+        set_score(tournament, row, score * exp(-(overlap * overlap) / sigma));
+    }
+    batch->count = 0;
+}
+
+void decay(Job *job, const Candidates *candidates, Divisor divisor, double sigma, double *scores)
+{
+    const Shapes *shapes = &candidates->shapes;
+    size_t count = shapes->count;
+    Tournament tournament = {allocate(job, count, 2 * sizeof(Entrant)), count};
+    Gate gate;
+    Found found;
+    if (!count || !tournament.entries || !build_gate(job, shapes, candidates->keys, count, &gate) ||
+        !make_room(job, &gate, &found)) {
+        return;
+    }
+    for (size_t row = 0; row < count; row++) {
+        scores[row] = candidates->scores[row];
+        tournament.entries[count + row] = (Entrant){scores[row], (Row)row};
+    }
+    for (size_t match = count - 1; match >= 1; match--) {
+        tournament.entries[match] = winner(&tournament, match);
+    }
+
+    Batch batch;
+    start_batch(&batch, shapes, shapes, divisor);
+    for (size_t turn = 0; turn < count && keep_going(job, 16); turn++) {
+        Row best = tournament.entries[1].row;
+        scores[best] = tournament.entries[1].score;
+        set_score(&tournament, best, -INFINITY);
+        if (!(shapes->extents[best].area > 0)) {
+            continue;
+        }
+        retire(&gate, best);
+        Range places = places_of_key(&gate, candidates->keys ? candidates->keys[best] : 0);
+        find(&gate, &shapes->extents[best], places, &found);
+        keep_going(job, found.work);
+        for (size_t k = 0; k < found.count && job->state == RUNNING; k++) {
+            if (add_unordered_pair(&batch, best, found.rows[k]) || k + 1 == found.count) {
+                decay_batch(job, &batch, best, sigma, &tournament);
+            }
+        }
+    }
+}
+
+/* ---- Greedy one-to-one matching ---- */
+
+/* Returns a cleared flag for each row up to the highest of these. */
+static bool *flags_for(Job *job, const Key *rows, size_t count)
+{
+    size_t highest = 0;
+    for (size_t pair = 0; pair < count; pair++) {
+        highest = rows[pair] > highest ? rows[pair] : highest;
+    }
+    bool *flags = allocate(job, highest + 1, sizeof(bool));
+    return flags ? memset(flags, 0, (highest + 1) * sizeof(bool)) : NULL;
+}
+
+void assign(Job *job, const Key *i, const Key *j, size_t count, bool *accepted)
+{
+    bool *taken_i = flags_for(job, i, count);
+    bool *taken_j = flags_for(job, j, count);
+    if (!taken_i || !taken_j) {
+        return;
+    }
+    for (size_t pair = 0; pair < count && keep_going(job, 1); pair++) {
+        bool both_free = !taken_i[i[pair]] && !taken_j[j[pair]];
+        accepted[pair] = both_free;
+        taken_i[i[pair]] |= both_free;
+        taken_j[j[pair]] |= both_free;
+    }
 }
