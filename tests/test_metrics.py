@@ -678,3 +678,59 @@ def test_compact_masks_are_never_made_dense():
     assert report.verdicts()["verdict"].tolist() == ["hit", "background", "missed"]
     assert confusion.matrix.tolist() == [[1, 1], [1, 0]]
     assert peak < side**2 / 100
+
+
+class Tagged(metrics.Recall):
+    def __init__(self, tag):
+        super().__init__("boxes", "macro")
+        self._tag = tag
+
+
+def test_a_subclass_pickles_with_its_own_attributes():
+    metric = Tagged("night").update(one_box(), one_box())
+    loaded = pickle.loads(pickle.dumps(metric))
+    assert (type(loaded), loaded._tag, loaded.compute()) == (Tagged, "night", metric.compute())
+
+
+def test_image_ids_outlast_a_pickle():
+    metric = metrics.MeanAveragePrecision(image_indices=[5, 1]).update(*tied(False))
+    metric.merge(metrics.MeanAveragePrecision(image_indices=[3]).update(*tied(False)))
+    loaded = pickle.loads(pickle.dumps(metric)).update(*tied(True))
+    assert loaded.compute().map50 == pytest.approx(in_this_order(1, 0, 0))
+
+
+def storable(name):
+    sets = label_sets(np.random.default_rng(5), "boxes", images=8)
+    if name == "report":
+        return metrics.evaluate(*sets, metric_target="boxes")
+    if name == "matrix":
+        return ConfusionMatrix.from_detections(*sets, list("abcd"))
+    metric = getattr(metrics, name.removesuffix("Result"))().update(*sets)
+    return metric.compute() if name.endswith("Result") else metric
+
+
+def damaged(stored):
+    """Yield the state without each field, and with each array cut short or replaced."""
+    for key, value in stored.items():
+        if key != "version":
+            yield {name: item for name, item in stored.items() if name != key}
+        if isinstance(value, np.ndarray) and key != "recall_levels":
+            yield from (stored | {key: other} for other in (value[:-1], "text"))
+    columns = stored.get("columns", {})
+    for key, value in columns.items():
+        others = [value[:-1], value.astype(str)]
+        if value.dtype.kind == "f":
+            others.append(np.append(value[:-1], np.nan))
+        elif key.split()[-1] in ("image", "rank", "i", "j"):
+            others += [np.append(value[:-1], last) for last in (-1, 10**6)]
+        yield from (stored | {"columns": columns | {key: other}} for other in others)
+    yield from (stored | {"version": 2}, None)
+
+
+@pytest.mark.parametrize("name", [*NAMES, *(f"{n}Result" for n in NAMES), "report", "matrix"])
+def test_a_damaged_pickle_is_refused(name):
+    value = storable(name)
+    kind = type(value)
+    for stored in damaged(value.__getstate__()):
+        with pytest.raises(ValueError, match=f"pickled `{kind.__name__}` is damaged"):
+            kind.__new__(kind).__setstate__(stored)

@@ -163,6 +163,11 @@ class ConfusionMatrix:
     def __setstate__(self, stored: dict[str, Any]) -> None:
         with state.reading(stored, self, latest=1) as (_, fields):
             vars(self).update(fields)
+            counts, side = np.asarray(self.matrix, np.float64), len(self.classes) + 1
+            state.require(counts.shape == (side, side) and not (counts < 0).any(), "matrix")
+            for name in ("conf_threshold", "iou_threshold"):
+                _checks.number(fields[name], name)
+            parse_option(MetricTarget, fields["metric_target"], "metric_target")
 
     def _shown(self, classes: Sequence[str] | None) -> tuple[list[str], Ints]:
         """Return the names to show, and their rows with the last one."""

@@ -29,6 +29,7 @@ from numpy.typing import ArrayLike
 
 from geomkit import _checks
 from geomkit._arrays import Array, Floats, Ints
+from geomkit._checks import state
 from geomkit._detections import fields
 from geomkit._detections.columns import Columns
 from geomkit._detections.fields import DetectionsLike
@@ -241,7 +242,7 @@ class _Metric(ABC, Generic[_ResultT]):
         return self
 
     def reset(self) -> None:
-        """Forget all images."""
+        """Forget all images. With `image_indices`, the next one gets the first id again."""
         self._stream = Stream()
 
     def compute(self) -> _ResultT:
@@ -265,12 +266,31 @@ class _Metric(ABC, Generic[_ResultT]):
         # The floor leaves room for overlaps that round up to the lowest threshold.
         return Options(self._target, floor=min(self._thresholds.tolist()) * (1 - 1e-6))
 
-    def _settings(self) -> dict[str, object]:
-        return {
-            "type": type(self).__name__,
-            "metric_target": self._target,
-            "iou_thresholds": self._thresholds.tolist(),
-        }
+    def _arguments(self) -> dict[str, Any]:
+        """Return those of the constructor."""
+        return {"metric_target": self._target, "iou_thresholds": self._thresholds.tolist()}
+
+    def _settings(self) -> dict[str, Any]:
+        """Return what shards must agree in."""
+        return {"type": type(self).__name__} | self._arguments()
+
+    def __getstate__(self) -> dict[str, Any]:
+        with np.errstate(under="ignore"):
+            stream, arguments = self._stream.to_state(self._options()), self._arguments()
+        own = vars(self._as_built(arguments))
+        others = {name: value for name, value in vars(self).items() if name not in own}
+        return state.write(1, arguments=arguments, attributes=others, **stream)
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        with state.reading(stored, self, latest=1) as (_, values):
+            vars(self).update(vars(self._as_built(values["arguments"])), **values["attributes"])
+            self._stream = Stream.from_state(values)
+
+    def _as_built(self, arguments: dict[str, Any]) -> _Metric[Any]:
+        """Return a new one of the five metrics, since a user's subclass may be built otherwise."""
+        kind = next(kind for kind in type(self).__mro__ if kind.__module__ == __name__)
+        metric: _Metric[Any] = kind(**arguments)
+        return metric
 
     def _absorb(self, other: Any) -> None:
         with np.errstate(under="ignore"):
@@ -313,8 +333,8 @@ class _CountingMetric(_Metric[_ResultT]):
     def _options(self) -> Options:
         return super()._options()._replace(prediction_areas=True)
 
-    def _settings(self) -> dict[str, object]:
-        return super()._settings() | {"averaging_method": self.averaging_method}
+    def _arguments(self) -> dict[str, Any]:
+        return super()._arguments() | {"averaging_method": self.averaging_method}
 
     def _scorer(self, overlaps: Overlaps) -> Callable[[Bucket], _ResultT]:
         matcher = Matcher.by_overlap(overlaps, self._thresholds)
@@ -416,8 +436,8 @@ class _CappedMetric(_Metric[_ResultT]):
     def _options(self) -> Options:
         return super()._options()._replace(cap=self._cap)
 
-    def _settings(self) -> dict[str, object]:
-        return super()._settings() | {"max_detection_thresholds": self._caps}
+    def _arguments(self) -> dict[str, Any]:
+        return super()._arguments() | {"max_detection_thresholds": self._caps}
 
     def _left_out(self, overlaps: Overlaps) -> list[str]:
         return left_out_by_coco(overlaps, self._caps)
@@ -533,32 +553,29 @@ class MeanAveragePrecision(_CappedMetric[MeanAveragePrecisionResult]):
         )
         self._image_ids = None if image_indices is None else ImageIds(image_indices)
 
-    def reset(self) -> None:
-        """Forget all images. The next one gets the first of `image_indices` again."""
-        super().reset()
-        if self._image_ids is not None:
-            self._image_ids.reset()
-
     def _options(self) -> Options:
         options = super()._options()
         return options._replace(
             absent=0, class_agnostic=self._class_agnostic, class_mapping=self._class_mapping
         )
 
-    def _settings(self) -> dict[str, object]:
-        return super()._settings() | {
+    def _arguments(self) -> dict[str, Any]:
+        return super()._arguments() | {
             "class_agnostic": self._class_agnostic,
             "class_mapping": self._class_mapping,
-            "image_indices": "None" if self._image_ids is None else "given",
+            "image_indices": self._image_ids and self._image_ids.given,
         }
+
+    def _settings(self) -> dict[str, Any]:
+        return super()._settings() | {"image_indices": self._image_ids and "given"}
 
     def _absorb(self, other: MeanAveragePrecision) -> None:
         if self._image_ids is not None and other._image_ids is not None:
-            self._image_ids.merge(self._stream.images, other._image_ids, other._stream.images)
+            self._image_ids.bring(self._stream, other._image_ids, other._stream)
         super()._absorb(other)
 
     def _scorer(self, overlaps: Overlaps) -> Callable[[Bucket], MeanAveragePrecisionResult]:
-        image_ranks = None if self._image_ids is None else self._image_ids.ranks(overlaps.images)
+        image_ranks = None if self._image_ids is None else self._image_ids.ranks(self._stream)
         matcher = Matcher.by_score(overlaps, self._thresholds, flagged=True)
         ranking = Ranking(overlaps, self._cap, image_ranks)
 

@@ -17,6 +17,7 @@ import numpy as np
 
 from geomkit import _checks
 from geomkit._arrays import Ints, batches, expand, owners_of
+from geomkit._checks import state
 from geomkit._core import Shapes
 from geomkit._detections import fields
 from geomkit._detections.columns import Columns
@@ -202,7 +203,7 @@ class DeferredError(NamedTuple):
     """What an image lacks. As in supervision, that is for `compute` to raise, not `update`."""
 
     image: int
-    kind: type[Exception]
+    is_key_error: bool  # else a `ValueError`
     message: str
 
 
@@ -226,7 +227,7 @@ class _Update(Columns):
 
     def failed(self, place: int, error: Exception) -> Exception:
         if isinstance(error, _MissingError):
-            return _MissingError(DeferredError(self.first + place, ValueError, str(error)))
+            return _MissingError(DeferredError(self.first + place, False, str(error)))
         error.args = (_in_image(self.first + place, error),)
         return error
 
@@ -246,7 +247,7 @@ class _Update(Columns):
         except KeyError as error:
             place = int(owners_of(self.counts)[ids == error.args[0]][0])
             message = f"`class_mapping` lacks class {error} of `{self.names[place]}`. Add it."
-            raise _MissingError(DeferredError(self.first + place, KeyError, message)) from None
+            raise _MissingError(DeferredError(self.first + place, True, message)) from None
 
 
 class _Unprepared(NamedTuple):
@@ -309,6 +310,7 @@ class Stream:
 
     def __init__(self) -> None:
         self.images = 0
+        self.brought_ids: dict[int, Any] = {}  # by an image's number, as `ImageIds` explains
         self._measured: list[Overlaps] = []
         self._waiting: list[_Unprepared] = []  # their images follow the measured ones
         self._waiting_rows = 0
@@ -349,8 +351,36 @@ class Stream:
     def overlaps(self, options: Options) -> Overlaps:
         """Return all images, or raise for the first that lacked something."""
         if self._deferred is not None:
-            image, kind, message = self._deferred
-            raise kind(_in_image(image, message))
+            image, is_key_error, message = self._deferred
+            raise (KeyError if is_key_error else ValueError)(_in_image(image, message))
+        return self._joined(options)
+
+    def to_state(self, options: Options) -> dict[str, Any]:
+        """Return arrays and built-in types only, for a pickle."""
+        return {
+            "images": self.images,
+            "columns": self._joined(options).columns(),
+            "deferred": self._deferred and tuple(self._deferred),
+            "brought_ids": self.brought_ids,
+        }
+
+    @classmethod
+    def from_state(cls, stored: dict[str, Any]) -> Stream:
+        """Undo `to_state`, inside `state.reading`."""
+        stream = cls()
+        stream.images, stream.brought_ids = stored["images"], dict(stored["brought_ids"])
+        state.require(type(stream.images) is int and stream.images >= 0, "images")
+        state.require(
+            all(0 <= image < stream.images for image in stream.brought_ids), "brought_ids"
+        )
+        stream._measured = [Overlaps.from_columns(stream.images, stored["columns"])]
+        stream._measured[0].check()
+        if stored["deferred"] is not None:
+            image, is_key_error, message = stored["deferred"]
+            stream._deferred = DeferredError(int(image), bool(is_key_error), str(message))
+        return stream
+
+    def _joined(self, options: Options) -> Overlaps:
         return match.join([*self._measured, *self._measure_waiting(options)])
 
     def _measure_waiting(self, options: Options) -> list[Overlaps]:
@@ -374,31 +404,26 @@ class Stream:
 
 
 class ImageIds:
-    """The ids by which mAP orders a stream's images, through merges and resets.
+    """The ids by which mAP orders a stream's images.
 
-    Images take the given ids in turn, except those that brought their own from a shard.
+    Images take the `given` ids in turn, except those that brought their own from a shard.
     """
 
     def __init__(self, image_indices: object) -> None:
         given = _checks.sequence(image_indices, "image_indices", "image ids")
-        self._given = [item.item() if isinstance(item, np.generic) else item for item in given]
-        self._brought: dict[int, Any] = {}  # by the image's number
-        _rising(self._given)
+        self.given = [item.item() if isinstance(item, np.generic) else item for item in given]
+        _rising(self.given)
 
-    def reset(self) -> None:
-        """Start again with the first of the given ids."""
-        self._brought = {}
-
-    def merge(self, images: int, other: ImageIds, other_images: int) -> None:
-        """Add the ids of a shard, whose images follow the `images` that are here."""
+    def bring(self, stream: Stream, other: ImageIds, shard: Stream) -> None:
+        """Note the ids of a shard that is about to join `stream`."""
         # Shards hold either the ids of their own images, or all the same full list.
-        is_shared = other._given == self._given
-        brought = other._brought if is_shared else dict(enumerate(other._ids(other_images)))
-        self._brought.update({images + image: item for image, item in brought.items()})
+        is_shared = other.given == self.given
+        brought = shard.brought_ids if is_shared else dict(enumerate(other._of(shard)))
+        stream.brought_ids |= {stream.images + image: item for image, item in brought.items()}
 
-    def ranks(self, images: int) -> Ints:
+    def ranks(self, stream: Stream) -> Ints:
         """Return the place of each image when they are sorted by id."""
-        ids = self._ids(images)
+        ids = self._of(stream)
         order = _rising(ids)
         for one, other in pairwise(order):
             if not ids[one] < ids[other]:
@@ -408,14 +433,14 @@ class ImageIds:
                 )
         return np.argsort(order)
 
-    def _ids(self, images: int) -> list[Any]:
-        if (needed := images - len(self._brought)) > len(self._given):
+    def _of(self, stream: Stream) -> list[Any]:
+        brought, given = stream.brought_ids, iter(self.given)
+        if (needed := stream.images - len(brought)) > len(self.given):
             raise ValueError(
-                f"`image_indices` has {len(self._given)} ids for {needed} images. "
+                f"`image_indices` has {len(self.given)} ids for {needed} images. "
                 "Give each image an id of its own, or pass None."
             )
-        given = iter(self._given)
-        return [self._brought[k] if k in self._brought else next(given) for k in range(images)]
+        return [brought[k] if k in brought else next(given) for k in range(stream.images)]
 
 
 def _rising(ids: list[Any]) -> list[int]:

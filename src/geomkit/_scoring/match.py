@@ -28,6 +28,7 @@ from geomkit._arrays import (
     label_keys,
     run_starts,
 )
+from geomkit._checks import state
 from geomkit._core import Divisor, Pairs, Shapes
 
 
@@ -104,6 +105,22 @@ class Overlaps:
             **dict(zip(("rank", "i", "j", "overlap"), (self.rank, *self.pairs), strict=True)),
         }
 
+    def check(self) -> None:
+        """Refuse damaged columns, inside `state.reading`."""
+        predictions, targets, (i, j, overlap) = self.predictions, self.targets, self.pairs
+        lengths = [len(self.rank)] * 4 + [len(targets.image)] * 5 + [len(self.rank)] + [len(i)] * 3
+        kinds = _EMPTY.columns()
+        for (name, values), length in zip(self.columns().items(), lengths, strict=True):
+            is_column = values.shape == (length,) and values.dtype.kind == kinds[name].dtype.kind
+            state.require(is_column and np.isfinite(values).all(), name)
+        for image in (predictions.image, targets.image):
+            state.require(_are_below(image, self.images) and (np.diff(image) >= 0).all(), "image")
+        state.require(_are_below(self.rank, len(self.rank)), "rank")
+        state.require(_are_below(i, len(self.rank)) and _are_below(j, len(targets.image)), "pairs")
+        state.require((predictions.image.take(i) == targets.image.take(j)).all(), "pairs")
+        state.require((np.diff(i * len(targets.image) + j) > 0).all(), "pairs")
+        state.require(((overlap > 0) & (overlap <= 1)).all(), "overlap")
+
     @cached_property
     def classes(self) -> Classes:
         """The classes of both sides."""
@@ -131,6 +148,10 @@ class Overlaps:
     def within_classes(self) -> Overlaps:
         """Return the same rows with only the pairs that can match."""
         return replace(self, pairs=take_pairs(self.pairs, self.same_class().nonzero()[0]))
+
+
+def _are_below(places: Ints, count: int) -> bool:
+    return bool(((places >= 0) & (places < count)).all())
 
 
 class Batch(NamedTuple):

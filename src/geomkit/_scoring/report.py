@@ -13,7 +13,8 @@ from geomkit import _checks
 from geomkit._arrays import Array, Floats, Ints
 from geomkit._checks import state
 from geomkit._detections.equality import equal
-from geomkit._scoring.accumulate import Ranking, count_hits, count_targets, share
+from geomkit._labels.linking import checked_classes
+from geomkit._scoring.accumulate import RECALL_LEVELS, Ranking, count_hits, count_targets, share
 from geomkit._scoring.display import MOST_CLASSES_PRINTED, curve_chart, optional, plain, text_table
 from geomkit._scoring.match import Overlaps
 from geomkit._scoring.protocols import PROTOCOLS, Caps, Protocol
@@ -180,6 +181,27 @@ class EvaluationReport:
             # Version 0 stored the private attributes under their own names.
             private = {field.name.lstrip("_"): field.name for field in fields(self)}
             vars(self).update({private.get(name, name): value for name, value in values.items()})
+            self._check()
+
+    def _check(self) -> None:
+        """Refuse a damaged state."""
+        rules = PROTOCOLS[self.protocol].adjusted(
+            self.iou_thresholds, self.max_detection_thresholds
+        )
+        state.require(rules.caps == self.max_detection_thresholds, "max_detection_thresholds")
+        state.require(isinstance(self.metric_target, MetricTarget), "metric_target")
+        state.require(checked_classes(self.classes) == self.classes, "classes")
+        sizes, caps = 1 if self._normalised else len(rules.ranges), len(rules.caps or [None])
+        cells = len(self.classes), len(rules.thresholds)
+        for name, values, shape in (
+            ("iou_thresholds", self.iou_thresholds, cells[1:]),
+            ("precision_curves", self.precision_curves, (*cells, len(RECALL_LEVELS))),
+            ("ap", self._ap, (sizes, *cells)),
+            ("hits", self._hits, (sizes, caps, *cells)),
+            ("targets", self._targets, (sizes, cells[0])),
+        ):
+            state.require(values.shape == shape and np.isfinite(values).all(), name)
+        Overlaps.from_columns(len(self._keys), self._columns).check()
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and equal(vars(self), vars(other))

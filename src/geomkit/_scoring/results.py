@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from geomkit._detections.equality import equal
 from geomkit._scoring.accumulate import RECALL_LEVELS
 from geomkit._scoring.display import MOST_CLASSES_PRINTED, bar_chart, optional, text_table
 from geomkit._scoring.protocols import COCO_THRESHOLDS, Caps
-from geomkit.options import AveragingMethod, MetricTarget
+from geomkit.options import AveragingMethod, MetricTarget, parse_option
 
 if TYPE_CHECKING:
     import pandas
@@ -36,6 +36,7 @@ class Result(ABC):
     """The ways to look at a result. A score of -1, for no targets, shows as a dash."""
 
     metric_target: MetricTarget
+    iou_thresholds: Array
     matched_classes: Array
 
     @abstractmethod
@@ -68,8 +69,26 @@ class Result(ABC):
         return state.write(1, **vars(self))
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
-        with state.reading(stored, self, latest=1) as (_, fields):
-            vars(self).update(fields)
+        with state.reading(stored, self, latest=1) as (_, values):
+            vars(self).update(values)
+            self._check()
+
+    def _check(self) -> None:
+        """Refuse a damaged state. Users build results too, so any array-like will do."""
+        cells = np.shape(self.matched_classes) + np.shape(self.iou_thresholds)
+        caps = np.shape(getattr(self, "max_detections", 0))  # only mAR has this axis
+        state.require(len(cells) == 2, "matched_classes")
+        for name in (each.name for each in fields(self)):  # type: ignore[arg-type]
+            value = vars(self)[name]
+            if name.endswith("_objects"):
+                state.require(value is None or isinstance(value, Result), name)
+            elif name.endswith("_per_class") and cells[0]:
+                state.require(np.shape(value) == caps + cells, name)
+            elif name.endswith("_scores"):
+                state.require(np.asarray(value, np.float64).shape == (caps or cells[1:]), name)
+            elif name.startswith(("true_", "false_", "precision_curves")):
+                state.require(not np.size(value) or np.shape(value)[:2] == cells, name)
+        parse_option(MetricTarget, self.metric_target, "metric_target")
 
     def __str__(self) -> str:
         headlines = self._headlines()
