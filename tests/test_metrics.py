@@ -712,6 +712,8 @@ def storable(name):
 def damaged(stored):
     """Yield the state without each field, and with each array cut short or replaced."""
     for key, value in stored.items():
+        if key == "attributes" and value:
+            yield from (stored | {key: other} for other in damaged(value))
         if key != "version":
             yield {name: item for name, item in stored.items() if name != key}
         if isinstance(value, np.ndarray) and key != "recall_levels":
@@ -724,13 +726,22 @@ def damaged(stored):
         elif key.split()[-1] in ("image", "rank", "i", "j"):
             others += [np.append(value[:-1], last) for last in (-1, 10**6)]
         yield from (stored | {"columns": columns | {key: other}} for other in others)
-    yield from (stored | {"version": 2}, None)
 
 
 @pytest.mark.parametrize("name", [*NAMES, *(f"{n}Result" for n in NAMES), "report", "matrix"])
 def test_a_damaged_pickle_is_refused(name):
     value = storable(name)
     kind = type(value)
-    for stored in damaged(value.__getstate__()):
+    for stored in [*damaged(value.__getstate__()), {"version": 2}, None]:
         with pytest.raises(ValueError, match=f"pickled `{kind.__name__}` is damaged"):
             kind.__new__(kind).__setstate__(stored)
+
+
+@pytest.mark.parametrize("name", ["RecallResult", "report", "matrix"])
+def test_a_users_attribute_may_be_called_version(name):
+    value = storable(name)
+    value.version = "model 7"
+    as_released = type(value).__new__(type(value))
+    as_released.__setstate__(dict(vars(value)))
+    for loaded in (as_released, pickle.loads(pickle.dumps(value))):
+        assert (loaded, loaded.version) == (value, "model 7")

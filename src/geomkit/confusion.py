@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,7 @@ from geomkit._scoring.accumulate import share
 from geomkit._scoring.display import heat_map
 from geomkit._scoring.ingest import ImageSet, Options, SetPair
 from geomkit._scoring.match import Predictions, Targets
+from geomkit._scoring.results import with_version
 from geomkit.detections import Detections
 from geomkit.options import MetricTarget, parse_option
 
@@ -25,12 +27,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 __all__ = ["ConfusionMatrix"]
-
-# The shapes that fit a row of an array: how many numbers they take, and what reads those.
-_IN_ROWS: dict[MetricTarget, tuple[int, Callable[..., Detections]]] = {
-    MetricTarget.BOXES: (4, Detections.from_arrays),
-    MetricTarget.ORIENTED_BOUNDING_BOXES: (8, Detections.from_oriented_boxes),
-}
 
 
 @dataclass(eq=False)
@@ -158,16 +154,16 @@ class ConfusionMatrix:
         return ours == theirs and np.array_equal(self.matrix, other.matrix)
 
     def __getstate__(self) -> dict[str, Any]:
-        return state.write(1, **vars(self))
+        return state.write(1, attributes=vars(self))
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
-        with state.reading(stored, self, latest=1) as (_, fields):
-            vars(self).update(fields)
+        with state.reading(with_version(stored), self, latest=1) as (_, values):
+            vars(self).update(values["attributes"])
             counts, side = np.asarray(self.matrix, np.float64), len(self.classes) + 1
             state.require(counts.shape == (side, side) and not (counts < 0).any(), "matrix")
             for name in ("conf_threshold", "iou_threshold"):
-                _checks.number(fields[name], name)
-            parse_option(MetricTarget, fields["metric_target"], "metric_target")
+                _checks.number(vars(self)[name], name)
+            parse_option(MetricTarget, vars(self)["metric_target"], "metric_target")
 
     def _shown(self, classes: Sequence[str] | None) -> tuple[list[str], Ints]:
         """Return the names to show, and their rows with the last one."""
@@ -234,11 +230,12 @@ def _from_rows(
     images: object, name: str, target: MetricTarget, fields: tuple[str, ...]
 ) -> list[Detections]:
     """Return the detections in arrays whose rows are a shape and then the `fields`."""
-    if target not in _IN_ROWS:
+    geometry = _geometry.BY_TARGET[target]
+    if geometry.row_shape is None:
         raise ValueError(
             f"`metric_target` is {target.value!r}, which do not fit in rows. Use `from_detections`."
         )
-    (width, build), result = _IN_ROWS[target], []
+    width, result = math.prod(geometry.row_shape), []
     for place, image in enumerate(_checks.sequence(images, name, "arrays")):
         label, columns = f"{name}[{place}]", width + len(fields)
         rows = _checks.numbers(image, label)
@@ -248,6 +245,10 @@ def _from_rows(
                 f"{' and '.join(fields)}."
             )
         rows = _checks.coordinates(rows.reshape(-1, columns), label)
-        _checks.whole(rows[:, width], f"{label}[:, {width}]")
-        result.append(build(rows[:, :width], **dict(zip(fields, rows[:, width:].T, strict=True))))
+        ids = _checks.whole(rows[:, width], f"{label}[:, {width}]")
+        shapes = rows[:, :width].reshape(-1, *geometry.row_shape)
+        arguments: dict[str, Any] = dict(zip(fields, rows[:, width:].T, strict=True))
+        arguments |= {"class_id": ids, "xyxy": geometry.envelope(shapes), "data": {}}
+        geometry.home(arguments)[geometry.key] = shapes
+        result.append(Detections(**arguments))
     return result

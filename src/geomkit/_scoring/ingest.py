@@ -137,7 +137,7 @@ class SetPair(NamedTuple):
 
     def overlaps(self, options: Options) -> Overlaps:
         """Measure all images."""
-        if options.target is MetricTarget.MASKS:
+        if BY_TARGET[options.target].has_canvas:
             self._require_same_canvases()
         runs = batches(self.counts + np.diff(self.targets.offsets), _SET_ROWS_PER_BATCH)
         return match.join([_measure(self._batch(images, options), options) for images in runs])
@@ -291,8 +291,7 @@ def _measure_together(parts: Sequence[_Unprepared], options: Options) -> Overlap
 
 def _rows_per_batch(options: Options) -> int:
     """Return 0 where the shapes of several images fit no one array, so that each goes alone."""
-    stacks = options.target in (MetricTarget.BOXES, MetricTarget.ORIENTED_BOUNDING_BOXES)
-    return _STREAM_ROWS_PER_BATCH if stacks else 0
+    return _STREAM_ROWS_PER_BATCH if BY_TARGET[options.target].row_shape else 0
 
 
 def _runs(rows: list[int], options: Options) -> list[slice]:

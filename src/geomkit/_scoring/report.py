@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from geomkit._scoring.accumulate import RECALL_LEVELS, Ranking, count_hits, coun
 from geomkit._scoring.display import MOST_CLASSES_PRINTED, curve_chart, optional, plain, text_table
 from geomkit._scoring.match import Overlaps
 from geomkit._scoring.protocols import PROTOCOLS, Caps, Protocol
-from geomkit._scoring.results import NotComputedError, threshold_places
+from geomkit._scoring.results import NotComputedError, threshold_places, with_version
 from geomkit._scoring.verdicts import LOOSE_FROM, Verdicts
 from geomkit.options import MetricTarget
 
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 _SIZES = ("all", "small", "medium", "large")
 _MOST_CURVES_NAMED = 20  # ten colours, solid and dashed
+# Pickles have these without the underscore.
+_PRIVATE_FIELDS = ("_ap", "_hits", "_targets", "_normalised", "_keys", "_columns")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -174,13 +176,13 @@ class EvaluationReport:
         return curve_chart(title, curves, ap, list(self.classes.values()), named, show)
 
     def __getstate__(self) -> dict[str, Any]:
-        return state.write(1, **{name.lstrip("_"): value for name, value in vars(self).items()})
+        public = {name: name[1:] for name in _PRIVATE_FIELDS}
+        return state.write(1, attributes={public.get(k, k): v for k, v in vars(self).items()})
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
-        with state.reading(stored, self, latest=1) as (_, values):
-            # Version 0 stored the private attributes under their own names.
-            private = {field.name.lstrip("_"): field.name for field in fields(self)}
-            vars(self).update({private.get(name, name): value for name, value in values.items()})
+        with state.reading(with_version(stored), self, latest=1) as (version, values):
+            private = {name[1:]: name for name in _PRIVATE_FIELDS if version}
+            vars(self).update({private.get(k, k): v for k, v in values["attributes"].items()})
             self._check()
 
     def _check(self) -> None:

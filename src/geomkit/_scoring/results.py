@@ -32,6 +32,15 @@ class NotComputedError(ValueError, AttributeError):
         super().__init__(message)
 
 
+def with_version(stored: Any) -> Any:
+    """Return a pickled state as `{"version": ..., "attributes": ...}`.
+
+    Releases up to 0.2.0 stored the bare attributes, of which a user's own may be a `version`.
+    """
+    is_bare = isinstance(stored, dict) and "metric_target" in stored
+    return state.write(0, attributes=stored) if is_bare else stored
+
+
 class Result(ABC):
     """The ways to look at a result. A score of -1, for no targets, shows as a dash."""
 
@@ -66,11 +75,11 @@ class Result(ABC):
         return type(other) is type(self) and equal(vars(self), vars(other))
 
     def __getstate__(self) -> dict[str, Any]:
-        return state.write(1, **vars(self))
+        return state.write(1, attributes=vars(self))
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
-        with state.reading(stored, self, latest=1) as (_, values):
-            vars(self).update(values)
+        with state.reading(with_version(stored), self, latest=1) as (_, values):
+            vars(self).update(values["attributes"])
             self._check()
 
     def _check(self) -> None:
