@@ -130,13 +130,12 @@ def instances():
 
 @pytest.mark.parametrize("kind", CLASSES, ids=lambda kind: kind.__name__)
 def test_new_pickles_name_nothing_private(kind):
-    if (kind is not gk.labels.Labels and "__setstate__" not in vars(kind)) or kind is gk.Polygons:
-        pytest.skip("It has no versioned state yet.")
     own = [value for value in instances() if isinstance(value, kind)]
     assert own, "Add an instance of each new public class."
+    unversioned = type | Enum | Exception | gk.Point  # a point is its two numbers
     for value in [kind, *own]:
         for name in globals_named(value):
             assert name.startswith("numpy.") or (name.startswith("geomkit.") and "._" not in name)
         keys = state_keys(value)
         assert not [key for key in keys if key.startswith("_")]
-        assert "version" in keys or isinstance(value, type | Enum | Exception)
+        assert keys & {"version", "geomkit_state"} or isinstance(value, unversioned)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from geomkit import _results
 from geomkit._checks import state
-from geomkit._detections.fields import DetectionsLike
+from geomkit._geometry import DetectionsLike
 from geomkit._labels import coco, dota, segmentations, table, yolo
 from geomkit._labels.table import LabelSet
 from geomkit.detections import Detections

@@ -15,11 +15,11 @@ import numpy as np
 
 from geomkit import _checks, _core
 from geomkit._arrays import Bools, Floats, Ints, expand, lengths_of, offsets_of
-from geomkit._core import Kind, Shapes
+from geomkit._geometry import MASKS
 from geomkit._labels import files
 from geomkit._labels.files import JSON_LISTS, Where, require
-from geomkit._masks import counts, spans
-from geomkit._polygons import edges, filling, pack, trace
+from geomkit._masks import counts, runs
+from geomkit._polygons import fill, pack, trace
 from geomkit._polygons.pack import Nested
 
 # Those of all the rows of a file: rings, COCO's values, or none.
@@ -71,16 +71,16 @@ class Segmentations(NamedTuple):
         widths, heights = self.sizes.T
         if self.is_encoded.all():
             return self._decoded()
-        filled = filling.runs(self.rings, heights, widths, "coco")
+        filled = fill.runs(self.rings, heights, widths, "coco")
         return _woven(filled, self._decoded(), self.is_encoded) if self.counts else filled
 
     def polygons(self) -> Nested:
         """Return the shapes, with run lengths outlined along the edges of their pixels."""
         if not self.counts:
             return self.rings
-        runs, offsets = self._decoded()
+        spans, offsets = self._decoded()
         heights = self.sizes[self.is_encoded, 1].tolist()
-        outlines = list(map(_outline, np.split(runs, offsets[1:-1]), heights))
+        outlines = list(map(_outline, np.split(spans, offsets[1:-1]), heights))
         rows = np.arange(len(self.sizes))
         rows[self.is_encoded] = len(rows) + np.arange(len(outlines))
         joined = pack.concatenate([self.rings, pack.read_shapes(outlines, "outlines")])
@@ -90,10 +90,10 @@ class Segmentations(NamedTuple):
         """Return the `(N, 5)` envelope and area of each, in the form that it came in."""
         extents = np.zeros((len(self.sizes), 5))
         if not self.is_encoded.all():
-            extents[:] = edges.prepare(self.rings).extents
+            extents[:] = _core.prepare_polygons(self.rings).extents
         if self.counts:
             heights = self.sizes[self.is_encoded, 1]
-            extents[self.is_encoded] = mask_shapes(*self._decoded(), heights).extents
+            extents[self.is_encoded] = MASKS.prepare_spans(*self._decoded(), heights).extents
         return extents
 
     @_as_bad_values()
@@ -117,8 +117,8 @@ def read(values: Unread, rows: Ints, sizes: Ints, where: Where) -> Segmentations
     for place in encoded.tolist():
         own[place] = ()
     rings = files.converted(own, _rings, where, "segmentation", _EXPECTED)
-    runs = _counts(rles, sizes.take(encoded, axis=0), lambda k: where(encoded[k]))
-    return Segmentations(rings, is_encoded, runs, sizes, where)
+    own_counts = _counts(rles, sizes.take(encoded, axis=0), lambda k: where(encoded[k]))
+    return Segmentations(rings, is_encoded, own_counts, sizes, where)
 
 
 def with_rle_sizes(sizes: Ints, image: Ints, values: list[Any]) -> Ints:
@@ -173,13 +173,13 @@ def _counts(rles: list[Any], sizes: Ints, where: Where) -> list[Any]:
             return list(map(itemgetter("counts"), rles))
     found = []
     for place, rle in enumerate(rles):
-        runs, *size = counts.unpack(rle, f"{where(place)}: segmentation")
+        lengths, *size = counts.unpack(rle, f"{where(place)}: segmentation")
         if size != expected[place]:
             raise ValueError(
                 f"{where(place)}: the RLE's \"size\" is {size}, but its image's [height, width] is "
                 f"{expected[place]}. Encode the mask at the size of the image, height first."
             )
-        found.append(runs)
+        found.append(lengths)
     return found
 
 
@@ -200,20 +200,10 @@ def _woven(filled: tuple[Ints, Ints], decoded: tuple[Ints, Ints], rows: Bools) -
     return woven.view(np.int64).reshape(-1, 2), offsets
 
 
-def _outline(runs: Ints, height: int) -> list[list[Any]]:
-    if not len(runs):
+def _outline(spans: Ints, height: int) -> list[list[Any]]:
+    if not len(spans):
         return []
-    left, right = int(runs[0, 0]) // height, (int(runs[-1, 1]) - 1) // height + 1
-    columns = spans.to_mask(runs - left * height, height, right - left)
+    left, right = int(spans[0, 0]) // height, (int(spans[-1, 1]) - 1) // height + 1
+    columns = runs.to_mask(spans - left * height, height, right - left)
     parts = trace.parts(columns, along_edges=True)
     return [[ring + np.array([left, 0]) for ring in part] for part in parts]
-
-
-def mask_shapes(spans: Ints, offsets: Ints, heights: Ints) -> Shapes:
-    """Return masks whose canvases differ in height, ready to be measured."""
-    extents, counts = np.empty((len(heights), 5)), np.diff(offsets)
-    for height in np.unique(heights).tolist():
-        rows = (heights == height).nonzero()[0]
-        own = spans.take(expand(offsets[rows], counts[rows]), axis=0)
-        extents[rows] = _core.prepare(Kind.RUNS, own, offsets_of(counts[rows]), height).extents
-    return _core.laid_out(Shapes(Kind.RUNS, spans, extents, offsets))

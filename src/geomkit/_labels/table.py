@@ -5,7 +5,7 @@ Its geometry stays as it came, from files or from the caller's detections, until
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import SimpleNamespace
@@ -24,20 +24,17 @@ from geomkit._arrays import (
     offsets_of,
     owners_of,
     run_starts,
-    take_rows,
 )
 from geomkit._checks import state
 from geomkit._core import Kind, Shapes
 from geomkit._detections import fields
 from geomkit._detections.columns import Columns
-from geomkit._detections.fields import DetectionsLike
-from geomkit._detections.geometry import BY_TARGET, MASKS, POLYGONS, Geometry
+from geomkit._geometry import BY_TARGET, MASKS, DetectionsLike
 from geomkit._labels import segmentations
 from geomkit._labels.files import InFiles, InList, require
 from geomkit._labels.linking import Classes, Images, checked_classes
-from geomkit._labels.segmentations import Segmentations, Unread, mask_shapes
-from geomkit._masks import spans
-from geomkit._polygons import edges, pack
+from geomkit._labels.segmentations import Segmentations, Unread
+from geomkit._polygons import pack
 from geomkit.compact import CompactMask
 from geomkit.config import (
     AREA_DATA_FIELD,
@@ -183,31 +180,8 @@ class FromDetections(NamedTuple):
             (geometry.read(self.images[image], self.names[image]), own)
             for image, own in zip(images[starts].tolist(), within, strict=False)
         ]
-        shapes = _JOINS.get(geometry, _join_arrays)(geometry, parts)
+        shapes = geometry.prepare_many(parts)
         return Measured(shapes, shapes.area)
-
-
-_Parts = Sequence[tuple[Any, Ints]]  # the checked geometry of an image, and the rows to take
-
-
-def _join_arrays(geometry: Geometry, parts: _Parts) -> Shapes:
-    taken = [take_rows(values, rows) for values, rows in parts]
-    return geometry.prepare(np.concatenate(taken) if taken else geometry.check([], ""))
-
-
-def _join_masks(_: Geometry, parts: _Parts) -> Shapes:
-    taken = [CompactMask._read(masks, "mask")._take(rows)._runs for masks, rows in parts]
-    heights = np.array([own.height for own in taken], np.int64)
-    joined = spans.concatenate([(own.spans, own.offsets) for own in taken])
-    return mask_shapes(*joined, heights.repeat([len(rows) for _, rows in parts]))
-
-
-def _join_polygons(_: Geometry, parts: _Parts) -> Shapes:
-    taken = [pack.take(polygons._nested, rows) for polygons, rows in parts]
-    return edges.prepare(pack.concatenate(taken))
-
-
-_JOINS = {MASKS: _join_masks, POLYGONS: _join_polygons}
 
 
 class Rows(NamedTuple):
@@ -317,10 +291,10 @@ class _Selection(NamedTuple):
         return _with_area(_core.prepare(Kind.QUADS, corners.take(self.rows, axis=0)))
 
     def masks(self) -> Measured:
-        return _with_area(mask_shapes(*self.complete().masks(), self.sizes[:, 1]))
+        return _with_area(MASKS.prepare_spans(*self.complete().masks(), self.sizes[:, 1]))
 
     def polygons(self) -> Measured:
-        return _with_area(edges.prepare(self.complete().polygons()))
+        return _with_area(_core.prepare_polygons(self.complete().polygons()))
 
     def segmentations(self) -> Segmentations:
         return segmentations.read(self.stored.segmentations, self.rows, self.sizes, self.where)
