@@ -1,9 +1,10 @@
 """What `test_drop_in.py` cannot compare with supervision."""
 
+import copy
 import json
 import pickle
 import tracemalloc
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from unittest import mock
 
@@ -23,23 +24,33 @@ BOX = np.array([[0, 0, 1, 1]])
 
 
 @pytest.fixture
-def found():
+def detections():
     return gk.Detections(**random_input.fields(np.random.default_rng(0), 9, "both"))
 
 
-def test_equality_is_by_value(found):
-    as_arrays = {key: np.array(column) for key, column in found.data.items()}
-    assert found == replace(found, class_id=found.class_id.astype(float), data=as_arrays)
-    ragged = replace(found, data={"k": [np.arange(n) for n in range(9)]}, metadata={"m": np.eye(2)})
+def test_equality_is_by_value(detections):
+    as_arrays = {key: np.array(column) for key, column in detections.data.items()}
+    assert detections == replace(
+        detections, class_id=detections.class_id.astype(float), data=as_arrays
+    )
+    ragged = replace(
+        detections, data={"k": [np.arange(n) for n in range(9)]}, metadata={"m": np.eye(2)}
+    )
     assert ragged == ragged[:]
-    for other in (found[:8], replace(found, mask=None), replace(found, metadata={}), ragged, 3):
-        assert found != other
+    for other in (
+        detections[:8],
+        replace(detections, mask=None),
+        replace(detections, metadata={}),
+        ragged,
+        3,
+    ):
+        assert detections != other
     assert gk.Detections.empty() != gk.Detections(np.empty((0, 4)))
-    unknown = replace(found, confidence=np.full(9, np.nan))
+    unknown = replace(detections, confidence=np.full(9, np.nan))
     assert unknown == unknown != unknown[:]
-    assert found == mock.ANY
+    assert detections == mock.ANY
     with pytest.raises(TypeError, match="unhashable"):
-        hash(found)
+        hash(detections)
 
 
 @pytest.mark.parametrize(
@@ -54,25 +65,25 @@ def test_equality_is_by_value(found):
         lambda d: gk.Detections.merge([d]),
     ],
 )
-def test_results_share_nothing_with_their_source(found, change):
-    result = change(found)
+def test_results_share_nothing_with_their_source(detections, change):
+    result = change(detections)
     for name in ("xyxy", "mask", "confidence", "class_id", "tracker_id"):
-        assert not np.shares_memory(getattr(result, name), getattr(found, name))
-    assert not np.shares_memory(result["xyxyxyxy"], found["xyxyxyxy"])
-    assert result["name"] is not found["name"] and result.metadata is not found.metadata
+        assert not np.shares_memory(getattr(result, name), getattr(detections, name))
+    assert not np.shares_memory(result["xyxyxyxy"], detections["xyxyxyxy"])
+    assert result["name"] is not detections["name"] and result.metadata is not detections.metadata
 
 
-def test_translate_moves_every_geometry(found):
-    moved = found.translate((30, 5), resolution_wh=(100, 66))
-    assert (moved.xyxy == found.xyxy + [30, 5, 30, 5]).all()
-    assert (moved["xyxyxyxy"] == found["xyxyxyxy"] + [30, 5]).all()
-    assert (moved.mask == np.pad(found.mask, [(0, 0), (5, 0), (30, 0)])).all()
-    assert moved["name"] == found["name"] and moved.metadata == found.metadata
-    assert found[[]].translate((1, 1), resolution_wh=(3, 2)).mask.shape == (0, 2, 3)
+def test_translate_moves_every_geometry(detections):
+    moved = detections.translate((30, 5), resolution_wh=(100, 66))
+    assert (moved.xyxy == detections.xyxy + [30, 5, 30, 5]).all()
+    assert (moved["xyxyxyxy"] == detections["xyxyxyxy"] + [30, 5]).all()
+    assert (moved.mask == np.pad(detections.mask, [(0, 0), (5, 0), (30, 0)])).all()
+    assert moved["name"] == detections["name"] and moved.metadata == detections.metadata
+    assert detections[[]].translate((1, 1), resolution_wh=(3, 2)).mask.shape == (0, 2, 3)
     with pytest.raises(ValueError, match="resolution_wh"):
-        found.translate((30, 5))
+        detections.translate((30, 5))
     with pytest.raises(ValueError, match="whole pixels"):
-        found.translate((0.5, 0), resolution_wh=(100, 66))
+        detections.translate((0.5, 0), resolution_wh=(100, 66))
 
 
 @pytest.mark.parametrize(
@@ -109,11 +120,11 @@ def test_any_labels_separate_classes(labels):
     assert same.with_nms().tracker_id.tolist() == [0, 1]
 
 
-def test_a_mask_that_is_not_bool_warns_and_counts_alike(found):
+def test_a_mask_that_is_not_bool_warns_and_counts_alike(detections):
     with pytest.warns(UserWarning, match="mask != 0"):
-        bright = replace(found, mask=found.mask * np.uint8(255))
-        assert bright.with_nmm(0.1) == found.with_nmm(0.1)
-    assert (bright.area == found.mask.sum(axis=(1, 2))).all()
+        bright = replace(detections, mask=detections.mask * np.uint8(255))
+        assert bright.with_nmm(0.1) == detections.with_nmm(0.1)
+    assert (bright.area == detections.mask.sum(axis=(1, 2))).all()
 
 
 @pytest.mark.parametrize(
@@ -125,9 +136,9 @@ def test_a_mask_that_is_not_bool_warns_and_counts_alike(found):
         ({"metadata": {"camera": 4}}, "metadata"),
     ],
 )
-def test_merge_names_what_differs(found, change, message):
+def test_merge_names_what_differs(detections, change, message):
     with pytest.raises(ValueError, match=f"items 0 and 2 differ in .*{message}"):
-        gk.Detections.merge([found, gk.Detections.empty(), replace(found, **change)])
+        gk.Detections.merge([detections, gk.Detections.empty(), replace(detections, **change)])
 
 
 def test_results_never_overflow_in_silence():
@@ -139,8 +150,8 @@ def test_results_never_overflow_in_silence():
     assert np.isnan(gk.Detections(flat).box_aspect_ratio) and gk.xyxy_to_xcycarh(flat)[0, 2] == 0
 
 
-def test_the_result_of_where_selects_rows(found):
-    assert found[np.where(found.class_id == 1)] == found[found.class_id == 1]
+def test_the_result_of_where_selects_rows(detections):
+    assert detections[np.where(detections.class_id == 1)] == detections[detections.class_id == 1]
 
 
 def compare_and_merge(make):
@@ -223,15 +234,15 @@ def test_classes_that_mix_text_and_numbers_are_refused():
 
 
 @pytest.mark.parametrize("name", ["xyxy", "mask", "confidence", "class_id", "tracker_id", "depth"])
-def test_masked_entries_are_refused(found, name):
-    column = np.ma.array(vars(found).get(name, found["depth"]))
+def test_masked_entries_are_refused(detections, name):
+    column = np.ma.array(vars(detections).get(name, detections["depth"]))
     column[4] = np.ma.masked
-    given = vars(found) | ({"data": {name: column}} if name == "depth" else {name: column})
+    given = vars(detections) | ({"data": {name: column}} if name == "depth" else {name: column})
     for attempt in (
         lambda: gk.Detections(**given),
         lambda: gk.Detections.from_arrays(**given),
         lambda: gk.Detections.merge([SimpleNamespace(**given)]),
-        lambda: found.__setitem__(name, column),
+        lambda: detections.__setitem__(name, column),
     ):
         with pytest.raises(ValueError, match=f"{name}.*row 4 is masked"):
             attempt()
@@ -240,28 +251,30 @@ def test_masked_entries_are_refused(found, name):
 def test_a_row_of_strided_fields_costs_only_that_row():
     table, masks = np.arange(60_000.0).reshape(-1, 6), np.eye(100, 10_000, dtype=bool)
     masks = masks.reshape(10, 10, -1).T
-    found = gk.Detections(table[:, :4], masks, table[:, 4], table[:, 5], data={"k": table[:, ::2]})
+    detections = gk.Detections(
+        table[:, :4], masks, table[:, 4], table[:, 5], data={"k": table[:, ::2]}
+    )
     tracemalloc.start()
-    row = found[7]
+    row = detections[7]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < found.confidence.nbytes / 4
+    assert peak < detections.confidence.nbytes / 4
     assert row == gk.Detections.from_arrays(
         table[7:8, :4], mask=masks[7:8], confidence=[46], class_id=[47], data={"k": table[7:8, ::2]}
     )
     assert row.mask.flags.c_contiguous
 
 
-def test_a_0d_column_holds_for_every_row(found):
-    found["frame"] = np.array(3)
-    assert found[2:]["frame"] == found.with_nmm(0.1)["frame"] == 3
-    later = replace(found, data=found.data | {"frame": np.array(4)})
-    assert gk.Detections.merge([found[:2], later[:1]])["frame"].tolist() == [3, 3, 4]
+def test_a_0d_column_holds_for_every_row(detections):
+    detections["frame"] = np.array(3)
+    assert detections[2:]["frame"] == detections.with_nmm(0.1)["frame"] == 3
+    later = replace(detections, data=detections.data | {"frame": np.array(4)})
+    assert gk.Detections.merge([detections[:2], later[:1]])["frame"].tolist() == [3, 3, 4]
 
 
 @pytest.mark.parametrize("values", [[0, "a"], [2**63 + 1, 1], [2**60 + 1, 0.5], [None, {}]])
-def test_a_list_that_is_set_as_a_column_keeps_its_values(found, values):
-    pair = found[:2]
+def test_a_list_that_is_set_as_a_column_keeps_its_values(detections, values):
+    pair = detections[:2]
     pair["key"] = values
     assert pair["key"].tolist() == values
 
@@ -270,9 +283,9 @@ def test_metadata_may_be_none():
     assert gk.Detections(BOX, metadata=None)[0] == gk.Detections(BOX)
 
 
-def test_an_index_past_int64_is_out_of_range(found):
+def test_an_index_past_int64_is_out_of_range(detections):
     with pytest.raises(IndexError, match="`index`"):
-        found[10**400]
+        detections[10**400]
 
 
 def test_from_arrays_takes_lists_and_tensors():
@@ -285,25 +298,25 @@ def test_from_arrays_takes_lists_and_tensors():
     }
     expected = gk.Detections(**given, data={"k": given["xyxy"]}, metadata={"camera": 3})
     for form in [np.ndarray.tolist, *(lambda v, n=n: tensor_forms(v)[n] for n in range(3))]:
-        found = gk.Detections.from_arrays(
+        detections = gk.Detections.from_arrays(
             **{name: form(value) for name, value in given.items()},
             data={"k": form(given["xyxy"])},
             metadata={"camera": 3},
         )
-        assert found == expected
-        assert (found.mask.dtype, found.class_id.dtype, found.tracker_id.dtype) == (
+        assert detections == expected
+        assert (detections.mask.dtype, detections.class_id.dtype, detections.tracker_id.dtype) == (
             bool,
             "i8",
             "i8",
         )
-        found["k"] = form(given["xyxy"])
-        assert found[form(given["class_id"])[:0]].is_empty() and found == expected
+        detections["k"] = form(given["xyxy"])
+        assert detections[form(given["class_id"])[:0]].is_empty() and detections == expected
 
 
 def test_from_arrays_keeps_ids_exact():
     for ids in ([2**63 + 1, 1], [2**63 + 1, -1], [np.uint64(2**60 + 1), np.int64(-1)]):
-        found = gk.Detections.from_arrays(BOX.repeat(2, 0), tracker_id=ids)
-        assert found.tracker_id.tolist() == list(map(int, ids))
+        detections = gk.Detections.from_arrays(BOX.repeat(2, 0), tracker_id=ids)
+        assert detections.tracker_id.tolist() == list(map(int, ids))
     with pytest.raises(ValueError, match=r"`class_id` row 0.*whole"):
         gk.Detections.from_arrays(BOX, class_id=[0.9])
     nothing = gk.Detections.from_arrays([], confidence=[], class_id=[])
@@ -338,81 +351,85 @@ def outlined(seed=0):
     return gk.Detections.from_polygons(shapes, **fields), np.array(shapes)
 
 
-def assert_outlines(found, shapes):
-    np.testing.assert_allclose(found.xyxy, shapely.bounds(shapes))
-    np.testing.assert_allclose(found.area, shapely.area(shapes))
+def assert_outlines(detections, shapes):
+    np.testing.assert_allclose(detections.xyxy, shapely.bounds(shapes))
+    np.testing.assert_allclose(detections.area, shapely.area(shapes))
     centroids = shapely.get_coordinates(shapely.centroid(shapes))
-    np.testing.assert_allclose(found.get_anchors_coordinates("center_of_mass"), centroids)
-    np.testing.assert_allclose(gk.polygon_iou_aligned(found["geomkit_polygons"], shapes), 1)
+    np.testing.assert_allclose(detections.get_anchors_coordinates("center_of_mass"), centroids)
+    np.testing.assert_allclose(gk.polygon_iou_aligned(detections["geomkit_polygons"], shapes), 1)
 
 
 def test_polygons_follow_their_rows():
-    found, shapes = outlined()
-    assert_outlines(found, shapes)
-    assert_outlines(found[[3, 1]], shapes[[3, 1]])
-    assert_outlines(gk.Detections.merge([found[9:], found[:2]]), np.r_[shapes[9:], shapes[:2]])
+    detections, shapes = outlined()
+    assert_outlines(detections, shapes)
+    assert_outlines(detections[[3, 1]], shapes[[3, 1]])
+    assert_outlines(
+        gk.Detections.merge([detections[9:], detections[:2]]), np.r_[shapes[9:], shapes[:2]]
+    )
     moved = shapely.transform(shapes, lambda points: points + np.array([1000.5, -7]))
-    assert_outlines(found.translate((1000.5, -7)), moved)
-    assert pickle.loads(pickle.dumps(found)) == found != found.translate((0, 1e-9))
-    assert gk.Polygons(row[-1]["geomkit_polygons"][0] for row in found) == gk.Polygons(shapes)
+    assert_outlines(detections.translate((1000.5, -7)), moved)
+    assert pickle.loads(pickle.dumps(detections)) == detections != detections.translate((0, 1e-9))
+    assert gk.Polygons(row[-1]["geomkit_polygons"][0] for row in detections) == gk.Polygons(shapes)
     y, x = np.mgrid[:30, :40] + 0.5
     covered = shapely.contains_xy(shapely.union_all(shapes), x, y)
-    assert np.array_equal(found.complement((40, 30)).mask[0], ~covered)
+    assert np.array_equal(detections.complement((40, 30)).mask[0], ~covered)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_polygons_are_suppressed_and_merged_by_their_own_overlap(seed):
-    found, shapes = outlined(seed)
-    rows = np.column_stack([found.xyxy, found.confidence, found.class_id])
-    assert found.with_nms(0.1) == found[gk.polygon_non_max_suppression(rows, shapes, 0.1)]
-    by_boxes = found[gk.box_non_max_suppression(rows, 0.1)]
-    assert found.with_nms(0.1, overlap_on="box") == by_boxes
+    detections, shapes = outlined(seed)
+    rows = np.column_stack([detections.xyxy, detections.confidence, detections.class_id])
+    assert detections.with_nms(0.1) == detections[gk.polygon_non_max_suppression(rows, shapes, 0.1)]
+    by_boxes = detections[gk.box_non_max_suppression(rows, 0.1)]
+    assert detections.with_nms(0.1, overlap_on="box") == by_boxes
     scores = gk.polygon_soft_non_max_suppression(rows, shapes)
-    assert np.array_equal(found.with_soft_nms().confidence, scores)
+    assert np.array_equal(detections.with_soft_nms().confidence, scores)
     groups = gk.polygon_non_max_merge(rows, shapes, 0.1)
-    assert 1 < len(groups) < len(found)
-    assert_outlines(found.with_nmm(0.1), [shapely.union_all(shapes[group]) for group in groups])
+    assert 1 < len(groups) < len(detections)
+    assert_outlines(
+        detections.with_nmm(0.1), [shapely.union_all(shapes[group]) for group in groups]
+    )
 
 
 @pytest.mark.parametrize("scale", [1e-110, 1, 1e110])
 def test_the_centre_of_a_polygon_at_any_scale_and_without_area(scale):
     rings = np.array([[[0, 0], [9, 0], [0, 3]], [[2, 2], [4, 4], [8, 8]]]) * scale
-    found = gk.Detections.from_polygons([*rings, []])
+    detections = gk.Detections.from_polygons([*rings, []])
     with np.errstate(all="raise"):
-        centres = found.get_anchors_coordinates("center_of_mass")
+        centres = detections.get_anchors_coordinates("center_of_mass")
     np.testing.assert_allclose(centres / scale, [[3, 1], [5, 5], [0, 0]])
 
 
 @pytest.mark.parametrize("key", ["polygon", "polygons"])
 def test_a_programs_own_polygons_are_plain_data(key):
     triangles = [np.array([[0, 0], [1, 0], [0, 1]])] * 2
-    found = gk.Detections(BOX.repeat(2, axis=0), confidence=np.ones(2), data={key: triangles})
-    result = found.with_nmm(class_agnostic=True).translate((5, 5))
+    detections = gk.Detections(BOX.repeat(2, axis=0), confidence=np.ones(2), data={key: triangles})
+    result = detections.with_nmm(class_agnostic=True).translate((5, 5))
     assert result.area.tolist() == [1]
     assert result[key][0] is triangles[0]
 
 
 def test_polygons_go_through_supervision(tmp_path):
-    found, shapes = outlined()
-    theirs = sv.Detections(**vars(found))
+    detections, shapes = outlined()
+    theirs = sv.Detections(**vars(detections))
     back = gk.Detections(**vars(sv.Detections.merge([theirs[[5, 2]], theirs[0]])))
     assert_outlines(back, shapes[[5, 2, 0]])
-    assert sv.BoxAnnotator().annotate(np.zeros((50, 50, 3), np.uint8), found).any()
-    assert sv.PolygonZone(np.array([[0, 0], [99, 0], [99, 99], [0, 99]])).trigger(found).all()
+    assert sv.BoxAnnotator().annotate(np.zeros((50, 50, 3), np.uint8), detections).any()
+    assert sv.PolygonZone(np.array([[0, 0], [99, 0], [99, 99], [0, 99]])).trigger(detections).all()
     for sink, name in [(sv.CSVSink, "a.csv"), (sv.JSONSink, "a.json")]:
         with sink(str(tmp_path / name)) as opened:
-            opened.append(found)
-    assert len(pd.read_csv(tmp_path / "a.csv")) == len(found)
+            opened.append(detections)
+    assert len(pd.read_csv(tmp_path / "a.csv")) == len(detections)
     written = [row["geomkit_polygons"] for row in json.loads((tmp_path / "a.json").read_text())]
     assert gk.Polygons(written) == gk.Polygons(shapes)
 
 
 def test_polygons_that_are_missing_or_given_twice():
-    found, shapes = outlined()
+    detections, shapes = outlined()
     with pytest.raises(ValueError, match="only as `polygons`"):
-        gk.Detections.from_polygons(shapes, data=found.data)
+        gk.Detections.from_polygons(shapes, data=detections.data)
     with pytest.raises(ValueError, match=r"detections_b.*from_polygons"):
-        gk.match_detections(found, replace(found, data={}), metric_target="polygons")
+        gk.match_detections(detections, replace(detections, data={}), metric_target="polygons")
 
 
 @pytest.mark.parametrize("name", ["MeanAveragePrecision", "MeanAverageRecall", "F1Score"])
@@ -427,3 +444,33 @@ def test_metrics_score_rectangles_alike_as_polygons_and_as_corners(name):
 
     expected = score(gk.Detections.from_oriented_boxes, "obb")
     pd.testing.assert_frame_equal(score(gk.Detections.from_polygons, "polygons"), expected)
+
+
+@dataclass(eq=False)
+class Tagged(gk.Detections):
+    tag: str = ""
+
+
+@dataclass(eq=False, slots=True)
+class Slotted(gk.Detections):
+    tag: str = ""
+
+
+@pytest.mark.parametrize("kind", [Tagged, Slotted])
+@pytest.mark.parametrize(
+    "again", [copy.copy, copy.deepcopy, lambda d: pickle.loads(pickle.dumps(d))]
+)
+def test_subclasses_and_extra_attributes_survive_pickling(detections, kind, again):
+    before = kind(**vars(detections), tag="night")
+    before.version = 7
+    after = again(before)
+    assert type(after) is kind and after == before and vars(after).keys() == vars(before).keys()
+    assert (after.tag, after.version) == ("night", 7)
+
+
+def test_a_state_without_a_header_is_that_of_an_earlier_release(detections):
+    loaded = gk.Detections.__new__(gk.Detections)
+    loaded.__setstate__(vars(detections) | {"version": 7})
+    assert loaded == detections and loaded.version == 7
+    with pytest.raises(ValueError, match="later geomkit"):
+        loaded.__setstate__(detections.__getstate__() | {"geomkit_state": {"version": 2}})

@@ -118,8 +118,8 @@ def test_ties_go_to_the_lower_row_and_the_older_cluster(rng):
 def test_votes_are_counted_exactly(rng):
     masks = rng.random((6, 5, 7)) < 0.6
     scores = rng.choice([0.5, 0.3, 0.2, 0.1, 0.25, 1e-40], 6)
-    found = gk.Detections(np.zeros((6, 4)), masks, scores)
-    fused, groups = found.with_fusion(0, True, return_groups=True)
+    detections = gk.Detections(np.zeros((6, 4)), masks, scores)
+    fused, groups = detections.with_fusion(0, True, return_groups=True)
     for mask, group in zip(fused.mask, groups, strict=True):
         weights = np.array([Fraction(score) for score in scores[group]])
         votes = (masks[group] * weights[:, None, None]).sum(axis=0)

@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import geomkit as gk
-from geomkit.compact import as_compact
 from geomkit.config import POLYGON_DATA_FIELD
 from geomkit.regions import fraction_inside, min_area_rect
 from tests.support import random_input
@@ -48,7 +47,7 @@ def test_rectangles_of_masks_hold_whole_pixels(rng):
     masks = random_input.masks(rng, 4, side=40)
     masks[1] = False
     rectangles = min_area_rect(masks)
-    for same in (as_compact(masks, ""), list(masks), masks.astype(np.uint8)):
+    for same in (gk.CompactMask._read(masks, ""), list(masks), masks.astype(np.uint8)):
         np.testing.assert_array_equal(min_area_rect(same), rectangles)
     for corners, mask in zip(rectangles, masks, strict=True):
         if mask.any():
@@ -73,29 +72,29 @@ def test_nothing_has_a_rectangle_of_zeros():
 @pytest.mark.parametrize("kind", KINDS)
 @given(random_input.rngs)
 def test_fractions_agree_with_shapely(kind, rng):
-    found = detections_of(kind, random_input.angled(rng, 5, 70), rng)
+    detections = detections_of(kind, random_input.angled(rng, 5, 70), rng)
     rings = [random_input.outline(rng, 9, radius) + 35 - radius for radius in (4, 30, 200)]
     zones = [[rings[0]], [rings[1], rings[0]], [rings[2]]]
-    regions = regions_of(found, kind)[:, None]
+    regions = regions_of(detections, kind)[:, None]
     shared = shapely.intersection(regions, [shapely.Polygon(z[0], z[1:]) for z in zones])
     expected = shapely.area(shared) / shapely.area(regions)
-    np.testing.assert_allclose(fraction_inside(found, zones), expected, atol=1e-11)
+    np.testing.assert_allclose(fraction_inside(detections, zones), expected, atol=1e-11)
 
 
 def test_objects_can_be_their_own_zones():
     small, large = random_input.circle(4, 1.0), random_input.circle(4, 2.0)
-    found, zones = gk.Detections.from_polygons([small, large]), gk.Polygons([small, large])
-    found.data[POLYGON_DATA_FIELD] = zones
-    np.testing.assert_allclose(fraction_inside(found, zones), [[1, 1], [1 / 4, 1]])
+    detections, zones = gk.Detections.from_polygons([small, large]), gk.Polygons([small, large])
+    detections.data[POLYGON_DATA_FIELD] = zones
+    np.testing.assert_allclose(fraction_inside(detections, zones), [[1, 1], [1 / 4, 1]])
 
 
 def test_objects_without_area_are_in_no_zone():
     zones = [random_input.circle(8, 50.0)]
-    found = gk.Detections(np.array([[1, 1, 1, 5], [5, 1, 1, 5], [5, 5, 1, 1]]))
-    assert not fraction_inside(found, zones).any()
-    found.mask = np.zeros((3, 4, 4), dtype=bool)
-    assert not fraction_inside(found, zones).any()
-    assert fraction_inside(found[:0], zones).shape == (0, 1)
-    assert fraction_inside(found, []).shape == (3, 0)
+    detections = gk.Detections(np.array([[1, 1, 1, 5], [5, 1, 1, 5], [5, 5, 1, 1]]))
+    assert not fraction_inside(detections, zones).any()
+    detections.mask = np.zeros((3, 4, 4), dtype=bool)
+    assert not fraction_inside(detections, zones).any()
+    assert fraction_inside(detections[:0], zones).shape == (0, 1)
+    assert fraction_inside(detections, []).shape == (3, 0)
     with pytest.raises(TypeError, match="`detections` is of type ndarray"):
-        fraction_inside(found.xyxy, zones)
+        fraction_inside(detections.xyxy, zones)

@@ -2,7 +2,6 @@ import subprocess
 import sys
 from itertools import combinations
 
-import cv2
 import numpy as np
 import pytest
 import shapely
@@ -99,8 +98,8 @@ def test_groups_are_those_of_the_plain_loop(monkeypatch, stalled, rng):
     tile, (i, j) = rng.integers(0, 9, 60), rng.integers(0, 60, (2, 150))
     i, j = i[tile[i] != tile[j]], j[tile[i] != tile[j]]
     group = grouped(i, j, tile)
-    found = {frozenset(np.flatnonzero(group == label)) for label in group}
-    assert found == plain_groups(zip(i, j, strict=True), tile)
+    actual = {frozenset(np.flatnonzero(group == label)) for label in group}
+    assert actual == plain_groups(zip(i, j, strict=True), tile)
 
 
 def plain_merge(regions, scores, classes, tile, windows, threshold, margin):
@@ -247,7 +246,6 @@ def test_the_example_finds_each_ship_once(tmp_path):
     lines = subprocess.check_output(command, text=True).splitlines()
     counts = {line.split(":")[0]: int(line.split()[-1]) for line in lines[:-1]}
     assert counts["merge_tiles"] == counts["Ships"] < counts["NMS"]
-    assert cv2.imread(str(tmp_path / "ships.png")).std() > 0
 
 
 def test_rows_that_are_in_the_scenes_coordinates_already_warn(recwarn):

@@ -27,13 +27,15 @@ def by_opencv(points, matrix):
 @pytest.mark.parametrize("kind", ["boxes", "corners", "polygons"])
 @given(random_input.rngs)
 def test_shapes_go_where_opencv_takes_their_points(kind, rng):
-    found, matrix = detections_of(kind, random_input.angled(rng, 5, 70), rng), perspective(rng)
-    before, moved = found[:], found.transform(matrix)
-    expected = shapely.transform(regions_of(found, kind), lambda points: by_opencv(points, matrix))
+    detections, matrix = detections_of(kind, random_input.angled(rng, 5, 70), rng), perspective(rng)
+    before, moved = detections[:], detections.transform(matrix)
+    expected = shapely.transform(
+        regions_of(detections, kind), lambda points: by_opencv(points, matrix)
+    )
     np.testing.assert_allclose(moved.xyxy, shapely.bounds(expected), atol=1e-9)
     if kind != "boxes":
         assert shapely.hausdorff_distance(regions_of(moved, kind), expected).max() < 1e-9
-    assert found == before and moved.confidence.tolist() == found.confidence.tolist()
+    assert detections == before and moved.confidence.tolist() == detections.confidence.tolist()
 
 
 @given(random_input.rngs)
@@ -44,9 +46,9 @@ def test_each_new_pixel_shows_the_old_one_under_its_centre(rng):
     x, y = np.floor(by_opencv(centres, np.linalg.inv(matrix))).astype(int).T
     padded = np.pad(masks, [(0, 0), (1, 1), (1, 1)])
     expected = padded[:, y.clip(-1, 31) + 1, x.clip(-1, 40) + 1].reshape(3, 50, 45)
-    found = gk.Detections(random_input.boxes(rng, 3, 40), masks)
-    dense = found.transform(matrix, resolution_wh=(45, 50))
-    compact = found.to_compact_masks().transform(matrix, resolution_wh=(45, 50))
+    detections = gk.Detections(random_input.boxes(rng, 3, 40), masks)
+    dense = detections.transform(matrix, resolution_wh=(45, 50))
+    compact = detections.to_compact_masks().transform(matrix, resolution_wh=(45, 50))
     np.testing.assert_array_equal(dense.mask, expected)
     assert type(dense.mask) is np.ndarray and type(compact.mask) is CompactMask
     assert compact.mask == expected
@@ -66,14 +68,14 @@ def test_each_new_pixel_shows_the_old_one_under_its_centre(rng):
 def test_flips_turns_and_letterboxes_are_exact(matrix, by_numpy):
     masks = random_input.masks(np.random.default_rng(0), 5, side=40)
     expected = by_numpy(masks)
-    found = gk.Detections(np.zeros((5, 4)), masks)
-    moved = found.transform(matrix, resolution_wh=expected.shape[:0:-1])
+    detections = gk.Detections(np.zeros((5, 4)), masks)
+    moved = detections.transform(matrix, resolution_wh=expected.shape[:0:-1])
     np.testing.assert_array_equal(moved.mask, expected)
 
 
 def test_a_mask_that_leaves_the_canvas_keeps_its_box():
-    found = gk.Detections(np.array([[0, 0, 4, 4]]), np.ones((1, 4, 4), dtype=bool))
-    moved = found.transform([[1, 0, 50], [0, 1, 0]], resolution_wh=(9, 9))
+    detections = gk.Detections(np.array([[0, 0, 4, 4]]), np.ones((1, 4, 4), dtype=bool))
+    moved = detections.transform([[1, 0, 50], [0, 1, 0]], resolution_wh=(9, 9))
     assert moved.xyxy.tolist() == [[50, 0, 54, 4]] and not moved.mask.any()
 
 
@@ -96,9 +98,9 @@ def test_no_rows_keep_their_kind(kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_shape_across_the_horizon_is_refused(kind):
     boxes = np.array([[50, 20, 20, 20, 0.3], [50, 100, 20, 20, 0.3]])
-    found = detections_of(kind, boxes, np.random.default_rng(0), side=130)
+    detections = detections_of(kind, boxes, np.random.default_rng(0), side=130)
     with pytest.raises(ValueError, match="`detections` row 1 reaches the horizon"):
-        found.transform(HORIZON_AT_100, resolution_wh=(99, 99))
+        detections.transform(HORIZON_AT_100, resolution_wh=(99, 99))
 
 
 def test_only_the_finest_geometry_must_clear_the_horizon():
@@ -137,18 +139,18 @@ def test_keypoints_move_as_in_supervisions_slicer():
         overlap_wh=(0, 0),
     )
     expected = slicer(np.zeros((50, 100, 3), np.uint8))["keypoints_xy"][1:]
-    found = gk.Detections(**fields, data={"keypoints_xy": points})
-    for moved in (found.translate((50, 0)), found.transform([[1, 0, 50], [0, 1, 0]])):
+    detections = gk.Detections(**fields, data={"keypoints_xy": points})
+    for moved in (detections.translate((50, 0)), detections.transform([[1, 0, 50], [0, 1, 0]])):
         np.testing.assert_array_equal(moved["keypoints_xy"], expected)
     assert points[0, 1].tolist() == [3, 4]
 
 
 def test_keypoints_may_be_ragged_or_carry_a_score():
     ragged = [[[1, 2, 0.5], [3, 4, 0.25]], [], [[5, 6, 1]]]
-    found = gk.Detections(np.zeros((3, 4)), data={"keypoints_xy": ragged})
-    moved = found.transform([[2, 0, 0], [0, 1, 10]])["keypoints_xy"]
+    detections = gk.Detections(np.zeros((3, 4)), data={"keypoints_xy": ragged})
+    moved = detections.transform([[2, 0, 0], [0, 1, 10]])["keypoints_xy"]
     expected = [[[2 * x, y + 10, score] for x, y, score in row] for row in ragged]
     assert [row.tolist() for row in moved] == expected
-    found["keypoints_xy"] = np.arange(3)
+    detections["keypoints_xy"] = np.arange(3)
     with pytest.raises(ValueError, match=r"keypoints_xy'\]` has shape \(3,\)"):
-        found.translate((1, 1))
+        detections.translate((1, 1))

@@ -106,18 +106,8 @@ class Detections:
             >>> Detections.from_arrays([[0, 0, 4, 2]], confidence=[0.9], class_id=[3.0]).class_id
             array([3])
         """
-        arguments = fields.from_arguments(
-            BOXES,
-            xyxy,
-            "xyxy",
-            mask=mask,
-            confidence=confidence,
-            class_id=class_id,
-            tracker_id=tracker_id,
-            data=data,
-            metadata=metadata,
-        )
-        return cls(**arguments)
+        others = mask, confidence, class_id, tracker_id, data, metadata
+        return cls(*fields.from_arguments(BOXES, xyxy, "xyxy", *others))
 
     @classmethod
     def from_oriented_boxes(
@@ -143,19 +133,8 @@ class Detections:
             >>> Detections.from_oriented_boxes([[1, 0, 2, 1, 1, 2, 0, 1]], class_id=[3]).xyxy
             array([[0, 0, 2, 2]])
         """
-        arguments = fields.from_arguments(
-            QUADS,
-            corners,
-            "corners",
-            mask=mask,
-            confidence=confidence,
-            class_id=class_id,
-            tracker_id=tracker_id,
-            data=data or None,
-            metadata=dict(metadata or {}),
-            keeps_dtypes=True,
-        )
-        return cls(**arguments)
+        others = mask, confidence, class_id, tracker_id, data or None, dict(metadata or {})
+        return cls(*fields.from_arguments(QUADS, corners, "corners", *others, keeps_dtypes=True))
 
     @classmethod
     def from_polygons(
@@ -185,18 +164,8 @@ class Detections:
             >>> detections.xyxy.tolist(), detections.area.tolist()
             ([[0.0, 0.0, 4.0, 2.0]], [4.0])
         """
-        arguments = fields.from_arguments(
-            POLYGONS,
-            polygons,
-            "polygons",
-            mask=mask,
-            confidence=confidence,
-            class_id=class_id,
-            tracker_id=tracker_id,
-            data=data,
-            metadata=metadata,
-        )
-        return cls(**arguments)
+        others = mask, confidence, class_id, tracker_id, data, metadata
+        return cls(*fields.from_arguments(POLYGONS, polygons, "polygons", *others))
 
     @classmethod
     def merge(cls, detections_list: Iterable[DetectionsLike]) -> Detections:

@@ -37,7 +37,6 @@ def from_arguments(
     geometry: Geometry,
     shapes: object,
     name: str,
-    *,
     mask: object,
     confidence: object,
     class_id: object,
@@ -45,13 +44,13 @@ def from_arguments(
     data: object,
     metadata: object,
     keeps_dtypes: bool = False,
-) -> Fields:
-    """Return the fields for a `from_` constructor, whose argument `name` holds the `shapes`.
+) -> tuple[Any, ...]:
+    """Return the fields in order, for a `from_` constructor whose argument `name` is `shapes`.
 
     Lists and tensors become arrays. Unless `keeps_dtypes`, masks become bool, scores must be
     numbers, and float ids, as in a model's one array of results, become int64.
     """
-    checked, columns = geometry.check(shapes, name), _as_columns(data)
+    checked, columns = geometry.check(shapes, name), {} if data is None else _as_columns(data)
     if geometry.in_data:
         if geometry.key in columns:
             raise ValueError(
@@ -64,17 +63,15 @@ def from_arguments(
         confidence = _checks.array(confidence, "confidence")
     elif confidence is not None:
         confidence = _checks.numbers(confidence, "confidence", "biuf")
-    return {
-        "xyxy": geometry.envelope(checked),
-        "mask": mask,
-        "confidence": confidence,
-        "class_id": None if class_id is None else _as_ids(class_id, "class_id", keeps_dtypes),
-        "tracker_id": None
-        if tracker_id is None
-        else _as_ids(tracker_id, "tracker_id", keeps_dtypes),
-        "data": columns,
-        "metadata": {} if metadata is None else dict(check_dict(metadata, "metadata")),
-    }
+    return (
+        geometry.envelope(checked),
+        mask,
+        confidence,
+        None if class_id is None else _as_ids(class_id, "class_id", keeps_dtypes),
+        None if tracker_id is None else _as_ids(tracker_id, "tracker_id", keeps_dtypes),
+        columns,
+        {} if metadata is None else dict(check_dict(metadata, "metadata")),
+    )
 
 
 def _as_ids(value: object, name: str, keeps_dtype: bool) -> Array:
@@ -84,7 +81,7 @@ def _as_ids(value: object, name: str, keeps_dtype: bool) -> Array:
 
 def _as_columns(data: object) -> Fields:
     """Return a copy of `data` in which tuples are lists, and tensors and the like are arrays."""
-    result = {} if data is None else dict(check_dict(data, "data"))
+    result = dict(check_dict(data, "data"))
     for key, value in result.items():
         if isinstance(value, tuple):
             result[key] = list(value)
@@ -165,12 +162,12 @@ def validate_column(key: str, value: object, count: int) -> None:
 
 
 def _wrong_array(name: str, value: Any, shape: str) -> ValueError:
-    found = f"{type(value).__name__}. `Detections.from_arrays` takes lists and tensors"
+    given = f"{type(value).__name__}. `Detections.from_arrays` takes lists and tensors"
     if isinstance(value, np.ndarray) or MASKS.is_stack(value):
-        found = f"shape {value.shape}"
+        given = f"shape {value.shape}"
         if name == "xyxy" and value.shape[1:] in ((4, 2), (8,), (5,)):
-            found += ". For rotated boxes, see `from_oriented_boxes` and `cxcywhr_to_xyxyxyxy`"
-    return ValueError(f"`{name}` must be a NumPy array of shape {shape}, but got {found}.")
+            given += ". For rotated boxes, see `from_oriented_boxes` and `cxcywhr_to_xyxyxyxy`"
+    return ValueError(f"`{name}` must be a NumPy array of shape {shape}, but got {given}.")
 
 
 # Reading. A field that is absent raises `missing`, and one that is not valid as in `_checks`.

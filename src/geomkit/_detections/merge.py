@@ -75,7 +75,6 @@ def _join_field(argument: str, columns: Sequence[Any], name: str) -> Column:
     return joined
 
 
-@ignoring_underflow
 def merged_fields(detections: DetectionsLike, groups: Groups) -> Fields:
     """Return the fields of one row for each group. A group of one keeps its row unchanged."""
     result = fields.select(detections, groups.leaders)
@@ -121,6 +120,7 @@ def _are_native(detections: DetectionsLike, groups: Groups) -> Bools:
     return leaders
 
 
+@ignoring_underflow
 def _mean_scores(scores: Array, xyxy: Array, groups: Groups) -> Array:
     """Return each group's score, weighted by box area; the leader's if there is no area."""
     members, starts = groups

@@ -31,8 +31,8 @@ BY_TARGET: Mapping[MetricTarget, Geometry] = {
     MetricTarget.MASKS: MASKS,
     MetricTarget.POLYGONS: POLYGONS,
 }
-_DIVISORS = {OverlapMetric.IOU: Divisor.UNION, OverlapMetric.IOS: Divisor.SMALLER}
-# Looking up a member of an enum is slow enough to show in a call of one microsecond.
+# Looking up or hashing a member of an enum is slow enough to show in a call of one microsecond.
+_DIVISORS = {"IOU": Divisor.UNION, "IOS": Divisor.SMALLER}  # by the name of an `OverlapMetric`
 IOU, UNION = OverlapMetric.IOU, Divisor.UNION
 
 
@@ -58,7 +58,7 @@ def divisor(overlap_metric: object) -> Divisor:
     """Check `overlap_metric`, and return what it divides an intersection by."""
     if overlap_metric is IOU:
         return UNION
-    return _DIVISORS[parse_option(OverlapMetric, overlap_metric, "overlap_metric")]
+    return _DIVISORS[parse_option(OverlapMetric, overlap_metric, "overlap_metric")._name_]
 
 
 def threshold(value: object, name: str = "iou_threshold") -> float:
