@@ -13,8 +13,7 @@ from geomkit._arrays import Array, Bools, Ints
 from geomkit._checks import state
 from geomkit._core.spans import concatenate
 from geomkit._masks import counts, runs
-from geomkit._masks.runs import Runs
-from geomkit._masks.runs import is_compact as is_compact
+from geomkit._masks.runs import Runs, is_compact
 from geomkit._polygons import fill
 from geomkit.polygons import Polygons, PolygonsLike
 
@@ -468,9 +467,6 @@ class CompactMask:
         )
         windows = runs.at_least_a_pixel(windows, height, width)
         return self._of(runs.resized(self._runs, across, down), windows)
-
-
-as_compact = CompactMask._read
 
 
 def _is_one_row(index: object) -> bool:

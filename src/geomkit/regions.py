@@ -12,7 +12,7 @@ from geomkit._arrays import Array, Floats, Ints, expand, offsets_of
 from geomkit._detections.fields import check_detections
 from geomkit._geometry import DetectionsLike, most_precise
 from geomkit._masks.runs import is_compact
-from geomkit._polygons import min_rect, pixels
+from geomkit._polygons import min_rect
 from geomkit._polygons.pack import Nested
 from geomkit.compact import CompactMask
 from geomkit.polygons import Polygons, PolygonsLike
@@ -47,7 +47,7 @@ def min_area_rect(shapes: PolygonsLike | CompactMask | ArrayLike) -> Floats:
     """
     given = _checks.unwrapped(shapes, "shapes", 1)
     if _are_masks(given):
-        points, offsets = pixels.extremes(CompactMask._read(given, "shapes")._runs)
+        points, offsets = min_rect.extremes(CompactMask._read(given, "shapes")._runs)
     else:
         points, offsets = _outer_points(Polygons._of(given, "shapes")._nested)
     filled = offsets[:-1] < offsets[1:]

@@ -13,7 +13,7 @@ from geomkit._arrays import Array, Floats, Ints, owners_of, run_starts
 from geomkit._core import Groups, Shapes
 from geomkit._detections import fields, merge, tiles
 from geomkit._geometry import BOXES, DetectionsLike, most_precise
-from geomkit._polygons.clipping import shared_boxes
+from geomkit._polygons.edges import shared_boxes
 from geomkit.detections import Detections
 
 __all__ = ["merge_tiles", "tile_windows"]

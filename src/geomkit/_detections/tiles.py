@@ -19,7 +19,7 @@ from geomkit._core import Divisor, Shapes
 from geomkit._detections import fields, merge, transform
 from geomkit._detections.fields import Fields
 from geomkit._geometry import BOXES, DetectionsLike, present
-from geomkit._polygons.clipping import shared_boxes
+from geomkit._polygons.edges import shared_boxes
 from geomkit.compact import CompactMask
 
 # So many pairs are clipped at once. It affects speed and memory, never a result.

@@ -22,7 +22,7 @@ from geomkit._core import Groups, Kind, Shapes
 from geomkit._core.clusters import Blend, Fused, MeanBox, mean_boxes
 from geomkit._geometry.kind import ANCHOR_STEPS, Geometry, PointMap, shifted
 from geomkit._geometry.quads import QUADS
-from geomkit._polygons.clipping import shared_boxes
+from geomkit._polygons.edges import shared_boxes
 from geomkit.options import Position
 
 

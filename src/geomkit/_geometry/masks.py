@@ -17,7 +17,7 @@ from geomkit._geometry.kind import Geometry, PointMap
 from geomkit._geometry.quads import QUADS
 from geomkit._masks import dense, runs, unions
 from geomkit._masks.runs import is_compact
-from geomkit._polygons import pixels
+from geomkit._polygons import edges, fill
 from geomkit.compact import CompactMask
 from geomkit.options import Position
 
@@ -97,7 +97,7 @@ class MaskGeometry(Geometry):
         return points if filled.all() else np.where(filled[:, None], points, BOXES.centers(xyxy))
 
     def outline(self, masks: Stack) -> Shapes:
-        return pixels.outlines(CompactMask._read(masks, "masks")._runs)
+        return edges.of_masks(CompactMask._read(masks, "masks")._runs)
 
     def clip(self, masks: Stack, windows: Floats) -> Shapes:
         whole = CompactMask._read(masks, "masks")._runs
@@ -126,7 +126,7 @@ class MaskGeometry(Geometry):
         _require_canvas(resolution_wh, "the new image")
         height, width = _image_shape(resolution_wh)
         old = CompactMask._read(masks, "detections.mask")._runs
-        new = pixels.warped(old, partial(mapped, farthest=_checks.FARTHEST_PIXEL), height, width)
+        new = fill.warped(old, partial(mapped, farthest=_checks.FARTHEST_PIXEL), height, width)
         return _stored_like(masks, CompactMask._of(new))
 
     def group(self, candidates: Candidates, threshold: float) -> Groups:

@@ -14,12 +14,12 @@ import numpy as np
 
 from geomkit import _checks, _core
 from geomkit._arrays import Array, Bools, Floats, Ints, owners_of
-from geomkit._core import Groups, Shapes
+from geomkit._core import Groups, Shapes, spans
 from geomkit._geometry.boxes import BOXES
 from geomkit._geometry.kind import Geometry, PointMap
-from geomkit._masks import spans
-from geomkit._polygons import clipping, filling, pack
-from geomkit._polygons.centroids import centroids
+from geomkit._masks import runs
+from geomkit._polygons import edges, fill, pack
+from geomkit._polygons.edges import centroids
 from geomkit.config import POLYGON_DATA_FIELD
 from geomkit.options import Position
 from geomkit.polygons import Polygons
@@ -68,12 +68,12 @@ class PolygonGeometry(Geometry):
         return polygons._prepared
 
     def clip(self, polygons: Polygons, windows: Floats) -> Shapes:
-        return clipping.within(polygons._prepared, windows)
+        return edges.within(polygons._prepared, windows)
 
     def cover(self, polygons: Polygons, height: int, width: int) -> Array:
         """Set the pixels whose centres are inside."""
-        filled = filling.runs(polygons._nested, height, width, "center", _NAME)[0]
-        return spans.to_mask(np.column_stack(spans.merge(*filled.T)), height, width)
+        filled = fill.runs(polygons._nested, height, width, "center", _NAME)[0]
+        return runs.to_mask(np.column_stack(spans.merge(*filled.T)), height, width)
 
     def move(self, stored: Any, offset: Array, resolution_wh: object) -> list[Any]:
         nested = self.check(stored, _NAME)._nested

@@ -19,8 +19,8 @@ from geomkit._arrays import (
 from geomkit._core import Groups, Kind, Shapes
 from geomkit._core.clusters import Blend, Fused, MeanRectangle
 from geomkit._geometry.kind import ANCHOR_STEPS, Geometry, PointMap, shifted
-from geomkit._polygons import clipping, pack
-from geomkit._polygons.filling import fill_polygon
+from geomkit._polygons import edges, pack
+from geomkit._polygons.fill import fill_polygon
 from geomkit._polygons.min_rect import (
     around_points,
     around_quads,
@@ -74,7 +74,7 @@ class QuadGeometry(Geometry):
         return _core.prepare_polygons(pack.read_shapes(self.prepare(corners).values, "corners"))
 
     def clip(self, corners: Array, windows: Floats) -> Shapes:
-        return clipping.within(self.outline(corners), windows)
+        return edges.within(self.outline(corners), windows)
 
     def cover(self, corners: Array, height: int, width: int) -> Array:
         """Set the pixels that OpenCV fills."""

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from geomkit._polygons.edges import centroids as centroids
