@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import geomkit as gk
-from geomkit import _core, _inputs
+from geomkit import _core, _geometry
 from geomkit._core import reference
 from geomkit._core.reference.gate import Envelopes, Gate
-from geomkit._masks import spans
+from geomkit._masks.runs import from_mask
 from tests.support import oracles, random_input, scenes
 
 
@@ -94,10 +94,10 @@ def test_best_first_is_a_stable_sort(rng, count, keys):
 def test_runs_measure_as_their_pixels_do(rng, density, metric):
     masks = rng.random((12, 5, 9)) < density
     masks[:4, :, :5], masks[4], masks[5:8, :2] = False, False, False
-    each = [spans.from_mask(mask) for mask in masks]
+    each = [from_mask(mask) for mask in masks]
     runs = _core.prepare(_core.Kind.RUNS, np.vstack(each), np.cumsum([0, *map(len, each)]), 5)
     assert (runs.xyxy == gk.mask_to_xyxy(masks, "exclusive")).all()
     assert (runs.area == masks.sum(axis=(1, 2))).all()
     found = np.zeros((12, 12))
-    _core.matrix(runs, runs, _inputs.divisor(metric), found)
+    _core.matrix(runs, runs, _geometry.divisor(metric), found)
     assert (found == oracles.matrix(oracles.mask_overlap, masks, masks, metric)).all()

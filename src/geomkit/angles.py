@@ -5,8 +5,11 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks, _inputs
+from geomkit import _checks
 from geomkit._arrays import Floats
+from geomkit._geometry import (
+    QUADS,
+)
 from geomkit._polygons.min_rect import TIE, around_quads, corners_of
 
 __all__ = ["cxcywhr_to_xyxyxyxy", "xyxyxyxy_to_cxcywhr"]
@@ -82,7 +85,7 @@ def xyxyxyxy_to_cxcywhr(
     degrees, clockwise = _checks.flag(degrees, "degrees"), _checks.flag(clockwise, "clockwise")
     if convention is not None:
         _checks.choice(convention, "convention", (*_LONG_EDGE_FROM, "oc"))
-    boxes = around_quads(_inputs.corners(corners, "corners"))
+    boxes = around_quads(QUADS.check(corners, "corners"))
     with np.errstate(under="ignore"):
         angle = boxes[:, 4] if clockwise else -boxes[:, 4]
         boxes[:, 4], quarter = (np.degrees(angle), 90.0) if degrees else (angle, np.pi / 2)

@@ -7,10 +7,19 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from geomkit import _checks, _core, _inputs, _stacks
+from geomkit import _checks, _core, _geometry
 from geomkit._arrays import Array, Floats, Ints
 from geomkit._core import Divisor, Shapes
-from geomkit._inputs import BOXES, IOU, QUADS, UNION, divisor
+from geomkit._geometry import (
+    BOXES,
+    IOU,
+    MASKS,
+    POLYGONS,
+    QUADS,
+    UNION,
+    Geometry,
+    divisor,
+)
 from geomkit.options import OverlapMetric
 from geomkit.polygons import PolygonsLike
 
@@ -30,6 +39,8 @@ __all__ = [
 
 _BOTH_BOXES = "`boxes_true` and `boxes_detection`"
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+# Looking up a member of an enum would show in a call of one microsecond.
+_BOX_KIND, _QUAD_KIND = _core.Kind.BOXES, _core.Kind.QUADS
 
 
 def box_iou(
@@ -55,9 +66,9 @@ def box_iou(
         0.6
     """
     a, b = _checks.box(box_true, "box_true"), _checks.box(box_detection, "box_detection")
-    matrix = _core.try_matrix(BOXES, a, b, divisor(overlap_metric), _FLOAT64)
+    matrix = _core.try_matrix(_BOX_KIND, a, b, divisor(overlap_metric), _FLOAT64)
     if matrix is None:
-        matrix = _matrix(_core.prepare(BOXES, a), _core.prepare(BOXES, b), overlap_metric)
+        matrix = _matrix(BOXES.prepare(a), BOXES.prepare(b), overlap_metric)
     return float(matrix.item())
 
 
@@ -85,13 +96,13 @@ def box_iou_batch(
     """
     # Even the call of `divisor` is a twentieth of the time for ten boxes.
     over = UNION if overlap_metric is IOU else divisor(overlap_metric)
-    matrix = _core.try_matrix(BOXES, boxes_true, boxes_detection, over, _FLOAT32)
+    matrix = _core.try_matrix(_BOX_KIND, boxes_true, boxes_detection, over, _FLOAT32)
     if matrix is not None:
         return matrix
-    true, detected = _both(_inputs.boxes, boxes_true, boxes_detection, "`box_iou_pairs`")
-    a = _core.prepare(BOXES, true)
+    true, detected = _both(BOXES, boxes_true, boxes_detection, "`box_iou_pairs`")
+    a = BOXES.prepare(true)
     return _matrix(
-        a, a if detected is true else _core.prepare(BOXES, detected), overlap_metric, np.float32
+        a, a if detected is true else BOXES.prepare(detected), overlap_metric, np.float32
     )
 
 
@@ -127,9 +138,9 @@ def box_iou_batch_with_jaccard(
 
 
 def _boxes_from_xywh(value: ArrayLike, name: str) -> Shapes:
-    boxes = _inputs.boxes(value, name).astype(np.float64)
+    boxes = BOXES.check(value, name).astype(np.float64)
     boxes[:, 2:] += boxes[:, :2]
-    return _core.prepare(BOXES, boxes)
+    return BOXES.prepare(boxes)
 
 
 def oriented_box_iou_batch(
@@ -169,11 +180,11 @@ def oriented_box_iou_batch(
     _checks.choice(engine, "engine", ("auto", "numpy", "opencv"))
     if engine == "auto":
         matrix = _core.try_matrix(
-            QUADS, boxes_true, boxes_detection, divisor(overlap_metric), _FLOAT64
+            _QUAD_KIND, boxes_true, boxes_detection, divisor(overlap_metric), _FLOAT64
         )
         if matrix is not None:
             return matrix
-    true, detected = _both(_inputs.corners, boxes_true, boxes_detection, "`oriented_box_iou_pairs`")
+    true, detected = _both(QUADS, boxes_true, boxes_detection, "`oriented_box_iou_pairs`")
     matrix = np.zeros((len(true), len(detected)))
     _core.quad_matrix(engine, true, detected, divisor(overlap_metric), matrix)
     return matrix
@@ -200,8 +211,8 @@ def oriented_box_iou_aligned(
         >>> oriented_box_iou_aligned([square, square], [diamond, square]).tolist()
         [0.5, 1.0]
     """
-    first = _core.prepare(QUADS, _inputs.corners(a, "a"))
-    second = _core.prepare(QUADS, _inputs.corners(b, "b"))
+    first = QUADS.prepare(QUADS.check(a, "a"))
+    second = QUADS.prepare(QUADS.check(b, "b"))
     return _aligned(first, second, overlap_metric)
 
 
@@ -232,13 +243,13 @@ def mask_iou_batch(
     """
     _checks.number(memory_limit, "memory_limit")
     same = masks_detection is masks_true
-    true = _stacks.read(masks_true, "masks_true")
-    detected = true if same else _stacks.read(masks_detection, "masks_detection")
+    true = MASKS.check(masks_true, "masks_true")
+    detected = true if same else MASKS.check(masks_detection, "masks_detection")
     names = "`masks_true` and `masks_detection`"
-    true, detected = _stacks.alike(true, detected, names)
+    true, detected = MASKS.alike(true, detected, names)
     _checks.dense_size(len(true), len(detected), names, "`match_detections`, or fewer masks a call")
-    a = _stacks.prepare(true)
-    return _matrix(a, a if same else _stacks.prepare(detected), overlap_metric)
+    a = MASKS.prepare(true)
+    return _matrix(a, a if same else MASKS.prepare(detected), overlap_metric)
 
 
 def box_iou_pairs(
@@ -266,8 +277,8 @@ def box_iou_pairs(
         >>> box_iou_pairs([[0, 0, 4, 2], [9, 9, 10, 10], [1, 0, 5, 2]])
         (array([0]), array([2]), array([0.6]))
     """
-    second = None if b is None else _core.prepare(BOXES, _inputs.boxes(b, "b"))
-    return _sparse(_core.prepare(BOXES, _inputs.boxes(a, "a")), second, overlap_metric, min_overlap)
+    second = None if b is None else BOXES.prepare(BOXES.check(b, "b"))
+    return _sparse(BOXES.prepare(BOXES.check(a, "a")), second, overlap_metric, min_overlap)
 
 
 def oriented_box_iou_pairs(
@@ -297,10 +308,8 @@ def oriented_box_iou_pairs(
         >>> oriented_box_iou_pairs([square], [diamond, square], min_overlap=0.6)
         (array([0]), array([1]), array([1.]))
     """
-    second = None if b is None else _core.prepare(QUADS, _inputs.corners(b, "b"))
-    return _sparse(
-        _core.prepare(QUADS, _inputs.corners(a, "a")), second, overlap_metric, min_overlap
-    )
+    second = None if b is None else QUADS.prepare(QUADS.check(b, "b"))
+    return _sparse(QUADS.prepare(QUADS.check(a, "a")), second, overlap_metric, min_overlap)
 
 
 def polygon_iou_batch(
@@ -328,9 +337,9 @@ def polygon_iou_batch(
         >>> polygon_iou_batch([[square, hole]], [square, hole]).tolist()
         [[0.75, 0.0]]
     """
-    a = _inputs.polygons(polygons_true, "polygons_true")
+    a = _polygons(polygons_true, "polygons_true")
     same = polygons_detection is polygons_true
-    b = a if same else _inputs.polygons(polygons_detection, "polygons_detection")
+    b = a if same else _polygons(polygons_detection, "polygons_detection")
     names = "`polygons_true` and `polygons_detection`"
     _checks.dense_size(len(a), len(b), names, "`polygon_iou_pairs`")
     return _matrix(a, b, overlap_metric)
@@ -357,7 +366,7 @@ def polygon_iou_aligned(
         >>> polygon_iou_aligned([ell], [[[0, 0], [2, 0], [2, 2], [0, 2]]]).tolist()
         [0.75]
     """
-    return _aligned(_inputs.polygons(a, "a"), _inputs.polygons(b, "b"), overlap_metric)
+    return _aligned(_polygons(a, "a"), _polygons(b, "b"), overlap_metric)
 
 
 def polygon_iou_pairs(
@@ -386,17 +395,21 @@ def polygon_iou_pairs(
         >>> polygon_iou_pairs([upper, lower, upper])
         (array([0]), array([2]), array([1.]))
     """
-    second = None if b is None else _inputs.polygons(b, "b")
-    return _sparse(_inputs.polygons(a, "a"), second, overlap_metric, min_overlap)
+    second = None if b is None else _polygons(b, "b")
+    return _sparse(_polygons(a, "a"), second, overlap_metric, min_overlap)
+
+
+def _polygons(value: object, name: str) -> Shapes:
+    return POLYGONS.prepare(POLYGONS.check(value, name))
 
 
 def _both(
-    check: _inputs.Check, boxes_true: object, boxes_detection: object, way_out: str
+    geometry: Geometry, boxes_true: object, boxes_detection: object, way_out: str
 ) -> tuple[Array, Array]:
     """Check the two sides of a matrix. If they came as one object, they come back as one."""
-    true = check(boxes_true, "boxes_true")
+    true = geometry.check(boxes_true, "boxes_true")
     same = boxes_detection is boxes_true
-    detected = true if same else check(boxes_detection, "boxes_detection")
+    detected = true if same else geometry.check(boxes_detection, "boxes_detection")
     _checks.dense_size(len(true), len(detected), _BOTH_BOXES, way_out)
     return true, detected
 
@@ -416,4 +429,6 @@ def _aligned(a: Shapes, b: Shapes, overlap_metric: object) -> Floats:
 def _sparse(
     a: Shapes, b: Shapes | None, overlap_metric: object, min_overlap: float
 ) -> tuple[Ints, Ints, Floats]:
-    return _core.pairs(a, b, divisor(overlap_metric), _inputs.threshold(min_overlap, "min_overlap"))
+    return _core.pairs(
+        a, b, divisor(overlap_metric), _geometry.threshold(min_overlap, "min_overlap")
+    )

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from geomkit import _checks, _core, _inputs
+from geomkit import _checks, _core, _geometry
 from geomkit._arrays import Ints, despite_underflow, label_keys
-from geomkit._detections import inputs
-from geomkit._detections.fields import DetectionsLike, check_detections
-from geomkit._detections.geometry import BY_TARGET
+from geomkit._detections.fields import check_detections, classes
+from geomkit._geometry import (
+    BY_TARGET,
+    DetectionsLike,
+)
 from geomkit.options import MetricTarget, parse_option
 
 __all__ = ["match_detections"]
@@ -51,14 +53,14 @@ def match_detections(
         >>> [part.tolist() for part in match_detections(a, b, class_agnostic=True)]
         [[[1, 0]], [0], []]
     """
-    threshold = _inputs.threshold(iou_threshold)
+    threshold = _geometry.threshold(iou_threshold)
     geometry = BY_TARGET[parse_option(MetricTarget, metric_target, "metric_target")]
     check_detections(detections_a, "detections_a")
     check_detections(detections_b, "detections_b")
     key_a = key_b = None
     if not _checks.flag(class_agnostic, "class_agnostic"):
-        labels_a = inputs.classes(detections_a, "detections_a")
-        labels_b = inputs.classes(detections_b, "detections_b")
+        labels_a = classes(detections_a, "detections_a")
+        labels_b = classes(detections_b, "detections_b")
         _checks.comparable(labels_a, labels_b, _BOTH)
         key_a, key_b = label_keys(labels_a, labels_b)
     values_a = geometry.read(detections_a, "detections_a")
@@ -66,7 +68,7 @@ def match_detections(
     a, b = map(geometry.prepare, geometry.alike(values_a, values_b, _BOTH))
 
     i, j, iou = _core.pairs(
-        a, b, _core.Divisor.UNION, _inputs.float32_floor(threshold), key_a, key_b
+        a, b, _core.Divisor.UNION, _geometry.float32_floor(threshold), key_a, key_b
     )
     order = _core.best_first(despite_underflow(iou.astype, np.float32))
     order = order[_core.assign(i[order], j[order])]

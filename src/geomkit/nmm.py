@@ -4,7 +4,12 @@ from __future__ import annotations
 
 from numpy.typing import ArrayLike
 
-from geomkit import _core, _inputs
+from geomkit import _core, _geometry
+from geomkit._geometry import (
+    MASKS,
+    POLYGONS,
+    QUADS,
+)
 from geomkit._masks import unions
 from geomkit.options import OverlapMetric
 from geomkit.polygons import PolygonsLike
@@ -45,8 +50,8 @@ def box_non_max_merge(
         >>> box_non_max_merge([[0, 0, 4, 1, 0.9], [2, 0, 6, 1, 0.8], [4, 0, 8, 1, 0.7]], 0.2)
         [[0, 1], [2]]
     """
-    candidates = _inputs.box_candidates(predictions, overlap_metric)
-    return _core.group(candidates, _inputs.threshold(iou_threshold)).tolist()
+    candidates = _geometry.box_candidates(predictions, overlap_metric)
+    return _core.group(candidates, _geometry.threshold(iou_threshold)).tolist()
 
 
 def oriented_box_non_max_merge(
@@ -75,8 +80,10 @@ def oriented_box_non_max_merge(
         >>> oriented_box_non_max_merge(rows, [square, diamond], 0.5)
         [[1, 0]]
     """
-    candidates = _inputs.oriented_candidates(predictions, oriented_boxes, overlap_metric)
-    return _core.group(candidates, _inputs.threshold(iou_threshold)).tolist()
+    candidates = _geometry.candidates(
+        QUADS, predictions, oriented_boxes, "oriented_boxes", overlap_metric
+    )
+    return _core.group(candidates, _geometry.threshold(iou_threshold)).tolist()
 
 
 def mask_non_max_merge(
@@ -108,8 +115,8 @@ def mask_non_max_merge(
         >>> mask_non_max_merge(rows, [[[1, 1, 0, 0]], [[0, 1, 1, 0]], [[0, 0, 1, 1]]], 0.2)
         [[0, 1, 2]]
     """
-    candidates = _inputs.mask_candidates(predictions, masks, overlap_metric)
-    return unions.group(candidates, _inputs.threshold(iou_threshold)).tolist()
+    candidates = _geometry.candidates(MASKS, predictions, masks, "masks", overlap_metric)
+    return unions.group(candidates, _geometry.threshold(iou_threshold)).tolist()
 
 
 def polygon_non_max_merge(
@@ -138,5 +145,5 @@ def polygon_non_max_merge(
         >>> polygon_non_max_merge(rows, shapes)
         [[1, 0]]
     """
-    candidates = _inputs.polygon_candidates(predictions, polygons, overlap_metric)
-    return _core.group(candidates, _inputs.threshold(iou_threshold)).tolist()
+    candidates = _geometry.candidates(POLYGONS, predictions, polygons, "polygons", overlap_metric)
+    return _core.group(candidates, _geometry.threshold(iou_threshold)).tolist()

@@ -5,9 +5,16 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks, _core, _inputs
+from geomkit import _checks, _core, _geometry
 from geomkit._arrays import Array, Bools, Floats, despite_underflow
-from geomkit._inputs import BOXES, IOU, QUADS, UNION, divisor
+from geomkit._geometry import (
+    IOU,
+    MASKS,
+    POLYGONS,
+    QUADS,
+    UNION,
+    divisor,
+)
 from geomkit.options import OverlapMetric
 from geomkit.polygons import PolygonsLike
 
@@ -21,6 +28,8 @@ __all__ = [
     "polygon_non_max_suppression",
     "polygon_soft_non_max_suppression",
 ]
+# Looking up a member of an enum would show in a call of one microsecond.
+_BOX_KIND, _QUAD_KIND = _core.Kind.BOXES, _core.Kind.QUADS
 
 
 def box_non_max_suppression(
@@ -50,11 +59,11 @@ def box_non_max_suppression(
         [False, True]
     """
     over = UNION if overlap_metric is IOU else divisor(overlap_metric)  # as in `box_iou_batch`
-    keep = _core.try_suppress(BOXES, predictions, None, iou_threshold, over)
+    keep = _core.try_suppress(_BOX_KIND, predictions, None, iou_threshold, over)
     if keep is not None:
         return keep
-    candidates = _inputs.box_candidates(predictions, overlap_metric)
-    return _core.suppress(candidates, _inputs.threshold(iou_threshold))
+    candidates = _geometry.box_candidates(predictions, overlap_metric)
+    return _core.suppress(candidates, _geometry.threshold(iou_threshold))
 
 
 def oriented_box_non_max_suppression(
@@ -85,12 +94,14 @@ def oriented_box_non_max_suppression(
         [True, True]
     """
     keep = _core.try_suppress(
-        QUADS, predictions, oriented_boxes, iou_threshold, divisor(overlap_metric)
+        _QUAD_KIND, predictions, oriented_boxes, iou_threshold, divisor(overlap_metric)
     )
     if keep is not None:
         return keep
-    candidates = _inputs.oriented_candidates(predictions, oriented_boxes, overlap_metric)
-    return _core.suppress(candidates, _inputs.threshold(iou_threshold))
+    candidates = _geometry.candidates(
+        QUADS, predictions, oriented_boxes, "oriented_boxes", overlap_metric
+    )
+    return _core.suppress(candidates, _geometry.threshold(iou_threshold))
 
 
 def mask_non_max_suppression(
@@ -120,8 +131,8 @@ def mask_non_max_suppression(
         >>> mask_non_max_suppression(rows, [[[1, 1, 1]], [[0, 1, 1]]]).tolist()
         [True, False]
     """
-    candidates = _inputs.mask_candidates(predictions, masks, overlap_metric)
-    return _core.suppress(candidates, _inputs.threshold(iou_threshold))
+    candidates = _geometry.candidates(MASKS, predictions, masks, "masks", overlap_metric)
+    return _core.suppress(candidates, _geometry.threshold(iou_threshold))
 
 
 def box_soft_non_max_suppression(
@@ -152,7 +163,7 @@ def box_soft_non_max_suppression(
     """
     rows = _checks.numbers(predictions, "predictions")
     scores = _core.decay(
-        _inputs.box_candidates(rows, overlap_metric), _checks.positive(sigma, "sigma")
+        _geometry.box_candidates(rows, overlap_metric), _checks.positive(sigma, "sigma")
     )
     narrow = rows.shape[1:] == (6,) and rows.dtype in (np.float16, np.float32)
     return despite_underflow(scores.astype, np.float32) if narrow else scores
@@ -184,7 +195,9 @@ def oriented_box_soft_non_max_suppression(
         >>> oriented_box_soft_non_max_suppression(rows, [square, diamond]).round(3).tolist()
         [0.9, 0.485]
     """
-    candidates = _inputs.oriented_candidates(predictions, oriented_boxes, overlap_metric)
+    candidates = _geometry.candidates(
+        QUADS, predictions, oriented_boxes, "oriented_boxes", overlap_metric
+    )
     return _core.decay(candidates, _checks.positive(sigma, "sigma"))
 
 
@@ -215,7 +228,7 @@ def mask_soft_non_max_suppression(
         >>> mask_soft_non_max_suppression(rows, [[[1, 1]], [[0, 1]]]).round(3).tolist()
         [0.9, 0.485]
     """
-    candidates = _inputs.mask_candidates(predictions, masks, overlap_metric)
+    candidates = _geometry.candidates(MASKS, predictions, masks, "masks", overlap_metric)
     return _core.decay(candidates, _checks.positive(sigma, "sigma"))
 
 
@@ -245,8 +258,8 @@ def polygon_non_max_suppression(
         >>> polygon_non_max_suppression(rows, shapes, 0.4).tolist()
         [False, True]
     """
-    candidates = _inputs.polygon_candidates(predictions, polygons, overlap_metric)
-    return _core.suppress(candidates, _inputs.threshold(iou_threshold))
+    candidates = _geometry.candidates(POLYGONS, predictions, polygons, "polygons", overlap_metric)
+    return _core.suppress(candidates, _geometry.threshold(iou_threshold))
 
 
 def polygon_soft_non_max_suppression(
@@ -275,5 +288,5 @@ def polygon_soft_non_max_suppression(
         >>> polygon_soft_non_max_suppression(rows, shapes).round(3).tolist()
         [0.485, 0.9]
     """
-    candidates = _inputs.polygon_candidates(predictions, polygons, overlap_metric)
+    candidates = _geometry.candidates(POLYGONS, predictions, polygons, "polygons", overlap_metric)
     return _core.decay(candidates, _checks.positive(sigma, "sigma"))
