@@ -17,29 +17,24 @@ from tests.support.public_data import ROOT
 
 SOURCE = Path(gk.__file__).parent
 PUBLIC = sorted(path.stem for path in SOURCE.glob("[!_]*.py"))
-# A file or folder imports from itself and from the layers before its own.
+# From the bottom up. A file or folder imports only itself and what comes before it here.
 LAYERS = [
-    {"_arrays", "options", "config"},
-    {"_checks"},
-    {"_core"},
-    {"_masks"},
-    {"_polygons"},
-    {"polygons"},
-    {"compact"},
-    {"_stacks"},
-    {"_inputs"},
-    {"_fusion"},
-    {"angles", "boxes", "fusion", "iou", "masks", "nmm", "nms", "rle", "runtime"},
-    {"raster"},
-    {"_detections"},
-    {"_tiles", "detections", "matching", "regions"},
-    {"tiles"},
-    {"_labels"},
-    {"labels"},
-    {"_scoring"},
-    {"confusion", "metrics", "_results"},
-    {"__init__"},
-]
+    ["_arrays", "options", "config", "_checks"],
+    ["_core"],
+    ["_masks"],
+    ["_polygons", "polygons"],
+    ["compact"],
+    ["_geometry"],
+    ["_detections", "detections"],
+    ["_results", "_labels", "labels"],
+    ["_scoring"],
+]  # Above these come the modules of public functions, which only `__init__` imports.
+CONTAINERS = {
+    "polygons": {"Polygons", "PolygonsLike"},
+    "compact": {"CompactMask"},
+    "detections": {"Detections"},
+    "labels": {"Labels"},
+}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -94,16 +89,29 @@ def test_every_public_function_has_an_example():
             assert ">>> " in function.__doc__, name
 
 
-def test_imports_point_one_way():
-    layer_of = {name: layer for layer, names in enumerate(LAYERS) for name in names}
+def imports():
+    """Yield the top file or folder of each import's place and of its source, and the statement."""
     for path in SOURCE.rglob("*.py"):
         home = path.relative_to(SOURCE).with_suffix("").parts[0]
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("geomkit"):
                 for other in node.module.split(".")[1:2] or [alias.name for alias in node.names]:
-                    assert other == home or layer_of[other] < layer_of[home], f"{path}: {other}"
-                if home != "_core":
-                    assert not re.search(r"_core\.(native|reference)", node.module), path
+                    if home not in (other, "__init__"):
+                        yield home, other, node
+
+
+def test_imports_point_one_way():
+    order = [name for layer in LAYERS for name in layer]
+    for home, other, node in imports():
+        assert home in order or home in PUBLIC
+        assert other in (order[: order.index(home)] if home in order else order), (home, other)
+        assert not re.search(r"_core\.(native|reference)", node.module), home
+
+
+def test_private_code_imports_no_public_function():
+    for home, other, node in imports():
+        if home.startswith("_") and other in set(PUBLIC) - {"options", "config"}:
+            assert {alias.name for alias in node.names} <= CONTAINERS[other], (home, other)
 
 
 def test_benchmarks_use_the_tests_and_not_the_other_way():
