@@ -87,6 +87,7 @@ from geomkit.runtime import backend, get_num_threads, set_num_threads
 if TYPE_CHECKING:
     from geomkit import labels, metrics
     from geomkit.confusion import ConfusionMatrix
+    from geomkit.primitives import Rect, Vector
     from geomkit.regions import fraction_inside, min_area_rect
     from geomkit.tiles import merge_tiles, tile_windows
 
@@ -105,6 +106,8 @@ __all__ = [
     "Point",
     "Polygons",
     "Position",
+    "Rect",
+    "Vector",
     "approximate_polygon",
     "backend",
     "box_iou",
@@ -180,6 +183,8 @@ __all__ = [
 # Many programs never use these, so they do not pay for loading them.
 _LOADED_ON_FIRST_USE = {
     "ConfusionMatrix": "confusion",
+    "Rect": "primitives",
+    "Vector": "primitives",
     "fraction_inside": "regions",
     "labels": "labels",
     "merge_tiles": "tiles",
