@@ -237,10 +237,19 @@ def test_masked_arrays(name, argument, kind):
     value = np.ma.array(VALID[kind], mask=False, copy=True)
     whole = list(value) if kind == "polygons" else value
     assert numbers_in(call(name, **{argument: whole})) == numbers_in(call(name))
-    value[(-1,) * value.ndim] = np.ma.masked
+    is_mask = kind in ("mask", "masks")
+    value[tuple(np.argwhere(value)[-1]) if is_mask else (-1,) * value.ndim] = np.ma.masked
     forms = [value] * (kind != "polygons") + ([list(value)] if value.ndim else [])
-    for form in forms + ([[list(row) for row in value]] if value.ndim > 1 else []):
+    for form in forms + ([[list(row) for row in value]] if value.ndim > 1 + is_mask else []):
         refused(name, argument, form, "masked.*filled")
+
+
+@each("mask", "masks")
+def test_masks_may_hide_their_background(name, argument, kind):
+    for dtype in (bool, np.uint8, float):
+        value = np.ma.masked_equal(VALID[kind].astype(dtype), 0)
+        for form in (value, list(value)):
+            assert numbers_in(call(name, **{argument: form})) == numbers_in(call(name))
 
 
 @each(*ARRAYS, "polygons", "shapes")
@@ -370,10 +379,11 @@ FLAGS = [
 
 @pytest.mark.parametrize(("name", "argument"), FLAGS)
 def test_flags(name, argument):
-    for value in (0, 1, None, np.True_, np.array(False), 2.0):
+    words = ("", "true", "Yes", " 1\n", b"on", np.array("TRUE"), argument)
+    for value in (0, 1, None, np.True_, np.array(False), 2.0, *words):
         expected = numbers_in(call(name, **{argument: bool(value)}))
         assert numbers_in(call(name, **{argument: value})) == expected
-    for bad in ("IOS", "", b"no", np.array("no"), gk.OverlapMetric.IOS, np.ones(2)):
+    for bad in ("IOS", "false", "0", b"no", np.array("no"), gk.OverlapMetric.IOS, np.ones(2)):
         with pytest.raises(TypeError, match=f"`{argument}`"):
             call(name, **{argument: bad})
 
@@ -495,6 +505,19 @@ def test_overlap_does_not_depend_on_scale(name, scale):
         if kind in factors
     }
     assert numbers_in(call(name, **scaled)) == pytest.approx(numbers_in(call(name)), abs=1e-13)
+
+
+@pytest.mark.parametrize("large", [7, 2**60, 2**60 + 1])
+def test_classes_may_be_objects_of_ints_and_whole_floats(large):
+    found = replace(DETECTIONS, class_id=np.array([large, 2.0, np.float32(2)], object))
+    for metric in (gk.metrics.Recall, gk.metrics.MeanAveragePrecision):
+        assert metric().update(found, found).compute().matched_classes.tolist() == [2, large]
+
+
+@pytest.mark.parametrize("ids", [(2**60, 1.5), (2**63, -1)])
+def test_large_ids_merge_with_others_where_floats_hold_them(ids):
+    parts = [gk.Detections(BOXES[:1], tracker_id=np.array([value])) for value in ids]
+    assert gk.Detections.merge(parts).tracker_id.tolist() == list(ids)
 
 
 def test_results_too_large_for_their_dtype_are_refused():

@@ -35,7 +35,12 @@ def perfect(count):
 
 
 def test_every_row_has_its_test():
-    table = (ROOT / "docs/migrating.md").read_text(encoding="utf-8").split("## Deliberate")[1]
+    table = (
+        (ROOT / "docs/migrating.md")
+        .read_text(encoding="utf-8")
+        .split("## Deliberate")[1]
+        .split("\n## ")[0]
+    )
     cases = re.findall(r"^\| (?!Case )([^|-][^|]*) \|", table, flags=re.MULTILINE)
     named = {"test_" + "_".join(re.findall(r"\w+", case.lower())) for case in cases}
     assert named == {name for name in globals() if name.startswith("test_")} - {

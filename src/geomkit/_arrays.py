@@ -142,9 +142,11 @@ def join_exactly(parts: Sequence[Array]) -> Array:
             return joined
         low = min((int(part.min(initial=0)) for part in integers), default=0)
         high = max((int(part.max(initial=0)) for part in integers), default=0)
-        if kinds <= set("biu"):
-            return np.concatenate([part.astype(integer_dtype(low, high)) for part in parts])
-        if max(-low, high) <= 2**53:
+        if kinds <= set("biu") and (dtype := integer_dtype(low, high)) is not object:
+            return np.concatenate([part.astype(dtype) for part in parts])
+        if max(-low, high) <= 2**53 or all(
+            float(n) == n for p in integers for n in p.ravel().tolist()
+        ):
             return joined
     return np.concatenate([part.astype(object) for part in parts])
 

@@ -48,14 +48,15 @@ def _first_odd_row(value: object) -> str:
     return ""
 
 
-def unwrapped(value: Any, name: str, depth: int = _DEEPEST_LIST) -> Any:
-    """Return `value` with its tensors as arrays, also within lists. Masked entries are refused."""
+def unwrapped(value: Any, name: str, depth: int = _DEEPEST_LIST, *, pixels: bool = False) -> Any:
+    """Return `value` with its tensors as arrays, also within lists, if it is `unmasked`."""
     if isinstance(value, _LISTS):
         if not depth or _is_plain(value):
             return value
-        return [unwrapped(item, f"{name}[{row}]", depth - 1) for row, item in enumerate(value)]
+        rows = enumerate(value)
+        return [unwrapped(item, f"{name}[{row}]", depth - 1, pixels=pixels) for row, item in rows]
     if isinstance(value, np.ndarray):
-        return unmasked(value, name)
+        return unmasked(value, name, pixels=pixels)
     return _from_tensor(value, name) if is_tensor(value) else value
 
 
@@ -87,15 +88,22 @@ def _from_tensor(tensor: Any, name: str) -> Array:
         ) from error
 
 
-def unmasked(values: Array, name: str) -> Array:
-    """Return `values`, unless it is a masked array that hides an entry."""
-    if type(values) is not np.ndarray and isinstance(values, np.ma.MaskedArray):
-        hidden = np.atleast_1d(np.ma.getmaskarray(values))
-        if rows := hidden.nonzero()[0][:1].tolist():
-            raise ValueError(
-                f"`{name}` row {rows[0]} is masked. Fill the masked entries with "
-                "`.filled(value)`, or drop their rows, as `np.ma.compress_rows` does."
-            )
+def unmasked(values: Array, name: str, *, pixels: bool = False) -> Array:
+    """Return `values`, unless it is a masked array that hides an entry.
+
+    `pixels` may hide their zeros, as for plotting: those are background either way.
+    """
+    if type(values) is np.ndarray or not isinstance(values, np.ma.MaskedArray):
+        return values
+    hidden = np.ma.getmaskarray(values)
+    if pixels:
+        values = np.ma.getdata(values)
+        hidden = hidden & (values != 0)
+    if rows := np.atleast_1d(hidden).nonzero()[0][:1].tolist():
+        raise ValueError(
+            f"`{name}` row {rows[0]} is masked. Fill the masked entries with "
+            "`.filled(value)`, or drop their rows, as `np.ma.compress_rows` does."
+        )
     return values
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from geomkit._arrays import Array, Bools, lengths_of
-from geomkit._checks.containers import numbers, unwrapped
+from geomkit._checks.containers import numbers, unmasked, unwrapped
 from geomkit._checks.values import coordinates, finite, require
 
 
@@ -62,8 +62,11 @@ def angled_boxes(value: object, name: str) -> Array:
     return values
 
 
-def predictions(value: object, name: str) -> Array:
+def predictions(value: Any, name: str, *, reads_boxes: bool = True) -> Array:
     """Return `(N, 5)` or `(N, 6)` rows of box, score and perhaps class. The box is not checked."""
+    if not reads_boxes and hasattr(value, "filled") and value.ndim == 2:  # they may be masked
+        unmasked(value[:, 4:], name)
+        value = value.filled(0)
     meaning = "rows of (x1, y1, x2, y2, score) and an optional class"
     rows = _rows(numbers(value, name), name, [(5,), (6,)], meaning)
     require(np.isfinite(rows[:, 4:]), rows, name, "is not finite. Fix or remove that row.")
@@ -102,7 +105,7 @@ def polygons(values: list[Any], name: str) -> tuple[Array, Array]:
 
 def masks(value: object, name: str) -> Bools:
     """Return `(N, H, W)` bools; any value but 0 is foreground."""
-    values = numbers(value, name, "biuf")
+    values = _pixels(value, name)
     if values.shape == (0,):
         values = values.reshape(0, 0, 0)
     if values.ndim != 3:
@@ -114,10 +117,15 @@ def masks(value: object, name: str) -> Bools:
 
 def mask(value: object, name: str) -> Bools:
     """Return `(H, W)` bools; any value but 0 is foreground."""
-    values = numbers(value, name, "biuf")
+    values = _pixels(value, name)
     if values.ndim != 2:
         raise ValueError(f"`{name}` has shape {values.shape}. Pass one mask, shaped (H, W).")
     return _foreground(values, name)
+
+
+def _pixels(value: object, name: str) -> Array:
+    plain = value if type(value) is np.ndarray else unwrapped(value, name, pixels=True)
+    return numbers(plain, name, "biuf")
 
 
 def _foreground(values: Array, name: str) -> Bools:

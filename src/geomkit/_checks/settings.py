@@ -20,6 +20,7 @@ MAX_CELLS = 2**31 - 1
 MAX_STACK_PIXELS = 2**34
 # For compact masks. Positions stay below 2**40, so that millions of masks fit on one int64 line.
 MAX_SIDE = 1_000_000
+_TRUE_WORDS = ("1", "true", "t", "yes", "y", "on", "enable", "enabled")
 
 
 def number(value: object, name: str, low: float = -math.inf, high: float = math.inf) -> float:
@@ -50,13 +51,19 @@ def positive(value: object, name: str) -> float:
 
 
 def flag(value: object, name: str) -> bool:
-    """Return the truth of `value`. Text is refused: it is an option in the wrong place."""
+    """Return the truth of `value`.
+
+    To Python any text but `""` is true. So other text is refused unless it means true: `"false"`
+    does not, and `"IOS"` is an option in the wrong place.
+    """
     if type(value) is bool:
         return value
-    # Options such as `OverlapMetric.IOS` are text under another name, and always true.
     text = value.value if isinstance(value, Enum) else value
-    is_text_array = isinstance(text, np.ndarray) and text.dtype.kind in "SUT"
-    if not is_text_array and not isinstance(text, str | bytes):
+    if isinstance(text, np.ndarray) and text.size == 1:
+        text = text.item()
+    if isinstance(text, bytes):
+        text = text.decode("latin-1")
+    if not isinstance(text, str) or not text or text.strip().lower() in (*_TRUE_WORDS, name):
         with suppress(TypeError, ValueError, RuntimeError):  # as for an array of several values
             return bool(value)
     raise TypeError(

@@ -133,8 +133,10 @@ def classes(value: object, name: str, length: int) -> Array:
 def whole_ids(ids: Array, name: str) -> Ints:
     """Return checked `classes` as int64, if that changes none."""
     result = whole(numbers(ids, name, "biuf"), name)
-    if ids.dtype == object:  # large ints among floats, which were read by way of float64
-        require(ids == result, result, name, "cannot be read exactly. Pass them all as ints.")
+    if ids.dtype == object:  # large ints among floats, which float64 would round
+        exact = np.array([int(item) for item in ids], np.int64)
+        require(ids == exact, result, name, "is not a whole number. Round it first.")
+        return exact
     return result
 
 
