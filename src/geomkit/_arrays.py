@@ -35,20 +35,20 @@ def expand(starts: Array, counts: Array) -> Ints:
         [5, 6, 0, 1, 2]
     """
     values: Ints = (starts - first_positions(counts)).repeat(counts)
-    values += np.arange(len(values))
+    values += np.arange(len(values), dtype=np.int64)
     return values
 
 
 def first_positions(counts: Array) -> Ints:
     """Return where each range begins in the result of `expand`."""
-    positions: Ints = counts.cumsum() - counts
+    positions: Ints = counts.cumsum(dtype=np.int64) - counts
     return positions
 
 
 def offsets_of(counts: Array) -> Ints:
     """Return the `(N + 1,)` bounds of N ranges of these lengths, laid end to end."""
     offsets = np.zeros(len(counts) + 1, dtype=np.int64)
-    counts.cumsum(out=offsets[1:])
+    counts.cumsum(dtype=np.int64, out=offsets[1:])
     return offsets
 
 
@@ -59,7 +59,7 @@ def owners_of(counts: Array | Sequence[int]) -> Ints:
         >>> owners_of([2, 0, 1]).tolist()
         [0, 0, 2]
     """
-    return np.arange(len(counts)).repeat(counts)
+    return np.arange(len(counts), dtype=np.int64).repeat(counts)
 
 
 def lengths_of(items: Collection[Sized]) -> Ints:
@@ -81,9 +81,9 @@ def locate(position: int, offsets: Ints) -> tuple[int, int]:
 
 def batches(counts: Array, size: int = BATCH_SIZE) -> Iterator[slice]:
     """Split ranges into runs that hold about `size` elements. No range is cut."""
-    ends = counts.cumsum()
+    ends = counts.cumsum(dtype=np.int64)
     if len(ends):
-        cuts = ends.searchsorted(np.arange(size, ends[-1], size), side="right").tolist()
+        cuts = ends.searchsorted(np.arange(size, ends[-1], size, np.int64), side="right").tolist()
         for start, stop in pairwise([0, *cuts, len(ends)]):
             if start < stop:
                 yield slice(start, stop)
@@ -105,7 +105,7 @@ def run_lengths(starts: Ints, total: int) -> Ints:
 def count_within_runs(values: Array) -> Ints:
     """Return 0, 1, 2, ... afresh in each run of equal values."""
     starts = run_starts(values)
-    return np.arange(len(values)) - starts.repeat(run_lengths(starts, len(values)))
+    return np.arange(len(values), dtype=np.int64) - starts.repeat(run_lengths(starts, len(values)))
 
 
 def take_rows(values: Array, rows: Ints) -> Array:

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
-from geomkit._checks import state
+from geomkit._checks.state import PickledFields
 from geomkit.polygons import Point
 
 __all__ = ["Rect", "Vector"]
 
 
 @dataclass
-class Rect:
+class Rect(PickledFields):
     """An upright rectangle, from its top left corner, usually in pixels. Nothing is checked.
 
     Examples:
@@ -51,17 +50,9 @@ class Rect:
         """Return `(x1, y1, x2, y2)`, truncated."""
         return *self.top_left.as_xy_int_tuple(), *self.bottom_right.as_xy_int_tuple()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return state.write(1, **vars(self))
-
-    def __setstate__(self, stored: object) -> None:
-        with state.reading(stored, self, latest=1) as (_, fields):
-            state.require(fields.keys() >= {"x", "y", "width", "height"}, "fields")
-            vars(self).update(fields)
-
 
 @dataclass
-class Vector:
+class Vector(PickledFields):
     """The directed line from one `Point` to another, usually in pixels. Nothing is checked.
 
     Examples:
@@ -90,11 +81,3 @@ class Vector:
         """
         start, end = self.start, self.end
         return (end.x - start.x) * (point.y - start.y) - (end.y - start.y) * (point.x - start.x)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return state.write(1, **vars(self))
-
-    def __setstate__(self, stored: object) -> None:
-        with state.reading(stored, self, latest=1) as (_, fields):
-            state.require(fields.keys() >= {"start", "end"}, "fields")
-            vars(self).update(fields)

@@ -145,12 +145,12 @@ def rows(index: object, count: int) -> Ints:
     if isinstance(index, tuple) and len(index) == 1:  # as `np.where` returns
         index = index[0]
     if isinstance(index, slice):
-        return np.arange(*index.indices(count))
+        return np.arange(*index.indices(count), dtype=np.int64)
     if isinstance(index, int):
         _check_range(index, index, count)
-        return np.array([int(index)])
+        return np.array([int(index)], np.int64)
     if index is ... or (isinstance(index, tuple) and not index):
-        return np.arange(count)
+        return np.arange(count, dtype=np.int64)
     picks = array(index, "index")
     if isinstance(index, tuple) or picks.ndim > 1 or (picks.size and picks.dtype.kind not in "biu"):
         raise TypeError(

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ClassVar
 
 
 def write(version: int, /, **fields: Any) -> dict[str, Any]:
@@ -39,6 +39,22 @@ def reading(state: Any, owner: object, latest: int) -> Iterator[tuple[int, dict[
         f"The pickled `{name}` is damaged, or from a later geomkit: its version is {version}, and "
         f"this release reads up to {latest}. Upgrade geomkit."
     )
+
+
+class PickledFields:
+    """A base for a dataclass whose state is just its attributes, which may hold anything."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return write(1, attributes=vars(self))
+
+    def __setstate__(self, stored: object) -> None:
+        with reading(stored, self, latest=1) as (version, fields):
+            attributes = fields["attributes"] if version else fields
+            for name in self.__dataclass_fields__:
+                require(name in attributes, name)
+            vars(self).update(attributes)
 
 
 def require(is_sound: object, field: str) -> None:
