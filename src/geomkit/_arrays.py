@@ -83,7 +83,9 @@ def batches(counts: Array, size: int = BATCH_SIZE) -> Iterator[slice]:
     """Split ranges into runs that hold about `size` elements. No range is cut."""
     ends = counts.cumsum(dtype=np.int64)
     if len(ends):
-        cuts = ends.searchsorted(np.arange(size, ends[-1], size, np.int64), side="right").tolist()
+        cuts = ends.searchsorted(
+            np.arange(size, ends[-1], size, dtype=np.int64), side="right"
+        ).tolist()
         for start, stop in pairwise([0, *cuts, len(ends)]):
             if start < stop:
                 yield slice(start, stop)
