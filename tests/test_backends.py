@@ -370,7 +370,7 @@ def test_values_that_turn_bad_after_the_checks():
     for values in (quads, scores):
         values.flat[rng.integers(0, values.size, 99)] = rng.choice([np.nan, np.inf, -1e308], 99)
     shapes = _core.Shapes(
-        _core.Kind.QUADS, quads, compiled.extents(_core.Kind.QUADS, quads, None, 0)[1]
+        _core.Kind.QUADS, quads, compiled.extents(_core.Kind.QUADS, quads, None, None)[1]
     )
     candidates = _core.Candidates(shapes, scores, None, _core.Divisor.UNION)
     assert sorted(_core.group(candidates, 0.5).members) == list(range(count))
@@ -385,8 +385,11 @@ def test_the_binding_trusts_no_size():
     short, ones = _core.Shapes(five.kind, three.values, five.extents), np.ones(5)
     boxes, gate = _core.prepare(_core.Kind.BOXES, np.ones((5, 4))), compiled.gate(five, None, 5)
     for attempt in (
-        lambda: compiled.extents(_core.Kind.QUADS, np.ones((5, 4)), None, 0),
-        lambda: compiled.extents(9, quads, None, 0),
+        lambda: compiled.extents(_core.Kind.QUADS, np.ones((5, 4)), None, None),
+        lambda: compiled.extents(9, quads, None, None),
+        lambda: compiled.extents(
+            _core.Kind.RUNS, np.ones((1, 2), np.int64), np.int64([0, 1]), ones
+        ),
         lambda: compiled.gate(short, None, 5),
         lambda: compiled.gate(five, np.arange(3), 5),
         lambda: compiled.gate(five, np.arange(5) - 1, 5),

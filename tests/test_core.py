@@ -101,3 +101,31 @@ def test_runs_measure_as_their_pixels_do(rng, density, metric):
     found = np.zeros((12, 12))
     _core.matrix(runs, runs, _geometry.divisor(metric), found)
     assert (found == oracles.matrix(oracles.mask_overlap, masks, masks, metric)).all()
+
+
+def test_runs_may_each_have_their_own_height():
+    rng = np.random.default_rng(0)
+    masks = [rng.random(rng.integers(1, 9, 2)) < share for share in (0.3, 0, 0.2, 1, 0.3)]
+    each, heights = [from_mask(mask) for mask in masks], np.array([len(mask) for mask in masks])
+    offsets = np.cumsum([0, *map(len, each)], dtype=np.int64)
+    runs = _core.prepare(_core.Kind.RUNS, np.concatenate(each), offsets, heights)
+    for extent, mask in zip(runs.extents.tolist(), masks, strict=True):
+        y, x = mask.nonzero()
+        expected = [x.min(), y.min(), x.max() + 1, y.max() + 1, len(x)] if len(x) else [0] * 5
+        assert extent == expected
+
+
+def test_a_caller_may_lower_the_limit_on_pairs():
+    pile = _core.prepare(_core.Kind.BOXES, np.tile([0.0, 0, 1, 1], (200, 1)))
+    assert len(_core.pairs(pile, pile, _core.Divisor.UNION, 0, most=40_000)[0]) == 40_000
+    with pytest.raises(_core.TooManyPairsError, match="39,999 pairs"):
+        _core.pairs(pile, pile, _core.Divisor.UNION, 0, most=39_999)
+
+
+def test_the_advice_for_too_many_pairs_names_the_callers_own_argument(monkeypatch):
+    monkeypatch.setattr("geomkit._core.threads.MAX_PAIRS", 1000)
+    pile = gk.Detections(np.tile([0.0, 0, 1, 1], (300, 1)))
+    with pytest.raises(ValueError, match=r"^[^`]*`iou_threshold`\.$"):
+        gk.match_detections(pile, pile, class_agnostic=True)
+    with pytest.raises(ValueError, match=r"^[^`]*`min_overlap`\.$"):
+        gk.box_iou_pairs(pile.xyxy)

@@ -75,6 +75,13 @@ def test_the_default_number_of_threads(monkeypatch, setting, count):
     assert gk.get_num_threads() == (count or len(os.sched_getaffinity(0)))
 
 
+@pytest.mark.skipif(sys.version_info < (3, 13), reason="PYTHON_CPU_COUNT came with Python 3.13")
+def test_the_default_number_of_threads_heeds_python_cpu_count():
+    command = [sys.executable, "-c", "import geomkit; print(geomkit.get_num_threads())"]
+    settings = os.environ | {"PYTHON_CPU_COUNT": "37", "OMP_NUM_THREADS": ""}
+    assert subprocess.check_output(command, env=settings).split() == [b"37"]
+
+
 @pytest.mark.parametrize("bad", [0, -1, 1.5, "2", True])
 def test_a_bad_number_of_threads(bad):
     with pytest.raises((ValueError, TypeError), match="`n` is"):

@@ -429,6 +429,5 @@ def _aligned(a: Shapes, b: Shapes, overlap_metric: object) -> Floats:
 def _sparse(
     a: Shapes, b: Shapes | None, overlap_metric: object, min_overlap: float
 ) -> tuple[Ints, Ints, Floats]:
-    return _core.pairs(
-        a, b, divisor(overlap_metric), _geometry.threshold(min_overlap, "min_overlap")
-    )
+    over, floor = divisor(overlap_metric), _geometry.threshold(min_overlap, "min_overlap")
+    return _core.pairs(a, b, over, floor, setting="min_overlap")

@@ -67,9 +67,8 @@ def match_detections(
     values_b = geometry.read(detections_b, "detections_b")
     a, b = map(geometry.prepare, geometry.alike(values_a, values_b, _BOTH))
 
-    i, j, iou = _core.pairs(
-        a, b, _core.Divisor.UNION, _geometry.float32_floor(threshold), key_a, key_b
-    )
+    floor, union = _geometry.float32_floor(threshold), _core.Divisor.UNION
+    i, j, iou = _core.pairs(a, b, union, floor, key_a, key_b, setting="iou_threshold")
     order = _core.best_first(despite_underflow(iou.astype, np.float32))
     order = order[_core.assign(i[order], j[order])]
     i, j = i[order], j[order]

@@ -27,7 +27,7 @@ def get_num_threads() -> int:
     """Return the most threads that one call may use.
 
     Until `set_num_threads` is called, that is `OMP_NUM_THREADS` if it is set, else the number of
-    cores that this process may run on.
+    cores that this process may run on. From Python 3.13, `PYTHON_CPU_COUNT` overrides that number.
 
     Examples:
         >>> get_num_threads() >= 1

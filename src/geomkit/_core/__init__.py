@@ -19,11 +19,12 @@ import numpy as np
 
 from geomkit._arrays import Array, Bools, Floats, Ints
 from geomkit._core.shapes import Candidates, Divisor, Groups, Kind, Pairs, Rings, Shapes
+from geomkit._core.threads import TooManyPairsError
 
 if TYPE_CHECKING:
     from geomkit._core.clusters import Blend, FusionRule
 
-__all__ = ["Candidates", "Divisor", "Groups", "Kind", "Pairs", "Shapes"]
+__all__ = ["Candidates", "Divisor", "Groups", "Kind", "Pairs", "Shapes", "TooManyPairsError"]
 
 
 def _choose_backend() -> str:
@@ -66,10 +67,12 @@ try_suppress: Callable[[Kind, object, object, object, Divisor], Bools | None] = 
 )
 
 
-def prepare(kind: Kind, values: Array, offsets: Ints | None = None, height: int = 0) -> Shapes:
+def prepare(
+    kind: Kind, values: Array, offsets: Ints | None = None, height: int | Ints = 0
+) -> Shapes:
     """Return `values`, shaped as `kind` says but of any real dtype, ready to be measured.
 
-    Runs also need their `offsets` and the `height` of their canvas.
+    Runs also need their `offsets` and the `height` of their canvas, or of each one's.
     """
     return _backend.prepare(kind, values, offsets, height)
 
@@ -121,15 +124,24 @@ def pairs(
     floor: float,
     key_a: Ints | None = None,
     key_b: Ints | None = None,
+    *,
+    most: int | None = None,
+    setting: str = "",
 ) -> Pairs:
     """Return the pairs of equal key that overlap by at least `floor` and more than 0.
 
     They are sorted by `i`, then `j`. With no `b`, they are the pairs within `a`, with `i < j`.
 
     Raises:
-        ValueError: For more than `threads.MAX_PAIRS`.
+        TooManyPairsError: For more than `most`, or by default `threads.MAX_PAIRS`. It advises
+            raising `setting`, if the caller has such an argument for `floor`.
     """
-    return _backend.pairs(a, b, divisor, floor, key_a, key_b)
+    try:
+        return _backend.pairs(a, b, divisor, floor, key_a, key_b, most)
+    except TooManyPairsError as error:
+        if setting:
+            error.args = (f"{error} Or raise `{setting}`.",)
+        raise
 
 
 def meeting(a: Floats, b: Floats | None = None) -> Iterator[tuple[Ints, Ints]]:

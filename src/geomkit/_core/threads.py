@@ -35,6 +35,8 @@ def default_limit() -> int:
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if outermost.isdecimal() and int(outermost):
         return int(outermost)
+    if hasattr(os, "process_cpu_count"):  # Python 3.13, where it heeds PYTHON_CPU_COUNT
+        return os.process_cpu_count() or 1
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
@@ -112,14 +114,22 @@ def exhaust(jobs: Sequence[Iterable[object]]) -> None:
         raise failures[0]
 
 
-def collect(search: Search) -> Pairs:
+class TooManyPairsError(ValueError):
+    """More pairs overlap than may be held."""
+
+
+def collect(search: Search, most: int | None = None) -> Pairs:
     """Return all batches of all the parts that `search` returns, in their order.
 
     The parts may run on several threads, and `search` may be called twice.
+
+    Raises:
+        TooManyPairsError: For more than `most`, or by default `MAX_PAIRS`.
     """
-    batches = _hold(search(), _HELD_UNCOUNTED)
+    most = MAX_PAIRS if most is None else most
+    batches = _hold(search(), _HELD_UNCOUNTED, most)
     if batches is None:
-        batches = _hold(search(), MAX_PAIRS) or []
+        batches = _hold(search(), most, most) or []
     if len(batches) == 1:
         return batches[0]
     none = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
@@ -127,7 +137,7 @@ def collect(search: Search) -> Pairs:
     return i, j, overlap
 
 
-def _hold(parts: Sequence[Iterable[Pairs]], most_held: int) -> list[Pairs] | None:
+def _hold(parts: Sequence[Iterable[Pairs]], most_held: int, most: int) -> list[Pairs] | None:
     """Return the batches, or None if they hold more pairs than `most_held`."""
     held: list[list[Pairs]] = [[] for _ in parts]
     counts = [0] * len(parts)  # one for each part, so that no two threads add to one number
@@ -135,10 +145,10 @@ def _hold(parts: Sequence[Iterable[Pairs]], most_held: int) -> list[Pairs] | Non
     def run(place: int) -> Iterator[None]:
         for batch in parts[place]:
             counts[place] += len(batch[0])
-            if (total := sum(counts)) > MAX_PAIRS:
-                raise ValueError(
-                    f"More than {MAX_PAIRS:,} pairs overlap, which is the limit. Raise the "
-                    "threshold or `min_overlap`, or suppress duplicates first."
+            if (total := sum(counts)) > most:
+                raise TooManyPairsError(
+                    f"More than {most:,} pairs overlap, which is the limit. Suppress duplicates "
+                    "first, or pass fewer shapes a call."
                 )
             if total <= most_held:
                 held[place].append(batch)

@@ -74,10 +74,13 @@ def _unpacked(candidates: Candidates) -> tuple[Shapes, Floats, Ints | None, Divi
     )
 
 
-def prepare(kind: Kind, values: Array, offsets: Ints | None = None, height: int = 0) -> Shapes:
+def prepare(
+    kind: Kind, values: Array, offsets: Ints | None = None, height: int | Ints = 0
+) -> Shapes:
     """Return the shapes, with their extents."""
     values, offsets = _packed(values, _DTYPES[kind]), _ints(offsets)
-    are_valid, extents = compiled.extents(kind, values, offsets, height)
+    heights = None if offsets is None else np.full(len(offsets) - 1, height, dtype=np.int64)
+    are_valid, extents = compiled.extents(kind, values, offsets, heights)
     if are_valid:
         return Shapes(kind, values, extents, offsets)
     from geomkit._core import reference  # quads that cross themselves are rare
@@ -156,13 +159,14 @@ def pairs(
     floor: float,
     key_a: Ints | None,
     key_b: Ints | None,
+    most: int | None,
 ) -> Pairs:
     """Return the pairs that reach `floor`, sorted."""
     search = _Search(a, b, divisor, floor, key_a, key_b)
     if len(a) * len(a if b is None else b) < _CELLS_A_PART:  # one batch, with no limit to watch
         return search.batch(0, len(a))[1:]
     parts = threads.blocks(len(a), len(a) // _ROWS_A_PART)
-    return threads.collect(lambda: [search.batches(*part) for part in parts])
+    return threads.collect(lambda: [search.batches(*part) for part in parts], most)
 
 
 def meeting(a: Shapes, b: Shapes | None) -> Iterator[tuple[Ints, Ints]]:

@@ -108,7 +108,8 @@ typedef struct {
     size_t count;
     const void *values;
     const Extent *extents;
-    size_t lines, words;    /* the height of masks, and the width of bitmasks */
+    size_t lines, words;    /* the height and width of bitmasks */
+    const int64_t *heights; /* of run-length masks, while their extents are found */
     size_t records;         /* spans or edges in all, and ... */
     const int64_t *offsets; /* ... where each shape's begin */
 } Shapes;

@@ -112,7 +112,7 @@ static inline bool run_extent(const Shapes *shapes, size_t row, Extent *extent)
 {
     const Span *spans = shapes->values;
     Range own = records_of(shapes, row);
-    uint64_t height = shapes->lines;
+    uint64_t height = (uint64_t)shapes->heights[row];
     if (own.start == own.stop || height == 0) {
         *extent = (Extent){0, 0, 0, 0, 0};
         return true;

@@ -90,14 +90,17 @@ def intersect_bitmasks(a: Shapes, i: Ints, b: Shapes, j: Ints) -> tuple[Floats, 
     return area, 0.0
 
 
-def run_extents(spans: Array, offsets: Ints, height: int) -> tuple[Array, Floats]:
+def run_extents(spans: Array, offsets: Ints, height: int | Ints) -> tuple[Array, Floats]:
     """Return the spans and their extents, in which the area is the pixel count."""
     extents = np.zeros((5, len(offsets) - 1))
     filled = (offsets[1:] > offsets[:-1]).nonzero()[0]
     if len(filled):
         first = offsets.take(filled)
         length = spans[:, 1] - spans[:, 0]
-        top = spans[:, 0] % height
+        if isinstance(height, np.ndarray):
+            top, height = spans[:, 0] % height.repeat(np.diff(offsets)), height.take(filled)
+        else:
+            top = spans[:, 0] % height
         # A span that goes on into the next column touches both the top and the bottom.
         bottom = np.maximum.reduceat(top + length, first)
         extents[:, filled] = (

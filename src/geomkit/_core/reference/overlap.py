@@ -48,7 +48,9 @@ METHODS = {
 
 
 @ignoring_underflow
-def prepare(kind: Kind, values: Array, offsets: Ints | None = None, height: int = 0) -> Shapes:
+def prepare(
+    kind: Kind, values: Array, offsets: Ints | None = None, height: int | Ints = 0
+) -> Shapes:
     """Return the shapes, with their extents."""
     find_extents = METHODS[kind].find_extents
     assert find_extents is not None
@@ -176,11 +178,12 @@ def pairs(
     floor: float,
     key_a: Ints | None,
     key_b: Ints | None,
+    most: int | None,
 ) -> Pairs:
     """Return the pairs that reach `floor`, sorted."""
     gate = Gate(Envelopes.of(a, key_a), None if b is None else Envelopes.of(b, key_b))
     other = a if b is None else b
-    i, j, values = collect(lambda: [overlapping(a, other, gate, divisor, floor)])
+    i, j, values = collect(lambda: [overlapping(a, other, gate, divisor, floor)], most)
     order = (i * len(other) + j).argsort()
     return i.take(order), j.take(order), values.take(order)
 

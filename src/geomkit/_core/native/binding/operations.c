@@ -47,9 +47,8 @@ static PyObject *call_gate(PyObject *Py_UNUSED(module), PyObject *arguments)
 
 static PyObject *call_extents(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    PyObject *kind, *values, *offsets;
-    Py_ssize_t height;
-    if (!PyArg_ParseTuple(arguments, "OOOn", &kind, &values, &offsets, &height)) {
+    PyObject *kind, *values, *offsets, *heights;
+    if (!PyArg_ParseTuple(arguments, "OOOO", &kind, &values, &offsets, &heights)) {
         return NULL;
     }
     Call call;
@@ -57,9 +56,11 @@ static PyObject *call_extents(PyObject *Py_UNUSED(module), PyObject *arguments)
     Shapes shapes;
     bool are_valid = false;
     if (read_values(&call, kind, values, offsets, &shapes)) {
-        shapes.lines = shapes.offsets ? (size_t)height : shapes.lines;
+        size_t count = shapes.count;
+        shapes.heights = shapes.offsets ? borrow_numbers(&call, heights, 1, &count) : NULL;
         Extent *extents = new_extents(&call, shapes.count);
-        are_valid = extents && find_extents(job, &shapes, extents);
+        are_valid =
+            extents && require(&call, count == shapes.count) && find_extents(job, &shapes, extents);
     }
     return finish(&call, NUMBER_AND_RESULTS, are_valid);
 }
