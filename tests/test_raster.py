@@ -241,3 +241,32 @@ def test_unknown_options_are_refused():
         gk.polygon_to_mask(OUTER, (9, 9), rule="centre")
     with pytest.raises(ValueError, match="`outline`"):
         gk.mask_to_polygon_groups([[1]], outline="edge")
+
+
+def from_lowest(ring):
+    points = ring.tolist()
+    first = points.index(min(points))
+    return points[first:] + points[:first]
+
+
+@given(random_input.rngs, st.sampled_from([0.3, 0.6, 0.8, 0.97]))
+def test_runs_trace_as_their_pixels_do(rng, density):
+    masks = [rng.random(rng.integers(0, 18, 2)) < density for _ in range(rng.integers(5))]
+    heights = np.array([len(mask) for mask in masks], np.int64)
+    traced = gk.Polygons._around(trace.rings_of_runs(*runs.from_masks(masks), heights))
+    for shape, mask in zip(traced, masks, strict=True):
+        ours, opencv = (
+            sorted((from_lowest(outer), sorted(map(from_lowest, holes))) for outer, *holes in parts)
+            for parts in (shape, gk.mask_to_polygon_groups(mask, outline="edges"))
+        )
+        assert ours == opencv
+
+
+def test_tracing_runs_takes_no_step_for_a_pixel_or_a_column():
+    side = 10**6
+    spans = np.array([[0, 1], [side**2 - 1, side**2]] + [[1, side**2]] * 40_000, np.int64)
+    traced = trace.rings_of_runs(spans, np.append(0, np.arange(2, 40_003, dtype=np.int64)), side)
+    corners, *_, notched = gk.Polygons._around(traced)
+    pixel = np.array([[0, 0], [0, 1], [1, 1], [1, 0]])
+    assert np.array_equal(corners, [[pixel], [pixel + side - 1]])
+    assert np.array_equal(notched, [[[[0, 1], [0, side], [side, side], [side, 0], [1, 0], [1, 1]]]])

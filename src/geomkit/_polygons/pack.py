@@ -79,6 +79,29 @@ def signed_areas(points: Array, lengths: Ints) -> Floats:
     return areas
 
 
+def cycles(successor: Ints) -> tuple[Ints, Ints]:
+    """Return the rows of a permutation cycle after cycle, and the offsets of the cycles.
+
+    Each begins with its lowest row, and those rise. This is pointer jumping (Wyllie, 1979).
+
+    Examples:
+        >>> [part.tolist() for part in cycles(np.array([3, 1, 0, 2]))]
+        [[0, 3, 2, 1], [0, 3, 4]]
+    """
+    count = len(successor)
+    rows = np.arange(count, dtype=np.int64)
+    # The lowest row within `reach` steps in the high bits, and the steps to it in the low ones.
+    best, jump, reach = rows << 32, successor, 1
+    while ((ahead := best.take(jump) + reach) < best).any():
+        best, jump, reach = np.minimum(best, ahead), jump.take(jump), 2 * reach
+    lowest, steps = best >> 32, best & 2**32 - 1
+    sizes = np.bincount(lowest, minlength=count)
+    offsets = offsets_of(sizes)
+    order = np.empty(count, dtype=np.int64)
+    order[np.where(steps, offsets.take(lowest + 1) - steps, offsets.take(lowest))] = rows
+    return order, offsets_of(sizes[sizes > 0])
+
+
 def take(nested: Nested, rows: Ints) -> Nested:
     """Return the shapes at `rows`, which are from 0 to below N."""
     levels = []

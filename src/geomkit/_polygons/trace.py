@@ -1,4 +1,8 @@
-"""Trace the outlines of a mask, by border following (Suzuki and Abe, 1985) as OpenCV does it."""
+"""Trace the outlines of masks.
+
+Dense ones go to OpenCV's border following (Suzuki and Abe, 1985). Run-length ones are never
+painted: the sides of their runs are sorted, and linked into rings.
+"""
 
 from __future__ import annotations
 
@@ -7,10 +11,22 @@ from itertools import pairwise
 import numpy as np
 
 from geomkit import _checks
-from geomkit._arrays import Array, Bools, first_positions, lengths_of, offsets_of
+from geomkit._arrays import (
+    Array,
+    Bools,
+    Ints,
+    batches,
+    expand,
+    first_positions,
+    lengths_of,
+    offsets_of,
+    owners_of,
+    run_starts,
+)
 from geomkit._core.edges import following
 from geomkit._masks.dense import crop
-from geomkit._polygons.pack import signed_areas
+from geomkit._polygons import pack
+from geomkit._polygons.pack import Nested
 
 # OpenCV's own nesting walks round a contour again for each contour within it. Up to this many
 # that is still quicker than labelling the pixels. It affects speed, never a result.
@@ -68,6 +84,77 @@ def _trace_edges(mask: Bools) -> tuple[list[Array], list[int]]:
     return [corners[start:stop] for start, stop in pairwise(bounds)], parents
 
 
+def rings_of_runs(spans: Ints, offsets: Ints, heights: int | Ints) -> Nested:
+    """Return the outlines of N masks along the borders of their pixels, straight from tidy spans.
+
+    `heights` is that of all canvases, or of each. The rings are those of `parts` with
+    `along_edges`, with parts and holes from left to right. Time and memory follow the spans.
+    """
+    heights = np.zeros(len(offsets) - 1, dtype=np.int64) + heights
+    traced = []
+    for batch in batches(np.diff(offsets) + 1):
+        own = offsets[batch.start : batch.stop + 1]
+        traced.append(_link_sides(spans[own[0] : own[-1]], np.diff(own), heights[batch]))
+    return pack.concatenate(traced)
+
+
+def _link_sides(spans: Ints, counts: Ints, heights: Ints) -> Nested:
+    # A span is up to three rectangles: the foot of a column, whole columns, the head of another.
+    height, owner = np.maximum(heights, 1).repeat(counts), owners_of(counts).astype(np.int64)
+    (x0, y0), (x1, y1) = np.divmod(spans[:, 0], height), np.divmod(spans[:, 1] - 1, height)
+    zero = np.zeros_like(x0)
+    rectangles = np.array([
+        [x0, x0 + 1, y0, np.where(x0 == x1, y1 + 1, height)],
+        [x0 + 1, x1, zero, height],
+        [np.maximum(x1, x0 + 1), x1 + 1, zero, y1 + 1],
+    ])  # fmt: skip
+    span, piece = (rectangles[:, 0] < rectangles[:, 1]).T.nonzero()
+    left, right, top, bottom = rectangles[piece, :, span].T
+    # All masks lie side by side on one grid, whose points are numbered down its columns.
+    columns, rows = int(right.max(initial=0)) + 1, int(bottom.max(initial=0)) + 1
+    left, right = ((owner.take(span) * columns + x) * rows for x in (left, right))
+
+    # Sides run down the left of a rectangle and up its right. Along one line, any pairing of their
+    # starts with their ends covers the same, and in sorted order those that are inside cancel.
+    starts = np.sort(np.concatenate([left + top, right + bottom]), kind="stable")
+    ends = np.sort(np.concatenate([left + bottom, right + top]), kind="stable")
+    starts, ends = starts[starts != ends], ends[starts != ends]
+    (x, from_y), to_y, is_up = np.divmod(starts, rows), ends % rows, starts > ends
+
+    # Likewise along each row, the k-th end leads to the k-th start. Where two pixels meet only at
+    # a corner, taking the downward side first keeps them in one ring.
+    length = len(counts) * columns
+    arrivals = (to_y * length + x) * 2 + is_up
+    by_end, by_start = arrivals.argsort(), ((from_y * length + x) * 2 + is_up).argsort()
+    successor = np.empty_like(by_end)
+    successor[by_end] = by_start
+    order, bounds = pack.cycles(successor)
+
+    # A ring begins with its leftmost side, which runs up in a hole. The rectangle to the left of
+    # that is topped by a ring of the same part, which reaches further left.
+    first, sizes = order.take(bounds[:-1]), np.diff(bounds)
+    ring_of = np.empty_like(order)
+    ring_of[order] = owners_of(sizes)
+    outer, holes = np.arange(len(first)), is_up.take(first).nonzero()[0]
+    side = first.take(holes)
+    roof = top.take((left + top).searchsorted(ends.take(side) - rows, side="right") - 1)
+    above = arrivals.take(by_end).searchsorted((roof * length + x.take(side)) * 2)
+    # That edge runs leftward, so it is the first to begin at this x or to its right.
+    outer[holes] = ring_of.take(by_end.take(above))
+    while ((further := outer.take(outer)) != outer).any():
+        outer = further
+
+    rings = outer.argsort(kind="stable")
+    sides = order.take(expand(bounds.take(rings), sizes.take(rings)))
+    points = np.array([x % columns, from_y, x % columns, to_y], np.float64).T.take(sides, axis=0)
+    part_starts = run_starts(outer.take(rings))
+    parts = np.bincount(x.take(first[~is_up.take(first)]) // columns, minlength=len(counts))
+    ring_starts = offsets_of(2 * sizes.take(rings))
+    return Nested(
+        points.reshape(-1, 2), ring_starts, np.append(part_starts, len(rings)), offsets_of(parts)
+    )
+
+
 def has_holes(mask: Bools) -> bool:
     """Return whether a checked mask encloses any background."""
     pixels = crop(mask)[0]
@@ -113,7 +200,7 @@ def _contours(pixels: Array, left: int, top: int, nested: bool) -> tuple[list[Ar
         return contours, links[0, :, 3].tolist()
 
     lengths, points = lengths_of(contours), np.concatenate(contours)
-    is_hole = signed_areas(points, lengths) > 0
+    is_hole = pack.signed_areas(points, lengths) > 0
     holes, outers = is_hole.nonzero()[0], (~is_hole).nonzero()[0]
     x, y = (points - [left, top]).T
     width = pixels.shape[1]
