@@ -57,3 +57,19 @@ def test_helpers_stay_importable():
     fill_polygon(canvas, np.array([[1, 2], [3, 2], [3, 3]]), "polygon")
     assert crop(canvas > 0)[1:] == (1, 2) and trace(canvas > 0, nested=True)[1] == [-1]
     assert is_inclusive("inclusive")
+
+
+@pytest.mark.parametrize("height, width", [(1080, 1920), (1, 70_000), (70_000, 1)])
+def test_centroids_need_more_than_32_bits(height, width):
+    masks = np.ones((1, height, width), bool)
+    for stack in (masks, gk.CompactMask.from_crops(masks, [[0, 0]], (height, width))):
+        assert gk.calculate_masks_centroids(stack).tolist() == [[width // 2, height // 2]]
+
+
+@pytest.mark.parametrize("turn", [np.asarray, np.transpose])
+@pytest.mark.parametrize("gap", [46_341, 65_536])
+def test_squared_gaps_need_more_than_32_bits(gap, turn):
+    mask = np.zeros((1, gap + 2), bool)
+    mask[0, [0, 1, -1]] = True
+    kept = [gk.filter_segments_by_distance(turn(mask), limit).sum() for limit in (9, gap - 1, gap)]
+    assert kept == [2, 2, 3]

@@ -1,3 +1,4 @@
+import pickle
 from fractions import Fraction
 from itertools import combinations, cycle
 
@@ -344,3 +345,80 @@ def test_text_is_no_flag():
     ]:
         with pytest.raises(TypeError, match=f"`{name}`"):
             call()
+
+
+@pytest.mark.parametrize("form", [np.asarray, list, np.ndarray.tolist])
+@pytest.mark.parametrize(
+    "call",
+    [
+        gk.Polygons,
+        gk.min_area_rect,
+        gk.Detections.from_polygons,
+        lambda shapes: gk.polygon_iou_batch(shapes, shapes),
+        lambda shapes: gk.fraction_inside(gk.Detections(np.array([[0, 0, 1, 1]])), shapes),
+        lambda shapes: gk.CompactMask.from_polygons(shapes, (4, 4)),
+        lambda shapes: gk.filter_polygons_by_area(shapes, 1),
+    ],
+)
+def test_one_contour_is_no_list_of_shapes(call, form):
+    messages = []
+    for ring in (SQUARE, SQUARE[:, None]):
+        with pytest.raises(ValueError) as refusal:
+            call(form(ring))
+        messages.append(str(refusal.value))
+    assert messages[0] == messages[1]
+    call([form(SQUARE[:, None])])
+
+
+def test_geojson_as_other_tools_write_it():
+    mixed = {"type": "Polygon", "coordinates": [[[0, 0], [2, 0, 7], [2, 2], (0, 2, 7, 1), [0, 0]]]}
+    spiked = shapely.make_valid(shapely.Polygon([[0, 0], [2, 0], [9, 0], [2, 0], [2, 2], [0, 2]]))
+    assert "LineString" in [member.geom_type for member in spiked.geoms]
+    shapes = gk.Polygons([mixed, spiked, shapely.geometry.mapping(spiked)])
+    assert shapes.area.tolist() == [4] * 3 and shapes.xyxy.tolist() == [[0, 0, 2, 2]] * 3
+    line = shapely.LineString(SQUARE)
+    for lines in (line, shapely.GeometryCollection([line])):
+        with pytest.raises(ValueError, match="LineString"):
+            gk.Polygons([lines])
+
+
+@pytest.mark.parametrize("start", [[], [[0, 0]], [[[0, 0]]], [SQUARE], [[SQUARE]], [[]]])
+@pytest.mark.parametrize("copies", [1, 50])
+def test_a_list_that_contains_itself_is_refused(start, copies):
+    endless = list(start)
+    endless += [endless] * copies
+    for shapes in (endless, [endless], [{"type": "Polygon", "coordinates": [endless]}]):
+        with pytest.raises((ValueError, TypeError), match="`shapes"):
+            gk.Polygons(shapes)
+
+
+@pytest.mark.parametrize(
+    "key, damage",
+    [
+        ("points", lambda points: np.where(points == 2, np.nan, points)),
+        ("points", lambda points: points * 1e300),
+        ("points", lambda points: points[1:]),
+        ("points", np.ravel),
+        ("points", str),
+        ("ring_starts", lambda starts: starts + [0, 9, 0, 0]),
+        ("ring_starts", lambda starts: starts + [1, 0, 0, 0]),
+        ("ring_starts", lambda starts: starts / 1),
+        ("part_starts", lambda starts: starts * [1, 0, 1]),
+        ("shape_starts", lambda starts: starts[:0]),
+        ("shape_starts", lambda starts: starts * 2),
+        ("version", lambda version: version + 1),
+    ],
+)
+def test_a_damaged_pickle_of_polygons_is_refused(key, damage):
+    stored = gk.Polygons([[SQUARE * 3, SQUARE + 1], SQUARE]).__getstate__()
+    with pytest.raises(ValueError, match="pickled `Polygons` is damaged"):
+        gk.Polygons([]).__setstate__({**stored, key: damage(stored[key])})
+
+
+def test_a_point_pickles_whole_or_is_refused():
+    point = gk.Point(np.float32(1.5), 2)
+    point.version = "mine"
+    assert vars(pickle.loads(pickle.dumps(point))) == vars(point)
+    for stored in (None, {"x": 1}, {"y": 1}, {"x": 1, "y": "2"}, {"version": 1, "attributes": 3}):
+        with pytest.raises(ValueError, match="pickled `Point` is damaged"):
+            point.__setstate__(stored)

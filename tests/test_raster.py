@@ -270,3 +270,33 @@ def test_tracing_runs_takes_no_step_for_a_pixel_or_a_column():
     pixel = np.array([[0, 0], [0, 1], [1, 1], [1, 0]])
     assert np.array_equal(corners, [[pixel], [pixel + side - 1]])
     assert np.array_equal(notched, [[[[0, 1], [0, side], [side, side], [side, 0], [1, 0], [1, 1]]]])
+
+
+def test_opencv_is_not_sent_on_a_long_walk_above_the_canvas():
+    zigzag = np.column_stack([np.arange(4000) % 64, np.resize([-(2**24), 2**24], 4000)])
+    for far in (zigzag, zigzag // [1, 64]):
+        with pytest.raises(ValueError, match=r'`polygon` has edges .* `rule="center"`'):
+            gk.polygon_to_mask(far, (64, 64))
+    assert not gk.polygon_to_mask(zigzag // [1, 4] - [0, 2**23], (64, 64)).any()
+    below = zigzag.clip(0)
+    expected = cv2.fillPoly(np.zeros((64, 64), np.uint8), [below.astype(np.int32)], 1)
+    assert np.array_equal(gk.polygon_to_mask(below, (64, 64)), expected)
+
+
+@rules
+def test_too_many_runs_are_refused_before_they_are_made(rule):
+    strip = np.array([[0, 1], [10**6, 1], [10**6, 5], [0, 5]])
+    with pytest.raises(ValueError, match=r"about 300,000,000 runs"):
+        gk.CompactMask.from_polygons([strip] * 300, (10, 10**6), rule=rule)
+
+
+@rules
+def test_crossings_that_make_few_runs_are_not_refused(rule, monkeypatch):
+    monkeypatch.setattr(fill, "MAX_PIECES", 20_000)
+    monkeypatch.setattr(fill, "_SAMPLED_CROSSINGS", 2000)
+    strip = np.array([[0, 1], [10**4, 1], [10**4, 5], [0, 5]])
+    piled, off_canvas, full = [[strip]] * 9, strip + [0, 50], (strip - [0, 1]) * [1, 9]
+    masks = gk.CompactMask.from_polygons([piled, *[off_canvas, full] * 9], (10, 10**4), rule=rule)
+    assert masks.area.tolist() == [40_000, *[0, 100_000] * 9]
+    with pytest.raises(ValueError, match="limit is 20,000"):
+        gk.CompactMask.from_polygons([strip] * 3, (10, 10**4), rule=rule)

@@ -64,7 +64,7 @@ def test_a_damaged_string_gives_a_mask_or_a_value_error(rng, anything):
         "\ud800",
         b"\xff",
         "",
-        pytest.param("0" * 10**6 + "4", id="huge"),
+        pytest.param("0" * 10**6 + "5", id="huge"),
         {"counts": [4]},
     ],
 )
@@ -111,3 +111,11 @@ def test_a_damaged_mask_among_many_is_named(rng, row):
     ][rng.integers(7)]
     with pytest.raises(ValueError, match=f"`mask {row}`"):
         counts.read(rles, np.full(400, 100), "mask {}".format)
+
+
+@pytest.mark.parametrize("form", [list, tuple, np.array, lambda c: _core.compress(np.int64(c))])
+def test_any_number_of_empty_runs_is_read(form):
+    rle, expected = form([1, 3] + [0] * 1100), [[False, True], [True, True]]
+    assert gk.rle_to_mask(rle, (2, 2)).tolist() == expected
+    assert gk.CompactMask([rle], [[2, 2]], [[0, 0]], (2, 2))[0].tolist() == expected
+    assert gk.CompactMask.from_coco_rle([{"size": [2, 2], "counts": rle}])[0].tolist() == expected

@@ -183,7 +183,7 @@ class CompactMask:
         masks = counts.read_dicts(rles, image_shape, _checks.flag(resize, "resize"))
         count, canvas = len(masks.offsets) - 1, (masks.height, masks.width)
         if xyxy is None:
-            windows = np.array([[0, 0, masks.width, masks.height]]).repeat(count, axis=0)
+            windows = np.array([[0, 0, masks.width, masks.height]], np.int64).repeat(count, axis=0)
         else:
             windows = _windows_of_boxes(xyxy, count, "rles", *canvas)
             masks = runs.joined(runs.clipped(runs.shifted(masks, 0, 0), windows), *canvas)
@@ -206,7 +206,8 @@ class CompactMask:
                 is inside.
 
         Raises:
-            ValueError: For another layout or rule, or a vertex that is not finite or beyond 2**40.
+            ValueError: For another layout or rule, a vertex that is not finite or beyond 2**40,
+                or masks with over 2**27 runs.
 
         Examples:
             >>> CompactMask.from_polygons([[[2, 2], [8, 2], [8, 8], [2, 8]]], (10, 10)).area

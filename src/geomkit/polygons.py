@@ -52,14 +52,28 @@ class Point:
         """Return `(x, y)`."""
         return self.x, self.y
 
+    def __getstate__(self) -> dict[str, Any]:
+        return state.write(1, attributes=dict(vars(self)))
+
+    def __setstate__(self, stored: object) -> None:
+        if isinstance(stored, dict) and "x" in stored:  # version 0 is the bare attributes
+            stored = {"attributes": stored}
+        with state.reading(stored, self, latest=1) as (_, fields):
+            attributes = dict(fields["attributes"])
+            for axis in "xy":
+                value = attributes[axis]
+                state.require(value is None or hasattr(value, "__float__"), axis)
+        vars(self).update(attributes)
+
 
 class Polygons:
     """N shapes, checked and packed once so that many calls can measure them. It never changes.
 
     A shape nests as in GeoJSON: a ring `(K, 2)`; a part `[outer, *holes]`; or a list of parts,
     which means their union. A GeoJSON dict or an object with `__geo_interface__`, such as
-    shapely's, works too. Rings may be open or closed, in either winding, with repeated points. A
-    ring that crosses itself covers whatever it winds around. An empty list is an empty shape.
+    shapely's, works too; lines and points beside the polygons of a GeometryCollection add nothing.
+    Rings may be open or closed, in either winding, with repeated points. A ring that crosses itself
+    covers whatever it winds around. An empty list is an empty shape.
     A hole wholly outside its outer ring gives a warning, since it is most likely a separate part.
 
     An int index gives that shape as a list of parts. A slice, ints or bools give a `Polygons`.
@@ -151,7 +165,7 @@ class Polygons:
 
     def __setstate__(self, stored: object) -> None:
         with state.reading(stored, self, latest=1) as (_, fields):
-            self._nested = pack.Nested(**fields)
+            self._nested = pack.from_state(fields)
 
 
 PolygonsLike: TypeAlias = Polygons | Iterable[Any]
@@ -243,7 +257,7 @@ def filter_polygons_by_area(
         return polygons
     low = -np.inf if min_area is None else _checks.number(min_area, "min_area")
     high = np.inf if max_area is None else _checks.number(max_area, "max_area")
-    items = _checks.sequence(polygons, "polygons", "(K, 2) arrays")
+    items = _checks.sequence(pack.unwrap_contour(polygons), "polygons", "(K, 2) arrays")
     areas = np.abs(pack.signed_areas(*_checks.polygons(items, "polygons")))
     return list(compress(items, ((low <= areas) & (areas <= high)).tolist()))
 

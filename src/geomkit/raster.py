@@ -40,7 +40,7 @@ def polygon_to_mask(
     Raises:
         ValueError: For another shape, an unknown rule, a vertex that is not finite or is beyond
             2**24 (2**40 under `"center"` and `"coco"`), or a negative, fractional or oversized
-            resolution.
+            resolution. Under `"opencv"`, for edges that cross over 2**29 rows above the canvas.
 
     Examples:
         >>> polygon_to_mask([[0, 0], [2, 0], [0, 2]], (3, 3)).tolist()

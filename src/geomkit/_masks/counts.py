@@ -19,9 +19,6 @@ from geomkit._core.spans import concatenate
 from geomkit._masks import runs
 from geomkit._masks.runs import Runs
 
-# No mask needs more runs than it has pixels, but some encoders add runs of length 0.
-_RUNS_A_PIXEL, _SPARE_RUNS = 2, 1024
-
 
 def unpack(rle: Mapping[Any, Any], name: str) -> tuple[Any, int, int]:
     """Return the unchecked counts, the height and the width in COCO's `{"size", "counts"}`."""
@@ -50,12 +47,9 @@ def read(rles: Sequence[Any], sizes: Ints, name_of: Callable[[int], str]) -> tup
     """
     sizes = np.asarray(sizes, dtype=np.int64)
     if (types := set(map(type, rles))) in ({str}, {bytes}):  # pycocotools encodes to bytes
-        lengths = lengths_of(rles)
-        if (lengths <= _RUNS_A_PIXEL * sizes + _SPARE_RUNS).all():
-            text = "".join(rles).encode(errors="surrogatepass") if str in types else b"".join(rles)
-            return _core.decode(text, offsets_of(lengths), sizes, name_of)
-    sized = enumerate(zip(rles, sizes.tolist(), strict=True))
-    items = [_bounded(rle, size, name_of(mask)) for mask, (rle, size) in sized]
+        text = "".join(rles).encode(errors="surrogatepass") if str in types else b"".join(rles)
+        return _core.decode(text, offsets_of(lengths_of(rles)), sizes, name_of)
+    items = [_bytes_or_ints(rle, name_of(mask)) for mask, rle in enumerate(rles)]
 
     def read_batch(batch: slice) -> tuple[Ints, Ints]:
         def name_in_batch(mask: int) -> str:
@@ -69,12 +63,13 @@ def read(rles: Sequence[Any], sizes: Ints, name_of: Callable[[int], str]) -> tup
 
 def read_one(rle: Any, size: int, name: str) -> Ints:
     """Return the checked counts of one list of counts or compressed string."""
-    counts = _bounded(rle, size, name)
+    counts = _bytes_or_ints(rle, name)
     if isinstance(counts, bytes):
-        counts = _core.decompress(counts, np.array([0, len(counts)]), lambda _: name)[0]
+        counts = _core.decompress(counts, np.array([0, len(counts)], np.int64), lambda _: name)[0]
     if counts.view(np.uint64).max(initial=0) > size or counts.sum() != size:
         # This raises, and says why.
-        _core.to_spans(counts, np.array([0, len(counts)]), np.array([size]), lambda _: name)
+        offsets, sizes = np.array([0, len(counts)], np.int64), np.array([size], np.int64)
+        _core.to_spans(counts, offsets, sizes, lambda _: name)
     return counts
 
 
@@ -84,14 +79,7 @@ def from_spans(spans: Ints, size: int) -> Ints:
     return counts if counts[-1] or not len(spans) else counts[:-1]
 
 
-def _bounded(rle: Any, size: int, name: str) -> bytes | Ints:
-    """Return bytes or whole numbers, after refusing more of them than `size` pixels can need."""
-    most = _RUNS_A_PIXEL * size + _SPARE_RUNS
-    if isinstance(rle, str | bytes | list | tuple) and len(rle) > most:
-        raise ValueError(
-            f"`{name}` has a length of {len(rle):,}, too long for an image of {size:,} pixels. "
-            "Pass the size of the image that it was made from."
-        )
+def _bytes_or_ints(rle: Any, name: str) -> bytes | Ints:
     if isinstance(rle, str | bytes):
         return rle.encode(errors="surrogatepass") if isinstance(rle, str) else rle
     counts = _checks.numbers(rle, name)

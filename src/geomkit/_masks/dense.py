@@ -63,8 +63,8 @@ def centroids(masks: Bools) -> Ints:
         pixels, *corner = crop(mask)
         for axis in (0, 1) if pixels.size else ():
             counts = cv2.reduce(pixels, axis, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel()
-            doubled_centres = np.arange(1, 2 * len(counts), 2)
-            point[axis] = corner[axis] + counts @ doubled_centres // (2 * counts.sum())
+            doubled_centres = np.arange(1, 2 * len(counts), 2, dtype=np.int64)
+            point[axis] = corner[axis] + counts @ doubled_centres // (2 * int(counts.sum()))
     return points
 
 
@@ -126,7 +126,7 @@ def within_distance(component: Bools, x: Ints, y: Ints, limit: float) -> Bools:
     is_asked = np.zeros(right - left, dtype=bool)
     is_asked[x - left] = True
     columns, place = is_asked.nonzero()[0] + left, (is_asked.cumsum() - 1)[x - left]
-    rows = np.arange(height)[:, None]
+    rows = np.arange(height, dtype=np.int64)[:, None]
     lowest, highest = np.empty((2, height, len(columns)), dtype=np.int64)
     step = max(BATCH_SIZE // height, 1)
     for block in (slice(start, start + step) for start in range(0, len(columns), step)):
@@ -147,6 +147,6 @@ def _half_chords(radius: float, most: int) -> Ints:
     squared = numerator**2 // denominator**2
     if radius % 1 and math.sqrt(squared + 1) <= radius:  # a root that was rounded down
         squared += 1
-    left_over = squared - np.arange(min(math.isqrt(squared), most) + 1) ** 2
+    left_over = squared - np.arange(min(math.isqrt(squared), most) + 1, dtype=np.int64) ** 2
     roots = np.rint(np.sqrt(left_over)).astype(np.int64)
     return np.append(roots - (roots * roots > left_over), -1)

@@ -164,12 +164,17 @@ def cut(spans: Ints, offsets: Ints, height: int | Ints) -> Pieces:
 
 
 def _within_limit(counts: Ints) -> Ints:
-    if (total := int(counts.sum())) > MAX_PIECES:
-        raise ValueError(
-            f"The masks have {total:,} runs, counted column by column; the limit is "
-            f"{MAX_PIECES:,}. Pass fewer masks a call, or use a smaller image."
-        )
+    check_count(int(counts.sum()), MAX_PIECES)
     return counts
+
+
+def check_count(total: int, limit: int, about: str = "") -> None:
+    """Raise a `ValueError` for more pieces than memory is likely to hold."""
+    if total > limit:
+        raise ValueError(
+            f"The masks have {about}{total:,} runs, counted column by column; the limit is "
+            f"{limit:,}. Pass fewer masks a call, or use a smaller image."
+        )
 
 
 def joined(pieces: Pieces, height: int, width: int) -> Runs:

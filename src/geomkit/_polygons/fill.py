@@ -7,15 +7,20 @@ from collections.abc import Callable
 import numpy as np
 
 from geomkit import _checks, _core
-from geomkit._arrays import Array, Floats, Ints, batches, locate, owners_of
+from geomkit._arrays import Array, Floats, Ints, batches, ignoring_underflow, locate, owners_of
+from geomkit._core.edges import crossed_columns
 from geomkit._core.spans import concatenate
-from geomkit._masks.runs import Runs, cut, take
+from geomkit._masks.runs import MAX_PIECES, Runs, check_count, cut, take
 from geomkit._polygons.pack import Nested
 
 # Maps `(K, 2)` points, given the mask of each in rising order.
 PointMap = Callable[[Floats, Ints], Floats]
-# OpenCV steps through every row that a polygon spans, on the canvas or not.
-_FARTHEST_VERTEX = 2**24
+# OpenCV steps along each edge row by row, above the canvas too. This many steps take 2 seconds.
+_FARTHEST_VERTEX, _MOST_STEPS_ABOVE = 2**24, 2**29
+# A large set of ordinary outlines may pass `MAX_PIECES`: its masks grow only as it does.
+_SPANS_A_VERTEX = 64
+# The number of spans is estimated from this many crossings of edges and columns.
+_SAMPLED_CROSSINGS = 2**20
 
 
 def fill_polygon(canvas: Array, points: Array, name: str) -> None:
@@ -25,10 +30,24 @@ def fill_polygon(canvas: Array, points: Array, name: str) -> None:
     if len(points) < 3 or not canvas.size:
         return
     wide = points.astype(np.float64, copy=False)
-    if np.vdot(wide, wide) > _FARTHEST_VERTEX**2:  # one call clears ordinary polygons
+    if (squares := float(np.vdot(wide, wide))) > _FARTHEST_VERTEX**2:  # one call clears most
         problem = "is over 2**24 pixels from the canvas origin. Convert it to pixels first."
         _checks.require(np.abs(wide) <= _FARTHEST_VERTEX, points, name, problem)
+    if squares * len(points) > _MOST_STEPS_ABOVE**2 / 4:  # a bound on the steps, squared
+        _check_steps_above(wide, canvas.shape, name)
     cv2.fillPoly(canvas, [points.astype(np.int32, order="C")], (1,))
+
+
+def _check_steps_above(points: Floats, shape: tuple[int, ...], name: str) -> None:
+    above = np.minimum(points[:, 1], 0)
+    steps = int(np.abs(above - np.roll(above, 1)).sum())
+    # OpenCV passes over a polygon that is clear of the canvas.
+    is_near = (points.max(axis=0) > -1).all() and (points.min(axis=0) < shape[::-1]).all()
+    if steps > _MOST_STEPS_ABOVE and is_near:
+        raise ValueError(
+            f"`{name}` has edges that cross {steps:,} rows above the canvas, and OpenCV walks them "
+            f'all; the limit is {_MOST_STEPS_ABOVE:,}. Clip it, or pass `rule="center"`.'
+        )
 
 
 def runs(
@@ -39,7 +58,7 @@ def runs(
     `heights` and `widths` are checked already, and are one for all shapes or one for each.
 
     Raises:
-        ValueError: For a vertex beyond 2**40.
+        ValueError: For a vertex beyond 2**40, or too many spans.
     """
     points, ring_starts, part_starts, shape_starts = nested
     count = len(shape_starts) - 1
@@ -52,8 +71,30 @@ def runs(
             f"`{name}`{shape} has a vertex, {points[row].tolist()}, over 2**40 pixels from the "
             "canvas origin. Convert it to pixels first."
         )
-
+    if len(points) * int(widths.max(initial=0)) > 2 * MAX_PIECES:
+        _check_spans(nested, heights, widths, rule)
     return _core.fill_rings(nested, heights, widths, rule)
+
+
+@ignoring_underflow
+def _check_spans(nested: Nested, heights: Ints, widths: Ints, rule: str) -> None:
+    """Refuse shapes that fill to too many spans, before any memory is asked for.
+
+    A span takes two crossings, but crossings may make none: where parts overlap, lie off the canvas
+    or fill whole columns. So the spans are counted on narrower canvases, and scaled up.
+    """
+    limit = max(MAX_PIECES, _SPANS_A_VERTEX * len(nested.points))
+    crossings = int(crossed_columns(nested, widths, rule)[1][-1])
+    if crossings > 2 * limit:
+        sizes = np.diff(nested.point_starts)
+        narrow = -(-widths // (crossings // max(_SAMPLED_CROSSINGS, len(nested.points))))
+        shrink = np.maximum(widths, 1) / np.maximum(narrow, 1)
+        points = nested.points.copy()
+        points[:, 0] /= shrink.repeat(sizes)
+        spans, offsets = _core.fill_rings(nested._replace(points=points), heights, narrow, rule)
+        owner = owners_of(np.diff(offsets))
+        is_partial = spans[:, 1] - spans[:, 0] < heights.take(owner)
+        check_count(round(shrink.take(owner[is_partial]).sum()), limit, "about ")
 
 
 def warped(masks: Runs, move: PointMap, height: int, width: int) -> Runs:

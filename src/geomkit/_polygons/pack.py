@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -26,12 +27,14 @@ from geomkit._arrays import (
     locate,
     offsets_of,
 )
+from geomkit._checks import state
 from geomkit._core.edges import envelopes
 
 # How many lists deep the numbers lie.
 _RING, _PART, _PARTS = 2, 3, 4
 # Deeper than any shape, and the end of a list that holds itself.
 _TOO_DEEP = 8
+_WITHOUT_AREA = ("Point", "MultiPoint", "LineString", "MultiLineString")
 _LAYOUTS = "a ring (K, 2), a list [outer, *holes], a list of those, or GeoJSON"
 _MANY = 'shapes; for one shape, `[shape]`, and for a FeatureCollection, its `["features"]`'
 _COCO = "For COCO's list of flat rings, pass `[[np.reshape(ring, (-1, 2))] for ring in rings]`."
@@ -102,6 +105,22 @@ def cycles(successor: Ints) -> tuple[Ints, Ints]:
     return order, offsets_of(sizes[sizes > 0])
 
 
+def from_state(fields: dict[str, Any]) -> Nested:
+    """Return the shapes in a pickle, after checking all that the other code relies on."""
+    points, *levels = Nested(**fields)
+    state.require(points.dtype.kind == "f" and points.shape[1:] == (2,), "points")
+    points = np.ascontiguousarray(points, dtype=np.float64)
+    state.require(np.abs(points).max(initial=0) <= _checks.MAX_COORDINATE, "points")
+    count = len(points)
+    for key, starts in zip(Nested._fields[1:], levels, strict=True):
+        state.require(starts.dtype.kind == "i" and starts.ndim == 1, key)
+        rises = np.greater if key == "part_starts" else np.greater_equal  # a part has a ring
+        state.require(starts[0] == 0 and starts[-1] == count, key)
+        state.require(rises(starts[1:], starts[:-1]).all(), key)
+        count = len(starts) - 1
+    return Nested(points, *(np.ascontiguousarray(starts, dtype=np.int64) for starts in levels))
+
+
 def take(nested: Nested, rows: Ints) -> Nested:
     """Return the shapes at `rows`, which are from 0 to below N."""
     levels = []
@@ -125,6 +144,7 @@ def concatenate(parts: Sequence[Nested]) -> Nested:
 
 def read_shapes(shapes: object, name: str) -> Nested:
     """Return a list of shapes, or an `(N, K, 2)` array of rings, checked and flattened."""
+    shapes = unwrap_contour(shapes)
     if isinstance(shapes, np.ndarray) and shapes.dtype != object and shapes.shape[2:] == (2,):
         points = _checks.coordinates(_checks.numbers(shapes, name), name)
         each = np.arange(len(points) + 1, dtype=np.int64)
@@ -132,6 +152,14 @@ def read_shapes(shapes: object, name: str) -> Nested:
         return Nested(flat, each * points.shape[1], each, each)
     items = _checks.sequence(shapes, name, _MANY)
     return _read_named(items, lambda row: f"{name}[{row}]")
+
+
+def unwrap_contour(shapes: Any) -> Any:
+    """Return one OpenCV contour as `(K, 2)`, so that it cannot pass for K shapes of one point."""
+    if isinstance(shapes, list | tuple):
+        is_contour = len(shapes) > 2 and all(map(_is_wrapped_point, shapes))
+        return [point[0] for point in shapes] if is_contour else shapes
+    return shapes[:, 0] if tuple(getattr(shapes, "shape", ()))[1:] == (1, 2) else shapes
 
 
 def read_shape(shape: object, name: str) -> Nested:
@@ -251,8 +279,10 @@ def _is_geojson(value: object) -> bool:
 
 def _depth(value: Any, level: int = 0) -> int | None:
     """Return how many lists deep the numbers lie, or None if there are only empty lists."""
-    if isinstance(value, float | int | str | bytes) or level > _TOO_DEEP:
+    if isinstance(value, float | int | str | bytes):
         return 0
+    if level > _TOO_DEEP:
+        return _TOO_DEEP
     if _is_geojson(value):
         return _PART
     if hasattr(value, "shape") and (not value.shape or getattr(value, "dtype", None) != "O"):
@@ -263,15 +293,20 @@ def _depth(value: Any, level: int = 0) -> int | None:
     depths = (depth for item in value if (depth := _depth(item, level + 1)) is not None)
     if (first := next(depths, None)) is None:
         return None
-    if first == _RING and all(map(_is_wrapped_point, value)):
+    if first == _RING and all(_is_wrapped_point(item, level + 1) for item in value):
         return _RING
     # A lone ring may stand among parts. Within a ring, the first point speaks for the rest.
-    return 1 + (max([first, *depths]) if _RING <= first < _PARTS else first)
+    while _RING <= first < _PARTS and (depth := next(depths, None)) is not None:
+        first = max(first, depth)
+    return 1 + first
 
 
-def _is_wrapped_point(value: Any) -> bool:
-    is_list = isinstance(value, Sequence | np.ndarray)
-    return is_list and _depth(value) == _RING and len(value) == 1 and _depth(value[0]) == 1
+def _is_wrapped_point(value: Any, level: int = 0) -> bool:
+    """Return whether `value` is `[[x, y]]`, a row of an OpenCV contour."""
+    if type(value) is np.ndarray and value.dtype != object:
+        return value.shape == (1, 2)
+    is_list = isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0
+    return is_list and len(value) == 1 and _depth(value[0], level + 1) == 1
 
 
 def _geojson_parts(geometry: Any, name: str, level: int) -> list[list[Any]]:
@@ -285,6 +320,8 @@ def _geojson_parts(geometry: Any, name: str, level: int) -> list[list[Any]]:
         return [] if inner is None else _parts_of(inner, name, level + 1)
     if kind in ("GeometryCollection", "FeatureCollection"):
         members = listed(geometry.get("features" if kind == "FeatureCollection" else "geometries"))
+        if kind == "GeometryCollection":  # `make_valid` leaves what collapsed beside the polygons
+            members = [member for member in members if not _is_line_or_point(member)] or members
         return [part for member in members for part in _parts_of(member, name, level + 1)]
     if kind not in ("LinearRing", "Polygon", "MultiPolygon"):
         raise ValueError(
@@ -296,7 +333,20 @@ def _geojson_parts(geometry: Any, name: str, level: int) -> list[list[Any]]:
     return [[_on_the_ground(ring, name) for ring in part] for part in map(listed, parts) if part]
 
 
-def _on_the_ground(ring: object, name: str) -> Array:
-    """Return GeoJSON positions without the altitude that they may have."""
+def _is_line_or_point(member: Any) -> bool:
+    geometry = getattr(member, "__geo_interface__", member)
+    return isinstance(geometry, Mapping) and geometry.get("type") in _WITHOUT_AREA
+
+
+def _on_the_ground(ring: Any, name: str) -> Array:
+    """Return GeoJSON positions without the altitude that any of them may have."""
+    if isinstance(ring, list | tuple):
+        if (_depth(ring) or 0) > _PARTS:
+            raise ValueError(f"`{name}` is nested too deeply. Pass {_LAYOUTS}.")
+        with suppress(
+            TypeError, LookupError
+        ):  # a number in place of a position, which is refused later
+            if len(set(map(len, ring))) > 1:
+                ring = [position[:2] for position in ring]
     positions = _checks.array(ring, name)
     return positions[:, :2] if positions.ndim == 2 else positions

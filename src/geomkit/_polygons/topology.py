@@ -96,7 +96,7 @@ def near_pairs(ends: Array, asked: Bools) -> Iterator[tuple[Ints, Ints]]:
     `ends` is `(N, 2)`: each edge's two points as complex numbers within the unit circle.
     """
     size = 1 << (len(ends) - 1).bit_length()
-    rows: Ints = np.arange(size) * len(ends) // size  # some twice, to fill the last level
+    rows: Ints = np.arange(size, dtype=np.int64) * len(ends) // size  # some twice, to fill a level
     ends = np.asfortranarray(ends)
     strips: list[Array] = []  # for each level, from the edges up
     for depth in range(size.bit_length()):

@@ -100,7 +100,7 @@ def rings_of_runs(spans: Ints, offsets: Ints, heights: int | Ints) -> Nested:
 
 def _link_sides(spans: Ints, counts: Ints, heights: Ints) -> Nested:
     # A span is up to three rectangles: the foot of a column, whole columns, the head of another.
-    height, owner = np.maximum(heights, 1).repeat(counts), owners_of(counts).astype(np.int64)
+    height, owner = np.maximum(heights, 1).repeat(counts), owners_of(counts)
     (x0, y0), (x1, y1) = np.divmod(spans[:, 0], height), np.divmod(spans[:, 1] - 1, height)
     zero = np.zeros_like(x0)
     rectangles = np.array([
