@@ -16,7 +16,7 @@ from geomkit import _checks, _core
 from geomkit._arrays import Array, Floats, ignoring_underflow
 from geomkit._checks import state
 from geomkit._core import Shapes
-from geomkit._polygons import bridges, pack, simplify, topology
+from geomkit._polygons import bridges, pack, simplify, topology, visvalingam
 
 __all__ = [
     "Point",
@@ -27,6 +27,7 @@ __all__ = [
     "merge_multi_segment",
     "polygon_area",
     "polygon_to_xyxy",
+    "simplify_polygon",
 ]
 
 _PolygonT = TypeVar("_PolygonT", bound=ArrayLike)
@@ -310,6 +311,43 @@ def approximate_polygon(
         else:
             rows = simplify.by_steps(points, budget, step)
         return points.take(simplify.untangled(points, rows) if preserve_topology else rows, axis=0)
+
+
+def simplify_polygon(
+    polygon: ArrayLike, *, min_iou: float | None = None, tolerance: float | None = None
+) -> Array:
+    """Drop as many of a ring's vertices as a stated loss allows, by Visvalingam's method.
+
+    A ring that neither crosses nor touches itself stays so. The same vertices are kept at any
+    scale and offset. The search is greedy, so a smaller ring may exist.
+
+    Args:
+        polygon: `(K, 2)` or `(K, 1, 2)` vertices, open or closed.
+        min_iou: From 0 to 1: the least exact IoU of the result with `polygon`. At 1, only vertices
+            that add no area go. The same holds for a ring without area, whose IoU is always 0.
+        tolerance: In the polygon's unit: how far any point of its outline may be from the result's.
+
+    Returns:
+        A new, open `(M, 2)` ring of the input's own vertices, in their order and dtype. It has at
+        least 3, if the input has.
+
+    Raises:
+        ValueError: For another shape, a value that is not finite, a bound out of range, or neither
+            bound. With `min_iou`, for a ring that is tangled past the limits of `Polygons`.
+
+    Examples:
+        >>> outline = [[0, 0], [50, 1], [100, 0], [100, 100], [50, 130], [0, 100]]
+        >>> simplify_polygon(outline, min_iou=0.99).tolist()
+        [[0, 0], [100, 0], [100, 100], [50, 130], [0, 100]]
+        >>> len(simplify_polygon(outline, tolerance=30))
+        4
+    """
+    if min_iou is None and tolerance is None:
+        raise ValueError("`min_iou` and `tolerance` are both None. Pass one, such as min_iou=0.95.")
+    min_iou = None if min_iou is None else _checks.number(min_iou, "min_iou", 0, 1)
+    tolerance = None if tolerance is None else _checks.number(tolerance, "tolerance", 0)
+    points = _checks.polygon(polygon, "polygon")
+    return points.take(visvalingam.simplify_ring(points, min_iou, tolerance), axis=0)
 
 
 def merge_multi_segment(

@@ -17,6 +17,7 @@ import numpy as np
 from geomkit import _checks, _core
 from geomkit._arrays import (
     Array,
+    Bools,
     Floats,
     Ints,
     expand,
@@ -80,6 +81,40 @@ def signed_areas(points: Array, lengths: Ints) -> Floats:
         np.subtract(x[:-1] * y[1:], x[1:] * y[:-1], out=cross[:-1])
         areas[filled] = np.add.reduceat(cross, starts) / 2
     return areas
+
+
+def of_rings(points: Floats, ring_starts: Ints) -> Nested:
+    """Return each ring as a shape."""
+    each = np.arange(len(ring_starts), dtype=np.int64)
+    return Nested(points, ring_starts.astype(np.int64, copy=False), each, each)
+
+
+def keep_points(nested: Nested, kept: Bools) -> Nested:
+    """Return the same shapes, parts and rings with only some of their points."""
+    ring_starts = offsets_of(kept).take(nested.ring_starts)
+    return nested._replace(points=nested.points.compress(kept, axis=0), ring_starts=ring_starts)
+
+
+def is_distinct(nested: Nested) -> Bools:
+    """Return which points differ from the one before. Of a closed ring, the last is the repeat."""
+    points, starts = nested.points.view(np.complex128).ravel(), nested.ring_starts
+    distinct = np.ones(len(points), dtype=bool)
+    distinct[1:] = points[1:] != points[:-1]
+    filled = starts[:-1] < starts[1:]
+    first, last = starts[:-1][filled], starts[1:][filled] - 1
+    distinct[first] = True
+    rows = distinct.nonzero()[0]
+    last = rows.take(rows.searchsorted(last, side="right") - 1)
+    distinct[last[(last > first) & (points[last] == points[first])]] = False
+    return distinct
+
+
+def inside_signs(nested: Nested) -> Floats:
+    """Return 1 for each ring that has its shape's inside to the right with y down, or else -1."""
+    is_outer = np.zeros(len(nested.ring_starts) - 1, dtype=bool)
+    is_outer[nested.part_starts[:-1]] = True
+    is_clockwise = signed_areas(nested.points, np.diff(nested.ring_starts)) >= 0
+    return np.where(is_clockwise == is_outer, 1.0, -1.0)
 
 
 def cycles(successor: Ints) -> tuple[Ints, Ints]:
@@ -147,9 +182,8 @@ def read_shapes(shapes: object, name: str) -> Nested:
     shapes = unwrap_contour(shapes)
     if isinstance(shapes, np.ndarray) and shapes.dtype != object and shapes.shape[2:] == (2,):
         points = _checks.coordinates(_checks.numbers(shapes, name), name)
-        each = np.arange(len(points) + 1, dtype=np.int64)
         flat = points.astype(np.float64, order="C").reshape(-1, 2)
-        return Nested(flat, each * points.shape[1], each, each)
+        return of_rings(flat, np.arange(len(points) + 1, dtype=np.int64) * points.shape[1])
     items = _checks.sequence(shapes, name, _MANY)
     return _read_named(items, lambda row: f"{name}[{row}]")
 
@@ -304,7 +338,7 @@ def _depth(value: Any, level: int = 0) -> int | None:
 def _is_wrapped_point(value: Any, level: int = 0) -> bool:
     """Return whether `value` is `[[x, y]]`, a row of an OpenCV contour."""
     if type(value) is np.ndarray and value.dtype != object:
-        return value.shape == (1, 2)
+        return bool(value.shape == (1, 2))
     is_list = isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0
     return is_list and len(value) == 1 and _depth(value[0], level + 1) == 1
 

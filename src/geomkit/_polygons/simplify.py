@@ -180,15 +180,20 @@ def _farthest(ring: Array, start: Ints, stop: Ints, *, balanced: bool) -> tuple[
     return rows[ties[middle]], largest
 
 
-def untangled(points: Array, rows: Ints) -> Ints:
+def as_floats(points: Array) -> Floats:
+    """Return new float64 points. Integers count from the first, as they may be too large."""
+    if points.dtype.kind != "f":
+        points = points.astype(np.int64) - points[:1].astype(np.int64)
+    return points.astype(np.float64, order="C")
+
+
+def untangled(points: Array, rows: Ints, ranks: Ints | None = None) -> Ints:
     """Return `rows`, which go once round the ring, with those added that keep it simple.
 
     An edge that meets another is split at its farthest vertex, until none does or it is one of
-    the ring's own.
+    the ring's own. With `ranks`, it is split at the vertex of the highest rank instead.
     """
-    if points.dtype.kind != "f":  # they may be too large for float64, but not their differences
-        points = points.astype(np.int64) - points[:1].astype(np.int64)
-    points = points.astype(np.float64)
+    points = as_floats(points)
     is_distinct = (points != np.roll(points, 1, axis=0)).any(axis=1)
     ring = points[is_distinct]
     size = len(ring)
@@ -212,7 +217,14 @@ def untangled(points: Array, rows: Ints) -> Ints:
         split = is_tangled & is_shortcut
         if not split.any():
             break
-        restored = _farthest(twice_round, start[split], stop[split], balanced=is_strict)[0]
+        start, stop = start[split], stop[split]
+        if ranks is None:
+            restored = _farthest(twice_round, start, stop, balanced=is_strict)[0]
+        else:
+            inner = stop - start - 1
+            skipped = expand(start + 1, inner) % size
+            ranked = ranks[is_distinct].take(skipped) * size + skipped
+            restored = np.maximum.reduceat(ranked, first_positions(inner))
         is_new[:] = False
         is_new[restored % size] = True
         is_kept |= is_new
