@@ -99,6 +99,7 @@ TABLE = {
     "tile_windows": "resolution tile overlap",
     "merge_tiles": "tiles windows fraction - number",
     "match_detections": "detections detections fraction - target",
+    "simplify_polygon": "polygon fraction",
     "approximate_polygon": "polygon fraction positive",
     "filter_polygons_by_area": "polygons number",
     "merge_multi_segment": "polygons",

@@ -73,3 +73,22 @@ def test_squared_gaps_need_more_than_32_bits(gap, turn):
     mask[0, [0, 1, -1]] = True
     kept = [gk.filter_segments_by_distance(turn(mask), limit).sum() for limit in (9, gap - 1, gap)]
     assert kept == [2, 2, 3]
+
+
+def test_a_mask_whose_background_is_masked_is_read():
+    mask = np.pad(np.ones((3, 4), np.uint8), 2)
+    hidden = np.ma.masked_equal(mask, 0)
+    for call in (
+        gk.mask_to_rle,
+        gk.mask_to_polygons,
+        gk.mask_to_polygon_groups,
+        gk.mask_to_roi,
+        gk.contains_holes,
+        gk.contains_multiple_segments,
+        gk.filter_segments_by_distance,
+        lambda one: gk.mask_to_xyxy(one[None]),
+        lambda one: gk.calculate_masks_centroids([one]),
+        lambda one: gk.move_masks(one[None], (1, 1), (9, 9)),
+        lambda one: gk.CompactMask.from_crops([one], [[0, 0]], (9, 9)).to_dense(),
+    ):
+        assert repr(call(hidden)) == repr(call(mask))

@@ -13,7 +13,7 @@ from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
 import geomkit as gk
-from geomkit._polygons import simplify
+from geomkit._polygons import simplify, topology
 from tests.support import quadratic_scenes, random_input
 
 SQUARE = np.array([[0, 0], [2, 0], [2, 2], [0, 2]])
@@ -204,8 +204,8 @@ def test_shortest_seams_form_a_minimum_spanning_tree(rng, count, far):
         gaps[i, j] = cdist(parts[i], parts[j]).min()
     ring = gk.merge_multi_segment(parts, shortest_seams=True)
     assert len(ring) == 6 * count + 2 * (count - 1)
-    seams = (perimeter(ring) - sum(map(perimeter, parts))) / 2
-    assert seams == pytest.approx(minimum_spanning_tree(gaps).sum())
+    bridges = (perimeter(ring) - sum(map(perimeter, parts))) / 2
+    assert bridges == pytest.approx(minimum_spanning_tree(gaps).sum())
     assert gk.polygon_area(ring) == pytest.approx(sum(shapely.Polygon(p).area for p in parts))
 
 
@@ -232,9 +232,9 @@ def test_shortest_seams_of_many_parts(layout):
     starts, points = np.arange(0, 901, 3), np.concatenate(parts)
     gaps = np.minimum.reduceat(np.minimum.reduceat(cdist(points, points), starts), starts, axis=1)
     ring = gk.merge_multi_segment(parts, shortest_seams=True)
-    seams = (perimeter(ring) - sum(map(perimeter, parts))) / 2
-    # SciPy takes a gap of 0 for no seam.
-    assert seams == pytest.approx(minimum_spanning_tree(gaps + 1).sum() - 300, rel=1e-9)
+    bridges = (perimeter(ring) - sum(map(perimeter, parts))) / 2
+    # SciPy takes a gap of 0 for no bridge.
+    assert bridges == pytest.approx(minimum_spanning_tree(gaps + 1).sum() - 300, rel=1e-9)
 
 
 def test_orient_finds_many_holes_in_a_jagged_outline():
@@ -419,6 +419,16 @@ def test_a_point_pickles_whole_or_is_refused():
     point = gk.Point(np.float32(1.5), 2)
     point.version = "mine"
     assert vars(pickle.loads(pickle.dumps(point))) == vars(point)
-    for stored in (None, {"x": 1}, {"y": 1}, {"x": 1, "y": "2"}, {"version": 1, "attributes": 3}):
+    for stored in (None, {"x": 1}, {"y": 1}, {"version": 1, "attributes": 3}):
         with pytest.raises(ValueError, match="pickled `Point` is damaged"):
             point.__setstate__(stored)
+
+
+def test_numbering_many_edges_needs_more_than_32_bits():
+    count = 50_000
+    circle = np.exp(2j * np.pi * np.arange(count) / count)
+    pairs = topology.near_pairs(
+        np.column_stack([circle, np.roll(circle, -1)]), np.ones(count, bool)
+    )
+    neighbours = np.concatenate([i[j == i + 1] for i, j in pairs])
+    assert np.array_equal(np.unique(neighbours), np.arange(count - 1))

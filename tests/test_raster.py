@@ -17,7 +17,7 @@ from tests.support import random_input
 
 
 def check_round_trip(mask, **options):
-    """Every pixel comes back, and any new one lies on a seam."""
+    """Every pixel comes back, and any new one lies on a bridge."""
     groups = gk.mask_to_polygon_groups(mask)
     assert len(groups) == ndimage.label(mask, np.ones((3, 3)))[1]
     rings = [ring for group in groups for ring in group]
@@ -30,13 +30,13 @@ def check_round_trip(mask, **options):
         return set(map(tuple, np.hstack([ring, np.roll(ring, -1, axis=0)]).tolist()))
 
     own = set().union(*map(edges, rings), *(edges(ring[::-1]) for ring in rings))
-    seams = shapely.multilinestrings(np.reshape(list(edges(merged) - own), (-1, 2, 2)))
+    bridges = shapely.multilinestrings(np.reshape(list(edges(merged) - own), (-1, 2, 2)))
     added = shapely.points(np.argwhere(again & ~mask)[:, ::-1])
-    assert (shapely.distance(added, seams) < 1).all()
+    assert (shapely.distance(added, bridges) < 1).all()
 
 
 def test_real_masks_survive(coco_masks):
-    """All that have seams, and a sample of the plain ones."""
+    """All that have bridges, and a sample of the plain ones."""
     for row, mask in enumerate(coco_masks):
         x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
         crop = mask[max(y - 1, 0) : y + height + 1, max(x - 2, 0) : x + width + 1]

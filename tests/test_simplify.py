@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import geomkit as gk
+from geomkit import simplify_polygon
 from geomkit._polygons import one_ring, visvalingam
-from geomkit.polygons import simplify_polygon
 from tests.support.random_input import rngs
 
 SQUARE = np.array([[0, 0], [4, 0], [4, 4], [0, 4]])

@@ -79,6 +79,7 @@ from geomkit.polygons import (
     merge_multi_segment,
     polygon_area,
     polygon_to_xyxy,
+    simplify_polygon,
 )
 from geomkit.raster import mask_to_polygon_groups, mask_to_polygons, polygon_to_mask, xyxy_to_mask
 from geomkit.rle import is_compressed_rle, mask_to_rle, rle_to_mask
@@ -168,6 +169,7 @@ __all__ = [
     "rle_to_mask",
     "scale_boxes",
     "set_num_threads",
+    "simplify_polygon",
     "tile_windows",
     "xcycwh_to_xyxy",
     "xywh_to_xyxy",

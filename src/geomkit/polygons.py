@@ -34,7 +34,7 @@ _PolygonT = TypeVar("_PolygonT", bound=ArrayLike)
 
 
 @dataclass
-class Point:
+class Point(state.PickledFields):
     """A position, usually in pixels.
 
     Examples:
@@ -52,19 +52,6 @@ class Point:
     def as_xy_float_tuple(self) -> tuple[float, float]:
         """Return `(x, y)`."""
         return self.x, self.y
-
-    def __getstate__(self) -> dict[str, Any]:
-        return state.write(1, attributes=dict(vars(self)))
-
-    def __setstate__(self, stored: object) -> None:
-        if isinstance(stored, dict) and "x" in stored:  # version 0 is the bare attributes
-            stored = {"attributes": stored}
-        with state.reading(stored, self, latest=1) as (_, fields):
-            attributes = dict(fields["attributes"])
-            for axis in "xy":
-                value = attributes[axis]
-                state.require(value is None or hasattr(value, "__float__"), axis)
-        vars(self).update(attributes)
 
 
 class Polygons:

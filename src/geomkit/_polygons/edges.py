@@ -8,14 +8,13 @@ from __future__ import annotations
 import numpy as np
 
 from geomkit._arrays import Floats, Ints, ignoring_underflow, owners_of
-from geomkit._core import Shapes, prepare_polygons
+from geomkit._core import Shapes
 from geomkit._core.edges import as_shapes, envelope_areas, in_order, signed_areas
 from geomkit._core.shapes import LEFT, RIGHT, SIGN, SLOPE, Y
 from geomkit._masks import runs
 
 # With less than this share of its envelope's area, what is left is only edges that cancel.
 _NOTHING = 1e-12
-prepare = prepare_polygons
 
 
 def shared_boxes(a: Floats, b: Floats) -> Floats:
