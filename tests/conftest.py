@@ -42,6 +42,7 @@ def coco_masks(coco):
 LOWERED = {
     "_core.reference.gate._COMPARISONS_A_BOX": 0,
     "_core.reference.greedy._FEW_PAIRS": 0,
+    "_core.reference.greedy._FEW_SCORES": 1,
     "_core.reference.greedy._PILE_PAIRS_PER_SHAPE": 6,
     "_core.reference.greedy._MOST_LISTED_NEIGHBOURS": 5,
     "_core.reference.greedy._WORTHWHILE_WAVE": 0.2,

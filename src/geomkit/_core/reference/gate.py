@@ -75,6 +75,8 @@ class Gate:
             sweep = _Sweep(entries, entries, np.arange(1, len(entries.row) + 1), entries.end)
             self.work = sweep.work
             self._batches = lambda: ((np.minimum(i, j), np.maximum(i, j)) for i, j in sweep)
+        elif (within := _WithinKeys.if_few(a, b)) is not None:
+            self.work, self._batches = within.work, within.__iter__
         else:
             forth, back = _sweeps_between(_enter(_join(a, b)), len(a))
             self.work = forth.work + back.work
@@ -89,6 +91,39 @@ def _true_cells(table: Bools) -> Iterator[tuple[Ints, Ints]]:
     for start in range(0, len(cells), 2 * BATCH_SIZE):
         if len(found := cells[start : start + 2 * BATCH_SIZE].nonzero()[0]):
             yield np.divmod(found + start, table.shape[1])
+
+
+class _WithinKeys:
+    """Compares each row of `a` with all rows of `b` that have its key, such as one image's."""
+
+    def __init__(self, a: Envelopes, b: Envelopes, rows: Ints, first: Ints, count: Ints) -> None:
+        self._a, self._b, self._rows, self._first, self._count = a, b.take(rows), rows, first, count
+        self.work = int(count.sum())
+
+    @classmethod
+    def if_few(cls, a: Envelopes, b: Envelopes) -> _WithinKeys | None:
+        """Return None unless that is less work than bands."""
+        if a.key is None or b.key is None:
+            return None
+        rows = (b.low[0] < b.high[0]).nonzero()[0]
+        rows = rows.take(b.key.take(rows).argsort())
+        keys = b.key.take(rows)
+        first = keys.searchsorted(a.key)
+        count = (keys.searchsorted(a.key, "right") - first) * (a.low[0] < a.high[0])
+        is_few = count.sum() <= _COMPARISONS_A_BOX / 4 * (len(a) + len(b))  # these need gathering
+        return cls(a, b, rows, first, count) if is_few else None
+
+    def __iter__(self) -> Iterator[tuple[Ints, Ints]]:
+        a, b = self._a, self._b
+        for part in batches(self._count):
+            count = self._count[part]
+            i, j = np.arange(part.start, part.stop).repeat(count), expand(self._first[part], count)
+            for axis in range(2):
+                meets = a.low[axis].take(i) < b.high[axis].take(j)
+                meets &= a.high[axis].take(i) > b.low[axis].take(j)
+                i, j = i.compress(meets), j.compress(meets)
+            if len(i):
+                yield i, self._rows.take(j)
 
 
 def _join(a: Envelopes, b: Envelopes) -> Envelopes:

@@ -38,6 +38,8 @@ _MOST_LISTED_NEIGHBOURS = 400
 # A wave reads every pair left. One that fixes fewer shapes than this share of them loses to
 # fixing shapes one at a time.
 _WORTHWHILE_WAVE = 1 / 2000
+# Up to this many scores, one stable sort is quicker than three unstable ones.
+_FEW_SCORES = 1000
 
 # For a shape being fixed: its neighbours and the factor for each.
 _Neighbours = Callable[[int], tuple[Ints, Floats]]
@@ -46,7 +48,18 @@ _Neighbours = Callable[[int], tuple[Ints, Floats]]
 def best_first(scores: Array, key: Ints | None) -> Ints:
     """Return the rows by rising key, then by falling score, then by rising row."""
     falling = -scores.astype(np.float64)
-    return np.lexsort([falling] if key is None else [falling, key])
+    if len(falling) < _FEW_SCORES:
+        return np.lexsort([falling] if key is None else [falling, key])
+    # NumPy's unstable sorts are several times quicker, so make every value distinct.
+    order = falling.argsort()
+    ranked = falling.take(order)
+    is_new = np.append(True, ranked[1:] != ranked[:-1])
+    if not is_new.all():
+        order = np.sort(is_new.cumsum(dtype=np.int64) << 32 | order) & 0xFFFF_FFFF
+    if key is None:
+        return order
+    keyed = key.take(order).astype(np.int64, copy=False) << 32 | np.arange(len(order))
+    return order.take(np.sort(keyed) & 0xFFFF_FFFF)
 
 
 def suppress(candidates: Candidates, floor: float) -> Bools:

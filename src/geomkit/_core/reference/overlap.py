@@ -183,9 +183,10 @@ def pairs(
     """Return the pairs that reach `floor`, sorted."""
     gate = Gate(Envelopes.of(a, key_a), None if b is None else Envelopes.of(b, key_b))
     other = a if b is None else b
-    i, j, values = collect(lambda: [overlapping(a, other, gate, divisor, floor)], most)
-    order = (i * len(other) + j).argsort()
-    return i.take(order), j.take(order), values.take(order)
+    columns = list(collect(lambda: [overlapping(a, other, gate, divisor, floor)], most))
+    order = (columns[0] * len(other) + columns[1]).argsort()
+    i, j, values = (columns.pop(0).take(order) for _ in range(3))  # each is freed in turn
+    return i, j, values
 
 
 def overlapping(
