@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +19,7 @@ from geomkit._labels.linking import checked_classes
 from geomkit._scoring.accumulate import share
 from geomkit._scoring.display import heat_map
 from geomkit._scoring.ingest import ImageSet, Options, SetPair
-from geomkit._scoring.match import Predictions, Targets
+from geomkit._scoring.match import Bucket, Matcher, Predictions, Targets, take_pairs
 from geomkit._scoring.results import with_version
 from geomkit.detections import Detections
 from geomkit.options import MetricTarget, parse_option
@@ -49,7 +50,7 @@ class ConfusionMatrix:
     """
 
     matrix: NDArray[np.int32]
-    classes: list[str]
+    classes: list[Any]
     conf_threshold: float
     iou_threshold: float
     metric_target: MetricTarget = MetricTarget.BOXES
@@ -59,7 +60,7 @@ class ConfusionMatrix:
         cls,
         predictions: ImageSet,
         targets: ImageSet,
-        classes: Sequence[str] | Mapping[int, str],
+        classes: Sequence[str | float] | Mapping[int, str | float],
         conf_threshold: float = 0.3,
         iou_threshold: float = 0.5,
         metric_target: MetricTarget | str = MetricTarget.BOXES,
@@ -73,7 +74,7 @@ class ConfusionMatrix:
             predictions: A `Detections` for each image, in a list, a mapping by key or `Labels`.
             targets: The same; a list if `predictions` is one, and as long.
             classes: The names of the ids from 0, or a mapping from id to name, such as
-                `Labels.classes`. The matrix has them by rising id.
+                `Labels.classes`. A number may stand for a name. The matrix has them by rising id.
             conf_threshold: The lowest score that is kept.
             iou_threshold: From 0 to 1. A pair must be above it, in float32.
             metric_target: `"boxes"`, `"obb"`, `"masks"` or `"polygons"`.
@@ -86,7 +87,7 @@ class ConfusionMatrix:
         target = parse_option(MetricTarget, metric_target, "metric_target")
         least_score = _checks.number(conf_threshold, "conf_threshold")
         threshold = _checks.number(iou_threshold, "iou_threshold", 0, 1)
-        names = checked_classes(classes)
+        names = _names(classes)
         _checks.dense_size(len(names) + 1, len(names) + 1, "`classes`", "fewer classes")
         sets = SetPair.of(predictions, targets)
         with np.errstate(under="ignore"):
@@ -98,7 +99,7 @@ class ConfusionMatrix:
         cls,
         predictions: Sequence[ArrayLike],
         targets: Sequence[ArrayLike],
-        classes: Sequence[str] | Mapping[int, str],
+        classes: Sequence[str | float] | Mapping[int, str | float],
         conf_threshold: float = 0.3,
         iou_threshold: float = 0.5,
         metric_target: MetricTarget | str = MetricTarget.BOXES,
@@ -120,7 +121,7 @@ class ConfusionMatrix:
         self,
         save_path: str | PathLike[str] | None = None,
         title: str | None = None,
-        classes: Sequence[str] | None = None,
+        classes: Sequence[str | float] | None = None,
         normalize: bool = False,
         fig_size: tuple[float, float] = (12, 10),
     ) -> Figure:
@@ -165,7 +166,7 @@ class ConfusionMatrix:
                 _checks.number(vars(self)[name], name)
             parse_option(MetricTarget, vars(self)["metric_target"], "metric_target")
 
-    def _shown(self, classes: Sequence[str] | None) -> tuple[list[str], Ints]:
+    def _shown(self, classes: Sequence[str | float] | None) -> tuple[list[Any], Ints]:
         """Return the names to show, and their rows with the last one."""
         everything = np.arange(len(self.classes) + 1)
         names = _checks.sequence(self.classes if classes is None else classes, "classes", "names")
@@ -181,6 +182,18 @@ class ConfusionMatrix:
         return names, everything[[*map(places.__getitem__, names), -1]]
 
 
+def _names(classes: object) -> dict[int, Any]:
+    """Check `classes`, and return them by rising id. As in supervision, numbers stay numbers."""
+    if not isinstance(classes, Mapping):
+        classes = dict(enumerate(_checks.sequence(classes, "classes", "names")))
+    numbers = {
+        class_id: name.item() if isinstance(name, np.generic) else name
+        for class_id, name in classes.items()
+        if isinstance(name, Real)
+    }
+    return checked_classes({**classes, **dict.fromkeys(numbers, "")}) | numbers
+
+
 def _count(
     sets: SetPair, target: MetricTarget, ids: list[int], least_score: float, threshold: float
 ) -> NDArray[np.int32]:
@@ -193,19 +206,22 @@ def _count(
     with np.errstate(over="ignore"):
         kept = (predictions.score >= least_score) | (predictions.score == np.float32(least_score))
     predicted = _places(predictions, kept, ids, sets, "predictions")
-    true = _places(targets, np.ones(len(targets.image), dtype=bool), ids, sets, "targets")
+    all_targets = np.ones(len(targets.image), dtype=bool)
+    true = _places(targets, all_targets, ids, sets, "targets")
 
-    i, j, overlap = overlaps.pairs
-    overlap = overlap.astype(np.float32)
-    offered = (kept.take(i) & (overlap > np.float32(threshold))).nonzero()[0]
-    i, j, overlap = i.take(offered), j.take(offered), overlap.take(offered)
-    order = _core.best_first(overlap, (predicted.take(i) != true.take(j)).astype(np.int64))
-    taken = order.compress(_core.assign(i.take(order), j.take(order)))
+    order = _core.best_first(overlaps.pairs[2].astype(np.float32))
+    order = order.compress(kept.take(overlaps.pairs[0]).take(order))
+    is_same = overlaps.same_class().take(order)
+    order = np.concatenate([order.compress(is_same), order.compress(~is_same)])
+    above = np.nextafter(np.array([threshold], np.float32), np.float32(2))
+    matcher = Matcher(overlaps, above, order, order[:0], targets.crowd)
+    (matches,) = matcher.matches(Bucket(kept, all_targets))
+    i, j, _ = take_pairs(overlaps.pairs, matches.pairs)
 
     nothing = len(ids)
     predicted_as = np.full(len(true), nothing)
-    predicted_as[j.take(taken)] = predicted.take(i.take(taken))
-    kept[i.take(taken)] = False
+    predicted_as[j] = predicted.take(i)
+    kept[i] = False
     matrix = np.zeros((nothing + 1, nothing + 1), np.int32)
     np.add.at(matrix, (true, predicted_as), 1)
     matrix[nothing] = np.bincount(predicted.compress(kept), minlength=nothing + 1)

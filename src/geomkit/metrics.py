@@ -75,6 +75,7 @@ __all__ = [
     "MeanAveragePrecisionResult",
     "MeanAverageRecall",
     "MeanAverageRecallResult",
+    "Metric",
     "MetricTarget",
     "NotComputedError",
     "ObjectSizeCategory",
@@ -180,10 +181,34 @@ def _unlisted_classes(sets: SetPair) -> list[str]:
 
 
 _ResultT = TypeVar("_ResultT")
-_MetricT = TypeVar("_MetricT", bound="_Metric[Any]")
+_MetricT = TypeVar("_MetricT", bound="_StreamMetric[Any]")
 
 
-class _Metric(ABC, Generic[_ResultT]):
+class Metric(ABC, Generic[_ResultT]):
+    """What the five metrics have in common, and a base for your own.
+
+    Examples:
+        >>> isinstance(Recall(), Metric)
+        True
+    """
+
+    @abstractmethod
+    def update(self, *args: Any, **kwargs: Any) -> Metric[_ResultT]:
+        """Add data, and return this metric."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Forget all data."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def compute(self, *args: Any, **kwargs: Any) -> _ResultT:
+        """Return the result for all data so far."""
+        raise NotImplementedError
+
+
+class _StreamMetric(Metric[_ResultT]):
     """Collects images with `update`, and scores them with `compute`. It pickles."""
 
     _AREA_RANGES: Ranges
@@ -229,7 +254,7 @@ class _Metric(ABC, Generic[_ResultT]):
         Raises:
             ValueError: If `other` is another kind of metric or has other settings.
         """
-        if not isinstance(other, _Metric):
+        if not isinstance(other, _StreamMetric):
             raise TypeError(f"`other` is of type {type(other).__name__}. Pass a metric.")
         theirs = other._settings()
         for name, value in self._settings().items():
@@ -286,10 +311,10 @@ class _Metric(ABC, Generic[_ResultT]):
             vars(self).update(vars(self._as_built(values["arguments"])), **values["attributes"])
             self._stream = Stream.from_state(values)
 
-    def _as_built(self, arguments: dict[str, Any]) -> _Metric[Any]:
+    def _as_built(self, arguments: dict[str, Any]) -> _StreamMetric[Any]:
         """Return a new one of the five metrics, since a user's subclass may be built otherwise."""
         kind = next(kind for kind in type(self).__mro__ if kind.__module__ == __name__)
-        metric: _Metric[Any] = kind(**arguments)
+        metric: _StreamMetric[Any] = kind(**arguments)
         return metric
 
     def _absorb(self, other: Any) -> None:
@@ -310,7 +335,7 @@ def _look_swapped(predictions: DetectionsLike, targets: DetectionsLike) -> bool:
     return only_targets_scored and len(predictions.xyxy) > 0 and len(targets.xyxy) > 0
 
 
-class _CountingMetric(_Metric[_ResultT]):
+class _CountingMetric(_StreamMetric[_ResultT]):
     """A score that is a ratio of true positives, false positives and false negatives."""
 
     _AREA_RANGES = DISJOINT_RANGES
@@ -424,7 +449,7 @@ class F1Score(_CountingMetric[F1ScoreResult]):
         return share(2 * true, 2 * true + false + missed)
 
 
-class _CappedMetric(_Metric[_ResultT]):
+class _CappedMetric(_StreamMetric[_ResultT]):
     """A metric with caps on the predictions for each image and class."""
 
     _caps: Caps

@@ -47,11 +47,12 @@ def count_positives(
 def count_hits(overlaps: Overlaps, matches: Iterable[Matches], caps: Sequence[int | None]) -> Ints:
     """Return the hits that lie within each of the rising caps, `(caps, classes, thresholds)`."""
     shape = len(caps) + 1, len(overlaps.classes.ids)
-    caps_passed = sum(overlaps.rank >= (cap or np.inf) for cap in caps)
-    cell = caps_passed * shape[1] + overlaps.classes.of_predictions
-    counts = [
-        np.bincount(cell.take(matched.hits), minlength=shape[0] * shape[1]) for matched in matches
-    ]
+    counts = []
+    for hits, *_ in matches:
+        rank, cell = overlaps.rank.take(hits), overlaps.classes.of_predictions.take(hits)
+        for cap in filter(None, caps):
+            cell += (rank >= cap) * shape[1]
+        counts.append(np.bincount(cell, minlength=shape[0] * shape[1]))
     return np.stack(counts, axis=1).reshape(*shape, len(counts))[:-1].cumsum(axis=0)
 
 

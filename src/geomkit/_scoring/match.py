@@ -11,7 +11,7 @@ VOC: Everingham et al., "The Pascal Visual Object Classes (VOC) Challenge", 2010
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -23,13 +23,20 @@ from geomkit._arrays import (
     Bools,
     Floats,
     Ints,
+    batches,
     count_within_runs,
+    expand,
     first_positions,
     label_keys,
+    run_lengths,
     run_starts,
 )
 from geomkit._checks import state
 from geomkit._core import Divisor, Pairs, Shapes
+
+# Pairs are sorted and offered this many at a time, so that a pile of shapes takes little more
+# memory than its list of pairs. It affects speed and memory, never a result.
+_PAIRS_AT_ONCE = 2**17
 
 
 class Predictions(NamedTuple):
@@ -145,10 +152,6 @@ class Overlaps:
         same: Bools = self.predictions.class_id.take(i) == self.targets.class_id.take(j)
         return same
 
-    def within_classes(self) -> Overlaps:
-        """Return the same rows with only the pairs that can match."""
-        return replace(self, pairs=take_pairs(self.pairs, self.same_class().nonzero()[0]))
-
 
 def _are_below(places: Ints, count: int) -> bool:
     return bool(((places >= 0) & (places < count)).all())
@@ -177,7 +180,15 @@ def measure(batch: Batch, floor: float, cap: float, *, across_classes: bool) -> 
     rank[order] = count_within_runs(keys[0].take(order))
     if across_classes:
         keys = [predictions.image, targets.image]
-    pairs = _pairs(a.only(rank < cap), b, targets.crowd, floor, keys)
+    a_capped, crowd = a.only(rank < cap), targets.crowd
+    pairs = _core.pairs(a_capped, b.only(~crowd), Divisor.UNION, floor, *keys)
+    if crowd.any():
+        has_crowd = np.bincount(targets.image[crowd], minlength=images) > 0
+        beside = a_capped.only(has_crowd.take(predictions.image))
+        in_crowds = _core.pairs(beside, b.only(crowd), Divisor.FIRST, floor, *keys)
+        places = (pairs[0] * len(b) + pairs[1]).searchsorted(in_crowds[0] * len(b) + in_crowds[1])
+        i, j, overlap = map(np.insert, pairs, [places] * 3, in_crowds)
+        pairs = i, j, overlap
     return Overlaps(images, _with_areas(predictions, a), _with_areas(targets, b), rank, pairs)
 
 
@@ -185,17 +196,8 @@ def _image_and_class(predictions: Predictions, targets: Targets) -> list[Ints]:
     """Return, for the rows of each side, one number for their image and class together."""
     predicted, true = label_keys(predictions.class_id, targets.class_id)
     classes = max(predicted.max(initial=0), true.max(initial=0)) + 1
-    return label_keys(predictions.image * classes + predicted, targets.image * classes + true)
-
-
-def _pairs(a: Shapes, b: Shapes, crowd: Bools, floor: float, keys: Sequence[Ints]) -> Pairs:
-    pairs = _core.pairs(a, b.only(~crowd), Divisor.UNION, floor, *keys)
-    if not crowd.any():
-        return pairs
-    beside_a_crowd = np.isin(keys[0], keys[1][crowd])
-    in_crowds = _core.pairs(a.only(beside_a_crowd), b.only(crowd), Divisor.FIRST, floor, *keys)
-    i, j, overlap = map(np.concatenate, zip(pairs, in_crowds, strict=True))
-    return take_pairs((i, j, overlap), (i * len(b) + j).argsort(kind="stable"))
+    first, second = (rows.image.astype(np.int64) * classes for rows in (predictions, targets))
+    return label_keys(first + predicted, second + true)
 
 
 _Rows = TypeVar("_Rows", Predictions, Targets)
@@ -249,47 +251,69 @@ def take_pairs(pairs: tuple[Array, Array, Array], places: Ints) -> Pairs:
     return i.take(places), j.take(places), overlap.take(places)
 
 
-def closest(pairs: Pairs) -> Ints:
-    """Return the place among sorted `pairs` of each prediction's best; the first among equals."""
+def closest(pairs: Pairs, chosen: Bools) -> Ints:
+    """Return the place of each prediction's best pair among the `chosen`; the first of equals."""
     i, _, overlap = pairs
-    return _core.best_first(overlap, i).take(run_starts(i))
+    places = is_greatest(np.where(chosen, overlap, 0), i).nonzero()[0]
+    return places.take(run_starts(i.take(places)))
+
+
+def is_greatest(values: Array, owners: Ints) -> Bools:
+    """Return which values are above 0 and the greatest in their run of equal `owners`."""
+    starts = run_starts(owners)
+    greatest = np.maximum.reduceat(values, starts).repeat(run_lengths(starts, len(values)))
+    result: Bools = (values == greatest) & (values > 0)
+    return result
 
 
 class Matches(NamedTuple):
-    """The predictions that found a target, at one threshold.
+    """The predictions that matched a target, at one threshold.
 
     One that is outside the bucket and no hit counts for nothing, and may be left out.
     """
 
-    hits: Ints  # found a target that counts
-    absorbed: Ints  # found a crowd, an ignored target or one of another size
-    order: Ints  # the pairs that were offered, as places in `Overlaps.pairs`
-    taken: Ints  # the places in `order` of the hits, then of the absorbed
+    hits: Ints  # matched a target that counts
+    absorbed: Ints  # matched a crowd, an ignored target or one of another size
+    pairs: Ints  # the places in `Overlaps.pairs` of the hits, then of the absorbed
 
 
-class Matcher(NamedTuple):
-    """A greedy rule: the order in which pairs are offered.
+class Matcher:
+    """A greedy rule: the order in which the pairs of one class are offered.
 
     Overlaps are rounded to the dtype of `thresholds` before they are ranked or compared.
+
+    Args:
+        overlaps: What is matched.
+        thresholds: The least overlap of a match, for each round of matching.
+        own_order: Of the pairs with a bucket's own targets, which are all offered first.
+        other_order: Of the pairs with other targets. Each order may list the other's pairs too.
+        reusable: The targets that absorb any number of predictions.
     """
 
-    overlaps: Overlaps
-    thresholds: Array
-    own_order: Ints  # for pairs with a bucket's own targets, which are all offered first
-    other_order: Ints
-    reusable: Bools  # the targets that absorb any number of predictions
+    def __init__(
+        self,
+        overlaps: Overlaps,
+        thresholds: Array,
+        own_order: Ints,
+        other_order: Ints,
+        reusable: Bools,
+    ) -> None:
+        self.thresholds, self._overlaps, self._reusable = thresholds, overlaps, reusable
+        self._own_order, self._other_order = own_order, other_order
+        pairs_of = np.bincount(overlaps.pairs[0].take(own_order), minlength=len(overlaps.rank))
+        self._has_a_choice = pairs_of > 1
 
     @classmethod
     def by_overlap(cls, overlaps: Overlaps, thresholds: Array) -> Matcher:
         """Match a bucket's own targets by falling overlap; the lower rows first among equals.
 
-        The predictions that are left then choose among the other targets in turn.
+        The predictions that are left then choose among the other targets in turn. This rule is
+        for overlaps that were measured within classes.
         """
-        i, _, overlap = overlaps.pairs
-        overlap = overlap.astype(thresholds.dtype)
-        in_turn = _core.best_first(overlap, overlaps.rank.take(i))
-        crowd = overlaps.targets.crowd
-        return cls(overlaps, thresholds, _core.best_first(overlap), in_turn, crowd)
+        overlap = overlaps.pairs[2]
+        falling = _core.best_first(overlap.astype(thresholds.dtype))
+        in_turn = _in_turn(overlaps, np.arange(len(overlap)), thresholds, later_first=False)
+        return cls(overlaps, thresholds, falling, in_turn, overlaps.targets.crowd)
 
     @classmethod
     def by_score(cls, overlaps: Overlaps, thresholds: Array, *, flagged: bool) -> Matcher:
@@ -298,15 +322,13 @@ class Matcher(NamedTuple):
         Each takes its best free target, the bucket's own first, and the later one among equals.
         Crowds and ignored targets take part only if `flagged`.
         """
-        i, j, overlap = overlaps.pairs
-        # A stable sort of the reversed pairs puts the later target first among equals.
-        rank = overlaps.rank[i[::-1]]
-        backwards = _core.best_first(overlap[::-1].astype(thresholds.dtype), rank)
-        order = len(i) - 1 - backwards
+        (_, j, overlap), targets = overlaps.pairs, overlaps.targets
+        eligible = overlaps.same_class()
+        eligible &= overlap.astype(thresholds.dtype, copy=False) >= thresholds.min()
         if not flagged:
-            is_flagged = overlaps.targets.crowd | overlaps.targets.ignore
-            order = order[~is_flagged.take(j.take(order))]
-        return cls(overlaps, thresholds, order, order, overlaps.targets.crowd)
+            eligible &= ~(targets.crowd | targets.ignore).take(j)
+        order = _in_turn(overlaps, eligible.nonzero()[0], thresholds, later_first=True)
+        return cls(overlaps, thresholds, order, order, targets.crowd)
 
     @classmethod
     def by_best_target(cls, overlaps: Overlaps, thresholds: Array) -> Matcher:
@@ -314,41 +336,80 @@ class Matcher(NamedTuple):
 
         That is the earlier one among equals. The overlap must be above the threshold.
         """
-        i = overlaps.pairs[0]
-        best = closest(overlaps.pairs)
-        order = best.take(overlaps.rank.take(i.take(best)).argsort(kind="stable"))
+        best = closest(overlaps.pairs, overlaps.same_class())
+        order = _in_turn(overlaps, best, thresholds, later_first=False)
         return cls(overlaps, np.nextafter(thresholds, 2), order, order, overlaps.targets.ignore)
 
-    def matches(self, bucket: Bucket) -> Iterator[Matches]:
-        """Yield the matches at each threshold."""
-        is_own = bucket.targets.take(self.overlaps.pairs[1])
-        own = self.own_order.compress(is_own.take(self.own_order))
-        is_other = ~is_own & self._may_matter(bucket)
-        order = np.concatenate([own, self.other_order.compress(is_other.take(self.other_order))])
-        i, j, overlap = take_pairs(self.overlaps.pairs, order)
-        overlap = overlap.astype(self.thresholds.dtype, copy=False)
-        # A target that is never used up stands in each of its pairs as a new one.
-        reused = self.reusable.take(j).nonzero()[0]
-        j[reused] = len(bucket.targets) + np.arange(len(reused))
+    def matches(self, bucket: Bucket) -> list[Matches]:
+        """Return the matches at each threshold."""
+        pairs, above_zero = self._overlaps.pairs, np.finfo(self.thresholds.dtype).smallest_subnormal
+        order = self._order(bucket)
+        taken = [_INTS] * len(self.thresholds)
+        for start in range(0, len(order), _PAIRS_AT_ONCE):
+            places = order[start : start + _PAIRS_AT_ONCE]
+            i, j, overlap = take_pairs(pairs, places)
+            overlap = overlap.astype(self.thresholds.dtype, copy=False)
+            # A target that is never used up stands in each of its pairs as a new one.
+            ends = np.where(self._reusable.take(j), len(bucket.targets) + np.arange(len(j)), j)
+            for step, threshold in enumerate(np.maximum(self.thresholds, above_zero)):
+                is_open = overlap >= threshold
+                if start:
+                    is_open &= self._are_free(i, j, taken[step])
+                offered = is_open.nonzero()[0]
+                accepted = offered.compress(_core.assign(i.take(offered), ends.take(offered)))
+                taken[step] = np.concatenate([taken[step], places.take(accepted)])
 
-        above_zero = np.finfo(overlap.dtype).smallest_subnormal
-        for threshold in np.maximum(self.thresholds, above_zero):
-            offered = (overlap >= threshold).nonzero()[0]
-            taken = offered.compress(_core.assign(i.take(offered), j.take(offered)))
-            matched, hits = i.take(taken), taken.searchsorted(len(own))
-            yield Matches(matched[:hits], matched[hits:], order, taken)
+        def split(places: Ints) -> Matches:
+            matched = pairs[0].take(places)
+            hits = np.count_nonzero(bucket.targets.take(pairs[1].take(places)))
+            return Matches(matched[:hits], matched[hits:], places)
 
-    def _may_matter(self, bucket: Bucket) -> Bools:
-        """Return which pairs can decide whether one of the bucket's predictions is absorbed.
+        return list(map(split, taken))
 
-        Those of a target cannot, if all its predictions are outside and have no other target.
-        Leaving them out nearly halves the work for the three sizes.
+    def _order(self, bucket: Bucket) -> Ints:
+        """Return the pairs with the bucket's own targets, and then the others that may matter.
+
+        Another target cannot, if all its predictions are outside the bucket and have no other
+        choice. Leaving those out nearly halves the work for the three sizes.
         """
-        i, j, _ = self.overlaps.pairs
-        is_linked = bucket.predictions.take(i)
-        same_prediction = i[1:] == i[:-1]
-        is_linked[1:] |= same_prediction
-        is_linked[:-1] |= same_prediction
+        (i, j, _), own, other = self._overlaps.pairs, self._own_order, self._other_order
+        is_linked = (bucket.predictions | self._has_a_choice).take(i.take(other))
         matters = np.zeros(len(bucket.targets), dtype=bool)
-        matters[j.compress(is_linked)] = True
-        return matters.take(j)
+        matters[j.take(other.compress(is_linked))] = True
+        is_other = (matters & ~bucket.targets).take(j.take(other))
+        is_own = bucket.targets.take(j.take(own))
+        return np.concatenate([own.compress(is_own), other.compress(is_other)])
+
+    def _are_free(self, i: Ints, j: Ints, taken: Ints) -> Bools:
+        """Return which of the pairs `(i, j)` have both ends free, after those `taken`."""
+        used_i, used_j = np.zeros_like(self._has_a_choice), np.zeros_like(self._reusable)
+        used_i[self._overlaps.pairs[0].take(taken)] = True
+        used_j[self._overlaps.pairs[1].take(taken)] = True
+        return ~(used_i.take(i) | (used_j & ~self._reusable).take(j))
+
+
+def _in_turn(overlaps: Overlaps, places: Ints, thresholds: Array, *, later_first: bool) -> Ints:
+    """Return these pairs by their prediction's rank, then by falling overlap, then by target."""
+    i, _, overlap = overlaps.pairs
+    order, done = np.empty_like(places), 0
+    for run in _runs_by_rank(overlaps, places):
+        some = run[::-1] if later_first else run
+        rounded, rank = (
+            overlap.take(some).astype(thresholds.dtype),
+            overlaps.rank.take(i.take(some)),
+        )
+        order[done : done + len(some)] = some.take(_core.best_first(rounded, rank))
+        done += len(some)
+    return order
+
+
+def _runs_by_rank(overlaps: Overlaps, places: Ints) -> Iterator[Ints]:
+    """Yield the pairs of a few whole predictions at a time, the better ranks first."""
+    if len(places) <= _PAIRS_AT_ONCE:
+        yield places
+        return
+    starts = run_starts(overlaps.pairs[0].take(places))
+    turn = overlaps.rank.take(overlaps.pairs[0].take(places.take(starts))).argsort(kind="stable")
+    starts, counts = starts.take(turn), run_lengths(starts, len(places)).take(turn)
+    for run in batches(counts, _PAIRS_AT_ONCE):
+        yield places.take(expand(starts[run], counts[run]))

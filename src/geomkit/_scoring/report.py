@@ -283,7 +283,7 @@ class EvaluationReport:
 
 
 def build_report(
-    measured: Overlaps,
+    overlaps: Overlaps,
     protocol: Protocol,
     target: MetricTarget,
     *,
@@ -291,8 +291,7 @@ def build_report(
     names: dict[int, str],
     normalised: bool,
 ) -> EvaluationReport:
-    """Match and accumulate, for each size of object. `measured` has pairs across classes too."""
-    overlaps = measured.within_classes()
+    """Match and accumulate, for each size of object. Verdicts need pairs across classes too."""
     matcher = protocol.matcher(overlaps, protocol.thresholds)
     ranking = Ranking(overlaps, protocol.cap, None)
     buckets = [overlaps.bucket(*areas) for areas in protocol.ranges[: 1 if normalised else None]]
@@ -301,7 +300,7 @@ def build_report(
     )
     ap, hits = [], []
     for bucket in buckets:
-        matches = list(matcher.matches(bucket))
+        matches = matcher.matches(bucket)
         hits.append(count_hits(overlaps, matches, protocol.caps or [None])[:, ranking.classes])
         peaks = ranking.peaks(bucket, matches)
         ap.append(protocol.average(peaks))
@@ -323,7 +322,7 @@ def build_report(
         _targets=targets[:, scored],
         _normalised=normalised,
         _keys=keys,
-        _columns=measured.columns(),
+        _columns=overlaps.columns(),
     )
 
 

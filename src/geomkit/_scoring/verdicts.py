@@ -10,14 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from geomkit._arrays import Array, Bools, Floats, Ints, count_within_runs, run_starts
-from geomkit._core import Pairs
-from geomkit._scoring.match import Overlaps, closest, take_pairs
+from geomkit._arrays import Array, Floats, Ints, count_within_runs, run_starts
+from geomkit._scoring.match import Overlaps, closest, is_greatest, take_pairs
 from geomkit._scoring.protocols import Protocol
 
 LOOSE_FROM = 0.1  # IoU
 NAMES = ("hit", "duplicate", "wrong class", "loose", "background", "ignored", "missed")
 _HIT, _DUPLICATE, _WRONG_CLASS, _LOOSE, _BACKGROUND, _IGNORED, _MISSED = range(len(NAMES))
+# For a pair that is too far; near, of another class or its own; close enough, likewise.
+_BY_PRECEDENCE = np.array([_BACKGROUND, _LOOSE, _LOOSE, _WRONG_CLASS, _DUPLICATE], np.int64)
 
 
 class Verdicts(NamedTuple):
@@ -32,33 +33,27 @@ class Verdicts(NamedTuple):
     @classmethod
     def of(cls, overlaps: Overlaps, protocol: Protocol, threshold: float) -> Verdicts:
         """Judge overlaps that have the pairs across classes too."""
-        own = overlaps.within_classes()
-        matcher = protocol.matcher(own, np.array([threshold]))
-        bucket = own.bucket(*protocol.ranges[0])
-        matches = next(matcher.matches(bucket))
-        verdict = np.full(len(overlaps.rank), _BACKGROUND)
-        target, overlap = np.full(len(verdict), -1), np.zeros(len(verdict))
+        matcher = protocol.matcher(overlaps, np.array([threshold]))
+        bucket = overlaps.bucket(*protocol.ranges[0])
+        (matches,) = matcher.matches(bucket)
+        verdict = np.full(len(overlaps.rank), _BACKGROUND, np.int64)
+        target, overlap = np.full(len(verdict), -1, np.int64), np.zeros(len(verdict))
 
-        def rule(code: int, pairs: Pairs) -> None:
-            i, j, value = pairs
+        def rule(code: int | Ints, places: Ints) -> None:
+            i, j, value = take_pairs(overlaps.pairs, places)
             verdict[i], target[i], overlap[i] = code, j, value
 
-        def best_of(chosen: Bools) -> Pairs:
-            pairs = take_pairs(overlaps.pairs, chosen.nonzero()[0])
-            return take_pairs(pairs, closest(pairs))
-
-        _, j, value = overlaps.pairs
-        same, single = overlaps.same_class(), ~overlaps.targets.crowd.take(j)
-        near, enough = single & (value >= LOOSE_FROM), single & (value >= matcher.thresholds[0])
-        # Each ruling overrides those before it.
-        rule(_LOOSE, best_of(near & ~same))
-        rule(_LOOSE, best_of(near & same))
-        rule(_WRONG_CLASS, best_of(enough & ~same))
-        rule(_DUPLICATE, best_of(enough & same))
+        # A prediction without a match is judged by its closest pair of the highest precedence.
+        i, j, value = overlaps.pairs
+        precedence = (value >= LOOSE_FROM).astype(np.int8)
+        precedence[value >= matcher.thresholds[0]] = 3
+        precedence += overlaps.same_class() & (precedence > 0)
+        precedence[overlaps.targets.crowd.take(j)] = 0
+        places = closest(overlaps.pairs, is_greatest(precedence, i))
+        rule(_BY_PRECEDENCE.take(precedence.take(places)), places)
         verdict[~bucket.predictions | (overlaps.rank >= protocol.cap)] = _IGNORED
-        matched = matches.order.take(matches.taken)
-        rule(_IGNORED, take_pairs(own.pairs, matched[len(matches.hits) :]))
-        rule(_HIT, take_pairs(own.pairs, matched[: len(matches.hits)]))
+        rule(_IGNORED, matches.pairs[len(matches.hits) :])
+        rule(_HIT, matches.pairs[: len(matches.hits)])
 
         is_missed = bucket.targets.copy()
         is_missed[target.take(matches.hits)] = False
