@@ -171,3 +171,12 @@ def test_names_stay_plain_text():
     assert values.tolist() == example().matrix.tolist()
     assert labels[:2] == names[:2]
     assert all(label.isprintable() for label in labels)
+
+
+@pytest.mark.parametrize("classes", [np.arange(4), range(5, 9), [0.5, 1, "van", 3]])
+def test_numbers_stand_for_names_as_in_supervision(classes):
+    arguments = *label_sets(np.random.default_rng(5), "boxes", 8), classes
+    ours, theirs = (c.from_detections(*arguments) for c in (ConfusionMatrix, sv.ConfusionMatrix))
+    assert (ours.classes, ours.matrix.tolist()) == (list(theirs.classes), theirs.matrix.tolist())
+    assert ours == pickle.loads(pickle.dumps(ours))
+    assert shown(ours.plot(classes=classes[1:3]))[1] == [*map(str, classes[1:3]), "FP"]

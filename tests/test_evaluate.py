@@ -3,8 +3,10 @@ import gc
 import pickle
 import pickletools
 import sys
+import tracemalloc
 import warnings
 import weakref
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -470,3 +472,56 @@ def test_pandas_and_matplotlib_are_optional(monkeypatch):
         monkeypatch.setitem(sys.modules, module, None)
         with pytest.raises(ImportError, match="pip install"):
             call()
+
+
+def pile(count, **data):
+    rng = np.random.default_rng(0)
+    return [boxes([0, 0, 99, 99] + rng.random((count, 4)), [0] * count, rng.random(count), **data)]
+
+
+UNCAPPED = {"metric_target": "boxes", "max_detection_thresholds": (1, 10, None)}
+
+
+def test_a_pile_takes_little_more_memory_than_its_pairs():
+    count = 1000
+    targets = pile(count, iscrowd=np.arange(count) == 7)
+    tracemalloc.start()
+    try:
+        report = evaluate(pile(count), targets, iou_thresholds=0.5, **UNCAPPED)
+        verdicts = report.verdicts()["verdict"].tolist()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (report.mAP, verdicts.count("hit"), verdicts.count("ignored")) == (1, count - 1, 1)
+    assert peak < 64 * count**2
+
+
+@pytest.mark.usefixtures("every_path")
+@pytest.mark.parametrize(("images", "count"), [(1, 1500), (3, 900)])
+def test_too_many_pairs_are_refused_with_advice_that_fits(monkeypatch, images, count):
+    monkeypatch.setattr("geomkit._scoring.ingest._MOST_PAIRS", 2_000_000)
+    sets = [pile(count) * images] * 2
+    with pytest.raises(ValueError, match=r"2,000,000 pairs.*with_nms.*max_detection_thresholds`.$"):
+        evaluate(*sets, **UNCAPPED)
+    with pytest.raises(ValueError, match=r"drop low scores.$"):
+        evaluate(*sets, metric_target="boxes", protocol="voc07")
+    with pytest.raises(ValueError, match=r"drop low scores.$"):
+        gk.ConfusionMatrix.from_detections(*sets, ["car"])
+
+
+def test_images_stay_apart_where_image_times_class_passes_32_bits():
+    one = boxes([[0, 0, 9, 9]], [2**30 - 1], [0.5])
+    sets = [one, *[one[:0]] * 4], [*[one[:0]] * 4, one]
+    assert MeanAveragePrecision().update(*sets).compute().map50 == 0
+    assert evaluate([one] * 5, [one] * 5, metric_target="boxes").stats[6] == 1
+
+
+def test_class_ids_may_be_objects_that_are_whole_numbers():
+    plain = boxes([[0, 0, 9, 9], [20, 0, 29, 9]], [1, 2], [0.5, 0.6])
+    mixed = gk.Detections(plain.xyxy, None, plain.confidence, np.array([1, 2.0], object))
+    for score in (
+        partial(evaluate, metric_target="boxes"),
+        partial(gk.ConfusionMatrix.from_detections, classes=range(3)),
+        lambda *sets: MeanAveragePrecision().update(*sets).compute(),
+    ):
+        assert score([mixed], [mixed]) == score([plain], [plain])

@@ -448,13 +448,13 @@ def test_large_class_ids_stay_exact(dtype):
 def test_class_ids_that_would_change_are_refused():
     with pytest.raises(ValueError, match="class_id"):
         metrics.Recall().update(one_box(class_id=np.array([2**63], np.uint64)), one_box())
+
+
+def test_large_class_ids_stay_exact_among_floats():
     mixed = gk.Detections(np.ones((2, 4)), class_id=np.array([1.0, 2**60 + 1], object))
-    with pytest.raises(ValueError, match="class_id` row 1"):
-        metrics.MeanAveragePrecision().update(mixed, mixed)
-    with pytest.raises(ValueError, match="class_id` row 1"):
-        gk.labels.Labels({"a": mixed})
-    with pytest.raises(ValueError, match="class_mapping"):
-        metrics.MeanAveragePrecision(class_mapping={0: 2**60 + 1, 1: 1.0})
+    for mapping in (None, {1: 2**60 + 1, 2**60 + 1: 1.0}):
+        result = metrics.MeanAveragePrecision(class_mapping=mapping).update(mixed, mixed).compute()
+        assert result.matched_classes.tolist() == [1, 2**60 + 1]
 
 
 @pytest.mark.parametrize(("key", "value"), [("area", 1e4), ("iscrowd", 1), ("ignore", True)])
@@ -745,3 +745,23 @@ def test_a_users_attribute_may_be_called_version(name):
     as_released.__setstate__(dict(vars(value)))
     for loaded in (as_released, pickle.loads(pickle.dumps(value))):
         assert (loaded, loaded.version) == (value, "model 7")
+
+
+@pytest.mark.parametrize("module", [metrics, sv_metrics])
+def test_metric_is_a_base_for_ones_own(module):
+    class Count(module.Metric[int]):
+        def update(self, rows):
+            self.rows = len(rows)
+            return self
+
+        def reset(self):
+            super().reset()
+
+        def compute(self):
+            return self.rows
+
+    assert Count().update("abc").compute() == 3
+    assert all(issubclass(getattr(module, name), module.Metric) for name in NAMES)
+    assert module.Metric.__abstractmethods__ == {"update", "reset", "compute"}
+    with pytest.raises(NotImplementedError):
+        Count().reset()

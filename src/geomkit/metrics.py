@@ -131,7 +131,8 @@ def evaluate(
 
     Raises:
         ValueError: For a prediction on an image that `targets` lacks, a missing geometry, class or
-            score, sets whose class names, units or mask sizes disagree, or a bad option.
+            score, sets whose class names, units or mask sizes disagree, a bad option, or more
+            than 50,000,000 pairs that overlap.
         TypeError: For anything but two mappings or two lists of `Detections`.
 
     Examples:
@@ -153,7 +154,7 @@ def evaluate(
     options = Options(
         target,
         floor,
-        rules.cap,
+        rules.caps and rules.cap,
         across_classes=True,
         crowds=rules.has_crowds,
         prediction_areas=True,

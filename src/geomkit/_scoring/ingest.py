@@ -18,7 +18,7 @@ import numpy as np
 from geomkit import _checks
 from geomkit._arrays import Ints, batches, expand, owners_of
 from geomkit._checks import state
-from geomkit._core import Shapes
+from geomkit._core import Shapes, TooManyPairsError
 from geomkit._detections import fields
 from geomkit._detections.columns import Columns
 from geomkit._detections.fields import DetectionsLike
@@ -37,6 +37,8 @@ ImageSet: TypeAlias = Mapping[Any, DetectionsLike] | Sequence[DetectionsLike]
 _SET_ROWS_PER_BATCH = 8_192
 # A stream measures this many boxes or quads together, so that sorting stays in cache.
 _STREAM_ROWS_PER_BATCH = 50_000
+# A pair takes 24 bytes, and up to 60 while it is found and matched: 3 GB in all.
+_MOST_PAIRS = 50_000_000
 # A normalised corner may lie off the image, but not by the image's own size.
 _LARGEST_NORMALISED = 2
 
@@ -46,7 +48,7 @@ class Options(NamedTuple):
 
     target: MetricTarget
     floor: float  # the least overlap that can matter
-    cap: float = inf  # predictions for each image and class
+    cap: float | None = None  # on the predictions for each image and class; inf if it was lifted
     across_classes: bool = False  # whether rows of different classes are measured too
     crowds: bool = True  # if not, a crowd is a target to ignore like any other
     # Whether a prediction's `data["area"]` gives its size, as in pycocotools and in supervision's
@@ -58,12 +60,21 @@ class Options(NamedTuple):
     class_mapping: Mapping[int, int] | None = None
 
 
-def _measure(batch: Batch, options: Options) -> Overlaps:
+def _measure(batch: Batch, options: Options, held: int = 0) -> Overlaps:
+    """Measure a batch, beside so many pairs that are `held` already."""
     if not options.crowds:
         crowd, ignore = batch.targets.crowd, batch.targets.ignore
         targets = batch.targets._replace(crowd=np.zeros_like(crowd), ignore=ignore | crowd)
         batch = batch._replace(targets=targets)
-    return match.measure(batch, options.floor, options.cap, across_classes=options.across_classes)
+    cap, most = options.cap or inf, max(_MOST_PAIRS - held, 0)
+    try:
+        return match.measure(batch, options.floor, cap, most, across_classes=options.across_classes)
+    except TooManyPairsError:
+        advice = "" if options.cap is None else " Or set a lower cap in `max_detection_thresholds`."
+        raise ValueError(
+            f"More than {_MOST_PAIRS:,} pairs of a prediction and a target overlap, which is the "
+            f"limit. Suppress duplicates first, as `with_nms` does, or drop low scores.{advice}"
+        ) from None
 
 
 def as_lists(predictions: object, targets: object) -> tuple[list[Any], list[Any]]:
@@ -139,8 +150,11 @@ class SetPair(NamedTuple):
         """Measure all images."""
         if BY_TARGET[options.target].has_canvas:
             self._require_same_canvases()
-        runs = batches(self.counts + np.diff(self.targets.offsets), _SET_ROWS_PER_BATCH)
-        return match.join([_measure(self._batch(images, options), options) for images in runs])
+        parts, held = [], 0
+        for images in batches(self.counts + np.diff(self.targets.offsets), _SET_ROWS_PER_BATCH):
+            parts.append(_measure(self._batch(images, options), options, held))
+            held += len(parts[-1].pairs[0])
+        return match.join(parts)
 
     def _batch(self, images: slice, options: Options) -> Batch:
         predicted, true, counts = self.predictions, self.targets, self.counts[images]

@@ -167,11 +167,14 @@ class Batch(NamedTuple):
     target_shapes: Shapes
 
 
-def measure(batch: Batch, floor: float, cap: float, *, across_classes: bool) -> Overlaps:
+def measure(batch: Batch, floor: float, cap: float, most: int, *, across_classes: bool) -> Overlaps:
     """Return the pairs of each image that overlap by `floor` or more.
 
     The overlap is the IoU or, with a crowd, the share of the prediction that lies in it.
     Predictions that rank past the `cap` have no pairs.
+
+    Raises:
+        TooManyPairsError: For more than `most`.
     """
     images, predictions, targets, a, b = batch
     keys = _image_and_class(predictions, targets)
@@ -181,11 +184,12 @@ def measure(batch: Batch, floor: float, cap: float, *, across_classes: bool) -> 
     if across_classes:
         keys = [predictions.image, targets.image]
     a_capped, crowd = a.only(rank < cap), targets.crowd
-    pairs = _core.pairs(a_capped, b.only(~crowd), Divisor.UNION, floor, *keys)
+    pairs = _core.pairs(a_capped, b.only(~crowd), Divisor.UNION, floor, *keys, most=most)
     if crowd.any():
         has_crowd = np.bincount(targets.image[crowd], minlength=images) > 0
         beside = a_capped.only(has_crowd.take(predictions.image))
-        in_crowds = _core.pairs(beside, b.only(crowd), Divisor.FIRST, floor, *keys)
+        left = max(most - len(pairs[0]), 0)
+        in_crowds = _core.pairs(beside, b.only(crowd), Divisor.FIRST, floor, *keys, most=left)
         places = (pairs[0] * len(b) + pairs[1]).searchsorted(in_crowds[0] * len(b) + in_crowds[1])
         i, j, overlap = map(np.insert, pairs, [places] * 3, in_crowds)
         pairs = i, j, overlap
