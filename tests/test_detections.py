@@ -219,7 +219,9 @@ def test_merge_keeps_values_exact_or_refuses(first, second, kind):
     assert (column.tolist(), column.dtype.kind) == (expected, kind)
     for name in ("class_id", "tracker_id"):
         parts = [gk.Detections(BOX, **{name: ids}) for ids in (first, second)]
-        if kind == "O":
+        if first.dtype.kind == "S":
+            assert getattr(gk.Detections.merge(parts), name).tolist() == ["a", "a"]
+        elif kind == "O":
             with pytest.raises(ValueError, match=f"`{name}`.*one dtype"):
                 gk.Detections.merge(parts)
         else:
@@ -233,19 +235,70 @@ def test_classes_that_mix_text_and_numbers_are_refused():
         mixed.with_nms()
 
 
-@pytest.mark.parametrize("name", ["xyxy", "mask", "confidence", "class_id", "tracker_id", "depth"])
-def test_masked_entries_are_refused(detections, name):
-    column = np.ma.array(vars(detections).get(name, detections["depth"]))
+def masked_at_4(detections, name):
+    column = np.ma.array(vars(detections).get(name, detections["depth"]), copy=True)
     column[4] = np.ma.masked
-    given = vars(detections) | ({"data": {name: column}} if name == "depth" else {name: column})
-    for attempt in (
-        lambda: gk.Detections(**given),
-        lambda: gk.Detections.from_arrays(**given),
-        lambda: gk.Detections.merge([SimpleNamespace(**given)]),
-        lambda: detections.__setitem__(name, column),
-    ):
-        with pytest.raises(ValueError, match=f"{name}.*row 4 is masked"):
-            attempt()
+    given = {"data": detections.data | {name: column}} if name == "depth" else {name: column}
+    return replace(detections, **given)
+
+
+@pytest.mark.parametrize("name", ["xyxy", "mask", "confidence", "class_id", "tracker_id", "depth"])
+def test_masked_entries_are_carried_by_indexing_and_merging(detections, name):
+    masked = masked_at_4(detections, name)
+    merged = gk.Detections.merge([detections[:2], masked[[4, 0]]])
+    column = np.ma.getmaskarray(vars(merged).get(name, merged["depth"]))
+    assert column.reshape(4, -1).any(axis=1).tolist() == [False, False, True, False]
+
+
+@pytest.mark.parametrize("name", ["xyxy", "confidence", "class_id"])
+def test_masked_entries_are_refused_where_they_are_read(detections, name):
+    with pytest.raises(ValueError, match=f"{name}.*row 4 is masked"):
+        replace(masked_at_4(detections, name), mask=None, data={}).with_nms()
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        lambda d: d.with_nms(),
+        lambda d: d.with_soft_nms(),
+        lambda d: d.with_nmm(),
+        lambda d: d.with_fusion(),
+        lambda d: gk.Detections.fuse(d, d),
+        lambda d: d.translate((1, 2)),
+        lambda d: d.transform([[2, 0, 0], [0, 2, 0]]),
+        lambda d: d.remap_classes(["car"]),
+        lambda d: gk.merge_tiles([d], [[0, 0, 99, 99]]),
+        lambda d: gk.Detections.from_arrays(**vars(d)),
+        lambda d: pickle.loads(pickle.dumps(d)),
+    ],
+)
+def test_masked_columns_keep_their_mask_through_every_method(method):
+    depth = np.ma.masked_invalid([1, np.nan, 2, 3])
+    given = gk.Detections.from_arrays(
+        [[1, 1, 5, 5], [11, 1, 15, 5], [1, 1, 5, 6], [21, 1, 25, 5]],
+        confidence=[0.9, 0.8, 0.7, 0.6],
+        class_id=[0] * 4,
+        tracker_id=depth,
+        data={"row": np.arange(4), "class_name": ["car"] * 4},
+    )
+    given["depth"] = depth
+    result = method(given)
+    expected = depth[result["row"]].tolist()
+    assert None in expected
+    assert result["depth"].tolist() == result.tracker_id.tolist() == expected
+
+
+def test_masked_keypoints_move_and_stay_masked():
+    points = np.ma.masked_equal([[[1, 2], [-1, -1]]], -1)
+    moved = gk.Detections(BOX, data={"keypoints_xy": points}).translate((10, 20))
+    assert moved["keypoints_xy"].tolist() == [[[11, 22], [None, None]]]
+
+
+def test_ids_as_bytes_merge_with_ids_as_text():
+    parts = [gk.Detections(BOX, class_id=np.array([name])) for name in (b"a", "b", b"\xff")]
+    assert gk.Detections.merge(parts[:2]).class_id.tolist() == ["a", "b"]
+    with pytest.raises(ValueError, match="one dtype"):
+        gk.Detections.merge(parts)
 
 
 def test_a_row_of_strided_fields_costs_only_that_row():
@@ -474,3 +527,95 @@ def test_a_state_without_a_header_is_that_of_an_earlier_release(detections):
     assert loaded == detections and loaded.version == 7
     with pytest.raises(ValueError, match="later geomkit"):
         loaded.__setstate__(detections.__getstate__() | {"geomkit_state": {"version": 2}})
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"xyxy": np.zeros((9, 3))},
+        {"xyxy": None},
+        {"confidence": np.ones(8)},
+        {"mask": 3},
+        {"data": {"depth": [1]}},
+        {"data": [1]},
+        {"metadata": 3},
+        {"geomkit_state": 3},
+        "class_id",
+        "data",
+    ],
+)
+@pytest.mark.parametrize("state_of", [vars, gk.Detections.__getstate__])
+def test_a_damaged_pickle_is_refused(detections, state_of, damage):
+    state = dict(state_of(detections))
+    state.pop(damage) if isinstance(damage, str) else state.update(damage)
+    for stored in (state, None, [1, 2], (1, 2)):
+        with pytest.raises(ValueError, match="pickled `Detections` is damaged"):
+            gk.Detections.__new__(gk.Detections).__setstate__(stored)
+
+
+def test_what_was_assigned_to_an_object_does_not_stop_it_loading(detections):
+    detections.xyxy[0] = np.nan
+    detections.confidence, detections.metadata = detections.confidence.tolist(), None
+    detections.data["note"] = "dusk"
+    loaded = gk.Detections.__new__(gk.Detections)
+    loaded.__setstate__(vars(detections))
+    assert (loaded["note"], loaded.confidence) == ("dusk", detections.confidence)
+    detections.xyxy = detections.xyxy[:2]
+    assert len(pickle.loads(pickle.dumps(detections))) == len(copy.deepcopy(detections)) == 2
+
+
+CONSTRUCTORS = {
+    gk.Detections.from_arrays: [[0.0, 0, 2, 2]],
+    gk.Detections.from_oriented_boxes: [[[1.0, 0], [2, 1], [1, 2], [0, 1]]],
+    gk.Detections.from_polygons: [[[0.0, 0], [2, 0], [0, 2]]],
+}
+
+
+@pytest.mark.parametrize("make", CONSTRUCTORS)
+def test_a_later_change_to_a_tensor_changes_nothing(make):
+    torch = pytest.importorskip("torch")
+    shapes, score = torch.tensor(CONSTRUCTORS[make]), torch.tensor([0.5])
+    mask, ids = torch.ones((1, 2, 2), dtype=torch.bool), torch.tensor([3])
+    built = make(shapes, mask=mask, confidence=score, class_id=ids, data={"depth": score})
+    built["again"] = score
+    before = copy.deepcopy(built)
+    for tensor in (shapes, score, mask, ids):
+        tensor.zero_()
+    assert built == before
+
+
+def test_a_later_change_to_the_corners_changes_nothing():
+    corners = np.array(CONSTRUCTORS[gk.Detections.from_oriented_boxes])
+    built = gk.Detections.from_oriented_boxes(corners)
+    corners *= 2
+    assert built.area.tolist() == [2]
+
+
+@pytest.mark.parametrize("make", CONSTRUCTORS)
+@pytest.mark.parametrize("count", [0, 1, 3])
+def test_the_extra_axis_that_models_return_is_dropped(make, count):
+    shapes, rng = np.repeat(CONSTRUCTORS[make], count, axis=0), np.random.default_rng(0)
+    given = {name: rng.integers(0, 9, count) for name in ("confidence", "class_id", "tracker_id")}
+    given["mask"] = rng.random((count, 4, 5)) < 0.5
+    assert make(shapes, **{k: v[:, None] for k, v in given.items()}) == make(shapes, **given)
+    with pytest.raises(ValueError, match="`mask`"):
+        make(shapes, mask=np.ones((count, 2, 4, 5), bool))
+
+
+@pytest.mark.parametrize("make", list(CONSTRUCTORS)[1:])
+@pytest.mark.parametrize("method", ["with_nms", "with_nmm", "with_soft_nms"])
+def test_shapes_that_stayed_in_their_tiles_warn(make, method, recwarn):
+    tiles = make(CONSTRUCTORS[make] * 4, confidence=[0.9] * 4, class_id=[0] * 4)
+    for harmless in (tiles.xyxy + 1, tiles.xyxy * 0 - 1, tiles.xyxy.astype(int)):
+        getattr(replace(tiles, xyxy=harmless), method)()
+    assert not recwarn
+    tiles.xyxy += np.tile([[0, 0], [9, 0], [0, 9], [9, 9]], 2)
+    with pytest.warns(UserWarning, match=r"row 1 lies outside its box.*3 such rows") as caught:
+        getattr(tiles, method)()
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_empty_polygon_is_not_outside_its_box():
+    given = gk.Detections(BOX + 5, confidence=np.ones(1), data={"geomkit_polygons": [[]]})
+    assert len(given.with_nms(class_agnostic=True)) == 1

@@ -250,7 +250,8 @@ def test_the_array_function_agrees_with_supervision(rng, columns, models, count)
         ({"num_models": 2, "sources": [0, 1]}, r"`sources` has shape \(2,\)"),
         ({"num_models": 2, "source_weights": [1, 2]}, "needs `sources`"),
         ({"num_models": 2, "sources": [0, 1, 0], "source_weights": [1]}, "one weight a source"),
-        ({"num_models": 2, "sources": [0, 1, 0], "source_weights": [1, 0]}, "weights` row 1"),
+        ({"num_models": 2, "sources": [0, 1, 0], "source_weights": [1, -1]}, "weights` row 1"),
+        ({"num_models": 2, "sources": [0, 1, 0], "source_weights": [0, 0]}, "are all 0"),
         ({"num_models": 2, "sources": [0, 1, 0], "source_weights": [1, 1e40]}, "weights` row 0"),
         ({"num_models": 2, "sources": [0, 1, 0], "source_weights": [1, np.nan]}, "not finite"),
         ({"can_seed": [1, 0, 1]}, "`can_seed` .* int64"),
@@ -285,3 +286,61 @@ def test_rows_that_have_no_mean_are_refused():
         gk.Detections.fuse([both, both])
     with pytest.raises(ValueError, match="`detections` is empty"):
         gk.Detections.fuse()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_source_with_weight_0_is_left_out(kind):
+    rng = np.random.default_rng(2)
+    a, b, c = (gk.Detections(**fields_of(rng, 8, kind)) for _ in range(3))
+    can_seed, options = rng.random(24) < 0.8, {"threshold": 0.1, "return_groups": True}
+    others = np.r_[:8, 16:24]
+    expected, groups = gk.Detections.fuse(
+        a, c, source_weights=[2, 1], can_seed=can_seed[others], **options
+    )
+    groups = [others[group].tolist() for group in groups]
+    assert max(map(len, groups)) == 2
+    options |= {"source_weights": [2, 0, 1], "can_seed": can_seed}
+    assert gk.Detections.fuse(a, gk.Detections(b.xyxy), c, **options) == (expected, groups)
+    options |= {"num_models": 3, "sources": np.arange(24) // 8}
+    pooled = gk.Detections.merge([a, b, c])
+    assert pooled.with_fusion(**options) == (expected, groups)
+    del options["return_groups"]
+    assert pooled.fusion_groups(**options) == groups
+    assert not gk.Detections.fuse(a, a[:0], source_weights=[0, 1])
+
+
+def test_fuse_warns_of_a_geometry_that_it_drops(recwarn):
+    rotated = gk.Detections(**fields_of(np.random.default_rng(0), 4, "corners"))
+    gk.Detections.fuse(rotated, gk.Detections.empty(), rotated)
+    assert not recwarn
+    upright = gk.Detections(rotated.xyxy, None, rotated.confidence, rotated.class_id)
+    with pytest.warns(UserWarning, match=r"\[1\]` has 'xyxyxyxy' but `detections\[0\]`") as caught:
+        gk.Detections.fuse(upright, rotated)
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize(
+    ("second", "conflicts"),
+    [
+        ({0: "dog"}, True),
+        ({5: "car"}, True),
+        ({0: "bus", 1: "car"}, True),
+        ({0: "Car", 7: "dog"}, False),
+        ({1: "bus", 2: "bus"}, False),
+    ],
+)
+def test_fuse_warns_of_class_names_that_conflict(second, conflicts, recwarn):
+    sources = [
+        gk.Detections.from_arrays(
+            [[0, 0, 4, 4]] * len(names),
+            confidence=[0.5] * len(names),
+            class_id=list(names),
+            data={"class_name": list(names.values())},
+        )
+        for names in ({0: "car", 1: "bus"}, second)
+    ]
+    gk.Detections.fuse(*sources, class_agnostic=True)
+    assert not recwarn
+    gk.Detections.fuse(*sources)
+    assert ["remap_classes" in str(each.message) for each in recwarn] == [True] * conflicts

@@ -76,6 +76,45 @@ def test_a_long_ship_is_joined():
     assert scene.confidence.tolist() == [0.8]
 
 
+@pytest.mark.parametrize("far", [0, 4_000_000])
+def test_the_turned_box_of_a_cut_off_corner_does_not_widen_the_object(far):
+    windows, turned = tile_windows((520, 520), (300, 300), (80, 80)) + far, 0
+    for degrees in range(5, 180, 10):
+        corners = gk.cxcywhr_to_xyxyxyxy([[340, 150, 330, 38, degrees]], degrees=True) + far
+        ship = shapely.Polygon(corners[0]) & shapely.box(far, far, far + 520, far + 520)
+        pieces = shapely.intersection(ship, shapely.box(*windows.T))
+        seen = shapely.area(pieces) > 30
+        tiles = [
+            gk.Detections.from_oriented_boxes(
+                gk.min_area_rect([piece]) - window[:2], confidence=[1]
+            )
+            for piece, window in zip(pieces[seen], windows[seen], strict=True)
+        ]
+        scene = merge_tiles(tiles, windows[seen], class_agnostic=True)
+        turned += is_turned(shapely.oriented_envelope(pieces[seen]))
+        [sides] = gk.xyxyxyxy_to_cxcywhr(scene["xyxyxyxy"])[:, 2:4]
+        assert sides.min() == pytest.approx(38, rel=0.05)
+        assert (regions_of(scene, "corners")[0] & ship).area > 0.95 * ship.area
+    assert turned >= 3
+
+
+def test_a_turned_end_does_not_widen_an_upright_object():
+    scene = merge_tiles(ships(([762, 100, 524, 40, 0], 0.7), ([940, 100, 230, 40, 12], 0.8)), TWO)
+    assert gk.xyxyxyxy_to_cxcywhr(scene["xyxyxyxy"])[0, 2:4] == pytest.approx([548, 40], abs=1)
+
+
+def test_groups_do_not_depend_on_the_default_integer(monkeypatch):
+    """On Windows with NumPy 1 it has 32 bits, too few for a row's number times the tiles'."""
+    tile = np.zeros(2**16 + 3, np.int32)
+    tile[[1, -3, -2, -1]] = 2**16 - 1, 7, 8, 9
+    arange = np.arange
+    monkeypatch.setattr(np, "arange", lambda *ends, dtype=np.int32: arange(*ends, dtype=dtype))
+    i, j = len(tile) - np.array([[3, 2, 1], [2, 1, len(tile) - 2]])
+    tile[2] = 7
+    group = grouped(i, j, tile)
+    assert group[-3] == group[-2] == group[-1] != group[2]
+
+
 def test_a_confident_stub_yields_to_the_whole():
     tiles = ships(([937, 100, 174, 44, 4], 0.9), ([950, 100, 200, 40, 0], 0.8))
     assert merge_tiles(tiles, TWO) == tiles[1].translate(TWO[1][:2])
@@ -125,6 +164,14 @@ def plain_merge(regions, scores, classes, tile, windows, threshold, margin):
     return dict(sorted(result.items()))
 
 
+def is_turned(rectangles):
+    """Whether any two differ in direction by over 2 degrees, but for quarter turns."""
+    sides = np.array(
+        [np.diff(shape.exterior.coords[:2], axis=0)[0] @ [1, 1j] for shape in rectangles]
+    )
+    return np.abs(np.angle((sides[:, None] / sides) ** 4)).max() > np.radians(8)
+
+
 JOINED = {
     "boxes": shapely.envelope,
     "corners": shapely.oriented_envelope,
@@ -160,6 +207,9 @@ def test_agrees_with_the_plain_method(kind, rng):
     assert scene.class_id.tolist() == classes[list(expected)].tolist()
     for region, members in zip(regions_of(scene, kind), expected.values(), strict=True):
         union = shapely.union_all(regions[members])
+        if kind == "corners" and is_turned(regions[members]):
+            assert region.area <= JOINED[kind](union).area * (1 + 1e-9)
+            continue
         assert region.area == pytest.approx(JOINED[kind](union).area)
         assert region.buffer(1e-6).covers(union) or union.is_empty
     if kind != "masks":

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from geomkit import _checks, _core, _geometry
-from geomkit._arrays import FLOAT64, Array, Floats, columns, despite_underflow
+from geomkit._arrays import FLOAT64, Array, Floats, Ints, columns, despite_underflow
 from geomkit._detections import fields, fusion, merge, transform
 from geomkit._detections.equality import equal
 from geomkit._detections.fields import Column
@@ -30,7 +30,8 @@ class Detections:
     """N detected objects, one array for each field. Arrays are stored without copy or cast.
 
     `from_arrays` takes lists and tensors too. Objects compare by value. Each equals itself, but
-    otherwise NaN equals NaN only in `metadata`.
+    otherwise NaN equals NaN only in `metadata`. A masked array keeps its mask through every method,
+    and is a `ValueError` only where a masked value would have to be read.
 
     Attributes:
         xyxy: `(N, 4)` rows of `(x1, y1, x2, y2)`, usually in pixels.
@@ -44,7 +45,7 @@ class Detections:
         metadata: Facts about all rows at once. None gives an empty dict.
 
     Raises:
-        ValueError: If a field has another type or shape or masked entries, or `xyxy` is not finite.
+        ValueError: If a field has another type or shape, or `xyxy` is not finite.
 
     Examples:
         >>> two = Detections(np.array([[0, 0, 4, 2], [1, 1, 2, 2]]), class_id=np.array([7, 3]))
@@ -94,12 +95,13 @@ class Detections:
         """Return detections from what a model returns: lists, arrays or torch tensors.
 
         Tensors may need gradients or sit on any device. bfloat16 becomes float32, masks become
-        bool, and float classes and identities become int64. What needs no conversion is not
-        copied. The arguments are the fields of the same name, with the same shapes.
+        bool, and float classes and identities become int64. Tensors are copied, and NumPy arrays
+        only to convert them. The arguments are the fields of the same name, with the same shapes;
+        but `mask` may also be `(N, 1, H, W)`, and scores, classes and identities `(N, 1)`.
 
         Raises:
-            ValueError: For another shape, a box that is not finite, masked entries, or fractions
-                in `mask`, `class_id` or `tracker_id`.
+            ValueError: For another shape, a box that is not finite or is masked, or fractions in
+                `mask`, `class_id` or `tracker_id`.
             TypeError: For boxes, masks or scores that are not numbers.
 
         Examples:
@@ -123,8 +125,8 @@ class Detections:
     ) -> Detections:
         """Return detections with `corners` in `data["xyxyxyxy"]` and their envelopes in `xyxy`.
 
-        `corners` is `(N, 4, 2)` or `(N, 8)`, and is stored as `(N, 4, 2)`. The other arguments
-        are the fields of the same name, and may be lists or tensors.
+        `corners` is `(N, 4, 2)` or `(N, 8)`, and is stored as an `(N, 4, 2)` copy. The other
+        arguments are as for `from_arrays`, but keep their dtypes.
 
         Raises:
             ValueError: For other shapes, a corner that is not finite, or corners in `data` too.
@@ -367,7 +369,9 @@ class Detections:
         canvas, geometry = _checks.canvas(resolution_wh), most_precise(self)
         mask = np.logical_not(geometry.cover(geometry.read(self, "detections"), *canvas))
         frame = np.array([[0, 0, *mask.shape[::-1]]], dtype=np.float32)
-        return type(self)(frame, mask[None], class_id=np.array([0]), metadata=dict(self.metadata))
+        return type(self)(
+            frame, mask[None], class_id=np.zeros(1, np.int64), metadata=dict(self.metadata)
+        )
 
     def translate(
         self, offset: ArrayLike, *, resolution_wh: tuple[int, int] | None = None
@@ -577,8 +581,8 @@ class Detections:
                 as if the missing ones had score 0.
             sources: `(N,)` ints below `num_models`. A cluster holds at most one row of each.
             box_weights: Whether a row's weight in the shape is its `"confidence"` or `"uniform"`.
-            source_weights: `(num_models,)` factors above 0, on each source's weight in both the
-                shape and the score. It needs `sources`.
+            source_weights: `(num_models,)` factors on each source's weight in both the shape and
+                the score. A source with 0 is left out. It needs `sources`.
             can_seed: `(N,)` bools. A row that is false is left out unless it joins a cluster.
             return_groups: Whether to return the result of `fusion_groups` too.
 
@@ -607,7 +611,8 @@ class Detections:
             source_weights,
             can_seed,
         )
-        return self._fused(request, return_groups)
+        rows, request = fusion.weighted_rows(len(self), request)
+        return (self if rows is None else self[rows])._fused(request, rows, return_groups)
 
     def fusion_groups(
         self,
@@ -641,7 +646,8 @@ class Detections:
             source_weights,
             can_seed,
         )
-        return fusion.groups(fusion.cluster(self, request))
+        rows, request = fusion.weighted_rows(len(self), request)
+        return fusion.groups(fusion.cluster(self if rows is None else self[rows], request), rows)
 
     @overload
     @classmethod
@@ -671,6 +677,7 @@ class Detections:
         A source that missed an object counts as score 0 for it, even if it found nothing at all.
         Only the fields, columns and metadata that all sources with rows share are kept. Masks are
         compact if any source's are. `can_seed` and the groups count rows through all sources.
+        Sources that differ in their geometries, or in their classes' names, give a warning.
 
         Raises:
             ValueError: For no sources, masks of different sizes, or as in `with_fusion`.
@@ -681,7 +688,7 @@ class Detections:
             >>> Detections.fuse(one, one, Detections.empty()).confidence.tolist()
             [0.5]
         """
-        pooled, sources = fusion.pooled(detections)
+        sources = fusion.source_ids(detections)
         request = fusion.Request(
             threshold,
             class_agnostic,
@@ -693,13 +700,14 @@ class Detections:
             source_weights,
             can_seed,
         )
-        return cls(**pooled)._fused(request, return_groups)
+        rows, request = fusion.weighted_rows(len(sources), request)
+        return cls(**fusion.pooled(detections, request))._fused(request, rows, return_groups)
 
     def _fused(
-        self, request: fusion.Request, return_groups: bool
+        self, request: fusion.Request, rows: Ints | None, return_groups: bool
     ) -> Detections | tuple[Detections, list[list[int]]]:
         return_groups = _checks.flag(return_groups, "return_groups")
         result = self
         if (fused := fusion.cluster(self, request)) is not None:
             result = type(self)(**fusion.fused_fields(self, fused, request.overlap_on))
-        return (result, fusion.groups(fused)) if return_groups else result
+        return (result, fusion.groups(fused, rows)) if return_groups else result

@@ -60,7 +60,9 @@ def tile_windows(
             f"`tile_wh` and `overlap_wh` would make {across:,} x {down:,} windows; the limit is "
             f"{_MOST_WINDOWS:,}. Pass larger tiles, or less overlap."
         )
-    low = np.minimum(np.indices((down, across)).reshape(2, -1).T[:, ::-1] * step, scene - tile)
+    low = np.minimum(
+        np.indices((down, across), np.int64).reshape(2, -1).T[:, ::-1] * step, scene - tile
+    )
     return np.ascontiguousarray(np.hstack([low, low + tile]))
 
 
@@ -80,7 +82,8 @@ def merge_tiles(
 
     A group gives its best row that no tile's edge has cut, unchanged. If all are cut, they are
     joined: boxes into their envelope, corners into the smallest rectangle around them, and masks
-    and polygons into their union. The score and the other fields are then the best member's.
+    and polygons into their union. The score and the other fields are then the best member's. Of a
+    rotated piece that is turned against the others, only the sides must be reached.
 
     Args:
         detections: T `Detections`, each in its own tile's coordinates. Any may be empty. A row

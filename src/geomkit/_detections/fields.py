@@ -47,36 +47,55 @@ def from_arguments(
 ) -> tuple[Any, ...]:
     """Return the fields in order, for a `from_` constructor whose argument `name` is `shapes`.
 
-    Lists and tensors become arrays. Unless `keeps_dtypes`, masks become bool, scores must be
-    numbers, and float ids, as in a model's one array of results, become int64.
+    Lists and tensors become arrays, without the axis of length 1 that models put after N. Unless
+    `keeps_dtypes`, masks become bool, scores must be numbers, and float ids become int64.
     """
-    checked, columns = geometry.check(shapes, name), {} if data is None else _as_columns(data)
+    checked = geometry.check(_copied_if_tensor(shapes, name), name)
+    columns = {} if data is None else _as_columns(data)
     if geometry.in_data:
         if geometry.key in columns:
             raise ValueError(
                 f"`data` holds {geometry.key!r} already. Pass the shapes only as `{name}`."
             )
         columns[geometry.key] = geometry.store(checked)
-    if mask is not None and not (keeps_dtypes and MASKS.is_stack(mask)):
-        mask = _checks.array(mask, "mask") if keeps_dtypes else MASKS.check(mask, "mask")
-    if confidence is not None and keeps_dtypes:
-        confidence = _checks.array(confidence, "confidence")
-    elif confidence is not None:
-        confidence = _checks.numbers(confidence, "confidence", "biuf")
     return (
         geometry.envelope(checked),
-        mask,
-        confidence,
-        None if class_id is None else _as_ids(class_id, "class_id", keeps_dtypes),
-        None if tracker_id is None else _as_ids(tracker_id, "tracker_id", keeps_dtypes),
+        None if mask is None else _as_masks(mask, keeps_dtypes),
+        None if confidence is None else _as_vector(confidence, "confidence", keeps_dtypes),
+        None if class_id is None else _as_vector(class_id, "class_id", keeps_dtypes),
+        None if tracker_id is None else _as_vector(tracker_id, "tracker_id", keeps_dtypes),
         columns,
         {} if metadata is None else dict(check_dict(metadata, "metadata")),
     )
 
 
-def _as_ids(value: object, name: str, keeps_dtype: bool) -> Array:
-    ids = _checks.labels(value, name)
-    return ids if keeps_dtype or ids.dtype.kind != "f" or not ids.ndim else _checks.whole(ids, name)
+def _copied_if_tensor(value: Any, name: str) -> Any:
+    """A tensor on the CPU would share its memory, and models write to theirs again."""
+    is_tensor = type(value) is not np.ndarray and _checks.is_tensor(value)
+    return _checks.array(value, name).copy() if is_tensor else value
+
+
+def _as_masks(value: Any, keeps_dtype: bool) -> Any:
+    if not MASKS.is_stack(value):
+        value = _checks.array(_copied_if_tensor(value, "mask"), "mask")
+        if value.ndim == 4 and value.shape[1] == 1:
+            value = value[:, 0]
+    return value if keeps_dtype else MASKS.check(value, "mask")
+
+
+def _as_vector(value: Any, name: str, keeps_dtype: bool) -> Array:
+    if type(value) is not np.ndarray:
+        if np.ma.is_masked(value):
+            plain = _as_vector(value.filled(0), name, keeps_dtype)
+            return np.ma.array(plain, mask=value.mask.reshape(plain.shape).copy())
+        value = _copied_if_tensor(value, name)
+    if name != "confidence":
+        values = _checks.labels(value, name)
+        if not keeps_dtype and values.dtype.kind == "f" and values.ndim:
+            values = _checks.whole(values, name)
+    else:
+        values = _checks.array(value, name) if keeps_dtype else _checks.numbers(value, name, "biuf")
+    return values[:, 0] if values.ndim == 2 and values.shape[1] == 1 else values
 
 
 def _as_columns(data: object) -> Fields:
@@ -86,7 +105,8 @@ def _as_columns(data: object) -> Fields:
         if isinstance(value, tuple):
             result[key] = list(value)
         elif hasattr(value, "__array__") and not isinstance(value, np.ndarray):
-            result[key] = _checks.array(value, f"data[{key!r}]")
+            name = f"data[{key!r}]"
+            result[key] = _checks.array(_copied_if_tensor(value, name), name)
     return result
 
 
@@ -96,8 +116,10 @@ def as_column(key: str, value: Any) -> Column:
         with suppress(ValueError):
             return _checks.labels(value, f"data[{key!r}]")
         return value
-    if isinstance(value, np.ndarray) or _checks.is_tensor(value):
-        return _checks.array(value, f"data[{key!r}]")
+    if isinstance(value, np.ndarray):
+        return value if np.ma.isMaskedArray(value) else np.asarray(value)
+    if _checks.is_tensor(value):
+        return _checks.array(value, f"data[{key!r}]").copy()
     raise TypeError(f"`value` for {key!r} must be a list or an array, one entry a row.")
 
 
@@ -115,22 +137,24 @@ def check_detections(value: object, name: str) -> None:
 
 
 def validate(detections: DetectionsLike) -> None:
-    """Raise a `ValueError` unless every field has the right type and one entry a row."""
+    """Raise a `ValueError` unless every field has the right type and one entry a row.
+
+    Masked entries are carried along, and refused only where they are read.
+    """
     xyxy = detections.xyxy
     if not _core.try_coordinates(xyxy, (4,)):
         if not isinstance(xyxy, np.ndarray) or xyxy.shape[1:] != (4,):
             raise _wrong_array("xyxy", xyxy, "(N, 4)")
-        _checks.finite(_checks.numbers(xyxy, "xyxy"), "xyxy")
+        _checks.finite(_checks.numbers(np.ma.filled(xyxy, 0), "xyxy"), "xyxy")
     count = len(xyxy)
     for name in _VECTORS:
-        if (value := getattr(detections, name)) is not None:
-            if not isinstance(value, np.ndarray) or value.shape != (count,):
-                raise _wrong_array(name, value, f"({count},)")
-            _checks.unmasked(value, name)
+        value = getattr(detections, name)
+        if value is not None and (not isinstance(value, np.ndarray) or value.shape != (count,)):
+            raise _wrong_array(name, value, f"({count},)")
     if (mask := detections.mask) is not None:
         if not MASKS.is_stack(mask) or len(mask) != count:
             raise _wrong_array("mask", mask, f"({count}, H, W)")
-        if _checks.unmasked(mask, "mask").dtype != bool:
+        if mask.dtype != bool:
             message = f"`mask` has dtype {mask.dtype}; any value but 0 counts. Pass `mask != 0`."
             warnings.warn(message, stacklevel=4)
     check_dict(detections.metadata, "metadata")
@@ -151,7 +175,7 @@ def validate_column(key: str, value: object, count: int) -> None:
         return
     name = f"data[{key!r}]"
     if isinstance(value, np.ndarray):
-        if not _checks.unmasked(value, name).ndim:  # one value for every row
+        if not value.ndim:  # one value for every row
             return
     elif not isinstance(value, list):
         raise ValueError(
@@ -180,6 +204,7 @@ def candidates(
     scores = confidence(detections, "detections")
     key = None if class_agnostic else _geometry.class_key(classes(detections, "detections"))
     shapes = geometry.prepare(geometry.read(detections, "detections"))
+    geometry.check_against_xyxy(shapes, detections)
     return Candidates(shapes, scores, key, _geometry.divisor(overlap_metric))
 
 
@@ -249,7 +274,7 @@ def each_row(detections: DetectionsLike) -> Iterator[tuple[Any, Any, Any, Any, A
 
 def row_numbers(index: object, count: int) -> Ints:
     """Return the rows that `index` picks. As in supervision, any index suits an empty object."""
-    return _checks.rows(index, count) if count else np.arange(0)
+    return _checks.rows(index, count) if count else np.empty(0, np.int64)
 
 
 def select(detections: DetectionsLike, rows: Ints, skip: tuple[str, ...] = ()) -> Fields:
@@ -277,7 +302,9 @@ def _pick(column: Any, rows: Ints) -> Any:
 
 def state_of(detections: object) -> Any:
     """Return the fields and whatever else a user or a subclass has set on the object."""
-    attributes = {**vars(detections), _HEADER: state.write(1)}
+    # Fields can be assigned one at a time, so an object may be copied while they disagree.
+    header = state.write(1, is_sound=_unsound_field(detections) is None)
+    attributes = {**vars(detections), _HEADER: header}
     if not hasattr(detections, "__slots__"):
         return attributes
     return attributes, {
@@ -292,8 +319,35 @@ def restore(detections: object, stored: Any) -> None:
     """Undo `state_of`. Pickles of 0.1.0 and 0.2.0 differ only in having no header."""
     attributes, slots = stored if isinstance(stored, tuple) and len(stored) == 2 else (stored, {})
     header = attributes.get(_HEADER, {}) if isinstance(attributes, dict) else {}
-    with state.reading(header, detections, latest=1):
+    with state.reading(header, detections, latest=1) as (_, facts):
         vars(detections).update(attributes or {})
         vars(detections).pop(_HEADER, None)
         for name, value in slots.items():
             setattr(detections, name, value)
+        if facts.get("is_sound", True) and (field := _unsound_field(detections)):
+            state.require(False, field)
+
+
+def _unsound_field(detections: Any) -> str | None:
+    """Return a field that makes the object unusable. Lists, as can be assigned, are usable."""
+    for name in _FIELDS:
+        # A field that is missing would read as the class's default, None.
+        if name not in vars(detections) and getattr(type(detections), name, None) is None:
+            return name
+    name = "xyxy"
+    try:
+        count = len(detections.xyxy)
+        if count and np.shape(detections.xyxy)[1:] != (4,):
+            return name
+        for name in ARRAY_FIELDS[1:]:
+            if (value := getattr(detections, name)) is not None and len(value) != count:
+                return name
+        name = "metadata"
+        check_dict({} if detections.metadata is None else detections.metadata, name)
+        name = "data"
+        for column in check_dict(detections.data, name).values():
+            if (isinstance(column, list) or getattr(column, "ndim", 0)) and len(column) < count:
+                return name
+    except (AttributeError, TypeError, ValueError, RuntimeError):
+        return name
+    return None

@@ -5,19 +5,30 @@ This pools the sources, checks the arguments and builds the fused rows. The core
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from geomkit import _checks, _geometry
-from geomkit._arrays import Array, Floats, Ints, ignoring_underflow, owners_of
-from geomkit._core import clusters
+from geomkit._arrays import Array, Bools, Floats, Ints, ignoring_underflow, owners_of
+from geomkit._core import Groups, clusters
 from geomkit._core.clusters import FusionRule, Sources, at_most_one
 from geomkit._detections import fields, merge
 from geomkit._detections.equality import equal
 from geomkit._detections.fields import Fields
-from geomkit._geometry import BOXES, QUADS, DetectionsLike, Geometry, most_precise, present
+from geomkit._geometry import (
+    BOXES,
+    BY_TARGET,
+    QUADS,
+    DetectionsLike,
+    Geometry,
+    most_precise,
+    present,
+)
+from geomkit._geometry.kind import warn
+from geomkit.config import CLASS_NAME_DATA_FIELD
 from geomkit.options import FusionBoxWeights, parse_option
 
 _WIDEST_WEIGHT_RATIO = 2.0**100
@@ -39,12 +50,12 @@ class Request(NamedTuple):
 
 def cluster(detections: DetectionsLike, request: Request) -> clusters.Fused | None:
     """Check everything, and return the clusters; None if there are no rows."""
-    count, weighting, can_seed = len(detections.xyxy), request.box_weights, request.can_seed
+    count, weighting = len(detections.xyxy), request.box_weights
     rule = FusionRule(
         _geometry.threshold(request.threshold, "threshold"),
         check_sources(count, request.num_models, request.sources, request.source_weights),
         parse_option(FusionBoxWeights, weighting, "box_weights") is FusionBoxWeights.UNIFORM,
-        None if can_seed is None else _one_a_row(can_seed, "can_seed", count, "b", "bool"),
+        _can_seed(request.can_seed, count),
     )
     class_agnostic = _checks.flag(request.class_agnostic, "class_agnostic")
     divisor = _geometry.divisor(request.overlap_metric)
@@ -63,12 +74,31 @@ def cluster(detections: DetectionsLike, request: Request) -> clusters.Fused | No
         if classes.dtype.kind in "iuf":  # as in supervision
             dtype = np.result_type(dtype, classes.dtype)
     blend = geometry.blend(geometry.read(detections, "detections"))
+    geometry.check_against_xyxy(blend.shapes, detections)
     return clusters.fuse(blend, scores, key, divisor, rule, dtype)
 
 
-def groups(fused: clusters.Fused | None) -> list[list[int]]:
-    """Return the rows of each cluster."""
-    return fused.groups.tolist() if fused and len(fused.scores) else []
+def weighted_rows(count: int, request: Request) -> tuple[Ints | None, Request]:
+    """Return the rows of the sources whose weight is not 0, or None for all; and their request."""
+    if request.source_weights is None:
+        return None, request
+    _, ids, weights = check_sources(
+        count, request.num_models, request.sources, request.source_weights
+    )
+    if ids is None or weights is None or weights.all():
+        return None, request
+    rows, can_seed = weights.take(ids).nonzero()[0], _can_seed(request.can_seed, count)
+    return rows, request._replace(
+        sources=ids[rows], can_seed=None if can_seed is None else can_seed[rows]
+    )
+
+
+def groups(fused: clusters.Fused | None, rows: Ints | None) -> list[list[int]]:
+    """Return the members of each cluster, as numbered before `weighted_rows` picked `rows`."""
+    if not fused or not len(fused.scores):
+        return []
+    members, starts = fused.groups
+    return Groups(members if rows is None else rows.take(members), starts).tolist()
 
 
 @ignoring_underflow
@@ -90,23 +120,71 @@ def fused_fields(detections: DetectionsLike, fused: clusters.Fused, overlap_on: 
     return result
 
 
-def pooled(sources: Sequence[DetectionsLike]) -> tuple[Fields, Ints]:
-    """Return all rows, with what every source that has rows carries; and the source of each."""
+def source_ids(sources: Sequence[DetectionsLike]) -> Ints:
+    """Check the sources of `fuse`, and return that of each row."""
     if not sources:
         raise ValueError("`detections` is empty. Pass the `Detections` of one source or more.")
     for place, source in enumerate(sources):
         if isinstance(source, list | tuple):
             raise TypeError(f"`detections[{place}]` is a list. Unpack it: `fuse(*sources)`.")
         fields.check_detections(source, f"detections[{place}]")
-    counts = [len(source.xyxy) for source in sources]
-    places = [place for place, count in enumerate(counts) if count]
-    shared = _in_common([sources[place] for place in places] or sources)
+    return owners_of([len(source.xyxy) for source in sources])
+
+
+def pooled(sources: Sequence[DetectionsLike], request: Request) -> Fields:
+    """Return the rows that `request` covers, with what all their sources carry."""
+    places = np.bincount(np.asarray(request.sources)).nonzero()[0].tolist()
     if not places:
-        return fields.select(shared[0], np.arange(0)), np.arange(0)
+        return fields.select(_in_common(sources)[0], np.empty(0, np.int64))
+    used = {place: sources[place] for place in places}
+    _warn_of_other_geometries(used)
+    if not _checks.flag(request.class_agnostic, "class_agnostic"):
+        _warn_of_other_classes(used)
+    shared = _in_common(list(used.values()))
     for key in shared[0].data:
         _make_alike([part.data for part in shared], key)
-    joined = merge.concatenate(dict(zip(places, shared, strict=True)), "detections")
-    return joined, owners_of(counts)
+    return merge.concatenate(dict(zip(places, shared, strict=True)), "detections")
+
+
+def _warn_of_other_geometries(sources: Mapping[int, DetectionsLike]) -> None:
+    for geometry in BY_TARGET.values():
+        has_it = {geometry.stored(source) is not None: place for place, source in sources.items()}
+        if len(has_it) == 2:
+            warn(
+                f"`detections[{has_it[True]}]` has {geometry.key!r} but "
+                f"`detections[{has_it[False]}]` has not, so the fused rows have none. Give every "
+                "source the same geometry first, with `to_geometry`."
+            )
+
+
+def _warn_of_other_classes(sources: Mapping[int, DetectionsLike]) -> None:
+    """Warn if two sources have a class id or a name in common, but mean different things by it."""
+    named = {place: _named_classes(source) for place, source in sources.items()}
+    for (first, a), (second, b) in combinations(named.items(), 2):
+        for side in (0, 1):
+            agreed = {pair[side] for pair in a & b}
+            theirs = {pair[side]: pair for pair in b if pair[side] not in agreed}
+            if clash := min((pair for pair in a if pair[side] in theirs), default=None, key=str):
+                other = theirs[clash[side]]
+                warn(
+                    f"`detections[{first}]` calls class {clash[0]!r} {clash[1]!r}, but "
+                    f"`detections[{second}]` calls class {other[0]!r} {other[1]!r}. Classes match "
+                    "by id, so number them alike first, with `remap_classes`."
+                )
+                return
+
+
+def _named_classes(source: DetectionsLike) -> set[tuple[Any, str]]:
+    names, count = source.data.get(CLASS_NAME_DATA_FIELD), len(source.xyxy)
+    if source.class_id is None or not isinstance(names, list | np.ndarray):
+        return set()
+    names = fields.per_row(names, count)
+    pairs = zip(
+        np.ravel(source.class_id).tolist(),
+        names if isinstance(names, list) else names.ravel().tolist(),
+        strict=False,
+    )
+    return {(number, name.casefold()) for number, name in pairs if isinstance(name, str)}
 
 
 def _in_common(parts: Sequence[DetectionsLike]) -> list[DetectionsLike]:
@@ -163,10 +241,16 @@ def _source_weights(value: object, total: int) -> Floats | None:
             f"`source_weights` has shape {weights.shape}. Pass one weight a source: ({total},)."
         )
     _checks.finite(weights, "source_weights")
-    enough = (weights > 0) & (weights >= weights.max() / _WIDEST_WEIGHT_RATIO)
-    problem = "is too small. Pass weights above 0, within a factor of 2**100 of each other."
+    if not weights.any():
+        raise ValueError("`source_weights` are all 0. Give at least one source a weight.")
+    enough = (weights >= weights.max() / _WIDEST_WEIGHT_RATIO) & (weights > 0) | (weights == 0)
+    problem = "is too small. Pass 0, or weights above it within a factor of 2**100 of each other."
     _checks.require(enough, weights, "source_weights", problem)
     return None if weights.min() == weights.max() else at_most_one(weights)
+
+
+def _can_seed(value: object, count: int) -> Bools | None:
+    return None if value is None else _one_a_row(value, "can_seed", count, "b", "bool")
 
 
 def _one_a_row(value: object, name: str, count: int, kinds: str, noun: str) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -10,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from geomkit import _checks
-from geomkit._arrays import Array, Bools, ignoring_underflow, join_exactly
+from geomkit._arrays import Array, Bools, ignoring_underflow
 from geomkit._core import Groups
 from geomkit._detections import fields
 from geomkit._detections.equality import equal
 from geomkit._detections.fields import ARRAY_FIELDS, Column, Fields, per_row
 from geomkit._geometry import BOXES, MASKS, DetectionsLike, Geometry, present
-from geomkit._geometry.kind import overwrite_rows
+from geomkit._geometry.kind import concatenate_rows, overwrite_rows
 
 
 def concatenate(parts: Mapping[int, DetectionsLike], argument: str) -> Fields:
@@ -36,7 +37,7 @@ def concatenate(parts: Mapping[int, DetectionsLike], argument: str) -> Fields:
             result[name] = join([getattr(part, name) for part in items], name)
     for key in first.data:
         columns = [per_row(part.data[key], len(part.xyxy)) for part in items]
-        result["data"][key] = _join(columns, f"data[{key!r}]")
+        result["data"][key] = _join(columns)
     return result
 
 
@@ -55,17 +56,18 @@ def _difference(a: DetectionsLike, b: DetectionsLike) -> str | None:
     return None if equal(a.metadata or {}, b.metadata or {}, equal_nan=True) else "`metadata`"
 
 
-def _join(columns: Sequence[Any], name: str) -> Column:
-    for column in columns:
-        if isinstance(column, list):
-            return list(chain.from_iterable(columns))
-        _checks.unmasked(column, name)
-    return join_exactly(columns)
+def _join(columns: Sequence[Any]) -> Column:
+    if any(isinstance(column, list) for column in columns):
+        return list(chain.from_iterable(columns))
+    return concatenate_rows(columns)
 
 
 def _join_field(argument: str, columns: Sequence[Any], name: str) -> Column:
-    joined = _join(columns, name)
+    joined = _join(columns)
     if isinstance(joined, np.ndarray) and joined.dtype == object:
+        if {column.dtype.kind for column in columns} == {"S", "U"}:
+            with suppress(UnicodeDecodeError):  # ASCII bytes are the same ids as their text
+                return _join([column.astype(str) for column in columns])
         dtypes = sorted({str(column.dtype) for column in columns})
         if "object" not in dtypes:
             raise ValueError(

@@ -108,7 +108,7 @@ def agreeing(rows: Rows, windows: Floats, threshold: float) -> tuple[Ints, Ints]
         batch = rest[start : start + _CLIPPED_AT_ONCE]
         some = pairs[:, batch]
         clipped = clip(some.ravel(), np.tile(seen[batch], (2, 1)))
-        places = np.arange(some.size).reshape(some.shape)
+        places = np.arange(some.size, dtype=np.int64).reshape(some.shape)
         overlaps[batch] = _agreement(clipped, places, is_cut.take(some), threshold)
 
     passed = overlaps.nonzero()[0]
@@ -165,7 +165,7 @@ def grouped(i: Ints, j: Ints, tile: Ints) -> Ints:
 
     In the given order, each pair unites its two groups, unless both hold a row of one tile.
     """
-    group, rows = np.arange(len(tile)), np.arange(len(tile))
+    group, rows = np.arange(len(tile), dtype=np.int64), np.arange(len(tile))
     first, is_open = np.empty_like(group), np.zeros(len(tile), dtype=bool)
     while len(i):
         # A pair that comes first for both its groups unites them whatever the others do.

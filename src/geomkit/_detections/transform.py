@@ -26,7 +26,7 @@ _KEYPOINTS = f"detections.data[{KEYPOINTS_XY_DATA_FIELD!r}]"
 def translated_fields(detections: DetectionsLike, offset: object, resolution_wh: object) -> Fields:
     """Return a copy of the fields with every geometry moved."""
     shift, count = _geometry.offset(offset), len(detections.xyxy)
-    result = fields.select(detections, np.arange(count), skip=("xyxy", "mask"))
+    result = fields.select(detections, np.arange(count, dtype=np.int64), skip=("xyxy", "mask"))
     for geometry in present(detections):
         stored = geometry.stored(detections)
         moved = geometry.move(stored, shift, resolution_wh)
@@ -39,7 +39,7 @@ def translated_fields(detections: DetectionsLike, offset: object, resolution_wh:
 def transformed_fields(detections: DetectionsLike, matrix: object, resolution_wh: object) -> Fields:
     """Return a copy of the fields with every geometry mapped, and `xyxy` around the finest."""
     mapped, count = partial(_mapped, _check_matrix(matrix)), len(detections.xyxy)
-    xyxy, blank = np.zeros((count, 4)), np.arange(count)
+    xyxy, blank = np.zeros((count, 4)), np.arange(count, dtype=np.int64)
     result = fields.select(detections, blank, skip=("xyxy", "mask"))
     for geometry in reversed(present(detections)[1:]):
         moved = geometry.warp(geometry.read(detections, "detections"), mapped, resolution_wh)
@@ -106,6 +106,15 @@ def _move_keypoints(data: Fields, count: int, mapped: Callable[[Array, Ints], Ar
     """Replace supervision's keypoints in `data`, if any. `mapped` takes points and their rows."""
     stored = data.get(KEYPOINTS_XY_DATA_FIELD)
     if stored is None or not count:
+        return
+    if isinstance(stored, np.ndarray) and np.ma.is_masked(stored):
+        # A point with a hidden coordinate is missing, and stays as it is.
+        hidden = np.ma.getmaskarray(stored)
+        is_missing = hidden[..., :2].any(axis=-1, keepdims=True)
+        data[KEYPOINTS_XY_DATA_FIELD] = np.where(is_missing, 0, stored)
+        _move_keypoints(data, count, mapped)
+        values = np.where(is_missing, stored, data[KEYPOINTS_XY_DATA_FIELD])
+        data[KEYPOINTS_XY_DATA_FIELD] = np.ma.array(values, mask=hidden)
         return
     if isinstance(stored, np.ndarray) and (stored.dtype != object or not stored.ndim):
         points = _keypoints(stored, _KEYPOINTS, 3)

@@ -60,7 +60,7 @@ class BoxGeometry(Geometry):
 
     def centers(self, xyxy: Array) -> Array:
         """Return the `(N, 2)` centres, which stand in for the centroids of empty shapes."""
-        return self.anchors(xyxy, Position.CENTER, xyxy)
+        return self.anchors(self.check(xyxy, "detections.xyxy"), Position.CENTER, xyxy)
 
     def outline(self, xyxy: Array) -> Shapes:
         return QUADS.outline(xyxy[:, BOX_CORNERS]).only(self.prepare(xyxy).area > 0)

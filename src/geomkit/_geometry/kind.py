@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -9,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from geomkit import _checks, _core
-from geomkit._arrays import FLOAT64, Array, Bools, Floats, Ints, take_rows
+from geomkit._arrays import FLOAT64, Array, Bools, Floats, Ints, join_exactly, take_rows
 from geomkit._core import Candidates, Groups, Shapes
 from geomkit._core.clusters import Blend, Fused
 from geomkit.options import Position
@@ -83,6 +85,10 @@ class Geometry(ABC):
         if len(shapes) != count:
             _checks.same_length(len(shapes), label, count, f"{name}.xyxy")
         return shapes
+
+    def check_against_xyxy(self, prepared: Shapes, detections: DetectionsLike) -> None:
+        """Warn if the shapes have been parted from their boxes, unless `read` does that."""
+        return
 
     def home(self, fields: dict[str, Any]) -> dict[str, Any]:
         """Return the dict that holds `key`, among the arguments of a new `Detections`."""
@@ -182,6 +188,37 @@ def overwrite_rows(stored: Any, rows: Bools, values: Array) -> Any:
         column[rows] = values
         values = column
     return list(values) if isinstance(stored, list) else values
+
+
+def concatenate_rows(parts: Sequence[Array]) -> Array:
+    """As `join_exactly`, but masked entries stay masked."""
+    if all(type(part) is np.ndarray for part in parts) or not any(map(np.ma.isMaskedArray, parts)):
+        return join_exactly(parts)
+    hidden = np.concatenate([np.ma.getmaskarray(part) for part in parts])
+    return np.ma.array(join_exactly([np.ma.getdata(part) for part in parts]), mask=hidden)
+
+
+def warn_if_outside(envelopes: Array, xyxy: object, label: str) -> None:
+    """Warn of shapes that lie wholly outside their boxes. A box without area says nothing."""
+    if not isinstance(xyxy, np.ndarray) or xyxy.shape != envelopes.shape:
+        return
+    is_apart = (envelopes[:, :2] > xyxy[:, 2:]) | (envelopes[:, 2:] < xyxy[:, :2])
+    if np.count_nonzero(is_apart):
+        have_area = (xyxy[:, :2] < xyxy[:, 2:]) & (envelopes[:, :2] < envelopes[:, 2:])
+        if len(rows := (is_apart.any(axis=1) & have_area.all(axis=1)).nonzero()[0]):
+            warn(
+                f"`{label}` row {rows[0]} lies outside its box in `xyxy` ({len(rows):,} such rows "
+                "in all), so one was moved without the other. Move detections with `translate` "
+                "or `transform`, and those of tiles with `merge_tiles`."
+            )
+
+
+def warn(message: str) -> None:
+    """Warn at the line that called into geomkit, however deep the call has gone."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("geomkit."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 def wide_copy(values: Array, name: str) -> Array:

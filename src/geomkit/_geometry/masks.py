@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from geomkit import _checks, _core
-from geomkit._arrays import Array, Bools, Floats, Ints, expand, join_exactly, offsets_of
+from geomkit._arrays import Array, Bools, Floats, Ints, expand, offsets_of
 from geomkit._core import Candidates, Groups, Kind, Shapes, spans
 from geomkit._core.clusters import Blend, Fused, Vote
 from geomkit._geometry.boxes import BOXES
-from geomkit._geometry.kind import Geometry, PointMap
+from geomkit._geometry.kind import Geometry, PointMap, concatenate_rows
 from geomkit._geometry.quads import QUADS
 from geomkit._masks import dense, runs, unions
 from geomkit._masks.runs import is_compact
@@ -50,7 +50,7 @@ class MaskGeometry(Geometry):
         """Return unchecked stacks that share a canvas, as one."""
         if any(map(is_compact, parts)):
             return CompactMask.merge([CompactMask._read(part, name) for part in parts])
-        return join_exactly([_checks.unmasked(part, name) for part in parts])
+        return concatenate_rows(parts)
 
     def alike(self, first: Stack, second: Stack, names: str) -> tuple[Any, Any]:
         _checks.same_canvas(first.shape, second.shape, names)
@@ -106,7 +106,9 @@ class MaskGeometry(Geometry):
 
     def cover(self, masks: Stack, height: int, width: int) -> Array:
         """Return the union of the masks, cropped or padded."""
-        union = self.merge(masks, Groups(np.arange(len(masks)), np.zeros(1, np.int64)))
+        union = self.merge(
+            masks, Groups(np.arange(len(masks), dtype=np.int64), np.zeros(1, np.int64))
+        )
         return np.asarray(self.shift(union, (0, 0), (width, height))).reshape(height, width)
 
     def move(self, stored: Any, offset: Array, resolution_wh: object) -> Stack:

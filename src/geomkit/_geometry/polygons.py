@@ -16,7 +16,7 @@ from geomkit import _checks, _core
 from geomkit._arrays import Array, Bools, Floats, Ints, owners_of
 from geomkit._core import Groups, Shapes, spans
 from geomkit._geometry.boxes import BOXES
-from geomkit._geometry.kind import Geometry, PointMap
+from geomkit._geometry.kind import DetectionsLike, Geometry, PointMap, warn_if_outside
 from geomkit._masks import runs
 from geomkit._polygons import edges, fill, pack
 from geomkit._polygons.edges import centroids
@@ -37,6 +37,14 @@ class PolygonGeometry(Geometry):
 
     def check(self, value: Any, name: str) -> Polygons:
         return Polygons._of(value, name)
+
+    def read(
+        self, detections: DetectionsLike, name: str, missing: type[Exception] = ValueError
+    ) -> Any:
+        """Also warn of polygons that were left behind, as supervision leaves them."""
+        polygons = super().read(detections, name, missing)
+        warn_if_outside(polygons.xyxy, detections.xyxy, f"{name}.data[{self.key!r}]")
+        return polygons
 
     def store(self, polygons: Polygons) -> list[Any]:
         return list(polygons)

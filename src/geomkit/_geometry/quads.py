@@ -14,11 +14,19 @@ from geomkit._arrays import (
     at_least_float32,
     corner_envelopes,
     ignoring_underflow,
+    owners_of,
     take_rows,
 )
 from geomkit._core import Groups, Kind, Shapes
 from geomkit._core.clusters import Blend, Fused, MeanRectangle
-from geomkit._geometry.kind import ANCHOR_STEPS, Geometry, PointMap, shifted
+from geomkit._geometry.kind import (
+    ANCHOR_STEPS,
+    DetectionsLike,
+    Geometry,
+    PointMap,
+    shifted,
+    warn_if_outside,
+)
 from geomkit._polygons import edges, pack
 from geomkit._polygons.fill import fill_polygon
 from geomkit._polygons.min_rect import (
@@ -32,6 +40,8 @@ from geomkit.config import ORIENTED_BOX_COORDINATES
 from geomkit.options import Position
 
 _NAME = f"detections.data[{ORIENTED_BOX_COORDINATES!r}]"
+# Pieces whose directions differ by less, in radians, are aligned but for the detector's noise.
+_ALIGNED = np.radians(2)
 
 
 class QuadGeometry(Geometry):
@@ -47,6 +57,14 @@ class QuadGeometry(Geometry):
 
     def check(self, value: Any, name: str) -> Array:
         return value if _core.try_coordinates(value, (4, 2)) else _checks.corners(value, name)
+
+    def check_against_xyxy(self, prepared: Shapes, detections: DetectionsLike) -> None:
+        # Not in `read`, where finding the envelopes would slow every small call.
+        warn_if_outside(prepared.xyxy, detections.xyxy, _NAME)
+
+    def store(self, corners: Array) -> Array:
+        """Copy them, since `xyxy` would not follow a change to the caller's array."""
+        return corners.copy()
 
     def prepare(self, corners: Array) -> Shapes:
         return _core.prepare(self._kind, corners)
@@ -90,7 +108,9 @@ class QuadGeometry(Geometry):
         return moved.reshape(-1, 8) if given.ndim == 2 else moved
 
     def warp(self, corners: Array, mapped: PointMap, resolution_wh: object) -> Floats:
-        return mapped(corners.reshape(-1, 2), np.arange(len(corners)).repeat(4)).reshape(-1, 4, 2)
+        return mapped(
+            corners.reshape(-1, 2), np.arange(len(corners), dtype=np.int64).repeat(4)
+        ).reshape(-1, 4, 2)
 
     def merge(self, corners: Array, groups: Groups) -> Array:
         """Return the smallest rectangle around each group that is aligned with its leader."""
@@ -115,7 +135,7 @@ class QuadGeometry(Geometry):
     def join(self, corners: Array, groups: Groups) -> Array:
         """Return the smallest rectangle around each group, with the leader's first edge first."""
         members = take_rows(corners, groups.members)
-        boxes = around_points(members.reshape(-1, 2), 4 * groups.offsets)
+        boxes = around_points(_trimmed(members, groups).reshape(-1, 2), 4 * groups.offsets)
         boxes = facing(boxes, first_edge_angles(members.take(groups.starts, axis=0)))
         dtype = at_least_float32(corners.dtype)
         return _checks.narrowed(corners_of(boxes), dtype, _NAME)
@@ -129,6 +149,35 @@ class QuadGeometry(Geometry):
 
     def fused(self, corners: Array, fused: Fused, clusters: Ints, is_measured: bool) -> Array:
         return fused.blend.take(fused.states[clusters]).values
+
+
+def _trimmed(pieces: Array, groups: Groups) -> Array:
+    """Return the corners of pieces, with those of a turned piece drawn in to the object.
+
+    The box around a cut-off corner is turned against the object, and its own corners are empty.
+    But the object touches each of its sides. So in any direction the object reaches as far as the
+    box's second farthest corner, and is not known to reach further.
+    """
+    starts, sizes, owner = groups.starts, groups.sizes, owners_of(groups.sizes)
+    x, y, width, height, angle = around_quads(pieces).T
+    # The longest piece has the object's direction. But an upright one may follow a tile border,
+    # and a cut across an object can be sqrt(2) times as long as its side.
+    is_upright = np.abs(np.sin(2 * angle)) < _ALIGNED
+    length = np.maximum(width, height) / np.where(is_upright, np.sqrt(2), 1)
+    main = _core.best_first(length, owner).take(starts).repeat(sizes)
+    is_turned = (np.abs(np.sin(2 * (angle - angle[main]))) > 2 * _ALIGNED)[:, None]
+    if not is_turned.any():
+        return pieces
+
+    origin, axis = (x + 1j * y)[main, None], np.exp(1j * angle[main, None])
+    local = (pieces[:, :, 0] - origin + 1j * pieces[:, :, 1].astype(np.float64)) / axis
+    for side in (local.real, local.imag):
+        ranked = np.sort(side, axis=1)
+        low, high = np.where(is_turned, ranked[:, 1:3], ranked[:, ::3]).T
+        low, high = np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)
+        side[:] = side.clip(low[owner, None], high[owner, None])
+    drawn_in = (local * axis + origin)[:, :, None].view(np.float64)
+    return np.where(is_turned[:, None], drawn_in, pieces)
 
 
 QUADS = QuadGeometry()
