@@ -17,3 +17,9 @@ def test_float16_is_denormalized_into_float32(dtype):
     pixels = gk.denormalize_boxes(boxes, (7680, 70_000))
     assert pixels.dtype == np.float32
     assert pixels[0].tolist() == pytest.approx(exact, rel=2**-24)
+
+
+def test_xcycarh_goes_back_to_the_boxes_that_it_came_from():
+    low, size = np.random.default_rng(0).uniform(1, 99, (2, 50, 2))
+    boxes = np.hstack([low, low + size])
+    np.testing.assert_allclose(gk.xcycarh_to_xyxy(gk.xyxy_to_xcycarh(boxes)), boxes)

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 import shapely
+import supervision as sv
 from hypothesis import given
 from hypothesis import strategies as st
 
 import geomkit as gk
 from geomkit.config import POLYGON_DATA_FIELD
-from geomkit.regions import fraction_inside, min_area_rect
+from geomkit.regions import fraction_inside, fraction_inside_pairs, min_area_rect
 from tests.support import random_input
 from tests.support.shapely_shapes import KINDS, detections_of, of_mask, regions_of
 
@@ -98,3 +99,56 @@ def test_objects_without_area_are_in_no_zone():
     assert fraction_inside(detections, []).shape == (3, 0)
     with pytest.raises(TypeError, match="`detections` is of type ndarray"):
         fraction_inside(detections.xyxy, zones)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_rectangles_of_detections_go_around_their_most_precise_geometry(kind):
+    rng = np.random.default_rng(0)
+    detections = detections_of(kind, random_input.angled(rng, 5, 70), rng)
+    for corners, region in zip(
+        min_area_rect(detections), regions_of(detections, kind), strict=True
+    ):
+        assert_smallest(corners, shapely.get_coordinates(region))
+
+
+@pytest.mark.parametrize("zone_kind", KINDS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_pairs_and_zones_of_any_geometry_agree_with_shapely(kind, zone_kind):
+    rng = np.random.default_rng(1)
+    objects = detections_of(kind, random_input.angled(rng, 20, 70), rng)
+    zones = detections_of(zone_kind, random_input.angled(rng, 9, 70) * [1, 1, 2, 2, 1], rng)
+    regions = regions_of(objects, kind)[:, None]
+    shared = shapely.intersection(regions, regions_of(zones, zone_kind))
+    expected = shapely.area(shared) / shapely.area(regions)
+    np.testing.assert_allclose(fraction_inside(objects, zones), expected, atol=1e-11)
+    for least in (0, 0.31):
+        i, j, share = fraction_inside_pairs(objects, zones, min_fraction=least)
+        assert len(i) and np.array_equal([i, j], (expected > least).nonzero())
+        np.testing.assert_allclose(share, expected[i, j], atol=1e-11)
+
+
+@pytest.mark.parametrize("far", [0, UTM])
+def test_a_min_fraction_of_1_finds_what_lies_wholly_in_a_zone(far):
+    rng = np.random.default_rng(0)
+    objects = detections_of("corners", random_input.angled(rng, 300, 70), rng).translate(
+        far + UTM * 0
+    )
+    zone = random_input.circle(50, 40.0) + 35 + far
+    i, _, _ = fraction_inside_pairs(objects, [zone], min_fraction=1)
+    inside = shapely.Polygon(zone).covers(regions_of(objects, "corners"))
+    assert 20 < len(i) < 300 and np.array_equal(i, inside.nonzero()[0])
+
+
+def test_supervisions_zones_are_zones():
+    boxes, ring = gk.Detections(np.array([[0, 0, 4, 4]])), np.array([[0, 0], [2, 0], [0, 2]])
+    zone = sv.PolygonZone(ring)
+    assert fraction_inside(boxes, zone).tolist() == [[0.125]]
+    assert fraction_inside(boxes, {1: zone, 2: 2 * ring}.values()).tolist() == [[0.125, 0.5]]
+    assert fraction_inside(boxes, sv.Detections(np.array([[0, 0, 1, 4]]))).tolist() == [[0.25]]
+
+
+def test_too_many_cells_point_to_the_pairs():
+    many = gk.Detections(np.arange(50_000)[:, None] + np.array([0, 0, 1, 1]))
+    with pytest.raises(ValueError, match="`fraction_inside_pairs`"):
+        fraction_inside(many, many)
+    assert len(fraction_inside_pairs(many, many)[0]) == len(many)

@@ -6,6 +6,7 @@ import pytest
 import shapely
 import supervision as sv
 from hypothesis import given
+from pycocotools import mask as coco_mask
 
 import geomkit as gk
 from geomkit.compact import CompactMask
@@ -154,3 +155,77 @@ def test_keypoints_may_be_ragged_or_carry_a_score():
     detections["keypoints_xy"] = np.arange(3)
     with pytest.raises(ValueError, match=r"keypoints_xy'\]` has shape \(3,\)"):
         detections.translate((1, 1))
+
+
+def test_rasterios_affine_is_a_matrix():
+    affine = pytest.importorskip("affine")
+    matrix = affine.Affine(0.5, 0.1, 500_000, 0.2, -0.5, 4_000_000)
+    corners = [[(10, 0), (20, 10), (10, 20), (0, 10)]]
+    on_map = gk.Detections.from_oriented_boxes(corners).transform(matrix)
+    matrix.itransform(corners[0])
+    np.testing.assert_allclose(on_map["xyxyxyxy"], corners, rtol=1e-15)
+
+
+TARGETS = dict(zip(["boxes", "obb", "masks", "polygons"], KINDS, strict=True))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_geometry_becomes_each_other(kind, target):
+    rng = np.random.default_rng(0)
+    boxes = np.column_stack([rng.uniform(25, 45, (6, 2)), rng.uniform(9, 30, (6, 3))])
+    source = detections_of(kind, boxes, rng)
+    source["name"] = list("abcdef")
+    result = source.to_geometry(target, resolution_wh=(70, 70))
+    before, after = regions_of(source, kind), regions_of(result, TARGETS[target])
+
+    assert set(result.data) == {"name"} | {
+        "obb": {"xyxyxyxy"},
+        "polygons": {"geomkit_polygons"},
+    }.get(target, set())
+    assert isinstance(result.mask, gk.CompactMask) if target == "masks" else result.mask is None
+    assert result.confidence.tolist() == source.confidence.tolist()
+    assert not np.shares_memory(result.xyxy, source.xyxy)
+    np.testing.assert_allclose(result.xyxy, shapely.bounds(after), atol=1e-9)
+    if target == "masks" and kind != "masks":
+        for region, mask in zip(before, result.mask, strict=True):
+            outer, *holes = (
+                coco_mask.decode(coco_mask.frPyObjects([np.ravel(ring.coords).tolist()], 70, 70))
+                for ring in (region.exterior, *region.interiors)
+            )
+            assert np.array_equal(mask, (outer > sum(holes))[..., 0])
+        return
+    around = {"boxes": shapely.envelope, "obb": shapely.oriented_envelope}.get(target, np.asarray)
+    np.testing.assert_allclose(shapely.area(after), shapely.area(around(before)))
+    assert shapely.covers(shapely.buffer(after, 1e-9), before).all()
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_shapes_without_area_have_none_as_any_geometry(target):
+    for source in (
+        gk.Detections(np.array([[5, 5, 1, 1], [5, 1, 1, 5]])).to_geometry("obb"),
+        gk.Detections(np.array([[0, 0, 4, 4]]), np.zeros((1, 9, 9), bool)),
+        gk.Detections.from_polygons([[]]),
+        gk.Detections.empty(),
+    ):
+        result = source.to_geometry(target, resolution_wh=(9, 9))
+        assert len(result) == len(source) and not result.area.any()
+
+
+def test_the_canvas_of_new_masks():
+    boxes = gk.Detections(np.array([[1, 1, 5, 3]]))
+    with pytest.raises(ValueError, match="`resolution_wh` is None"):
+        boxes.to_geometry("masks")
+    masks = boxes.to_geometry("masks", resolution_wh=(8, 4))
+    assert masks.to_geometry("masks") == masks
+    assert masks.to_geometry("masks", resolution_wh=(3, 9)).xyxy.tolist() == [[1, 1, 3, 3]]
+    masks["geomkit_polygons"] = [[[1, 1], [3, 1], [3, 2], [1, 2]]]
+    filled = masks.to_geometry("masks")
+    assert (filled.mask.shape, filled.area.tolist()) == ((1, 4, 8), [2])
+
+
+@pytest.mark.parametrize("target", ["obb", "masks", "polygons"])
+def test_the_error_for_a_missing_geometry_says_how_to_derive_it(target):
+    boxes = gk.Detections(np.array([[1, 1, 5, 3]]))
+    with pytest.raises(ValueError, match=rf"to_geometry\('{target}'\)"):
+        gk.match_detections(boxes, boxes, class_agnostic=True, metric_target=target)

@@ -12,6 +12,7 @@ from geomkit.boxes import (
     move_oriented_boxes,
     pad_boxes,
     scale_boxes,
+    xcycarh_to_xyxy,
     xcycwh_to_xyxy,
     xywh_to_xyxy,
     xyxy_to_polygons,
@@ -89,7 +90,7 @@ if TYPE_CHECKING:
     from geomkit import labels, metrics
     from geomkit.confusion import ConfusionMatrix
     from geomkit.primitives import Rect, Vector
-    from geomkit.regions import fraction_inside, min_area_rect
+    from geomkit.regions import fraction_inside, fraction_inside_pairs, min_area_rect
     from geomkit.tiles import merge_tiles, tile_windows
 
 __version__ = "0.2.0"
@@ -129,6 +130,7 @@ __all__ = [
     "filter_polygons_by_area",
     "filter_segments_by_distance",
     "fraction_inside",
+    "fraction_inside_pairs",
     "get_num_threads",
     "get_polygon_center",
     "is_compressed_rle",
@@ -171,6 +173,7 @@ __all__ = [
     "set_num_threads",
     "simplify_polygon",
     "tile_windows",
+    "xcycarh_to_xyxy",
     "xcycwh_to_xyxy",
     "xywh_to_xyxy",
     "xyxy_to_mask",
@@ -188,6 +191,7 @@ _LOADED_ON_FIRST_USE = {
     "Rect": "primitives",
     "Vector": "primitives",
     "fraction_inside": "regions",
+    "fraction_inside_pairs": "regions",
     "labels": "labels",
     "merge_tiles": "tiles",
     "metrics": "metrics",

@@ -26,6 +26,7 @@ __all__ = [
     "move_oriented_boxes",
     "pad_boxes",
     "scale_boxes",
+    "xcycarh_to_xyxy",
     "xcycwh_to_xyxy",
     "xywh_to_xyxy",
     "xyxy_to_polygons",
@@ -90,14 +91,35 @@ def xcycwh_to_xyxy(xcycwh: ArrayLike) -> Array:
         [[8.0, 18.5, 12.0, 21.5]]
     """
     given = BOXES.check(xcycwh, "xcycwh")
-    boxes = given.astype(FLOAT64)
+    return _checks.narrowed(_around_centres(given.astype(FLOAT64)), given.dtype, "xcycwh")
+
+
+def xcycarh_to_xyxy(xcycarh: ArrayLike) -> Floats:
+    """Convert `(N, 4)` rows of `(centre x, centre y, width / height, height)` to float64 xyxy.
+
+    It undoes `xyxy_to_xcycarh`, as for the state of a Kalman filter, unless the height was 0.
+
+    Raises:
+        ValueError: For another shape, or a value that is not finite.
+
+    Examples:
+        >>> xcycarh_to_xyxy([[3, 1, 3, 2]]).tolist()
+        [[0.0, 0.0, 6.0, 2.0]]
+    """
+    boxes = BOXES.check(xcycarh, "xcycarh").astype(FLOAT64)
+    boxes[:, 2] = despite_underflow(np.multiply, boxes[:, 2], boxes[:, 3])
+    return _around_centres(boxes)
+
+
+def _around_centres(boxes: Floats) -> Floats:
+    """Turn rows of centre and size into xyxy, in place."""
     x, y, width, height = columns(boxes)
     with np.errstate(under="ignore"):
         for centre, size in ((x, width), (y, height)):
             half = size * 0.5
             np.add(centre, half, out=size)
             centre -= half
-    return _checks.narrowed(boxes, given.dtype, "xcycwh")
+    return boxes
 
 
 def xyxy_to_xcycarh(xyxy: ArrayLike) -> Floats:

@@ -17,7 +17,14 @@ from geomkit._detections.equality import equal
 from geomkit._detections.fields import Column
 from geomkit._geometry import BOXES, MASKS, POLYGONS, QUADS, DetectionsLike, most_precise, present
 from geomkit.compact import CompactMask
-from geomkit.options import FusionBoxWeights, OverlapMetric, OverlapOn, Position, parse_option
+from geomkit.options import (
+    FusionBoxWeights,
+    MetricTarget,
+    OverlapMetric,
+    OverlapOn,
+    Position,
+    parse_option,
+)
 from geomkit.polygons import PolygonsLike
 
 __all__ = ["Detections"]
@@ -295,6 +302,35 @@ class Detections:
             return self
         return replace(self, mask=mask, data=dict(self.data), metadata=dict(self.metadata))
 
+    def to_geometry(
+        self, target: MetricTarget | str, *, resolution_wh: tuple[int, int] | None = None
+    ) -> Detections:
+        """Return a copy that has only the `target` geometry, made from the most precise one.
+
+        `xyxy` is the envelope of the new shape, or zeros if that is empty. A mask's pixels count
+        as unit squares. All other fields and columns are copied, `data["area"]` too.
+
+        Args:
+            target: `"boxes"`, the envelopes; `"obb"`, a box's corners or the smallest rectangle
+                around a polygon or mask; `"polygons"`, the outlines, with their holes; or
+                `"masks"`, which are compact, and filled by COCO's rule.
+            resolution_wh: `(width, height)` of the canvas for `"masks"`, which crops them. None
+                keeps the canvas of the masks that there are.
+
+        Raises:
+            ValueError: For an unknown target, a shape that is not finite, or `"masks"` with
+                neither masks nor a resolution.
+
+        Examples:
+            >>> diamond = Detections.from_oriented_boxes([[4, 0, 8, 4, 4, 8, 0, 4]])
+            >>> [diamond.to_geometry(kind).area.tolist() for kind in ("boxes", "polygons")]
+            [[64.0], [32.0]]
+            >>> diamond.to_geometry("masks", resolution_wh=(10, 8)).mask
+            <CompactMask of shape (1, 8, 10)>
+        """
+        geometry = _geometry.BY_TARGET[parse_option(MetricTarget, target, "target")]
+        return type(self)(**transform.converted_fields(self, geometry, resolution_wh))
+
     @property
     def area(self) -> Array:
         """`(N,)` areas of the first there is of polygons, masks, corners and `xyxy`.
@@ -409,7 +445,8 @@ class Detections:
         `translate`, and all else is copied as it is.
 
         Args:
-            matrix: `(2, 3)`, affine, or `(3, 3)`, perspective. It multiplies `(x, y, 1)`.
+            matrix: `(2, 3)`, affine, or `(3, 3)`, perspective. It multiplies `(x, y, 1)`. Or
+                an `affine.Affine`, such as the `transform` of a rasterio dataset.
             resolution_wh: `(width, height)` of the new canvas, which masks need and are cropped
                 to. Nothing else is clipped.
 

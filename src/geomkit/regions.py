@@ -2,33 +2,38 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks, _core
-from geomkit._arrays import Array, Floats, Ints, expand, offsets_of
+from geomkit import _checks, _core, _geometry
+from geomkit._arrays import Floats, Ints
+from geomkit._core import Divisor, Shapes
 from geomkit._detections.fields import check_detections
-from geomkit._geometry import DetectionsLike, most_precise
+from geomkit._geometry import MASKS, POLYGONS, DetectionsLike, most_precise
 from geomkit._masks.runs import is_compact
-from geomkit._polygons import min_rect
-from geomkit._polygons.pack import Nested
 from geomkit.compact import CompactMask
 from geomkit.polygons import Polygons, PolygonsLike
 
-__all__ = ["fraction_inside", "min_area_rect"]
+__all__ = ["fraction_inside", "fraction_inside_pairs", "min_area_rect"]
+
+# A share is a ratio of two sums, so that of an object wholly in a zone may fall just short of 1.
+_ROUNDING = 1e-9
 
 
-def min_area_rect(shapes: PolygonsLike | CompactMask | ArrayLike) -> Floats:
-    """Return the corners of the rectangle of least area around each polygon or mask.
+def min_area_rect(shapes: PolygonsLike | CompactMask | ArrayLike | DetectionsLike) -> Floats:
+    """Return the corners of the rectangle of least area around each shape.
 
     It is float64 throughout, and as accurate at map coordinates as at the origin.
 
     Args:
         shapes: N polygons in any unit: a `Polygons`, or anything that it takes. Or N masks, whose
             pixels count as unit squares: a `CompactMask`, an `(N, H, W)` array, or a list of
-            bool arrays. An `(N, K, 2)` array is rings, unless it holds bools.
+            bool arrays. An `(N, K, 2)` array is rings, unless it holds bools. Or a
+            `Detections`, whose most precise geometry counts.
 
     Returns:
         `(N, 4, 2)`, clockwise on screen from the top left corner, with the first side the one
@@ -45,15 +50,16 @@ def min_area_rect(shapes: PolygonsLike | CompactMask | ArrayLike) -> Floats:
         >>> min_area_rect(np.array([[[False, True, True]]])).tolist()
         [[[1.0, 0.0], [3.0, 0.0], [3.0, 1.0], [1.0, 1.0]]]
     """
+    if _is_detections(shapes):
+        geometry = most_precise(shapes)
+        return geometry.rectangles(geometry.read(shapes, "shapes"))
     given = _checks.unwrapped(shapes, "shapes", 1)
-    if _are_masks(given):
-        points, offsets = min_rect.extremes(CompactMask._read(given, "shapes")._runs)
-    else:
-        points, offsets = _outer_points(Polygons._of(given, "shapes")._nested)
-    filled = offsets[:-1] < offsets[1:]
-    boxes = np.zeros((len(filled), 5))
-    boxes[filled] = min_rect.around_points(points, np.append(offsets[:-1][filled], len(points)))
-    return min_rect.corners_of(min_rect.facing(boxes, 0.0))
+    geometry = MASKS if _are_masks(given) else POLYGONS
+    return geometry.rectangles(geometry.check(given, "shapes"))
+
+
+def _is_detections(value: object) -> TypeGuard[DetectionsLike]:
+    return hasattr(value, "tracker_id") and hasattr(value, "xyxy")
 
 
 def _are_masks(shapes: object) -> bool:
@@ -64,15 +70,7 @@ def _are_masks(shapes: object) -> bool:
     return is_compact(shapes)
 
 
-def _outer_points(nested: Nested) -> tuple[Array, Ints]:
-    """Return the points of each shape's outer rings, and where each shape's begin."""
-    outer = nested.part_starts[:-1]
-    first, counts = nested.ring_starts.take(outer), np.diff(nested.ring_starts).take(outer)
-    points = nested.points.take(expand(first, counts), axis=0)
-    return points, offsets_of(counts).take(nested.shape_starts)
-
-
-def fraction_inside(detections: DetectionsLike, zones: PolygonsLike) -> Floats:
+def fraction_inside(detections: DetectionsLike, zones: PolygonsLike | DetectionsLike) -> Floats:
     """Return the share of each object's area that lies inside each zone.
 
     Unlike IoS, it is small for an object that covers a small zone.
@@ -80,7 +78,8 @@ def fraction_inside(detections: DetectionsLike, zones: PolygonsLike) -> Floats:
     Args:
         detections: N objects. Their most precise geometry is measured exactly: polygons, else
             masks, whose pixels count as unit squares, else corners, else `xyxy`.
-        zones: M polygons in the same unit: a `Polygons`, or anything that it takes.
+        zones: M zones in the same unit: a `Polygons` or anything that it takes, a `Detections`,
+            or supervision's `PolygonZone`s.
 
     Returns:
         `(N, M)` float64 from 0 to 1. An object without area has 0 everywhere.
@@ -95,11 +94,67 @@ def fraction_inside(detections: DetectionsLike, zones: PolygonsLike) -> Floats:
         >>> fraction_inside(boxes, [[[0, 0], [2, 0], [0, 2]], [[0, 0], [9, 0], [0, 9]]]).tolist()
         [[0.125, 1.0]]
     """
-    check_detections(detections, "detections")
-    geometry, areas = most_precise(detections), Polygons._of(zones, "zones")._prepared
-    values = geometry.read(detections, "detections")
-    _checks.dense_size(len(values), len(areas), "`detections` and `zones`", "fewer zones a call")
-    shares = np.zeros((len(values), len(areas)))
-    # A copy, since the core takes one object twice to mean that the matrix is symmetric.
-    _core.matrix(geometry.outline(values), replace(areas), _core.Divisor.FIRST, shares)
+    objects, areas = _outlines(detections, "detections"), _zones(zones)
+    _checks.dense_size(
+        len(objects), len(areas), "`detections` and `zones`", "`fraction_inside_pairs`"
+    )
+    shares = np.zeros((len(objects), len(areas)))
+    _core.matrix(objects, areas, Divisor.FIRST, shares)
     return shares
+
+
+def fraction_inside_pairs(
+    detections: DetectionsLike, zones: PolygonsLike | DetectionsLike, *, min_fraction: float = 0.0
+) -> tuple[Ints, Ints, Floats]:
+    """Return the cells of `fraction_inside` that are not 0, in time and memory that follow them.
+
+    Args:
+        detections: N objects, as for `fraction_inside`.
+        zones: M zones, likewise.
+        min_fraction: From 0 to 1. A pair needs at least this share, and more than 0. Rounding
+            does not count against it, so 1 gives the objects that lie wholly in a zone.
+
+    Returns:
+        `(i, j, share)`, each `(K,)`: the int64 rows of the object and of the zone, sorted by `i`
+        and then `j`, and the float64 share of the object's area that lies in the zone.
+
+    Raises:
+        ValueError: For another layout, a value that is not finite, `min_fraction` out of range,
+            or more pairs than `polygon_iou_pairs` allows.
+        TypeError: If `detections` is not a `Detections`, or a zone is not a shape.
+
+    Examples:
+        >>> from geomkit import Detections
+        >>> cars = Detections(np.array([[1, 1, 3, 2], [9, 1, 13, 2]]))
+        >>> lots = Detections(np.array([[0, 0, 10, 5], [10, 0, 20, 5]]))
+        >>> [part.tolist() for part in fraction_inside_pairs(cars, lots)]
+        [[0, 1, 1], [0, 0, 1], [1.0, 0.25, 0.75]]
+    """
+    floor = _geometry.threshold(min_fraction, "min_fraction") * (1 - _ROUNDING)
+    objects, areas = _outlines(detections, "detections"), _zones(zones)
+    return _core.pairs(objects, areas, Divisor.FIRST, floor, setting="min_fraction")
+
+
+def _outlines(detections: DetectionsLike, name: str) -> Shapes:
+    check_detections(detections, name)
+    geometry = most_precise(detections)
+    return geometry.outline(geometry.read(detections, name))
+
+
+def _zones(zones: Any) -> Shapes:
+    if _is_detections(zones):
+        prepared = _outlines(zones, "zones")
+    else:
+        if _is_polygon_zone(zones):
+            zones = [zones]
+        if isinstance(zones, Iterable) and not isinstance(
+            zones, Polygons | np.ndarray | Mapping | str
+        ):
+            zones = [zone.polygon if _is_polygon_zone(zone) else zone for zone in zones]
+        prepared = Polygons._of(zones, "zones")._prepared
+    # A copy, since the core takes one object twice to mean that the result is symmetric.
+    return replace(prepared)
+
+
+def _is_polygon_zone(value: object) -> bool:
+    return hasattr(value, "trigger") and hasattr(value, "polygon")

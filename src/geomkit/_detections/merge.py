@@ -18,6 +18,7 @@ from geomkit._detections.equality import equal
 from geomkit._detections.fields import ARRAY_FIELDS, Column, Fields, per_row
 from geomkit._geometry import BOXES, MASKS, DetectionsLike, Geometry, present
 from geomkit._geometry.kind import concatenate_rows, overwrite_rows
+from geomkit.config import HEADING_DATA_FIELD, NATIVE_OBB_DATA_FIELD
 
 
 def concatenate(parts: Mapping[int, DetectionsLike], argument: str) -> Fields:
@@ -106,10 +107,10 @@ def replace_shapes(
 
 def _are_native(detections: DetectionsLike, groups: Groups) -> Bools:
     """Return which groups hold boxes with a heading, whose order of corners merging would lose."""
-    if not {"native_obb", "heading"} <= detections.data.keys():
+    if not {NATIVE_OBB_DATA_FIELD, HEADING_DATA_FIELD} <= detections.data.keys():
         return np.zeros(len(groups.starts), dtype=bool)
-    name, count = "detections.data['native_obb']", len(detections.xyxy)
-    flags = _checks.array(per_row(detections.data["native_obb"], count), name)
+    name, count = f"detections.data[{NATIVE_OBB_DATA_FIELD!r}]", len(detections.xyxy)
+    flags = _checks.array(per_row(detections.data[NATIVE_OBB_DATA_FIELD], count), name)
     if flags.size != count:
         raise ValueError(f"`{name}` has shape {flags.shape}. Pass one bool a row: ({count},).")
     native = flags.reshape(count).astype(bool)[groups.members]

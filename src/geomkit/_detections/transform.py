@@ -1,4 +1,4 @@
-"""The same objects in another frame: shifted, mapped by a matrix, or under other class names."""
+"""The same objects in another form: moved, as another geometry, or under other class names."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from geomkit import _checks, _geometry
 from geomkit._arrays import Array, Floats, Ints, lengths_of, owners_of
 from geomkit._detections import fields
 from geomkit._detections.fields import Fields
-from geomkit._geometry import BOXES, DetectionsLike, present
+from geomkit._geometry import BOXES, DetectionsLike, Geometry, most_precise, present
 from geomkit.config import CLASS_NAME_DATA_FIELD, KEYPOINTS_XY_DATA_FIELD
 
 # A determinant this many bits below its terms is what rounding leaves of 0.
@@ -56,8 +56,10 @@ def transformed_fields(detections: DetectionsLike, matrix: object, resolution_wh
     return result | {"xyxy": xyxy}
 
 
-def _check_matrix(value: object) -> Floats:
+def _check_matrix(value: Any) -> Floats:
     """Return `matrix` as 3 x 3, if it can be inverted."""
+    if hasattr(value, "to_gdal"):  # an `affine.Affine`, as rasterio gives
+        value = [[value.a, value.b, value.c], [value.d, value.e, value.f]]
     given = _checks.numbers(value, "matrix")
     if given.shape not in ((2, 3), (3, 3)):
         raise ValueError(
@@ -149,6 +151,21 @@ def _moved_keypoints(points: Array, rows: Ints, mapped: Callable[[Array, Ints], 
     moved = points.astype(np.result_type(points, values))
     moved[exists, :2] = values
     return moved
+
+
+def converted_fields(detections: DetectionsLike, target: Geometry, resolution_wh: object) -> Fields:
+    """Return a copy of the fields with only the `target` geometry, and `xyxy` around it."""
+    source = most_precise(detections)
+    if resolution_wh is not None:
+        _checks.resolution(resolution_wh)
+    elif detections.mask is not None:
+        resolution_wh = detections.mask.shape[:0:-1]
+    shapes = target.convert(source, source.read(detections, "detections"), resolution_wh)
+    result = fields.select(detections, np.arange(len(shapes)), skip=("xyxy", "mask"))
+    for geometry in present(detections):
+        geometry.home(result).pop(geometry.key, None)
+    target.home(result)[target.key] = target.store(shapes)
+    return result | {"xyxy": target.envelope(shapes)}
 
 
 def remapped_fields(detections: DetectionsLike, classes: object, renames: object) -> Fields:

@@ -26,10 +26,7 @@ __all__ = ["BOXES", "MASKS", "POLYGONS", "QUADS", "DetectionsLike", "Geometry"]
 
 # From the least precise to the most.
 BY_TARGET: Mapping[MetricTarget, Geometry] = {
-    MetricTarget.BOXES: BOXES,
-    MetricTarget.ORIENTED_BOUNDING_BOXES: QUADS,
-    MetricTarget.MASKS: MASKS,
-    MetricTarget.POLYGONS: POLYGONS,
+    geometry.target: geometry for geometry in (BOXES, QUADS, MASKS, POLYGONS)
 }
 # Looking up or hashing a member of an enum is slow enough to show in a call of one microsecond.
 _DIVISORS = {"IOU": Divisor.UNION, "IOS": Divisor.SMALLER}  # by the name of an `OverlapMetric`
@@ -109,7 +106,8 @@ def candidates(
     geometry: Geometry, predictions: object, shapes: object, name: str, overlap_metric: object
 ) -> Candidates:
     """Likewise where the `shapes` are an argument of their own, called `name`."""
-    rows, checked = _checks.predictions(predictions, "predictions"), geometry.check(shapes, name)
+    rows = _checks.predictions(predictions, "predictions", reads_boxes=False)
+    checked = geometry.check(shapes, name)
     _checks.same_length(len(rows), "predictions", len(checked), name)
     return _candidates(geometry, rows, checked, overlap_metric)
 

@@ -23,12 +23,14 @@ from geomkit._core.clusters import Blend, Fused, MeanBox, mean_boxes
 from geomkit._geometry.kind import ANCHOR_STEPS, Geometry, PointMap, shifted
 from geomkit._geometry.quads import QUADS
 from geomkit._polygons.edges import shared_boxes
-from geomkit.options import Position
+from geomkit.options import MetricTarget, Position
+from geomkit.polygons import Polygons
 
 
 class BoxGeometry(Geometry):
     """A box that is inside out overlaps nothing."""
 
+    target = MetricTarget.BOXES
     key = "xyxy"
     row_shape = (4,)
     has_sides = True
@@ -62,9 +64,6 @@ class BoxGeometry(Geometry):
         """Return the `(N, 2)` centres, which stand in for the centroids of empty shapes."""
         return self.anchors(self.check(xyxy, "detections.xyxy"), Position.CENTER, xyxy)
 
-    def outline(self, xyxy: Array) -> Shapes:
-        return QUADS.outline(xyxy[:, BOX_CORNERS]).only(self.prepare(xyxy).area > 0)
-
     def clip(self, xyxy: Array, windows: Floats) -> Shapes:
         return self.prepare(shared_boxes(xyxy.astype(np.float64), windows))
 
@@ -75,6 +74,17 @@ class BoxGeometry(Geometry):
         for left, top, right, bottom in edges.tolist():
             covered[top:bottom, left:right] = True
         return covered
+
+    def convert(self, source: Geometry, shapes: Any, resolution_wh: object) -> Array:
+        return source.envelope(shapes).copy()
+
+    def as_polygons(self, xyxy: Array) -> Polygons:
+        return Polygons._of(self.as_corners(xyxy), "xyxy")
+
+    def as_corners(self, xyxy: Array) -> Array:
+        """Flatten a box that is inside out, so that it still has no area."""
+        flattened = np.hstack([xyxy[:, :2], np.maximum(xyxy[:, :2], xyxy[:, 2:])])
+        return flattened.take(BOX_CORNERS, axis=1)
 
     def move(self, stored: Any, offset: Array, resolution_wh: object = None) -> Array:
         return shifted(self.check(stored, "xyxy"), "xyxy", offset)

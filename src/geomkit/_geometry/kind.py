@@ -11,10 +11,22 @@ from typing import Any, Protocol
 import numpy as np
 
 from geomkit import _checks, _core
-from geomkit._arrays import FLOAT64, Array, Bools, Floats, Ints, join_exactly, take_rows
+from geomkit._arrays import (
+    FLOAT64,
+    Array,
+    Bools,
+    Floats,
+    Ints,
+    expand,
+    join_exactly,
+    offsets_of,
+    take_rows,
+)
 from geomkit._core import Candidates, Groups, Shapes
 from geomkit._core.clusters import Blend, Fused
-from geomkit.options import Position
+from geomkit._polygons import min_rect
+from geomkit.options import MetricTarget, Position
+from geomkit.polygons import Polygons
 
 _COMPLEX = np.dtype(np.complex128)
 # Steps from the centre of a box to each anchor, in half widths and half heights.
@@ -55,6 +67,7 @@ class Geometry(ABC):
     `shapes` are N shapes as `check` returns them. `stored` is what a `Detections` holds, unchecked.
     """
 
+    target: MetricTarget
     key: str
     in_data = False  # whether `key` is in `data`, not a field
     how_to_add = "Set it"
@@ -80,7 +93,10 @@ class Geometry(ABC):
         label = f"{name}.data[{self.key!r}]" if self.in_data else f"{name}.{self.key}"
         value, count = self.stored(detections), len(detections.xyxy)
         if value is None and count:
-            raise missing(f"`{label}` is missing. {self.how_to_add}, or measure boxes instead.")
+            raise missing(
+                f"`{label}` is missing. {self.how_to_add}, or measure boxes instead. "
+                f"`to_geometry({self.target.value!r})` derives it from another geometry."
+            )
         shapes = self.check([] if value is None else value, label)
         if len(shapes) != count:
             _checks.same_length(len(shapes), label, count, f"{name}.xyxy")
@@ -131,16 +147,46 @@ class Geometry(ABC):
         """Return `(N, 2)` points: the `anchor` if this kind `has_sides`, else the centroid."""
 
     @abstractmethod
-    def outline(self, shapes: Any) -> Shapes:
-        """Return the shapes as prepared polygons, to be measured against another kind."""
-
-    @abstractmethod
     def clip(self, shapes: Any, windows: Floats) -> Shapes:
         """Return the part of each shape that lies in its xyxy window, prepared."""
 
     @abstractmethod
     def cover(self, shapes: Any, height: int, width: int) -> Array:
         """Return a `(height, width)` image that is 0 where no shape lies."""
+
+    # One kind as another
+
+    @abstractmethod
+    def convert(self, source: Geometry, shapes: Any, resolution_wh: object) -> Any:
+        """Return the `shapes` of a `source` of any kind as new ones of this kind."""
+
+    @abstractmethod
+    def as_polygons(self, shapes: Any) -> Polygons:
+        """Return the same regions as polygons."""
+
+    def outline(self, shapes: Any) -> Shapes:
+        """Return the shapes as prepared polygons, to be measured against another kind."""
+        return self.as_polygons(shapes)._prepared
+
+    def as_corners(self, shapes: Any) -> Array:
+        """Return `(N, 4, 2)` new corners: the shapes' own, or else those of their `rectangles`."""
+        return self.rectangles(shapes)
+
+    def rectangles(self, shapes: Any) -> Floats:
+        """Return the corners of the smallest rectangle around each shape; zeros if it is empty."""
+        points, offsets = self.outer_points(shapes)
+        filled = offsets[:-1] < offsets[1:]
+        boxes = np.zeros((len(filled), 5))
+        boxes[filled] = min_rect.around_points(points, np.append(offsets[:-1][filled], len(points)))
+        return min_rect.corners_of(min_rect.facing(boxes, 0.0))
+
+    def outer_points(self, shapes: Any) -> tuple[Array, Ints]:
+        """Return points that have each shape's convex hull, and where each shape's begin."""
+        nested = self.as_polygons(shapes)._nested
+        outer = nested.part_starts[:-1]
+        first, counts = nested.ring_starts.take(outer), np.diff(nested.ring_starts).take(outer)
+        points = nested.points.take(expand(first, counts), axis=0)
+        return points, offsets_of(counts).take(nested.shape_starts)
 
     # Moving
 

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from geomkit import _checks, _core
-from geomkit._arrays import Array, Bools, Floats, Ints, expand, offsets_of
+from geomkit._arrays import Array, Bools, Floats, Ints
 from geomkit._core import Candidates, Groups, Kind, Shapes, spans
 from geomkit._core.clusters import Blend, Fused, Vote
 from geomkit._geometry.boxes import BOXES
@@ -17,9 +17,10 @@ from geomkit._geometry.kind import Geometry, PointMap, concatenate_rows
 from geomkit._geometry.quads import QUADS
 from geomkit._masks import dense, runs, unions
 from geomkit._masks.runs import is_compact
-from geomkit._polygons import edges, fill
+from geomkit._polygons import edges, fill, min_rect, trace
 from geomkit.compact import CompactMask
-from geomkit.options import Position
+from geomkit.options import MetricTarget, Position
+from geomkit.polygons import Polygons
 
 Stack: TypeAlias = Bools | CompactMask
 
@@ -27,6 +28,7 @@ Stack: TypeAlias = Bools | CompactMask
 class MaskGeometry(Geometry):
     """A result is stored as its input was. Where dense and compact masks meet, it is compact."""
 
+    target = MetricTarget.MASKS
     key = "mask"
     has_canvas = True
 
@@ -69,12 +71,7 @@ class MaskGeometry(Geometry):
 
     def prepare_spans(self, spans: Ints, offsets: Ints, heights: Ints) -> Shapes:
         """As `prepare`, for the spans of masks whose canvases differ in height."""
-        extents, counts = np.empty((len(heights), 5)), np.diff(offsets)
-        for height in np.unique(heights).tolist():
-            rows = (heights == height).nonzero()[0]
-            own = spans.take(expand(offsets[rows], counts[rows]), axis=0)
-            extents[rows] = _core.prepare(Kind.RUNS, own, offsets_of(counts[rows]), height).extents
-        return _core.laid_out(Shapes(Kind.RUNS, spans, extents, offsets))
+        return _core.prepare(Kind.RUNS, spans, offsets, heights)
 
     def area(self, masks: Stack) -> Ints:
         return masks.area if isinstance(masks, CompactMask) else dense.areas(masks)
@@ -96,9 +93,6 @@ class MaskGeometry(Geometry):
             filled[~filled] = self.envelope(masks[~filled]).any(axis=1)
         return points if filled.all() else np.where(filled[:, None], points, BOXES.centers(xyxy))
 
-    def outline(self, masks: Stack) -> Shapes:
-        return edges.of_masks(CompactMask._read(masks, "masks")._runs)
-
     def clip(self, masks: Stack, windows: Floats) -> Shapes:
         whole = CompactMask._read(masks, "masks")._runs
         pieces = runs.clipped(runs.shifted(whole, 0, 0), windows.astype(np.int64))
@@ -111,9 +105,32 @@ class MaskGeometry(Geometry):
         )
         return np.asarray(self.shift(union, (0, 0), (width, height))).reshape(height, width)
 
+    def convert(self, source: Geometry, shapes: Any, resolution_wh: object) -> Any:
+        """Return compact masks. Other kinds are filled by COCO's rule."""
+        if source is self:
+            masks = CompactMask._read(shapes, "detections.mask")
+            return masks if resolution_wh is None else self.shift(masks, (0, 0), resolution_wh)
+        if len(shapes):
+            _require_canvas(resolution_wh, "the image", "be drawn on")
+        canvas = (0, 0) if resolution_wh is None else _image_shape(resolution_wh)
+        filled = fill.runs(source.as_polygons(shapes)._nested, *canvas, "coco", "detections")
+        return CompactMask._from_spans(*filled, canvas)
+
+    def as_polygons(self, masks: Stack) -> Polygons:
+        own = CompactMask._read(masks, "masks")._runs
+        return Polygons._around(trace.rings_of_runs(own.spans, own.offsets, own.height))
+
+    def outline(self, masks: Stack) -> Shapes:
+        """Measuring needs only the edges, so no rings are traced."""
+        return edges.of_masks(CompactMask._read(masks, "masks")._runs)
+
+    def outer_points(self, masks: Stack) -> tuple[Array, Ints]:
+        return min_rect.extremes(CompactMask._read(masks, "shapes")._runs)
+
     def move(self, stored: Any, offset: Array, resolution_wh: object) -> Stack:
         _require_canvas(resolution_wh, "the whole scene")
-        return self.shift(self.check(stored, "masks"), offset, resolution_wh)
+        moved: Stack = self.shift(self.check(stored, "masks"), offset, resolution_wh)
+        return moved
 
     def shift(self, masks: Stack, offset: object, resolution_wh: object) -> Any:
         """Return the masks moved by whole pixels onto a new canvas, which crops them."""
@@ -166,10 +183,10 @@ def _stored_like(given: Stack, masks: CompactMask) -> Stack:
     return masks if isinstance(given, CompactMask) else masks.to_dense()
 
 
-def _require_canvas(resolution_wh: object, of: str) -> None:
+def _require_canvas(resolution_wh: object, of: str, purpose: str = "move onto") -> None:
     if resolution_wh is None:
         raise ValueError(
-            "`resolution_wh` is None, but masks need a canvas to move onto. "
+            f"`resolution_wh` is None, but masks need a canvas to {purpose}. "
             f"Pass the (width, height) of {of}."
         )
 

@@ -21,7 +21,7 @@ from geomkit._masks import runs
 from geomkit._polygons import edges, fill, pack
 from geomkit._polygons.edges import centroids
 from geomkit.config import POLYGON_DATA_FIELD
-from geomkit.options import Position
+from geomkit.options import MetricTarget, Position
 from geomkit.polygons import Polygons
 
 _NAME = f"detections.data[{POLYGON_DATA_FIELD!r}]"
@@ -30,6 +30,7 @@ _NAME = f"detections.data[{POLYGON_DATA_FIELD!r}]"
 class PolygonGeometry(Geometry):
     """A shape is the union of its parts, which may overlap."""
 
+    target = MetricTarget.POLYGONS
     key = POLYGON_DATA_FIELD
     in_data = True
     how_to_add = "Build it with `Detections.from_polygons`"
@@ -72,9 +73,6 @@ class PolygonGeometry(Geometry):
         has_area = polygons.area[:, None] > 0
         return np.where(has_area, centroids(polygons._prepared), BOXES.centers(xyxy))
 
-    def outline(self, polygons: Polygons) -> Shapes:
-        return polygons._prepared
-
     def clip(self, polygons: Polygons, windows: Floats) -> Shapes:
         return edges.within(polygons._prepared, windows)
 
@@ -82,6 +80,12 @@ class PolygonGeometry(Geometry):
         """Set the pixels whose centres are inside."""
         filled = fill.runs(polygons._nested, height, width, "center", _NAME)[0]
         return runs.to_mask(np.column_stack(spans.merge(*filled.T)), height, width)
+
+    def convert(self, source: Geometry, shapes: Any, resolution_wh: object) -> Polygons:
+        return source.as_polygons(shapes)
+
+    def as_polygons(self, polygons: Polygons) -> Polygons:
+        return polygons
 
     def move(self, stored: Any, offset: Array, resolution_wh: object) -> list[Any]:
         nested = self.check(stored, _NAME)._nested

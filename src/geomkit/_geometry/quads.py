@@ -27,7 +27,7 @@ from geomkit._geometry.kind import (
     shifted,
     warn_if_outside,
 )
-from geomkit._polygons import edges, pack
+from geomkit._polygons import edges
 from geomkit._polygons.fill import fill_polygon
 from geomkit._polygons.min_rect import (
     around_points,
@@ -37,7 +37,8 @@ from geomkit._polygons.min_rect import (
     first_edge_angles,
 )
 from geomkit.config import ORIENTED_BOX_COORDINATES
-from geomkit.options import Position
+from geomkit.options import MetricTarget, Position
+from geomkit.polygons import Polygons
 
 _NAME = f"detections.data[{ORIENTED_BOX_COORDINATES!r}]"
 # Pieces whose directions differ by less, in radians, are aligned but for the detector's noise.
@@ -47,6 +48,7 @@ _ALIGNED = np.radians(2)
 class QuadGeometry(Geometry):
     """Corners may come in any order. `prepare` puts them in one whose edges do not cross."""
 
+    target = MetricTarget.ORIENTED_BOUNDING_BOXES
     key = ORIENTED_BOX_COORDINATES
     in_data = True
     how_to_add = "Build it with `Detections.from_oriented_boxes`"
@@ -88,9 +90,6 @@ class QuadGeometry(Geometry):
                     points += side * np.where(side[:, axis, None] < 0, -step / 2, step / 2)
         return points
 
-    def outline(self, corners: Array) -> Shapes:
-        return _core.prepare_polygons(pack.read_shapes(self.prepare(corners).values, "corners"))
-
     def clip(self, corners: Array, windows: Floats) -> Shapes:
         return edges.within(self.outline(corners), windows)
 
@@ -100,6 +99,15 @@ class QuadGeometry(Geometry):
         for ring in self.prepare(corners).values:
             fill_polygon(covered, ring, _NAME)
         return covered
+
+    def convert(self, source: Geometry, shapes: Any, resolution_wh: object) -> Array:
+        return source.as_corners(shapes)
+
+    def as_polygons(self, corners: Array) -> Polygons:
+        return Polygons._of(self.prepare(corners).values, "corners")
+
+    def as_corners(self, corners: Array) -> Array:
+        return corners.copy()
 
     def move(self, stored: Any, offset: Array, resolution_wh: object = None) -> Array:
         """Keep the layout, which may be `(N, 8)`."""
