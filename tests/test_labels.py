@@ -127,10 +127,11 @@ def test_yolo_traits_read_as_the_clean_file(folder, text):
         ("detect", "0 .5 .5 .2 .2 7", "track id"),
         ("segment", "0 .1 .1 .4 .1 .2 .3 7", "track id"),
         ("detect", "0 .5 .5 .2 .2 .9 7", "6 numbers"),
-        ("detect", "0 .1 .1 .4 .1 .2 .3", "Check `task`"),
+        ("detect", "0 .1 .1 .4 .1 .2 3", "Check `task`"),
         ("obb", "0 .5 .5 .2 .2", "four corners"),
         ("segment", "0 .5 .5 .2", "3 numbers"),
-        ("segment", "0", "0 numbers"),
+        ("segment", "0", "0 numbers follow the class, so the segment has no points"),
+        ("segment", "0 .41", "has no points"),
         ("segment", "0 0,5 0,5 0,2 0,2", "decimals with a point"),
         ("obb", "0 0,5 0,5 0,2 0,2", "decimals with a point"),
         ("detect", "0;.5;.5;.2;.2", "separate all fields"),
@@ -167,7 +168,8 @@ def test_yolo_empty_and_absent_files_have_no_objects(folder, task):
 
 
 def test_yolo_keeps_corners_outside_the_image(folder):
-    labels = read_yolo(folder(a="0 .9 .1 1.08 .2 1 .4 .8 -.3"), task="obb")
+    with pytest.warns(UserWarning, match="far outside"):
+        labels = read_yolo(folder(a="0 .9 .1 1.08 .2 1 .4 .8 -.3"), task="obb")
     assert labels["a"]["xyxyxyxy"].tolist() == [[[0.9, 0.1], [1.08, 0.2], [1, 0.4], [0.8, -0.3]]]
     assert labels["a"].xyxy.tolist() == [[0.8, -0.3, 1.08, 0.4]] and labels.resolution_wh == {}
 

@@ -124,6 +124,7 @@ CLASSES = [item for item in PUBLIC if isinstance(item, type)]
 @cache
 def instances():
     made = [*make_stored_0_2_0.objects().values(), *make_stored_0_2_0_files.objects().values()]
+    made += [gk.Rect(1, 2, 3, 4), gk.Vector(gk.Point(0, 1), gk.Point(2, 3))]
     made += make_stored_0_1_0.updated_metrics().values()
     return [item for value in made for item in (value if type(value) is list else [value])]
 

@@ -12,6 +12,8 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from geomkit.polygons import Polygons
 
 _GONE = ("by_hand", "coco_segmentations", "lines", "records", "stored")
@@ -51,6 +53,7 @@ def migrate_labels(attributes: dict[str, Any]) -> dict[str, Any]:
     """Return version 1 of the state of `Labels`, from the attributes that 0.2.0 pickled."""
     table = attributes.pop("_table")
     saved: dict[str, Any] = vars(table) | {"attributes": attributes}
+    saved |= {"ranks": None, "skips": False, "skipped": ()}
     if hasattr(table.source, "images"):
         return saved | {"detections": list(map(vars, table.source.images))}
     stored, order, is_scored = table.source
@@ -59,9 +62,19 @@ def migrate_labels(attributes: dict[str, Any]) -> dict[str, Any]:
         rings, unread = unread, Polygons.__new__(Polygons)
         unread.__setstate__(rings._asdict())  # which is how `Polygons` of 0.2.0 were pickled
     if hasattr(old, "ids"):
-        where = {"name": old.prefix, "ids": old.ids}
+        where = {"name": old.prefix, "ids": old.ids, "places": None}
     else:
-        paths = list(map(str, old.paths))
-        where = {"paths": paths, "first_rows": old._first_rows, "lines": old._lines}
-    rest = {"order": order, "confidence": table.confidence if is_scored else None}
-    return {**saved, **stored._asdict(), **rest, "segmentations": unread, "where": where}
+        where = {"paths": list(map(str, old.paths)), "lines": np.array(old._lines, np.int64)}
+        where["first_rows"] = np.array(old._first_rows, np.int64)
+    back = order.argsort()  # into the order of the files
+    if (order[back] != np.arange(len(table.class_id))).any() or table.offsets[0]:
+        raise ValueError("its rows are out of order")
+    return {
+        **saved,
+        **stored._asdict(),
+        "image": np.arange(len(table.keys)).repeat(np.diff(table.offsets))[back],
+        "class_id": table.class_id[back],
+        "confidence": table.confidence[back] if is_scored else None,
+        "segmentations": unread,
+        "where": where,
+    }

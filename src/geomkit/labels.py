@@ -1,19 +1,21 @@
-"""Read label files and a detector's results: COCO, DOTA and YOLO."""
+"""Read label files and a detector's results: COCO, DOTA, Pascal VOC and YOLO."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal
 
-from geomkit import _results
+from geomkit import _checks, _results
 from geomkit._checks import state
 from geomkit._geometry import DetectionsLike
-from geomkit._labels import coco, dota, segmentations, table, yolo
+from geomkit._labels import coco, dota, pickling, segmentations, table, yolo, yolo_sets
+from geomkit._labels.faults import Faults
 from geomkit._labels.table import LabelSet
 from geomkit.detections import Detections
 
-__all__ = ["Labels", "read_coco", "read_dota", "read_yolo"]
+__all__ = ["Labels", "read_coco", "read_dota", "read_voc", "read_yolo"]
 
 _results.register_old_names(table, segmentations)
 
@@ -26,10 +28,13 @@ class Labels(Mapping[Any, Detections]):
             are not copied, so leave them unchanged.
         classes: Names by id, or a list of names for the ids from 0. None takes the names in
             `data["class_name"]`, or else each id's digits.
+        resolution_wh: `(width, height)` of all images, or of each by key. Masks have their own.
+        file_names: The name of each image's file, by key. Here and in `resolution_wh`, keys that
+            `mapping` lacks are passed over.
 
     Raises:
         ValueError: For a class that is missing or not in `classes`, or a score, area or flag that
-            is not finite.
+            is not finite, or a size that is not that of the image's masks.
         TypeError: If `mapping` does not hold `Detections`, or `classes` does not hold names.
 
     Examples:
@@ -45,8 +50,13 @@ class Labels(Mapping[Any, Detections]):
         self,
         mapping: Mapping[Any, DetectionsLike],
         classes: Mapping[int, str] | Sequence[str] | None = None,
+        *,
+        resolution_wh: tuple[int, int] | Mapping[Any, tuple[int, int]] | None = None,
+        file_names: Mapping[Any, str] | None = None,
     ) -> None:
         self._table = table.from_detections(mapping, classes)
+        if resolution_wh is not None or file_names is not None:
+            self._table = table.described(self._table, resolution_wh, file_names)
 
     @classmethod
     def _of(cls, label_set: LabelSet) -> Labels:
@@ -67,9 +77,38 @@ class Labels(Mapping[Any, Detections]):
 
     @property
     def file_names(self) -> dict[Any, str]:
-        """A new dict from key to `"file_name"`, for the images that a COCO file gives one."""
+        """A new dict from key to the name of the image's file, where that is known."""
         named = zip(self._table.keys, self._table.file_names or (), strict=False)
         return {key: name for key, name in named if name}
+
+    @property
+    def skipped(self) -> list[str]:
+        """A new list of what `on_error="skip"` left out: the file, place and cause of each."""
+        return list(self._table.skipped)
+
+    def map(self, function: Callable[[Detections], DetectionsLike]) -> Labels:
+        """Return the set of what `function` makes of each image's `Detections`.
+
+        It keeps the keys, sizes, file names and classes. An image whose new masks are of another
+        size takes that size, and normalised coordinates that `function` scales up count as pixels.
+
+        Raises:
+            ValueError: For a class that a set with listed classes lacks, and as `Labels` does.
+            TypeError: If `function` does not return `Detections`.
+
+        Examples:
+            >>> ships = Detections.from_arrays([[0, 0, 4, 2], [0, 0, 1, 1]], class_id=[1, 1])
+            >>> labels = Labels({"port": ships}, ["plane", "ship"], resolution_wh=(8, 6))
+            >>> large = labels.map(lambda image: image[image.area > 2])
+            >>> large, large.resolution_wh
+            (<Labels: 1 images, 1 objects, 2 classes>, {'port': (8, 6)})
+        """
+        if not callable(function):
+            raise TypeError(
+                f"`function` is of type {type(function).__name__}. Pass a function from one "
+                "image's `Detections` to new ones."
+            )
+        return self._of(table.mapped(self._table, function))
 
     def __getitem__(self, key: Hashable) -> Detections:
         return self._table.source.detections(self._table, self._table.places[key])
@@ -89,28 +128,36 @@ class Labels(Mapping[Any, Detections]):
 
     def __getstate__(self) -> dict[str, Any]:
         added = {name: value for name, value in vars(self).items() if name != "_table"}
-        return state.write(1, **table.to_state(self._table), attributes=added)
+        return state.write(1, **pickling.to_state(self._table), attributes=added)
 
     def __setstate__(self, stored: object) -> None:
         with state.reading(stored, self, latest=1) as (version, saved):
             saved = saved if version else _results.migrate_labels(saved)
-            vars(self).update(saved["attributes"], _table=table.from_state(saved))
+            vars(self).update(saved["attributes"], _table=pickling.from_state(saved))
 
 
 def read_coco(
     source: str | PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]],
     *,
+    classes: Mapping[int, str] | Sequence[str] | None = None,
     like: Labels | None = None,
+    on_error: Literal["raise", "skip"] = "raise",
 ) -> Labels:
     """Read a COCO instances file or a list of results. Keys are image ids, in rising order.
 
     Each image has boxes, `data["area"]`, `data["iscrowd"]`, `data["class_name"]`, any scores, and
     its segmentations as compact masks and as polygons. Those are read and checked only when an
-    image is looked up or they are scored, so leave a parsed `source` unchanged.
+    image is looked up or they are scored, so leave a parsed `source` unchanged. CVAT's `"rotation"`
+    and Ultralytics' `"poly"` give oriented boxes.
 
     Args:
         source: The path of a JSON file of at most 4 GiB, or its parsed dict or list.
-        like: Another set, which lends its images, their sizes and its class ids.
+        classes: The names of the file's category ids, in place of any `"categories"`: a list for
+            the ids from 0, or a dict. For ids from 1, pass `dict(enumerate(names, 1))`.
+        like: Another set, which lends its images, their sizes and its class ids. Rows find their
+            image by their `"file_name"` or else their id, and named classes their id by name.
+        on_error: `"skip"` leaves out what cannot be read, with one warning. `Labels.skipped` then
+            says where and why. Segmentations are then checked at once.
 
     Raises:
         ValueError: Naming the file, the annotation and the cause, for a value that is damaged or
@@ -127,10 +174,16 @@ def read_coco(
         >>> found[7].xyxy.tolist(), found[7]["class_name"].tolist(), len(found[9])
         ([[1.0, 2.0, 31.0, 12.0]], ['ship'], 0)
     """
-    return Labels._of(coco.read(source, _lent(like)))
+    faults = _faults(on_error)
+    return _read(coco.read(source, classes, _lent(like), faults), faults)
 
 
-def read_dota(folder: str | PathLike[str], *, like: Labels | None = None) -> Labels:
+def read_dota(
+    folder: str | PathLike[str],
+    *,
+    like: Labels | None = None,
+    on_error: Literal["raise", "skip"] = "raise",
+) -> Labels:
     """Read a folder of DOTA label files, or of results. Keys are image names.
 
     Labels and `Task1_<class>.txt` results give oriented boxes in pixels; `Task2_<class>.txt` gives
@@ -140,6 +193,8 @@ def read_dota(folder: str | PathLike[str], *, like: Labels | None = None) -> Lab
         folder: Holds `.txt` files in UTF-8, each of at most 1 GiB.
         like: Another set, which lends its images, their sizes and its class ids. Without it,
             classes are numbered in the order of their names.
+        on_error: `"skip"` leaves out what cannot be read, with one warning. `Labels.skipped` then
+            says where and why.
 
     Raises:
         ValueError: Naming the file, the line and the cause, for a line that is damaged, an image
@@ -154,34 +209,86 @@ def read_dota(folder: str | PathLike[str], *, like: Labels | None = None) -> Lab
         >>> labels.classes, labels["P1"].xyxy.tolist(), labels["P1"]["difficult"].tolist()
         ({0: 'ship'}, [[1.0, 1.0, 9.0, 5.0]], [True])
     """
-    return Labels._of(dota.read(folder, _lent(like)))
+    faults = _faults(on_error)
+    return _read(dota.read(folder, _lent(like), faults), faults)
+
+
+def read_voc(
+    folder: str | PathLike[str],
+    *,
+    like: Labels | None = None,
+    on_error: Literal["raise", "skip"] = "raise",
+) -> Labels:
+    """Read a folder of Pascal VOC's XML files, one an image. Keys are file stems.
+
+    Boxes are in pixels, as written. If any object has roLabelImg's `robndbox`, all get oriented
+    boxes. Difficult objects are flagged in `data["difficult"]` and `data["ignore"]`.
+
+    Args:
+        folder: Holds `.xml` files, each of at most 64 MiB and without entities of its own.
+        like: Another set, which lends its images, their sizes and its class ids. Without it,
+            classes are numbered in the order of their names.
+        on_error: `"skip"` leaves out what cannot be read, with one warning. `Labels.skipped` then
+            says where and why.
+
+    Raises:
+        ValueError: Naming the file, the line and the cause, for a file or an object that is
+            damaged, or an image or class that is unknown.
+        OSError: If the folder or a file cannot be read.
+
+    Examples:
+        >>> import pathlib, tempfile
+        >>> box = "<bndbox><xmin>1</xmin><ymin>2</ymin><xmax>9.5</xmax><ymax>5</ymax></bndbox>"
+        >>> xml = f"<annotation><object><name>cat</name>{box}</object></annotation>"
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     _ = pathlib.Path(folder, "a.xml").write_text(xml)
+        ...     labels = read_voc(folder)
+        >>> labels.classes, labels["a"].xyxy.tolist()
+        ({0: 'cat'}, [[1.0, 2.0, 9.5, 5.0]])
+    """
+    from geomkit._labels import voc  # few need an XML parser
+
+    faults = _faults(on_error)
+    return _read(voc.read(folder, _lent(like), faults), faults)
 
 
 def read_yolo(
     folder: str | PathLike[str],
     *,
     task: Literal["detect", "obb", "segment"],
+    split: str = "val",
+    images: str | PathLike[str] | None = None,
     resolution_wh: tuple[int, int] | Mapping[Any, tuple[int, int]] | None = None,
     classes: Mapping[int, str] | Sequence[str] | None = None,
     like: Labels | None = None,
+    on_error: Literal["raise", "skip"] = "raise",
 ) -> Labels:
-    """Read a folder of YOLO labels or predictions, one file an image. Keys are file stems.
+    """Read YOLO labels or predictions, one file an image. Keys are file stems.
+
+    Where the images are found, each is a key, with or without a label file, and has the size in
+    its header. That needs Pillow, and a `data.yaml` needs PyYAML: the extra `labels` has both.
 
     Args:
-        folder: Holds `.txt` files in UTF-8, each of at most 1 GiB.
+        folder: A folder of `.txt` files in UTF-8, each of at most 1 GiB; a `data.yaml`; or an
+            export's root, which holds that file or `labels/`.
         task: What follows the class on a line: `cx cy w h`, four corners, or a ring. One more
             number is the score. Rings become polygons, and masks too if sizes are known.
+        split: Which split to read, where a `data.yaml` or a root has splits.
+        images: The folder of the images, if there is no `data.yaml`.
         resolution_wh: `(width, height)` of all images, or of each by key; a key that has no file
-            is an image without objects. With no size from here or `like`, coordinates stay
-            normalised.
-        classes: A list of names, or names by id. None takes those in the folder's `classes.txt`.
+            is an image without objects. With no size from here, `like` or the images, in that
+            order, coordinates stay normalised.
+        classes: A list of names, or names by id. None takes those in `data.yaml` or `classes.txt`.
         like: Another set, which lends its images, their sizes and its class ids. Files find their
             image by its key or its `file_name`, and named classes their id by name.
+        on_error: `"skip"` leaves out what cannot be read, with one warning. `Labels.skipped` then
+            says where and why.
 
     Raises:
         ValueError: Naming the file, the line and the cause, for a line that is damaged or does
             not fit `task`, or an image or class that is unknown.
         OSError: If the folder or a file cannot be read.
+        ImportError: If PyYAML or Pillow is needed, and missing.
 
     Examples:
         >>> import pathlib, tempfile
@@ -191,7 +298,27 @@ def read_yolo(
         >>> found["a"].xyxy.tolist(), found["a"].confidence.tolist()
         ([[30.0, 10.0, 50.0, 30.0]], [0.9])
     """
-    return Labels._of(yolo.read(folder, task, resolution_wh, classes, _lent(like)))
+    yolo.check_task(task)
+    lent, faults = _lent(like), _faults(on_error)
+    found = yolo_sets.find(folder, split, images, classes, faults)
+    return _read(yolo.read(found, task, resolution_wh, lent, faults), faults)
+
+
+def _faults(on_error: str) -> Faults:
+    _checks.choice(on_error, "on_error", ("raise", "skip"))
+    return Faults(on_error)
+
+
+def _read(label_set: LabelSet, faults: Faults) -> Labels:
+    """Return what a reader found, and give its warnings at the reader's caller."""
+    if skipped := label_set.skipped:
+        faults.warnings.append(
+            f"{len(skipped):,} rows or files were left out, and {len(label_set.class_id):,} rows "
+            f"were read. `Labels.skipped` has every cause; the first is: {skipped[0]}"
+        )
+    for message in faults.warnings:
+        warnings.warn(message, stacklevel=3)
+    return Labels._of(label_set)
 
 
 def _lent(like: object) -> LabelSet | None:

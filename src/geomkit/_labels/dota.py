@@ -4,135 +4,149 @@ from __future__ import annotations
 
 import re
 from collections.abc import Container
-from pathlib import Path
+from functools import lru_cache
 
 import numpy as np
 
-from geomkit._arrays import Floats, Ints, corner_envelopes
+from geomkit._arrays import Floats, corner_envelopes
 from geomkit._labels import files, linking
-from geomkit._labels.files import Lines, is_number, require
-from geomkit._labels.linking import Classes, Images
+from geomkit._labels.faults import Faults
+from geomkit._labels.linking import Images
 from geomkit._labels.table import LabelSet, Rows, assemble
+from geomkit._labels.text import Line, LineError, Lines, as_numbers, is_number
 
 _RESULTS = re.compile(r"task([12])_(.+)", re.IGNORECASE)
 _HEADER = re.compile(r"[A-Za-z][\w ]*:")  # as in `imagesource:GoogleEarth` and `gsd:0.14`
-_TILE = re.compile(r"__[0-9.]+__[0-9]+___[0-9]+$")  # the scale, then the left and the top
+# The scale or the window's size, then the left and the top.
+_TILE = re.compile(r"__[0-9.]+__[0-9]+___[0-9]+$")
+_DIFFICULTIES = ("0", "1", "2")
+_NO_CLASS = "the class column is empty. Write `x1 y1 x2 y2 x3 y3 x4 y4 class`, then a difficulty."
 
 
-def read(folder: object, like: LabelSet | None) -> LabelSet:
+def read(folder: object, like: LabelSet | None, faults: Faults) -> LabelSet:
     """Return the label set of a folder. The arguments are those of `read_dota`."""
-    paths = files.text_files(folder)
-    by_task = {(match := _RESULTS.fullmatch(path.stem)) and match[1]: path for path in paths}
-    if len(by_task) > 1:
+    paths = files.in_folder(files.path_of(folder, "folder", "the path of a folder"), ".txt")
+    stems = list(map(files.stem_of, paths))
+    tasks = [(match := _RESULTS.fullmatch(stem)) and match[1] for stem in stems]
+    if len(by_task := dict(zip(tasks, paths, strict=True))) > 1:
         one, other, *_ = by_task.values()
         raise ValueError(
-            f"{one} and {other.name} are of different kinds. Keep labels, Task1 results and "
-            "Task2 results in a folder each."
+            f"{one} and {files.name_of(other)} are of different kinds. Keep labels, Task1 results "
+            "and Task2 results in a folder each."
         )
     if task := next(iter(by_task), None):
-        return _read_results(paths, 8 if task == "1" else 4, like)
-    return _read_labels(paths, like)
+        return _read_results(paths, stems, 8 if task == "1" else 4, like, faults)
+    return _read_labels(paths, stems, like, faults)
 
 
-def _read_labels(paths: list[Path], like: LabelSet | None) -> LabelSet:
-    lines, names = Lines(), []
-    for path in paths:
-        for fields in lines.read(path):
-            if _HEADER.match(" ".join(fields[:3])):
-                continue
-            if len(fields) in (6, 10) and not is_number(fields[0]) and is_number(fields[-2]):
-                raise lines.error(
-                    "this is a result, not a label. Name its file `Task1_<class>.txt`, or "
-                    "`Task2_<class>.txt` for axis-aligned boxes."
-                )
-            words = fields[8:]
-            difficulty = words.pop() if len(words) > 1 and is_number(words[-1]) else "0"
-            lines.keep([*fields[:8], difficulty])
-            if not _is_class(words):
-                raise lines.error("expected `x1 y1 x2 y2 x3 y3 x4 y4 class`, then a difficulty.")
-            names.append(linking.tidy(" ".join(words)))
-    numbers = lines.numbers()[0].reshape(-1, 9)
-    require(
-        np.isin(numbers[:, 8], (0, 1, 2)), lines.where, "the difficulty is not 0, 1 or 2. Fix it."
-    )
-    difficult = numbers[:, 8] > 0
+def _read_labels(
+    paths: list[str], stems: list[str], like: LabelSet | None, faults: Faults
+) -> LabelSet:
+    lines = Lines(paths, faults, _read_label, plain=None)
+    coordinates, difficulty, has_difficulty = np.hsplit(lines.numbers.reshape(-1, 10), [8, 9])
+    faults.require(np.isin(difficulty[:, 0], (0, 1, 2)), "the difficulty is not 0, 1 or 2. Fix it.")
+    difficult = difficulty[:, 0] > 0
 
-    stems = [path.stem for path in paths]
+    # Where a line lacks its class, the difficulty takes its place.
+    is_digit = np.isin(lines.words, _DIFFICULTIES).take(lines.word_of_rows)
+    is_doubtful = is_digit & (has_difficulty[:, 0] == 0)
+    has_names = not all(map(str.isdigit, lines.words))
+    faults.require(~(is_doubtful & has_names), _NO_CLASS)
+    if len(is_doubtful) and is_doubtful.all():
+        faults.warnings.append(
+            f"{faults.where(0)}: like every line, it ends in one digit from 0 to 2, which is read "
+            "as the class. If that is the difficulty, the class column is empty: export it again."
+        )
+
     known = like.images if like else Images.unsized(sorted(set(stems)))
-    class_id, class_names = _classes(names, set(names), like, lines)
-    stored = _stored(numbers[:, :8], lines)
-    return assemble(
-        known,
-        linking.find_images(lines.for_each_row(stems), known.by_name(), known, lines.where),
-        stored._replace(data={"difficult": difficult, "ignore": difficult}),
-        classes=class_names,
-        class_id=class_id,
-    )
+    image = known.of_stems(stems, lines.where.file_of_rows(), faults)
+    lent = like.class_list if like else None
+    class_id, classes = linking.find_named_classes(lines.words, lines.word_of_rows, lent, faults)
+    data = {"difficult": difficult, "ignore": difficult}
+    rows = Rows(image, class_id, None, *_shapes(coordinates, faults), data=data)
+    return assemble(known, classes, rows, faults)
 
 
-def _is_class(words: list[str]) -> bool:
-    """Return whether these are digits alone, or a name. Other numbers mean other columns."""
-    if len(words) == 1 and words[0].isdigit():
-        return True
-    return bool(words) and all(words) and not any(map(is_number, words))
+def _read_label(line: Line) -> tuple[str, list[float]] | None:
+    """Return the class, then the corners, the difficulty and whether the line has one."""
+    fields = line.fields
+    if fields[0][:1].isalpha() and _HEADER.match(" ".join(fields[:3])):
+        return None
+    if len(fields) in (6, 10) and not is_number(fields[0]) and is_number(fields[-2]):
+        raise LineError(
+            "this is a result, not a label. Name its file `Task1_<class>.txt`, or "
+            "`Task2_<class>.txt` for axis-aligned boxes."
+        )
+    corners = as_numbers(fields[:8])
+    if len(fields) == 9 and fields[8] in _DIFFICULTIES:
+        columns = re.split("[ \t]", line.text.strip())
+        if columns == [*fields[:8], "", fields[8]]:
+            raise LineError(_NO_CLASS)
+    name, difficulty = _class_and_difficulty(*fields[8:])
+    return name, [*corners, difficulty or 0, difficulty is not None]
 
 
-def _read_results(paths: list[Path], coordinates: int, like: LabelSet | None) -> LabelSet:
+@lru_cache
+def _class_and_difficulty(*fields: str) -> tuple[str, float | None]:
+    words = list(fields)
+    difficulty = float(words.pop()) if len(words) > 1 and is_number(words[-1]) else None
+    # A class is digits alone, or a name. Other numbers mean other columns.
+    is_name = words and all(words) and not any(map(is_number, words))
+    if not is_name and not (len(words) == 1 and words[0].isdigit()):
+        raise LineError("expected `x1 y1 x2 y2 x3 y3 x4 y4 class`, then a difficulty.")
+    return linking.tidy(" ".join(words)), difficulty
+
+
+def _read_results(
+    paths: list[str], stems: list[str], coordinates: int, like: LabelSet | None, faults: Faults
+) -> LabelSet:
     lent: Container[object] = like.images.by_name() if like else ()
-    lines, stems = Lines(), []
-    seen: dict[str, str] = {}  # so that the rows of an image share one string
-    for path in paths:
-        for fields in lines.read(path):
-            words = fields[: -1 - coordinates]
-            stem = " ".join(words)
-            if not words or (len(words) > 1 and stem not in lent):
-                raise lines.error(
-                    f"there are {len(fields)} fields. Write the image, the score and "
-                    f"{coordinates} coordinates: Task1 files have 8, and Task2 files 4."
-                )
-            if stem not in seen and stem not in lent and _TILE.search(stem):
-                raise lines.error(
-                    f"{stem!r:.100} is a tile, not an image. Pass as `like` a `Labels` with the "
-                    "tiles as keys, even if they are empty, and then join them with `merge_tiles`."
-                )
-            lines.keep(fields[len(words) :])
-            stems.append(seen.setdefault(stem, stem))
-    numbers = lines.numbers()[0].reshape(-1, 1 + coordinates)
+
+    def read_result(line: Line) -> tuple[str, list[float]]:
+        words = line.fields[: -1 - coordinates]
+        name = " ".join(words)
+        if not words or (len(words) > 1 and name not in lent):
+            raise LineError(
+                f"there are {len(line.fields)} fields. Write the image, the score and "
+                f"{coordinates} coordinates: Task1 files have 8, and Task2 files 4."
+            )
+        return name, as_numbers(line.fields[len(words) :])
+
+    lines = Lines(paths, faults, read_result, plain=1 + coordinates)
+    names, own = lines.words, lines.word_of_rows
+    is_tile = np.array([name not in lent and bool(_TILE.search(name)) for name in names], bool)
+    faults.require(
+        ~is_tile.take(own),
+        lambda row: (
+            f"{names[own[row]]!r:.100} is a tile, not an image. Pass as `like` a `Labels` with the "
+            "tiles as keys, even if they are empty, and then join them with `merge_tiles`."
+        ),
+    )
+    numbers = lines.numbers.reshape(-1, 1 + coordinates)
     confidence = numbers[:, 0]
-    require(
+    faults.require(
         (confidence >= 0) & (confidence <= 1),
-        lines.where,
         "the second column is no score, which lies in 0 to 1. Put the score before the corners.",
     )
+    shapes = _shapes(numbers[:, 1:], faults)
 
-    known = like.images if like else Images.unsized(sorted(seen))
-    names = [linking.tidy(path.stem.partition("_")[2]) for path in paths]
-    class_id, class_names = _classes(lines.for_each_row(names), set(names), like, lines)
-    return assemble(
-        known,
-        linking.find_images(stems, known.by_name(), known, lines.where),
-        _stored(numbers[:, 1:], lines),
-        classes=class_names,
-        class_id=class_id,
-        confidence=confidence,
+    known = like.images if like else Images.unsized(sorted(np.array(names, object)[~is_tile]))
+    image = known.of_stems(names, own, faults)
+    class_id, classes = linking.find_named_classes(
+        [linking.tidy(stem.partition("_")[2]) for stem in stems],
+        lines.where.file_of_rows(),
+        like.class_list if like else None,
+        faults,
     )
+    return assemble(known, classes, Rows(image, class_id, confidence, *shapes), faults)
 
 
-def _stored(coordinates: Floats, lines: Lines) -> Rows:
+def _shapes(coordinates: Floats, faults: Faults) -> tuple[Floats, Floats | None]:
+    """Return the boxes, and any corners."""
+    coordinates = np.ascontiguousarray(coordinates)  # or else each `take` would copy them all
     if coordinates.shape[1] == 4:
         is_ordered = (coordinates[:, :2] <= coordinates[:, 2:]).all(axis=1)
-        require(
-            is_ordered, lines.where, "the box has a negative size. Write `xmin ymin xmax ymax`."
-        )
-        return Rows(coordinates, lines.where)
+        faults.require(is_ordered, "the box has a negative size. Write `xmin ymin xmax ymax`.")
+        return coordinates, None
     corners = coordinates.reshape(-1, 4, 2)
-    return Rows(corner_envelopes(corners), lines.where, corners=corners)
-
-
-def _classes(
-    of_rows: list[str], names: set[str], like: LabelSet | None, lines: Lines
-) -> tuple[Ints, Classes]:
-    id_of = {name: class_id for class_id, name in enumerate(sorted(names))}
-    ids = np.fromiter(map(id_of.__getitem__, of_rows), np.int64, len(of_rows))
-    lent = like.class_list if like else None
-    return linking.find_classes(ids, dict(enumerate(id_of)), lent, lines.where, numbered=False)
+    return corner_envelopes(corners), corners

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import islice
 from numbers import Integral
 from typing import Any, Literal, NamedTuple
@@ -14,10 +15,12 @@ import numpy as np
 
 from geomkit import _checks
 from geomkit._arrays import Ints
-from geomkit._labels.files import Where
+from geomkit._labels.faults import Faults
 
 _DIGITS = re.compile("[0-9]{1,100}")
+_SEPARATORS = re.compile(r"[\s_-]+")
 _FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
+NOT_FOUND = -1
 
 
 class Images(NamedTuple):
@@ -26,6 +29,7 @@ class Images(NamedTuple):
     keys: list[Hashable]
     sizes: Ints
     file_names: list[str] | None = None
+    ranks: Ints | None = None
 
     @classmethod
     def unsized(cls, keys: Iterable[Hashable]) -> Images:
@@ -36,15 +40,58 @@ class Images(NamedTuple):
     def by_id(self) -> dict[Hashable, int]:
         """Return the image that each id means: a key, its digits, or the number that it spells."""
         places = {key: place for place, key in enumerate(self.keys)}
-        return _unambiguous(map(_respelled, self.keys)) | places
+        return _unambiguous(map(respelled, self.keys)) | places
 
     def by_name(self) -> dict[Any, int]:
         """Return the image that each file stem means. The images' own file names come first."""
-        places: dict[Any, int] = self.by_id() | _unambiguous(map(stem, self.file_names or ()))
-        accented = [name for name in places if isinstance(name, str) and not name.isascii()]
-        # macOS spells the accents in a file's name as characters of their own.
-        respelled = {normalize(form, name): places[name] for form in _FORMS for name in accented}
-        return {**respelled, **places}
+        return _in_any_form(self.by_id() | _unambiguous(map(stem, self.file_names or ())))
+
+    def by_stem(self) -> dict[Hashable, int]:
+        """Return the image that has each stem in its file name, as text or as a number."""
+        stems = list(map(stem, self.file_names or ()))
+        return _in_any_form(_unambiguous(map(respelled, stems)) | _unambiguous(stems))
+
+    def by_file(self) -> Callable[[str], int | None]:
+        """Return what finds the image of a file name: NOT_FOUND, or None if several share it."""
+        names = self.file_names or [""] * len(self.keys)
+        stems = [stem(name) or key for name, key in zip(names, self.keys, strict=True)]
+        whole = _unambiguous(names)
+        by_stem = _in_any_form(dict.fromkeys(stems) | _unambiguous(stems))
+        return lambda name: whole[name] if name in whole else by_stem.get(stem(name), NOT_FOUND)
+
+    def with_sizes(self, places: Sequence[int], sizes: Ints, where: Callable[[int], str]) -> Images:
+        """Return these lent images, with the sizes that a file gives some. The two must agree."""
+        all_sizes = self.sizes.copy()
+        for row, (place, size) in enumerate(zip(places, sizes.tolist(), strict=True)):
+            if place != NOT_FOUND and all(size):
+                if (other := all_sizes[place].tolist()) not in ([0, 0], size):
+                    raise ValueError(
+                        f"{where(row)}: its width and height are {size}, but {other} in `like`. "
+                        "Check that both sets number their images alike."
+                    )
+                all_sizes[place] = size
+        return self._replace(sizes=all_sizes)
+
+    def unknown(self, image: object) -> str:
+        """Return the cause for a row on an image that is not among these."""
+        such_as = f", such as {self.keys[0]!r:.60}" if self.keys else ""
+        return (
+            f"image {image!r:.100} is not among the {len(self.keys):,} known "
+            f"images{such_as}. Add it to the labels, or remove its rows."
+        )
+
+    def of_rows(
+        self, names: Sequence[Any], places: Sequence[int], own: Ints, faults: Faults
+    ) -> Ints:
+        """Return the image of each row, which has its `own` one of some `names` and `places`."""
+        image: Ints = np.array(places, np.int64).take(own)
+        faults.require(image != NOT_FOUND, lambda row: self.unknown(names[own[row]]))
+        return image
+
+    def of_stems(self, stems: list[str], own: Ints, faults: Faults) -> Ints:
+        """Likewise for the stems of files."""
+        places = self.by_name()
+        return self.of_rows(stems, [places.get(name, NOT_FOUND) for name in stems], own, faults)
 
 
 def stem(file_name: str) -> str:
@@ -53,25 +100,8 @@ def stem(file_name: str) -> str:
     return name.rpartition(".")[0] or name
 
 
-def find_images(names: list[Any], places: dict[Any, int], images: Images, where: Where) -> Ints:
-    """Return the image of each row, from its id or stem and the `places` that those mean."""
-    try:
-        return np.fromiter(map(places.__getitem__, names), np.int64, len(names))
-    except KeyError as error:
-        [name] = error.args
-        raise unknown_image(where(names.index(name)), name, images) from None
-
-
-def unknown_image(where: str, image: object, images: Images) -> ValueError:
-    """Return the error for a row on an image that is not among `images`."""
-    such_as = f", such as {images.keys[0]!r:.60}" if images.keys else ""
-    return ValueError(
-        f"{where}: image {image!r:.100} is not among the {len(images.keys):,} known "
-        f"images{such_as}. Add it to the labels, or remove its rows."
-    )
-
-
-def _respelled(key: Hashable) -> Hashable:
+def respelled(key: Hashable) -> Hashable:
+    """Return digits as their number, and a number as its digits."""
     if isinstance(key, str):
         return int(key) if _DIGITS.fullmatch(key) else key
     return str(key) if isinstance(key, int | Integral) else key
@@ -83,11 +113,67 @@ def _unambiguous(names: Iterable[Hashable]) -> dict[Hashable, int]:
     return {name: place for place, name in enumerate(listed) if uses[name] == 1}
 
 
-class Classes(NamedTuple):
-    """The classes of a label set."""
+def _in_any_form(places: dict[Any, Any]) -> dict[Any, Any]:
+    """Add the spelling of macOS, where the accents in a file's name are characters of their own."""
+    accented = [name for name in places if isinstance(name, str) and not name.isascii()]
+    return {normalize(form, name): places[name] for form in _FORMS for name in accented} | places
 
-    names: dict[int, str]  # by rising id, with every id that occurs
-    declared: bool  # whether they were given in full, not gathered from the rows
+
+def checked_size(value: object, name: str) -> Ints:
+    """Return the `(width, height)` of an argument."""
+    size = _checks.pair(value, name, "(width, height)")
+    if not ((size >= 1) & (size <= _checks.MAX_CELLS) & (size % 1 == 0)).all():
+        raise ValueError(f"`{name}` is {value}. Pass (width, height) in whole pixels, above 0.")
+    return size.astype(np.int64)
+
+
+def with_resolution(sizes: Ints, resolution_wh: object, places: Mapping[Any, int]) -> Ints:
+    """Return `sizes` with the argument `resolution_wh`: one size, or some by a key of `places`."""
+    sizes = sizes.copy()
+    if isinstance(resolution_wh, Mapping):
+        for key, size in resolution_wh.items():
+            if key in places:
+                sizes[places[key]] = checked_size(size, f"resolution_wh[{key!r}]")
+    elif resolution_wh is not None:
+        sizes[:] = checked_size(resolution_wh, "resolution_wh")
+    return sizes
+
+
+class Classes:
+    """The classes of a label set.
+
+    Attributes:
+        names: By rising id, with every id that occurs.
+        declared: Whether they were given in full, not gathered from the rows.
+    """
+
+    def __init__(self, names: dict[int, str], declared: bool, class_id: Ints | None = None) -> None:
+        self.names, self.declared, self._class_id = names, declared, class_id
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[int]]:
+        return _grouped(self.names, tidy)
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, list[int]]:
+        return _grouped(self.names, folded)
+
+    @cached_property
+    def _used(self) -> set[int]:
+        return set() if self._class_id is None else set(np.unique(self._class_id).tolist())
+
+    def named(self, name: str, others: Iterable[str] = ()) -> list[int]:
+        """Return the classes that a name may mean. `others` are the names that stand beside it."""
+        ids = self._by_name.get(tidy(name))
+        if ids is None:
+            ids = self._by_folded_name.get(folded(name), [])
+            spellings = {tidy(self.names[each]) for each in ids}
+            if len(spellings) != 1 or not spellings.isdisjoint(map(tidy, others)):
+                return []
+        if len(ids) == 1:
+            return ids
+        # Roboflow adds a parent category without rows, often named like a real one.
+        return [each for each in ids if each in self._used] or ids[-1:]
 
 
 def checked_classes(classes: object) -> dict[int, str]:
@@ -108,46 +194,108 @@ def tidy(name: str) -> str:
     return normalize("NFC", " ".join(name.split()))
 
 
+def folded(name: str) -> str:
+    """Return a name without its case, spaces, hyphens and underscores."""
+    return _SEPARATORS.sub("", normalize("NFC", name.casefold()))
+
+
+def ambiguous(name: str, ids: list[int]) -> str:
+    """Return the cause for a name that several classes share."""
+    return (
+        f"the classes {ids[0]} and {ids[1]} of `like` are both named {name!r:.60}, and both have "
+        "rows. Give each a name of its own, or leave the names out and use those ids."
+    )
+
+
 def find_classes(
     ids: Ints,
     own: dict[int, str] | None,
     like: Classes | None,
-    where: Where,
+    faults: Faults,
     *,
     numbered: bool = True,
 ) -> tuple[Ints, Classes]:
-    """Return the class of each row and all the names, from a file's ids and its `own` names.
+    """Return the class of each row and all the classes, from a file's ids and its `own` names.
 
     Named classes take the id that their name has in `like`. Ids stay if either set has no names,
     provided that the file itself `numbered` its classes.
     """
-    used, first_rows, places = np.unique(ids, return_index=True, return_inverse=True)
-    known = dict(like.names if like else own or {})
-    id_of = {tidy(name): class_id for class_id, name in known.items()}
+    distinct, places = _distinct(ids)
+    used = distinct[np.bincount(places[faults.are_sound(len(ids))], minlength=len(distinct)) > 0]
+    lent = like or Classes(own or {}, declared=numbered and own is not None)
+    known, namesakes = dict(lent.names), _grouped(own or {}, tidy)
     has_names = any(name != str(class_id) for class_id, name in known.items())
     by_name = not numbered or has_names or (like is not None and like.declared)
     next_free = max(known, default=-1) + 1
-    new_ids = []
-    for class_id, row in zip(used.tolist(), first_rows.tolist(), strict=True):
-        if own is not None and class_id not in own:
-            raise ValueError(
-                f"{where(row)}: class {class_id} is not among the classes ({_some(own)}). Add it, "
+    added: dict[str, int] = {}
+    found: dict[int, int] = {}
+    problems: dict[int, str] = {}
+    for given in used.tolist():
+        if own is not None and given not in own:
+            problems[given] = (
+                f"class {given} is not among the classes ({_some(own)}). Add it, "
                 "or check whether the ids count from 0 or from 1."
             )
-        name = str(class_id) if own is None else own[class_id]
-        if own is not None and by_name and known.get(class_id) != name:
-            class_id = id_of.get(tidy(name), next_free)
+            continue
+        class_id, name = given, str(given) if own is None else own[given]
+        if own is not None and by_name and not _are_listed_alike(name, namesakes, lent):
+            meant = lent.named(name, namesakes)
+            if len(meant) > 1:
+                problems[given] = ambiguous(name, meant)
+                continue
+            class_id = meant[0] if meant else added.setdefault(name, next_free)
         if like and like.declared and class_id not in like.names:
-            raise ValueError(
-                f"{where(row)}: class {name:.60} is not among those of `like` "
-                f"({_some(like.names)}). Number and name the classes as it does."
+            problems[given] = (
+                f"class {name:.60} is not among those of `like` ({_some(like.names)}). Number and "
+                f"name the classes as it does.{'' if own else _shift_advice(used, like.names)}"
             )
+            continue
         if class_id not in known or not by_name:
             known[class_id] = name
         next_free = max(next_free, class_id + 1)
-        new_ids.append(class_id)
-    declared = like.declared if like else numbered and own is not None
-    return np.array(new_ids, np.int64).take(places), Classes(dict(sorted(known.items())), declared)
+        found[given] = class_id
+    if problems:
+        is_good = np.isin(ids, list(found)) | ~faults.are_sound(len(ids))
+        faults.require(is_good, lambda row: problems[int(ids[row])])
+    new_ids = np.array([found.get(given, 0) for given in distinct.tolist()], np.int64)
+    return new_ids.take(places), Classes(dict(sorted(known.items())), lent.declared)
+
+
+def find_named_classes(
+    names: list[str], own: Ints, like: Classes | None, faults: Faults
+) -> tuple[Ints, Classes]:
+    """Likewise where each row has its `own` one of some `names`, which are numbered in order."""
+    id_of = {name: class_id for class_id, name in enumerate(sorted(set(names)))}
+    ids = np.array([id_of[name] for name in names], np.int64).take(own)
+    return find_classes(ids, dict(enumerate(id_of)), like, faults, numbered=False)
+
+
+def _distinct(ids: Ints) -> tuple[Ints, Ints]:
+    """Return what `np.unique` does with `return_inverse`, without sorting the usual small ids."""
+    if not len(ids) or ids.min() < 0 or ids.max() > len(ids):
+        return np.unique(ids, return_inverse=True)
+    occurs = np.bincount(ids) > 0
+    return occurs.nonzero()[0], (occurs.cumsum() - 1).take(ids)
+
+
+def _grouped(names: dict[int, str], spelling: Callable[[str], str]) -> dict[str, list[int]]:
+    groups: dict[str, list[int]] = {}
+    for class_id, name in sorted(names.items()):
+        groups.setdefault(spelling(name), []).append(class_id)
+    return groups
+
+
+def _are_listed_alike(name: str, namesakes: dict[str, list[int]], lent: Classes) -> bool:
+    """Return whether each id that has this name in a file has it in `lent` too, with no other."""
+    return namesakes[tidy(name)] == lent._by_name.get(tidy(name))
+
+
+def _shift_advice(used: Ints, known: dict[int, str]) -> str:
+    for shift in (1, -1):
+        if all(class_id - shift in known for class_id in used.tolist()):
+            names = f"{{i {'+' if shift > 0 else '-'} 1: name for i, name in like.classes.items()}}"
+            return f" The ids look shifted by {shift}; if so, pass `classes={names}`."
+    return ""
 
 
 def _some(classes: dict[int, str]) -> str:

@@ -15,26 +15,63 @@ import numpy as np
 
 from geomkit import _checks, _core
 from geomkit._arrays import Bools, Floats, Ints, expand, lengths_of, offsets_of
-from geomkit._geometry import MASKS
-from geomkit._labels import files
-from geomkit._labels.files import JSON_LISTS, Where, require
-from geomkit._masks import counts, runs
+from geomkit._labels import json_lists
+from geomkit._labels.faults import (
+    HOW_TO_SKIP,
+    UNCONVERTIBLE,
+    Faults,
+    Where,
+    failures,
+    require,
+    unfit,
+)
+from geomkit._labels.json_lists import JSON_TEXT, LISTS
+from geomkit._masks import counts
 from geomkit._polygons import fill, pack, trace
 from geomkit._polygons.pack import Nested
 
 # Those of all the rows of a file: rings, COCO's values, or none.
-Unread: TypeAlias = Nested | list[Any] | None
+Unread: TypeAlias = "Nested | CocoValues | None"
 
 _EXPECTED = 'a list of rings [x1, y1, x2, y2, ...] of finite numbers, or {"size", "counts"}'
 
 
+# The shapes of only this many rows exist at once, when all are checked.
+_ROWS_PER_BATCH = 4_096
+
+
 @contextmanager
-def _as_bad_values() -> Iterator[None]:
-    """Raise a `ValueError` for what a check calls a wrong type: in a file, it is damage."""
+def _skippable() -> Iterator[None]:
+    """Raise a `ValueError` also for what a check calls a wrong type: in a file, it is damage."""
     try:
         yield
-    except TypeError as error:
-        raise ValueError(*error.args) from None
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{error} {HOW_TO_SKIP}") from None
+
+
+class CocoValues(NamedTuple):
+    """The `"segmentation"` of N rows, each in the form that took the least work to keep."""
+
+    values: list[Any]
+    # (N, 2): the height and width where a value is the compressed counts of an RLE, or else
+    # `PARSED` or `JSON_TEXT`.
+    forms: Ints
+
+    def take(self, rows: Ints) -> CocoValues:
+        """Return those of some rows."""
+        values = list(map(self.values.__getitem__, rows.tolist()))
+        return CocoValues(values, self.forms.take(rows, axis=0))
+
+    def parsed(self) -> list[Any]:
+        """Return a new list of the values as `json` gives them."""
+        values, forms = list(self.values), self.forms
+        if texts := (forms[:, 0] == JSON_TEXT).nonzero()[0].tolist():
+            own = json_lists.parsed_texts([values[row] for row in texts])
+            for row, value in zip(texts, own, strict=True):
+                values[row] = value
+        for row in (forms[:, 0] >= 0).nonzero()[0].tolist():
+            values[row] = {"size": forms[row].tolist(), "counts": values[row]}
+        return values
 
 
 class Segmentations(NamedTuple):
@@ -50,6 +87,11 @@ class Segmentations(NamedTuple):
     def is_drawn(self) -> Bools:
         """Whether each row has points."""
         return np.diff(self.rings.point_starts) > 0
+
+    @property
+    def is_present(self) -> Bools:
+        """Whether each row has points or run lengths."""
+        return self.is_encoded | self.is_drawn
 
     @property
     def have_canvases(self) -> Bools:
@@ -78,12 +120,10 @@ class Segmentations(NamedTuple):
         """Return the shapes, with run lengths outlined along the edges of their pixels."""
         if not self.counts:
             return self.rings
-        spans, offsets = self._decoded()
-        heights = self.sizes[self.is_encoded, 1].tolist()
-        outlines = list(map(_outline, np.split(spans, offsets[1:-1]), heights))
-        rows = np.arange(len(self.sizes))
-        rows[self.is_encoded] = len(rows) + np.arange(len(outlines))
-        joined = pack.concatenate([self.rings, pack.read_shapes(outlines, "outlines")])
+        outlines = trace.rings_of_runs(*self._decoded(), self.sizes[self.is_encoded, 1])
+        rows = np.arange(len(self.sizes), dtype=np.int64)
+        rows[self.is_encoded] = len(rows) + np.arange(len(self.counts))
+        joined = pack.concatenate([self.rings, outlines])
         return pack.take(joined, rows)
 
     def extents(self) -> Floats:
@@ -93,45 +133,89 @@ class Segmentations(NamedTuple):
             extents[:] = _core.prepare_polygons(self.rings).extents
         if self.counts:
             heights = self.sizes[self.is_encoded, 1]
-            extents[self.is_encoded] = MASKS.prepare_spans(*self._decoded(), heights).extents
+            extents[self.is_encoded] = _core.prepare(
+                _core.Kind.RUNS, *self._decoded(), heights
+            ).extents
         return extents
 
-    @_as_bad_values()
+    @_skippable()
     def _decoded(self) -> tuple[Ints, Ints]:
         rows = self.is_encoded.nonzero()[0]
         pixels = self.sizes.take(rows, axis=0).prod(axis=1)
         return counts.read(self.counts, pixels, lambda k: f"{self.where(rows[k])}: counts")
 
 
-def read(values: Unread, rows: Ints, sizes: Ints, where: Where) -> Segmentations:
+def take(unread: Unread, rows: Ints) -> Unread:
+    """Return the segmentations of some rows, still unread."""
+    return pack.take(unread, rows) if isinstance(unread, Nested) else unread and unread.take(rows)
+
+
+def read(unread: Unread, rows: Ints, sizes: Ints, where: Where) -> Segmentations:
     """Return the segmentations of some rows, whose images have these sizes."""
-    if values is None:
-        none = np.zeros(1, np.int64)
-        no_shapes = Nested(np.empty((0, 2)), none, none, none.repeat(len(rows) + 1))
-        return Segmentations(no_shapes, np.zeros(len(rows), bool), [], sizes, where)
-    if isinstance(values, Nested):
-        return Segmentations(pack.take(values, rows), np.zeros(len(rows), bool), [], sizes, where)
-    own = list(map(values.__getitem__, rows.tolist()))
-    is_encoded = _are_encoded(own)
-    encoded, rles = is_encoded.nonzero()[0], list(compress(own, is_encoded.tolist()))
+    own = take(unread, rows)
+    if not isinstance(own, CocoValues):
+        rings = own or _no_shapes(len(rows))
+        return Segmentations(rings, np.zeros(len(rows), bool), [], sizes, where)
+    if (own.forms == sizes[:, ::-1]).all() and _fit(sizes):
+        is_encoded = np.ones(len(rows), bool)
+        return Segmentations(_no_shapes(len(rows)), is_encoded, own.values, sizes, where)
+    values = own.parsed()
+    is_encoded = _are_encoded(values)
+    encoded, rles = is_encoded.nonzero()[0], list(compress(values, is_encoded.tolist()))
     for place in encoded.tolist():
-        own[place] = ()
-    rings = files.converted(own, _rings, where, "segmentation", _EXPECTED)
-    own_counts = _counts(rles, sizes.take(encoded, axis=0), lambda k: where(encoded[k]))
+        values[place] = ()
+    with _skippable():
+        try:
+            rings = _rings(values)
+        except UNCONVERTIBLE:
+            place, _ = next(failures(values, _rings))
+            cause = unfit("segmentation", values[place], _EXPECTED)
+            raise ValueError(f"{where(place)}: {cause}") from None
+        own_counts = _counts(rles, sizes.take(encoded, axis=0), lambda k: where(encoded[k]))
     return Segmentations(rings, is_encoded, own_counts, sizes, where)
 
 
-def with_rle_sizes(sizes: Ints, image: Ints, values: list[Any]) -> Ints:
+def check(unread: Unread, image: Ints, sizes: Ints, lacks_box: Bools, faults: Faults) -> None:
+    """Refuse now the rows that would fail when looked up. `sizes` are those of the images."""
+
+    def attempt(rows: Any) -> None:
+        found = read(unread, rows, sizes.take(image[rows], axis=0), lambda k: faults.where(rows[k]))
+        if found.counts:
+            found._decoded()
+        require(found.is_present | ~lacks_box[rows], found.where, absent("a box or a segmentation"))
+
+    sound = faults.are_sound(len(image)).nonzero()[0]
+    for start in range(0, len(sound), _ROWS_PER_BATCH):
+        rows = sound[start : start + _ROWS_PER_BATCH]
+        for place, error in failures(rows, attempt):
+            faults.refuse(int(rows[place]), str(error).removesuffix(f" {HOW_TO_SKIP}"))
+
+
+def absent(needed: str) -> str:
+    """Return the cause for a row without a segmentation."""
+    return f"the segmentation is empty or absent. Give it {needed}."
+
+
+def with_rle_sizes(sizes: Ints, image: Ints, unread: CocoValues | None) -> Ints:
     """Return `sizes`, with each that is unknown taken from the first RLE on its image."""
-    if sizes.all():
+    if sizes.all() or unread is None:
         return sizes
-    rows = (_are_encoded(values) & (sizes[image, 0] == 0)).nonzero()[0]
-    places, first = np.unique(image[rows], return_index=True)
     sizes = sizes.copy()
-    for place, row in zip(places.tolist(), rows[first].tolist(), strict=True):
-        with suppress(ValueError, TypeError):  # raised again if this row's mask is ever needed
-            sizes[place] = counts.unpack(values[row], "")[:0:-1]
+    for start in range(0, len(image), _ROWS_PER_BATCH):
+        rows = start + (image[start : start + _ROWS_PER_BATCH] >= 0).nonzero()[0]
+        rows = rows[sizes[image[rows], 0] == 0]
+        is_encoded = unread.forms[rows, 0] >= 0
+        is_encoded[~is_encoded] = _are_encoded(unread.take(rows[~is_encoded]).parsed())
+        places, first = np.unique(image[rows[is_encoded]], return_index=True)
+        for place, rle in zip(places, unread.take(rows[is_encoded][first]).parsed(), strict=True):
+            with suppress(ValueError, TypeError):  # raised again if this row's mask is ever needed
+                sizes[place] = counts.unpack(rle, "")[:0:-1]
     return sizes
+
+
+def _no_shapes(count: int) -> Nested:
+    none = np.zeros(1, np.int64)
+    return Nested(np.empty((0, 2)), none, none, none.repeat(count + 1))
 
 
 def _are_encoded(values: list[Any]) -> Bools:
@@ -148,23 +232,24 @@ def _rings(values: list[Any]) -> Nested:
     parts, points = np.diff(shape_starts), np.diff(offsets_of(lengths == 2)[shape_starts])
     if (lengths & 1).any() or ((points == parts) & (parts > 2)).any():  # one ring, as [x, y] pairs
         raise ValueError
-    xy = files.coordinates(rings, int(lengths.sum())).reshape(-1, 2)
-    return Nested(xy, offsets_of(lengths >> 1), np.arange(len(rings) + 1), shape_starts)
+    xy = json_lists.coordinates(rings, int(lengths.sum())).reshape(-1, 2)
+    return Nested(
+        xy, offsets_of(lengths >> 1), np.arange(len(rings) + 1, dtype=np.int64), shape_starts
+    )
 
 
 def _are_lists(values: Any) -> bool:
-    return set(map(type, values)) <= JSON_LISTS
+    return set(map(type, values)) <= LISTS
 
 
 def _as_list_of_rings(value: Any) -> Any:
     if value is None:
         return ()
-    if type(value) not in JSON_LISTS:
+    if type(value) not in LISTS:
         raise TypeError
     return value if _are_lists(value) else [value]
 
 
-@_as_bad_values()
 def _counts(rles: list[Any], sizes: Ints, where: Where) -> list[Any]:
     """Return the counts of RLEs, which must be of their image's size."""
     expected = sizes[:, ::-1].tolist()
@@ -198,12 +283,3 @@ def _woven(filled: tuple[Ints, Ints], decoded: tuple[Ints, Ints], rows: Bools) -
     woven = np.empty(offsets[-1], "V16")
     woven[is_decoded], woven[~is_decoded] = (s.ravel().view("V16") for s, _ in (decoded, filled))
     return woven.view(np.int64).reshape(-1, 2), offsets
-
-
-def _outline(spans: Ints, height: int) -> list[list[Any]]:
-    if not len(spans):
-        return []
-    left, right = int(spans[0, 0]) // height, (int(spans[-1, 1]) - 1) // height + 1
-    columns = runs.to_mask(spans - left * height, height, right - left)
-    parts = trace.parts(columns, along_edges=True)
-    return [[ring + np.array([left, 0]) for ring in part] for part in parts]

@@ -5,16 +5,17 @@ Its geometry stays as it came, from files or from the caller's detections, until
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from types import SimpleNamespace
+from os import PathLike, fspath
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from geomkit import _checks, _core
+from geomkit import _core
 from geomkit._arrays import (
+    BOX_CORNERS,
     Array,
     Bools,
     Floats,
@@ -25,16 +26,14 @@ from geomkit._arrays import (
     owners_of,
     run_starts,
 )
-from geomkit._checks import state
 from geomkit._core import Kind, Shapes
 from geomkit._detections import fields
 from geomkit._detections.columns import Columns
-from geomkit._geometry import BY_TARGET, MASKS, DetectionsLike
+from geomkit._geometry import BY_TARGET, DetectionsLike
 from geomkit._labels import segmentations
-from geomkit._labels.files import InFiles, InList, require
-from geomkit._labels.linking import Classes, Images, checked_classes
+from geomkit._labels.faults import HOW_TO_SKIP, Faults, InFiles, InList, require
+from geomkit._labels.linking import Classes, Images, checked_classes, with_resolution
 from geomkit._labels.segmentations import Segmentations, Unread
-from geomkit._polygons import pack
 from geomkit.compact import CompactMask
 from geomkit.config import (
     AREA_DATA_FIELD,
@@ -46,6 +45,10 @@ from geomkit.config import (
 from geomkit.detections import Detections
 from geomkit.options import MetricTarget
 from geomkit.polygons import Polygons
+
+# A normalised corner may leave its image, but this many images away it is in pixels.
+FARTHEST_NORMALISED = 10
+_ROWS_PER_BATCH = 8_192
 
 
 class Measured(NamedTuple):
@@ -60,13 +63,14 @@ class LabelSet:
     """I images with N rows in all, image after image. Its arrays are checked, and never written to.
 
     Within an image, rows are in the order of `labels[key]`. A COCO file's images are by rising id,
-    the order in which pycocotools breaks ties between scores.
+    the order in which pycocotools breaks ties between scores, unless there are `ranks`.
     """
 
     keys: list[Hashable]  # (I,)
     sizes: Ints  # (I, 2) width and height; 0 where unknown. An image's masks are of this size.
     offsets: Ints  # (I + 1,): where each image's rows begin
     file_names: list[str] | None = None  # (I,), if the keys are not the files' names
+    ranks: Ints | None = None  # (I,): the place of each image when scores tie
     normalised: bool = False  # whether coordinates run from 0 to 1, so that areas are no pixels
 
     classes: dict[int, str]  # by rising id, with every id that occurs
@@ -79,16 +83,18 @@ class LabelSet:
     ignore: Bools
 
     source: FromFiles | FromDetections
+    skips: bool = False  # whether it was read with `on_error="skip"`
+    skipped: tuple[str, ...] = ()  # a message for each thing that this left out
 
     @property
     def images(self) -> Images:
         """The images, to lend to another set."""
-        return Images(self.keys, self.sizes, self.file_names)
+        return Images(self.keys, self.sizes, self.file_names, self.ranks)
 
     @property
     def class_list(self) -> Classes:
         """The classes, likewise."""
-        return Classes(self.classes, self.declared)
+        return Classes(self.classes, self.declared, self.class_id)
 
     @cached_property
     def places(self) -> Mapping[Hashable, int]:
@@ -104,6 +110,16 @@ class LabelSet:
         """Return the rows of these images, image after image."""
         first = self.offsets.take(images)
         return expand(first, self.offsets.take(images + 1) - first)
+
+    def has(self, target: MetricTarget) -> Bools:
+        """Return which rows to measure. If none has this geometry, all: measuring then says so."""
+        count, source = len(self.class_id), self.source
+        if isinstance(source, FromFiles) and target in (MetricTarget.MetricTarget.POLYGONS):
+            batches = np.array_split(np.arange(count, dtype=np.int64), count // _ROWS_PER_BATCH + 1)
+            found = [source.select(self, rows).segmentations().is_present for rows in batches]
+            if (is_present := np.concatenate(found)).any():
+                return is_present
+        return np.ones(count, bool)
 
     def measured(self, target: MetricTarget, rows: Ints) -> Measured:
         """Return the geometry of any rows, in their order. It is built anew, for these rows only.
@@ -161,6 +177,70 @@ def from_detections(mapping: object, classes: object, name: str = "mapping") -> 
     )
 
 
+def described(table: LabelSet, resolution_wh: object, file_names: object) -> LabelSet:
+    """Return a set of detections with these arguments of `Labels`."""
+    for name, given in (("resolution_wh", resolution_wh), ("file_names", file_names)):
+        if (
+            isinstance(given, Mapping)
+            and given
+            and table.keys
+            and table.places.keys().isdisjoint(given)
+        ):
+            raise ValueError(
+                f"`{name}` has keys such as {next(iter(given))!r:.60}, but `mapping` has others, "
+                f"such as {table.keys[0]!r:.60}. Use the same keys."
+            )
+    sizes = with_resolution(table.sizes, resolution_wh, table.places)
+    for image in (_have_masks(table) & (sizes != table.sizes).any(axis=1)).nonzero()[0][:1]:
+        raise ValueError(
+            f"`resolution_wh` is {tuple(sizes[image].tolist())} for {table.keys[image]!r:.60}, "
+            f"but its masks are {tuple(table.sizes[image].tolist())}. Both are (width, height)."
+        )
+    if file_names is None:
+        return replace(table, sizes=sizes)
+    names = (
+        [file_names.get(key, "") for key in table.keys]
+        if isinstance(file_names, Mapping)
+        else [None]
+    )
+    if not all(isinstance(name, str | PathLike) for name in names):
+        raise TypeError("`file_names` must be a dict from each image's key to its file's name.")
+    return replace(table, sizes=sizes, file_names=list(map(fspath, names)))  # type: ignore[arg-type]
+
+
+def mapped(table: LabelSet, function: Callable[[Detections], DetectionsLike]) -> LabelSet:
+    """Return the set of what `function` makes of each image, with all else that `table` knows."""
+    each = {key: function(table.source.detections(table, k)) for k, key in enumerate(table.keys)}
+    new = from_detections(each, None, "labels.map(function)")
+    added = {
+        class_id: name for class_id, name in new.classes.items() if class_id not in table.classes
+    }
+    if added and table.declared:
+        raise ValueError(
+            f"`function` returns class {next(iter(added))}, which is not among `classes`. To "
+            "change those, build `Labels(mapping, classes, resolution_wh=..., file_names=...)`."
+        )
+    # A box's centre and its size may each be that far.
+    reach = 2 * FARTHEST_NORMALISED
+    stays = table.normalised and all((np.abs(own.xyxy) <= reach).all() for own in each.values())
+    return replace(
+        new,
+        **table.images._replace(
+            sizes=np.where(_have_masks(new)[:, None], new.sizes, table.sizes)
+        )._asdict(),
+        normalised=stays,
+        classes=dict(sorted((table.classes | added).items())),
+        declared=table.declared,
+        skips=table.skips,
+        skipped=table.skipped,
+    )
+
+
+def _have_masks(table: LabelSet) -> Bools:
+    """Return which images have rows with masks, in a set that `from_detections` has just built."""
+    return np.asarray(table.sizes.any(axis=1) & (np.diff(table.offsets) > 0))
+
+
 class FromDetections(NamedTuple):
     """The caller's detections, and what errors call each."""
 
@@ -185,43 +265,55 @@ class FromDetections(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """The geometry and further columns of N rows that a reader found, in the order of its files."""
+    """The N rows that a reader found, in the order of its files."""
 
+    image: Ints
+    class_id: Ints
+    confidence: Floats | None
     xyxy: Floats  # (N, 4); NaN where the box is that of the segmentation
-    where: InList | InFiles  # what errors call a row
-    corners: Floats | None = None  # (N, 4, 2)
+    corners: Floats | None = None  # (N, 4, 2); NaN likewise
     segmentations: Unread = None
     data: Mapping[str, Array] = {}  # for `Detections.data`; an area is NaN where none came
 
+    def take(self, rows: Ints) -> Rows:
+        """Return some rows."""
+        arrays: list[Any] = [None if own is None else own[rows] for own in self[:5]]
+        data = {key: own[rows] for key, own in self.data.items()}
+        return Rows._make([*arrays, segmentations.take(self.segmentations, rows), data])
+
 
 def assemble(
-    images: Images,
-    image: Ints,
-    stored: Rows,
-    *,
-    classes: Classes,
-    class_id: Ints,
-    confidence: Floats | None = None,
-    normalised: bool = False,
+    images: Images, classes: Classes, rows: Rows, faults: Faults, *, normalised: bool = False
 ) -> LabelSet:
-    """Return the set of rows in any order, given the `image` of each."""
-    order = image.argsort(kind="stable")
+    """Return the set of the rows that `faults` has not refused."""
+    if not isinstance(kept := faults.drop(len(rows.image)), slice):
+        rows = rows.take(kept)
+    is_in_order = (rows.image[1:] >= rows.image[:-1]).all()
+    order = (
+        np.arange(len(rows.image), dtype=np.int64)
+        if is_in_order
+        else rows.image.argsort(kind="stable")
+    )
 
     def column(values: Array | None, absent: float) -> Array:
-        return np.full(len(order), absent) if values is None else values.take(order)
+        if values is None:
+            return np.full(len(order), absent)
+        return values if is_in_order else values.take(order)
 
     return LabelSet(
         **images._asdict(),
-        offsets=offsets_of(np.bincount(image, minlength=len(images.keys))),
+        offsets=offsets_of(np.bincount(rows.image, minlength=len(images.keys))),
         normalised=normalised,
         classes=classes.names,
         declared=classes.declared,
-        class_id=class_id.take(order),
-        confidence=column(confidence, np.nan),
-        area=column(stored.data.get(AREA_DATA_FIELD), np.nan),
-        iscrowd=column(stored.data.get(ISCROWD_DATA_FIELD), False).astype(bool),
-        ignore=column(stored.data.get("ignore"), False),
-        source=FromFiles(stored, order, is_scored=confidence is not None),
+        class_id=column(rows.class_id, 0),
+        confidence=column(rows.confidence, np.nan),
+        area=column(rows.data.get(AREA_DATA_FIELD), np.nan),
+        iscrowd=column(rows.data.get(ISCROWD_DATA_FIELD), False).astype(bool),
+        ignore=column(rows.data.get("ignore"), False).astype(bool),
+        source=FromFiles(rows, faults.where, order),
+        skips=faults.skips,
+        skipped=tuple(faults.messages),
     )
 
 
@@ -229,54 +321,53 @@ class FromFiles(NamedTuple):
     """The source of a set that was read."""
 
     stored: Rows
-    order: Ints  # the row of `stored` for each of the table's
-    is_scored: bool
+    where: InList | InFiles  # what errors call each of those
+    order: Ints  # the row of `stored` for each of the set's
 
     def measured(self, table: LabelSet, target: MetricTarget, rows: Ints) -> Measured:
         """Return the shapes of rows. Segmentations are read only if they are needed."""
-        return _MEASURES[target](self._rows(table, rows))
+        return _MEASURES[target](self.select(table, rows))
 
     def detections(self, table: LabelSet, image: int) -> Detections:
         """Return one image, in new arrays."""
         rows = table.rows_of(np.array([image]))
-        some, class_id = self._rows(table, rows), table.class_id.take(rows)
+        some, class_id = self.select(table, rows), table.class_id.take(rows)
         found = some.segmentations()
         boxes, area = some.boxes()
         data: dict[str, Any] = {key: own.take(some.rows) for key, own in self.stored.data.items()}
         names = [table.classes[each] for each in class_id.tolist()]
         data[CLASS_NAME_DATA_FIELD] = np.array(names, dtype=str)
         if self.stored.corners is not None:
-            data[ORIENTED_BOX_COORDINATES] = self.stored.corners.take(some.rows, axis=0)
-        mask, is_drawn = None, found.is_drawn
-        is_segmented = is_drawn | found.is_encoded
+            data[ORIENTED_BOX_COORDINATES] = some.corner_array()
+        mask, is_segmented = None, found.is_present
         if is_segmented.any() and found.have_canvases.all():
             width, height = table.sizes[image].tolist()
             mask = CompactMask._from_spans(*found.masks(), (height, width))
-        if is_drawn.any():
+        if found.is_drawn.any():
             data[POLYGON_DATA_FIELD] = list(Polygons._around(found.polygons()))
         if AREA_DATA_FIELD in data and (is_absent := np.isnan(data[AREA_DATA_FIELD])).any():
             area = np.where(is_segmented, found.extents()[:, 4], area)
             data[AREA_DATA_FIELD][is_absent] = area[is_absent]
-        confidence = table.confidence.take(rows) if self.is_scored else None
+        confidence = None if self.stored.confidence is None else table.confidence.take(rows)
         return Detections(boxes.values, mask, confidence, class_id, data=data)
 
-    def _rows(self, table: LabelSet, rows: Ints) -> _Selection:
-        sizes = table.sizes.take(table.image.take(rows), axis=0)
-        return _Selection(self.stored, self.order.take(rows), sizes)
+    def select(self, table: LabelSet, rows: Ints) -> _Selection:
+        """Return some of the set's rows."""
+        return _Selection(self, self.order.take(rows), table.sizes)
 
 
 class _Selection(NamedTuple):
-    """Some rows of `stored`, as each kind of shape."""
+    """Some rows of `source.stored`, as each kind of shape."""
 
-    stored: Rows
+    source: FromFiles
     rows: Ints
-    sizes: Ints
+    image_sizes: Ints
 
     def boxes(self) -> Measured:
-        xyxy = self.stored.xyxy.take(self.rows, axis=0)
+        xyxy = self.source.stored.xyxy.take(self.rows, axis=0)
         if not (is_derived := np.isnan(xyxy[:, 0])).any():
             return _with_area(_core.prepare(Kind.BOXES, xyxy))
-        derived = _Selection(self.stored, self.rows[is_derived], self.sizes[is_derived])
+        derived = self._replace(rows=self.rows[is_derived])
         extents = derived.complete("a box or a segmentation").extents()
         xyxy[is_derived] = extents[:, :4]
         shapes = _core.prepare(Kind.BOXES, xyxy)
@@ -285,29 +376,38 @@ class _Selection(NamedTuple):
         return Measured(shapes, area)
 
     def corners(self) -> Measured:
-        if self.stored.corners is None and len(self.rows):
-            raise ValueError(f"{self.where(0)}: there are no corners, so measure boxes instead.")
-        corners = np.empty((0, 4, 2)) if self.stored.corners is None else self.stored.corners
-        return _with_area(_core.prepare(Kind.QUADS, corners.take(self.rows, axis=0)))
+        return _with_area(_core.prepare(Kind.QUADS, self.corner_array()))
 
     def masks(self) -> Measured:
-        return _with_area(MASKS.prepare_spans(*self.complete().masks(), self.sizes[:, 1]))
+        found = self.complete()
+        return _with_area(_core.prepare(Kind.RUNS, *found.masks(), found.sizes[:, 1]))
 
     def polygons(self) -> Measured:
         return _with_area(_core.prepare_polygons(self.complete().polygons()))
 
-    def segmentations(self) -> Segmentations:
-        return segmentations.read(self.stored.segmentations, self.rows, self.sizes, self.where)
+    def corner_array(self) -> Floats:
+        if (stored := self.source.stored.corners) is None and len(self.rows):
+            raise ValueError(f"{self.where(0)}: there are no corners, so measure boxes instead.")
+        corners = np.empty((0, 4, 2)) if stored is None else stored.take(self.rows, axis=0)
+        if (is_derived := np.isnan(corners[:, 0, 0])).any():
+            corners[is_derived] = self.boxes().shapes.values[is_derived][:, BOX_CORNERS]
+        return corners
 
-    def complete(self, wanted: str = "a segmentation, or measure boxes instead") -> Segmentations:
+    def segmentations(self) -> Segmentations:
+        stored = self.source.stored
+        sizes = self.image_sizes.take(stored.image.take(self.rows), axis=0)
+        return segmentations.read(stored.segmentations, self.rows, sizes, self.where)
+
+    def complete(self, needed: str = "a segmentation, or measure boxes instead") -> Segmentations:
         """Return the segmentations, of which none may be empty."""
         found = self.segmentations()
-        problem = f"the segmentation is empty or absent. Give it {wanted}."
-        require(found.is_encoded | found.is_drawn, found.where, problem)
+        is_coco = isinstance(self.source.where, InList)  # elsewhere no row has one, or all have
+        problem = segmentations.absent(needed) + (f" {HOW_TO_SKIP}" if is_coco else "")
+        require(found.is_present, found.where, problem)
         return found
 
     def where(self, place: int) -> str:
-        return self.stored.where(int(self.rows[place]))
+        return self.source.where(int(self.rows[place]))
 
 
 def _with_area(shapes: Shapes) -> Measured:
@@ -320,88 +420,3 @@ _MEASURES = {
     MetricTarget.MASKS: _Selection.masks,
     MetricTarget.POLYGONS: _Selection.polygons,
 }
-
-
-def to_state(table: LabelSet) -> dict[str, Any]:
-    """Return the fields that `Labels` pickles. Every later release must read them."""
-    shared = table.images._asdict() | {"classes": table.classes, "declared": table.declared}
-    shared["normalised"] = table.normalised
-    if isinstance(table.source, FromDetections):
-        return shared | {"detections": list(map(fields.as_dict, table.source.images))}
-    stored, order, is_scored = table.source
-    unread, where = stored.segmentations, stored.where
-    if isinstance(where, InFiles):
-        where = replace(where, lines=np.asarray(where.lines))
-    return shared | {
-        # For each row of the set, image after image.
-        "offsets": table.offsets,
-        "class_id": table.class_id,
-        "confidence": table.confidence if is_scored else None,
-        "order": order,
-        # For each row of the files, which `order` points at.
-        "xyxy": stored.xyxy,
-        "corners": stored.corners,
-        "segmentations": Polygons._around(unread) if isinstance(unread, pack.Nested) else unread,
-        "data": dict(stored.data),
-        "where": dict(vars(where)),
-    }
-
-
-def from_state(saved: dict[str, Any]) -> LabelSet:
-    """Return the set that `to_state` was given, after checking all that other code relies on."""
-
-    def column(key: str, dtype: type, *shape: int, within: Mapping[str, Any] = saved) -> Array:
-        values: Array = within[key].astype(dtype, casting="safe", copy=False)
-        state.require(values.shape == shape, key)
-        return values
-
-    keys, file_names = list(saved["keys"]), saved["file_names"]
-    sizes = column("sizes", np.int64, len(keys), 2)
-    state.require(len(set(keys)) == len(keys), "keys")
-    state.require(((sizes >= 0) & (sizes <= _checks.MAX_CELLS)).all(), "sizes")
-    state.require(file_names is None or len(file_names) == len(keys), "file_names")
-    images = Images(keys, sizes, file_names and list(map(str.__str__, file_names)))
-    classes = Classes(checked_classes(saved["classes"]), bool(saved["declared"]))
-    normalised = bool(saved["normalised"])
-    if "detections" in saved:
-        given = {k: SimpleNamespace(**v) for k, v in zip(keys, saved["detections"], strict=True)}
-        table = from_detections(given, classes.names)
-        state.require((table.sizes == sizes)[table.sizes.any(axis=1)].all(), "sizes")
-        return replace(table, **images._asdict(), declared=classes.declared, normalised=normalised)
-
-    count = len(saved["xyxy"])
-    order, offsets = column("order", np.int64, count), column("offsets", np.int64, len(keys) + 1)
-    state.require((np.sort(order) == np.arange(count)).all(), "order")
-    state.require(
-        offsets[0] == 0 and offsets[-1] == count and (np.diff(offsets) >= 0).all(), "offsets"
-    )
-    class_id, xyxy = column("class_id", np.int64, count), column("xyxy", np.float64, count, 4)
-    state.require(np.isin(class_id, list(classes.names)).all(), "class_id")
-    is_box = np.isfinite(xyxy).all(axis=1) & (xyxy[:, :2] <= xyxy[:, 2:]).all(axis=1)
-    state.require((is_box | np.isnan(xyxy).all(axis=1)).all(), "xyxy")
-    confidence = corners = None
-    back = order.argsort()
-    if saved["confidence"] is not None:
-        confidence = _checks.finite(column("confidence", np.float64, count), "confidence")[back]
-    if saved["corners"] is not None:
-        corners = _checks.finite(column("corners", np.float64, count, 4, 2), "corners")
-    unread, data = saved["segmentations"], dict(saved["data"])
-    state.require(
-        unread is None or (isinstance(unread, list | Polygons) and len(unread) == count),
-        "segmentations",
-    )
-    for key in data:
-        values = column(key, np.float64, count, within=data)
-        state.require(not ((values < 0) | np.isinf(values)).any(), key)
-    where = (InList if "ids" in saved["where"] else InFiles)(**saved["where"])
-    state.require(not count or (where(0) and where(count - 1)), "where")
-    unread = unread._nested if isinstance(unread, Polygons) else unread
-    return assemble(
-        images,
-        owners_of(np.diff(offsets))[back],
-        Rows(xyxy, where, corners, unread, data),
-        classes=classes,
-        class_id=class_id[back],
-        confidence=confidence,
-        normalised=normalised,
-    )

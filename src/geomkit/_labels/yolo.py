@@ -2,182 +2,224 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import partial
 from itertools import takewhile
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from geomkit import _checks
-from geomkit._arrays import Bools, Floats, Ints, corner_envelopes, expand, offsets_of
-from geomkit._labels import files, linking
-from geomkit._labels.files import InFiles, Lines, is_number, require
-from geomkit._labels.linking import Images
-from geomkit._labels.table import LabelSet, Rows, assemble
+from geomkit._arrays import Bools, Floats, Ints, corner_envelopes, offsets_of
+from geomkit._labels import linking, yolo_sets
+from geomkit._labels.faults import Faults
+from geomkit._labels.linking import NOT_FOUND, Classes, Images
+from geomkit._labels.table import FARTHEST_NORMALISED, LabelSet, Rows, assemble
+from geomkit._labels.text import Line, LineError, Lines, as_numbers, is_number, rows_with
+from geomkit._labels.yolo_sets import Split
 from geomkit._polygons.pack import Nested
 
-# Corners may leave the image, but this many images away they are pixels.
-_FARTHEST = 10
-
-
-def read(
-    folder: object, task: str, resolution_wh: object, classes: object, like: LabelSet | None
-) -> LabelSet:
-    """Return the label set of a folder. The arguments are those of `read_yolo`."""
-    _checks.choice(task, "task", tuple(_TASKS))
-    paths = files.text_files(folder)
-    names = None if classes is None else linking.checked_classes(classes)
-    for path in [path for path in paths if path.name.lower() == "classes.txt"]:
-        paths.remove(path)
-        if classes is None:
-            listed = filter(None, map(linking.tidy, files.text(path).split("\n")))
-            names = dict(enumerate(listed)) or None
-
-    lines = _read_lines(paths, names or (like.classes if like else {}), _TASKS[task])
-    numbers, offsets = lines.numbers()
-    ids = numbers[offsets[:-1]]
-    require(
-        (ids >= 0) & (ids % 1 == 0), lines.where, "the class is not a whole number from 0. Fix it."
-    )
-    lent = like.class_list if like else None
-    class_id, known = linking.find_classes(ids.astype(np.int64), names, lent, lines.where)
-    confidence = _scores(lines, numbers, offsets)
-
-    counts = (np.diff(offsets) - 1) // 2
-    points = numbers.take(expand(offsets[:-1] + 1, 2 * counts)).reshape(-1, 2)
-    starts = offsets_of(counts)
-    require(
-        np.logical_and.reduceat(np.abs(points).max(axis=1) <= _FARTHEST, starts[:-1]),
-        lines.where,
-        "the coordinates are far outside 0 to 1. Divide pixels by the image's width and height.",
-    )
-    is_box = counts == 2
-    require(
-        ~is_box | (points[starts[:-1] + 1] >= 0).all(axis=1),
-        lines.where,
-        "the box has a negative size. Write `class cx cy w h`.",
-    )
-
-    known_images, image = _images(paths, lines, resolution_wh, like)
-    normalised = resolution_wh is None and not known_images.sizes.any()
-    if not normalised:
-        sizes = known_images.sizes[image]
-        require(
-            sizes.all(axis=1), lines.where, "this image has no size. Add it to `resolution_wh`."
-        )
-        points *= sizes.repeat(counts, axis=0)
-    return assemble(
-        known_images,
-        image,
-        _TASKS[task].store(_boxes_as_rings(points, counts, is_box), lines.where),
-        normalised=normalised,
-        classes=known,
-        class_id=class_id,
-        confidence=confidence,
-    )
-
-
-def _read_lines(paths: list[Path], names: dict[int, str], task: _Task) -> Lines:
-    lines = Lines()
-    id_of = {linking.tidy(name): str(class_id) for class_id, name in names.items()}
-    for path in paths:
-        for fields in lines.read(path):
-            if not is_number(fields[0]) and is_number(fields[-1]):
-                words = list(takewhile(lambda field: not is_number(field), fields))
-                if (name := linking.tidy(" ".join(words))) not in id_of:
-                    raise lines.error(
-                        f"{name!r:.60} is neither a number nor the name of a class. Pass the "
-                        "names as `classes`; write decimals with a point."
-                    )
-                fields[: len(words)] = [id_of[name]]
-            lines.keep(fields)
-            if not task.fewest <= (len(fields) - 1) // 2 <= task.most:
-                raise lines.error(
-                    f"{len(fields) - 1} numbers follow the class, but this task takes "
-                    f"{task.layout}, and perhaps a score. Check `task`, and remove any track id."
-                )
-    return lines
-
-
-def _scores(lines: Lines, numbers: Floats, offsets: Ints) -> Floats | None:
-    is_scored, last = np.diff(offsets) % 2 == 0, numbers[offsets[1:] - 1]
-    if not is_scored.any():
-        return None
-    require(
-        ~is_scored | ((last >= 0) & (last <= 1)),
-        lines.where,
-        "the last column is no score, which lies in 0 to 1. If it is a track id, remove it.",
-    )
-    scored = lines.where(int(is_scored.argmax()))
-    require(
-        is_scored, lines.where, f"there is no score, but {scored} has one. Score all lines or none."
-    )
-    return last
-
-
-def _images(
-    paths: list[Path], lines: Lines, resolution_wh: object, like: LabelSet | None
-) -> tuple[Images, Ints]:
-    """Return the images, and that of each row."""
-    stems = [path.stem for path in paths]
-    by_key = resolution_wh if isinstance(resolution_wh, Mapping) else {}
-    known = like.images if like else Images.unsized(sorted({*stems, *map(str, by_key)}))
-    places = known.by_name()
-    image = linking.find_images(lines.for_each_row(stems), places, known, lines.where)
-
-    sizes = known.sizes.copy()
-    if isinstance(resolution_wh, Mapping):
-        places |= {key: place for place, key in enumerate(known.keys)}
-        for key, size in resolution_wh.items():
-            if key in places:
-                sizes[places[key]] = _size(size, f"resolution_wh[{key!r}]")
-    elif resolution_wh is not None:
-        sizes[:] = _size(resolution_wh, "resolution_wh")
-    return known._replace(sizes=sizes), image
-
-
-def _size(value: object, name: str) -> Ints:
-    size = _checks.pair(value, name, "(width, height)")
-    if not ((size >= 1) & (size <= _checks.MAX_CELLS) & (size % 1 == 0)).all():
-        raise ValueError(f"`{name}` is {value}. Pass (width, height) in whole pixels, above 0.")
-    return size.astype(np.int64)
-
-
-def _boxes_as_rings(points: Floats, counts: Ints, is_box: Bools) -> Nested:
-    """Return one ring a row. The two points of a box are its centre and its size."""
-    first = offsets_of(counts)[:-1][is_box]
-    centre, half = points[first, None], points[first + 1, None] / 2
-    of_box = is_box.repeat(counts)
-    rings = points.repeat(1 + of_box, axis=0)
-    corners = centre + half * [[-1, -1], [1, -1], [1, 1], [-1, 1]]
-    rings[of_box.repeat(1 + of_box)] = corners.reshape(-1, 2)
-    each = np.arange(len(counts) + 1)
-    return Nested(rings, offsets_of(counts + 2 * is_box), each, each)
-
-
-def _store_boxes(rings: Nested, where: InFiles) -> Rows:
-    return Rows(corner_envelopes(rings.points.reshape(-1, 4, 2)), where)
-
-
-def _store_corners(rings: Nested, where: InFiles) -> Rows:
-    corners = rings.points.reshape(-1, 4, 2)
-    return Rows(corner_envelopes(corners), where, corners=corners)
-
-
-def _store_rings(rings: Nested, where: InFiles) -> Rows:
-    return Rows(rings.xyxy, where, segmentations=rings)
+# Corners may leave the image a little. Where more than this share of the shapes leaves it by more
+# than this share of its size, the columns are probably other ones.
+_MANY = _FAR = 0.1
+# A ring among boxes stays nearer than this, which tells it from a box with a score and a track id.
+_FARTHEST_AMONG_BOXES = 0.5
 
 
 class _Task(NamedTuple):
     layout: str
     fewest: int  # pairs of numbers
     most: float
-    store: Callable[[Nested, InFiles], Rows]
 
 
 _TASKS = {
-    "detect": _Task("`cx cy w h`", 2, 2, _store_boxes),
-    "obb": _Task("the 8 of four corners", 4, 4, _store_corners),
-    "segment": _Task("three or more points, or `cx cy w h`", 2, np.inf, _store_rings),
+    "detect": _Task("`cx cy w h`", 2, 2),
+    "obb": _Task("the 8 of four corners", 4, 4),
+    "segment": _Task("three or more points, or `cx cy w h`", 2, np.inf),
 }
+
+
+def read(
+    split: Split,
+    task: str,
+    resolution_wh: object,
+    like: LabelSet | None,
+    faults: Faults,
+) -> LabelSet:
+    """Return the label set in some files. The other arguments are those of `read_yolo`."""
+    lent = like.class_list if like else None
+    by_name = Classes(split.names, True) if split.names else lent or Classes({}, False)
+    lines = Lines(split.labels, faults, partial(_read_line, by_name), plain="numbers")
+    ids, confidence, points, counts = _columns(lines, task, faults)
+    known, image = _images(split, lines.where.file_of_rows(), resolution_wh, like, faults)
+    del lines
+    normalised = resolution_wh is None and not split.images and not known.sizes.any()
+    if not normalised:
+        has_size = np.append(known.sizes.all(axis=1), True).take(image)  # NOT_FOUND is refused
+        faults.require(has_size, "this image has no size. Add it to `resolution_wh`.")
+    class_id, classes = linking.find_classes(ids, split.names, lent, faults)
+
+    points = (
+        points
+        if (is_sound := faults.are_sound(len(ids))).all()
+        else points[is_sound.repeat(counts)]
+    )
+    kept = faults.drop(len(ids))
+    image, class_id, counts = image[kept], class_id[kept], counts[kept]
+    scale = np.ones_like(known.sizes) if normalised else known.sizes
+    xyxy, corners, rings = _shapes(points, counts, scale.take(image, axis=0), task)
+    _warn_of_other_columns(xyxy, scale.take(image, axis=0), task, faults)
+    scores = None if confidence is None else confidence[kept]
+    rows = Rows(image, class_id, scores, xyxy, corners, rings)
+    return assemble(known, classes, rows, faults, normalised=normalised)
+
+
+def check_task(task: object) -> None:
+    """Check the argument `task`."""
+    _checks.choice(task, "task", tuple(_TASKS))
+
+
+def _read_line(classes: Classes, line: Line) -> tuple[str, list[float]]:
+    fields = line.fields
+    if is_number(fields[0]) or not is_number(fields[-1]):
+        return "", as_numbers(fields)
+    words = list(takewhile(lambda field: not is_number(field), fields))
+    ids = classes.named(name := linking.tidy(" ".join(words)))
+    if len(ids) > 1:
+        raise LineError(linking.ambiguous(name, ids))
+    if not ids:
+        raise LineError(
+            f"{name!r:.60} is neither a number nor the name of a class. Pass the "
+            "names as `classes`; write decimals with a point."
+        )
+    return "", [ids[0], *as_numbers(fields[len(words) :])]
+
+
+def _columns(lines: Lines, task: str, faults: Faults) -> tuple[Ints, Floats | None, Floats, Ints]:
+    """Return each row's class and any score, the pairs of numbers between, and their counts."""
+    numbers, first, last = lines.numbers, lines.offsets[:-1], lines.offsets[1:] - 1
+    following = last - first
+    counts, is_scored = following >> 1, (following & 1).astype(bool)
+    is_coordinate = np.ones(len(numbers), bool)
+    is_coordinate[first] = is_coordinate[last[is_scored]] = False
+    points, starts = numbers[is_coordinate].reshape(-1, 2), offsets_of(counts)
+
+    def reach(low: float, high: float) -> Bools:
+        return rows_with(((points < low) | (points > high)).ravel(), 2 * starts)
+
+    layout, fewest, most = _TASKS[task]
+    fits = (counts >= fewest) & (counts <= most)
+    if task == "detect" and fits.any() and not fits.all():
+        fits |= (counts > 2) & ~reach(-_FARTHEST_AMONG_BOXES, 1 + _FARTHEST_AMONG_BOXES)
+    if task == "segment":
+        faults.require(
+            counts > 0,
+            lambda row: (
+                f"{following[row]} numbers follow the class, so the segment has no points, as "
+                "when a predicted mask was empty. Remove that line."
+            ),
+        )
+    faults.require(
+        fits,
+        lambda row: (
+            f"{following[row]} numbers follow the class, but this task takes {layout}, and "
+            "perhaps a score. Check `task`, and remove any track id."
+        ),
+    )
+    ids = numbers.take(first)
+    whole = ids.astype(np.int64)
+    faults.require((ids >= 0) & (ids == whole), "the class is not a whole number from 0. Fix it.")
+    scores = _scores(numbers.take(last), is_scored, faults)
+    faults.require(
+        ~reach(-FARTHEST_NORMALISED, FARTHEST_NORMALISED),
+        "the coordinates are far outside 0 to 1. Divide pixels by the image's width and height, "
+        "and remove any track id.",
+    )
+    is_negative = (counts == 2) & reach(0, np.inf)
+    is_negative[is_negative] = (points[starts[:-1][is_negative] + 1] < 0).any(axis=1)
+    faults.require(~is_negative, "the box has a negative size. Write `class cx cy w h`.")
+    return whole, scores, points, counts
+
+
+def _scores(last: Floats, is_scored: Bools, faults: Faults) -> Floats | None:
+    if not is_scored.any():
+        return None
+    faults.require(
+        ~is_scored | ((last >= 0) & (last <= 1)),
+        "the last column is no score, which lies in 0 to 1. If it is a track id, remove it.",
+    )
+    has_one = faults.all_or_none(
+        is_scored,
+        f"there is no score, but {faults.where(int(is_scored.argmax()))} has one. Score all lines "
+        "or none.",
+        "there is a score, or one number too many, but most lines have none. Score all or none.",
+    )
+    return last if has_one else None
+
+
+def _images(
+    split: Split, file: Ints, resolution_wh: object, like: LabelSet | None, faults: Faults
+) -> tuple[Images, Ints]:
+    """Return the images, and that of each row from its `file`."""
+    if like:
+        known = like.images
+    elif split.images:
+        keys = sorted(split.images)
+        known = Images.unsized(keys)._replace(file_names=[split.file_name(key) for key in keys])
+    else:
+        by_key = resolution_wh if isinstance(resolution_wh, Mapping) else {}
+        known = Images.unsized(sorted({*split.keys, *map(str, by_key)}))
+    own = {key: place for place, key in enumerate(known.keys)}
+    places = known.by_name() | (own if split.images and not like else {})
+    image = known.of_rows(
+        split.keys, [places.get(key, NOT_FOUND) for key in split.keys], file, faults
+    )
+
+    sizes = linking.with_resolution(known.sizes, resolution_wh, places | own)
+    for key, path in split.images.items():
+        if key in places and not sizes[places[key], 0]:
+            try:
+                sizes[places[key]] = yolo_sets.shown_size(path)
+            except ValueError as error:
+                faults.note((-1, 0), str(error))
+    return known._replace(sizes=sizes), image
+
+
+def _shapes(
+    points: Floats, counts: Ints, sizes: Ints, task: str
+) -> tuple[Floats, Floats | None, Nested | None]:
+    """Return the boxes, and any corners or rings. The two points of a box are centre and size."""
+    is_box = counts == 2
+    if task == "detect" and is_box.all():
+        x, y, width, height = points.reshape(-1, 4).T
+        xyxy = np.empty((len(x), 4))
+        for axis, (middle, length) in enumerate([(x, width), (y, height)]):
+            centre, half = middle * sizes[:, axis], length * sizes[:, axis] / 2
+            xyxy[:, axis], xyxy[:, axis + 2] = centre - half, centre + half
+        return xyxy, None, None
+    points *= sizes.repeat(counts, axis=0)
+    if task == "obb":
+        corners = points.reshape(-1, 4, 2)
+        return corner_envelopes(corners), corners, None
+    first = offsets_of(counts)[:-1][is_box]
+    centre, half = points[first, None], points[first + 1, None] / 2
+    of_box = is_box.repeat(counts)
+    points = points.repeat(1 + of_box, axis=0)
+    corners = centre + half * [[-1, -1], [1, -1], [1, 1], [-1, 1]]
+    points[of_box.repeat(1 + of_box)] = corners.reshape(-1, 2)
+    each = np.arange(len(counts) + 1, dtype=np.int64)
+    rings = Nested(points, offsets_of(counts + 2 * is_box), each, each)
+    return rings.xyxy, None, rings if task == "segment" else None
+
+
+def _warn_of_other_columns(xyxy: Floats, sizes: Ints, task: str, faults: Faults) -> None:
+    is_far = np.zeros(len(xyxy), bool)
+    for axis, size in enumerate(sizes.T):
+        is_far |= (xyxy[:, axis] < -_FAR * size) | (xyxy[:, axis + 2] > (1 + _FAR) * size)
+    if (count := np.count_nonzero(is_far)) > _MANY * len(xyxy):
+        faults.warnings.append(
+            f"{count:,} of {len(xyxy):,} shapes lie far outside their image, the first at "
+            f"{faults.where(int(is_far.argmax()))}. The columns may not be those of "
+            f'`task="{task}"`: look for a track id after the shape, for pose rows with '
+            "keypoints, or for a score that comes second and not last."
+        )
