@@ -1,3 +1,4 @@
+import gc
 import hashlib
 import shutil
 from importlib.metadata import distributions
@@ -12,6 +13,11 @@ from benchmarks.groups import Group
 
 def pytest_addoption(parser):
     parser.addoption("--small", action="store_true", help="run each benchmark on a small input")
+
+
+def pytest_collection_finish():
+    # Otherwise a job that makes many objects pays for garbage collections of every peer's modules.
+    gc.freeze()
 
 
 @pytest.fixture

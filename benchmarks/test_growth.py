@@ -76,7 +76,11 @@ def test_scene(group, job):
 
 
 @against(TENTH)
-@pytest.mark.parametrize("title", ["Trace a noisy mask", "Simplify and keep the topology"])
-def test_outline(group, title):
+@pytest.mark.parametrize(
+    ("title", "unit"),
+    [("Trace a noisy mask", "pixels"), ("Simplify and keep the topology", "points")],
+    ids=["trace", "simplify"],
+)
+def test_outline(group, title, unit):
     make, count = CLIFFS[title]
-    group.time_growth(f"{title}, {count:,} points", partial(make, gk), count, peak_memory=True)
+    group.time_growth(f"{title}, {count:,} {unit}", partial(make, gk), count, peak_memory=True)

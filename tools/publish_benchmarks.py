@@ -164,17 +164,17 @@ def machine(run, groups):
 def draw(groups, path):
     """Draw the README's ratios."""
     ratios = {
-        f"{label}: {peer.name}": peer.seconds / groups[title][OURS].seconds
+        f"{label}\nagainst {peer.name}": peer.seconds / groups[title][OURS].seconds
         for title, label, named in HEADLINE
         for peer in headline_peers(groups[title], named)
     }
-    figure = Figure(figsize=(9, 4.4), layout="constrained")
+    figure = Figure(figsize=(9, 5.2), layout="constrained")
     axes = figure.subplots()
     colours = ["tab:blue" if ratio >= 1 else "tab:red" for ratio in ratios.values()]
     bars = axes.barh(list(ratios), [ratio - 1 for ratio in ratios.values()], left=1, color=colours)
     axes.bar_label(bars, [f"{rounded(ratio, 2)}×" for ratio in ratios.values()], padding=3)
     axes.set(xscale="log", xlabel="geomkit is this many times as fast")
-    axes.set_xlim(min(1, *ratios.values()) / 6, max(ratios.values()) * 12)
+    axes.set_xlim(min(1, *ratios.values()) / 6, max(ratios.values()) * 15)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.invert_yaxis()
     figure.savefig(path, dpi=100)
