@@ -7,7 +7,9 @@ import pickle
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,6 +22,7 @@ import geomkit as gk
 from geomkit._geometry import BY_TARGET
 from geomkit._labels import files
 from geomkit.labels import Labels, read_coco, read_dota, read_yolo
+from tests.support.label_files import TRIANGLE, instances, refuses, same
 from tests.support.public_data import data_file, oriented_labels
 
 
@@ -34,14 +37,6 @@ def folder(tmp_path_factory):
         return path
 
     return write
-
-
-def same(first, second):
-    return list(first) == list(second) and first == second and first.classes == second.classes
-
-
-def refuses(*phrases, kind=ValueError):
-    return pytest.raises(kind, match="(?s)" + ".*".join(map(re.escape, phrases)))
 
 
 def boxes(*class_id, **fields):
@@ -94,6 +89,47 @@ def test_classes_default_to_the_names_in_data():
 def test_labels_refuse(mapping, classes, kind, message):
     with refuses(message, kind=kind):
         Labels(mapping, classes)
+
+
+def test_labels_take_sizes_and_file_names():
+    mapping = {"a": boxes(0), "b": boxes(0, mask=np.ones((1, 3, 5)))}
+    labels = Labels(
+        mapping, resolution_wh={"a": (8, 6), "z": (1, 1)}, file_names={"b": Path("b.jpg")}
+    )
+    for each in (labels, pickle.loads(pickle.dumps(labels))):
+        assert each.resolution_wh == {"a": (8, 6), "b": (5, 3)}
+        assert each.file_names == {"b": "b.jpg"} and each.skipped == []
+    assert Labels(mapping, resolution_wh=(5, 3)).resolution_wh == dict.fromkeys("ab", (5, 3))
+    with refuses("`resolution_wh` is (3, 5) for 'b', but its masks are (5, 3)"):
+        Labels(mapping, resolution_wh=(3, 5))
+    with refuses("`file_names` has keys such as 0"):
+        Labels(mapping, file_names={0: "a.jpg"})
+    with refuses("`file_names` must be a dict", kind=TypeError):
+        Labels(mapping, file_names=["a.jpg", "b.jpg"])
+
+
+def test_map_keeps_all_but_the_rows():
+    labels = read_coco(instances({}, {"iscrowd": 1}))
+    for kept in (labels.map(lambda image: image[:1]), labels.map(lambda _: gk.Detections.empty())):
+        assert (kept.classes, kept.file_names) == ({3: "grúa"}, {7: "a.jpg"})
+        assert kept.resolution_wh == {7: (12, 10)}
+    assert labels.map(lambda image: image[image["iscrowd"] == 0]) == read_coco(instances({}))
+    assert labels.map(lambda _: boxes(3, mask=np.ones((1, 3, 5)))).resolution_wh == {7: (5, 3)}
+    assert Labels({"a": boxes(0)}).map(lambda _: boxes(4)).classes == {0: "0", 4: "4"}
+    with refuses("`function` returns class 4"):
+        labels.map(lambda _: boxes(4))
+    with refuses("`labels.map(function)[7]` is of type NoneType", kind=TypeError):
+        labels.map(lambda _: None)
+    with refuses("`function`", kind=TypeError):
+        labels.map(None)
+
+
+def test_map_keeps_coordinates_normalised_until_they_are_scaled(folder):
+    labels = read_yolo(folder(a="0 .5 .5 .2 .2 .9"), task="detect")
+    in_pixels = labels.map(lambda image: replace(image, xyxy=image.xyxy * 100))
+    with refuses("in pixels"):
+        gk.metrics.evaluate(in_pixels, labels.map(lambda image: image), metric_target="boxes")
+    assert gk.metrics.evaluate(in_pixels, in_pixels, metric_target="boxes").stats[3] > 0.99
 
 
 # YOLO
@@ -423,19 +459,6 @@ def test_damaged_text_is_refused_by_line_or_keeps_every_row(folder, edits):
 
 # COCO
 
-TRIANGLE = [5, 5, 9, 5, 9, 9]
-
-
-def instances(*changes, **parts):
-    """Return a file with one annotation for each dict of changes. `...` removes a field."""
-    clean = {"image_id": 7, "category_id": 3, "bbox": [5, 5, 4, 4], "area": 8, "iscrowd": 0}
-    rows = [clean | {"id": 5 + k, "segmentation": [TRIANGLE]} | c for k, c in enumerate(changes)]
-    return {
-        "images": [{"id": 7, "width": 12, "height": 10, "file_name": "a.jpg"}],
-        "categories": [{"id": 3, "name": "grúa"}],
-        "annotations": [{key: v for key, v in row.items() if v is not ...} for row in rows],
-    } | parts
-
 
 @pytest.mark.parametrize(
     "dataset",
@@ -701,6 +724,17 @@ def test_a_damaged_segmentation_is_refused_only_when_it_is_needed(segmentation, 
     for use in (lambda: labels[7], *(partial(shapes_of, labels, t) for t in ("masks", "polygons"))):
         with refuses("annotations[2] (id 7): ", cause):
             use()
+
+
+def test_outlines_and_fills_cost_what_their_runs_do():
+    side = 20_000
+    corners = {"size": [side, side], "counts": [0, 1, side * side - 2, 1]}
+    square = [{"id": 7, "width": side, "height": side}]
+    labels = read_coco(instances({"segmentation": corners}, images=square))
+    assert shapes_of(labels, "polygons").shapes.area.tolist() == [2]
+    strip = {"segmentation": [[0, 1, 10**6, 1, 10**6, 3, 0, 3]]}
+    with refuses("at most"):
+        read_coco(instances(*[strip] * 300, images=[{"id": 7, "width": 10**6, "height": 9}]))[7]
 
 
 def test_results_alone_take_their_sizes_from_their_first_rle():

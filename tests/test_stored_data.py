@@ -140,3 +140,23 @@ def test_new_pickles_name_nothing_private(kind):
         keys = state_keys(value)
         assert not [key for key in keys if key.startswith("_")]
         assert keys & {"version", "geomkit_state"} or isinstance(value, unversioned)
+
+
+def damaged(value):
+    """Yield wrong versions of one field of a state."""
+    yield from (object(), [object()])
+    if isinstance(value, np.ndarray) and value.size:
+        yield value[1:]
+        yield np.full_like(value, -7 if value.dtype.kind == "i" else np.inf)
+    if isinstance(value, list) and value:
+        yield value + value[:1]
+
+
+@pytest.mark.parametrize("name", ["coco", "dota task 1", "yolo segment", "of dense"])
+def test_a_damaged_state_of_labels_is_refused(name):
+    state = pickle.loads(stored_by_0_2_0()[f"Labels {name}"][0]).__getstate__()
+    wrong = [state | {key: bad} for key, value in state.items() for bad in damaged(value)]
+    wrong += [{k: v for k, v in state.items() if k != key} for key in state]
+    for each in [*wrong, None, state | {"version": 2}]:
+        with pytest.raises(ValueError, match="The pickled `Labels` is damaged"):
+            gk.labels.Labels({}).__setstate__(each)

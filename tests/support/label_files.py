@@ -1,0 +1,61 @@
+"""Write small label files, and compare what is read from them."""
+
+import io
+import re
+
+import pytest
+from PIL import Image
+
+TRIANGLE = [5, 5, 9, 5, 9, 9]
+
+
+def same(first, second):
+    return list(first) == list(second) and first == second and first.classes == second.classes
+
+
+def refuses(*phrases, kind=ValueError):
+    return pytest.raises(kind, match="(?s)" + ".*".join(map(re.escape, phrases)))
+
+
+def warns(*phrases):
+    return pytest.warns(UserWarning, match="(?s)" + ".*".join(map(re.escape, phrases)))
+
+
+def tree(root, files):
+    """Write texts or bytes by their paths within `root`, and return that."""
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return root
+
+
+def picture(width, height, kind="JPEG", orientation=None):
+    """Return the bytes of an image file whose stored pixels have this size."""
+    exif, file = Image.Exif(), io.BytesIO()
+    if orientation:
+        exif[274] = orientation
+    Image.new("L", (width, height)).save(file, kind, **({"exif": exif} if orientation else {}))
+    return file.getvalue()
+
+
+def instances(*changes, **parts):
+    """Return a COCO file with one annotation for each dict of changes. `...` removes a field."""
+    clean = {"image_id": 7, "category_id": 3, "bbox": [5, 5, 4, 4], "area": 8, "iscrowd": 0}
+    rows = [clean | {"id": 5 + k, "segmentation": [TRIANGLE]} | c for k, c in enumerate(changes)]
+    return {
+        "images": [{"id": 7, "width": 12, "height": 10, "file_name": "a.jpg"}],
+        "categories": [{"id": 3, "name": "grúa"}],
+        "annotations": [{key: v for key, v in row.items() if v is not ...} for row in rows],
+    } | parts
+
+
+def voc(
+    *objects, head="<filename>a.jpg</filename><size><width>64</width><height>48</height></size>"
+):
+    """Return a VOC file, whose objects begin on line 3."""
+    lines = [f"<object>{inner}</object>" for inner in objects]
+    return "\n".join(["<annotation>", head, *lines, "</annotation>"])
+
+
+def tags(outer, **inner):
+    return f"<{outer}>{''.join(f'<{k}>{v}</{k}>' for k, v in inner.items())}</{outer}>"
