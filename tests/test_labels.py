@@ -733,7 +733,7 @@ def test_outlines_and_fills_cost_what_their_runs_do():
     labels = read_coco(instances({"segmentation": corners}, images=square))
     assert shapes_of(labels, "polygons").shapes.area.tolist() == [2]
     strip = {"segmentation": [[0, 1, 10**6, 1, 10**6, 3, 0, 3]]}
-    with refuses("at most"):
+    with refuses("runs", "the limit is"):
         read_coco(instances(*[strip] * 300, images=[{"id": 7, "width": 10**6, "height": 9}]))[7]
 
 

@@ -144,7 +144,7 @@ def test_new_pickles_name_nothing_private(kind):
 
 def damaged(value):
     """Yield wrong versions of one field of a state."""
-    yield from (object(), [object()])
+    yield from (object(), [[]])
     if isinstance(value, np.ndarray) and value.size:
         yield value[1:]
         yield np.full_like(value, -7 if value.dtype.kind == "i" else np.inf)

@@ -14,6 +14,10 @@ MAX_JSON_BYTES = 2**32
 MAX_TEXT_BYTES = 2**30
 # For XML and YAML. VOC needs 5 levels, and a `data.yaml` 3.
 MAX_DEPTH = 32
+IMAGE_SUFFIXES = (
+    *(".avif", ".bmp", ".dng", ".gif", ".heic", ".jfif", ".jp2", ".jpeg", ".jpg", ".mpo"),
+    *(".pfm", ".png", ".tif", ".tiff", ".webp"),
+)
 
 
 def path_of(value: object, name: str, what: str) -> Path:

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import compress, islice
 from numbers import Integral
 from typing import Any, Literal, NamedTuple
 from unicodedata import normalize
@@ -16,6 +16,7 @@ import numpy as np
 from geomkit import _checks
 from geomkit._arrays import Ints
 from geomkit._labels.faults import Faults
+from geomkit._labels.files import IMAGE_SUFFIXES
 
 _DIGITS = re.compile("[0-9]{1,100}")
 _SEPARATORS = re.compile(r"[\s_-]+")
@@ -44,7 +45,8 @@ class Images(NamedTuple):
 
     def by_name(self) -> dict[Any, int]:
         """Return the image that each file stem means. The images' own file names come first."""
-        return _in_any_form(self.by_id() | _unambiguous(map(stem, self.file_names or ())))
+        own = _unambiguous(map(stem, self.file_names or ()))
+        return _in_any_form(_unambiguous(map(_without_suffix, self.keys)) | self.by_id() | own)
 
     def by_stem(self) -> dict[Hashable, int]:
         """Return the image that has each stem in its file name, as text or as a number."""
@@ -54,7 +56,9 @@ class Images(NamedTuple):
     def by_file(self) -> Callable[[str], int | None]:
         """Return what finds the image of a file name: NOT_FOUND, or None if several share it."""
         names = self.file_names or [""] * len(self.keys)
-        stems = [stem(name) or key for name, key in zip(names, self.keys, strict=True)]
+        stems = [
+            stem(name) or _without_suffix(key) for name, key in zip(names, self.keys, strict=True)
+        ]
         whole = _unambiguous(names)
         by_stem = _in_any_form(dict.fromkeys(stems) | _unambiguous(stems))
         return lambda name: whole[name] if name in whole else by_stem.get(stem(name), NOT_FOUND)
@@ -98,6 +102,11 @@ def stem(file_name: str) -> str:
     """Return a file's name without its extension or folders, whichever slash parts those."""
     name = file_name.rpartition("/")[2].rpartition("\\")[2]
     return name.rpartition(".")[0] or name
+
+
+def _without_suffix(key: Hashable) -> Hashable:
+    """Sets that are built by hand often have file names as their keys."""
+    return stem(key) if isinstance(key, str) and key.lower().endswith(IMAGE_SUFFIXES) else key
 
 
 def respelled(key: Hashable) -> Hashable:
@@ -265,8 +274,11 @@ def find_named_classes(
     names: list[str], own: Ints, like: Classes | None, faults: Faults
 ) -> tuple[Ints, Classes]:
     """Likewise where each row has its `own` one of some `names`, which are numbered in order."""
-    id_of = {name: class_id for class_id, name in enumerate(sorted(set(names)))}
-    ids = np.array([id_of[name] for name in names], np.int64).take(own)
+    rows = np.bincount(own, minlength=len(names))
+    refused = np.bincount(own[~faults.are_sound(len(own))], minlength=len(names))
+    listed = sorted(set(compress(names, (rows == 0) | (refused < rows))))
+    id_of = {name: class_id for class_id, name in enumerate(listed)}
+    ids = np.array([id_of.get(name, 0) for name in names], np.int64).take(own)
     return find_classes(ids, dict(enumerate(id_of)), like, faults, numbered=False)
 
 

@@ -112,15 +112,15 @@ class Segmentations(NamedTuple):
         )
         widths, heights = self.sizes.T
         if self.is_encoded.all():
-            return self._decoded()
+            return self.decoded()
         filled = fill.runs(self.rings, heights, widths, "coco")
-        return _woven(filled, self._decoded(), self.is_encoded) if self.counts else filled
+        return _woven(filled, self.decoded(), self.is_encoded) if self.counts else filled
 
     def polygons(self) -> Nested:
         """Return the shapes, with run lengths outlined along the edges of their pixels."""
         if not self.counts:
             return self.rings
-        outlines = trace.rings_of_runs(*self._decoded(), self.sizes[self.is_encoded, 1])
+        outlines = trace.rings_of_runs(*self.decoded(), self.sizes[self.is_encoded, 1])
         rows = np.arange(len(self.sizes), dtype=np.int64)
         rows[self.is_encoded] = len(rows) + np.arange(len(self.counts))
         joined = pack.concatenate([self.rings, outlines])
@@ -134,12 +134,12 @@ class Segmentations(NamedTuple):
         if self.counts:
             heights = self.sizes[self.is_encoded, 1]
             extents[self.is_encoded] = _core.prepare(
-                _core.Kind.RUNS, *self._decoded(), heights
+                _core.Kind.RUNS, *self.decoded(), heights
             ).extents
         return extents
 
     @_skippable()
-    def _decoded(self) -> tuple[Ints, Ints]:
+    def decoded(self) -> tuple[Ints, Ints]:
         rows = self.is_encoded.nonzero()[0]
         pixels = self.sizes.take(rows, axis=0).prod(axis=1)
         return counts.read(self.counts, pixels, lambda k: f"{self.where(rows[k])}: counts")
@@ -181,7 +181,7 @@ def check(unread: Unread, image: Ints, sizes: Ints, lacks_box: Bools, faults: Fa
     def attempt(rows: Any) -> None:
         found = read(unread, rows, sizes.take(image[rows], axis=0), lambda k: faults.where(rows[k]))
         if found.counts:
-            found._decoded()
+            found.decoded()
         require(found.is_present | ~lacks_box[rows], found.where, absent("a box or a segmentation"))
 
     sound = faults.are_sound(len(image)).nonzero()[0]

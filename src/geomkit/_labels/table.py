@@ -49,6 +49,7 @@ from geomkit.polygons import Polygons
 # A normalised corner may leave its image, but this many images away it is in pixels.
 FARTHEST_NORMALISED = 10
 _ROWS_PER_BATCH = 8_192
+_HOW_TO_CONVERT = 'Or make them: `labels.map(lambda image: image.to_geometry("{}"))`.'
 
 
 class Measured(NamedTuple):
@@ -387,7 +388,8 @@ class _Selection(NamedTuple):
 
     def corner_array(self) -> Floats:
         if (stored := self.source.stored.corners) is None and len(self.rows):
-            raise ValueError(f"{self.where(0)}: there are no corners, so measure boxes instead.")
+            problem = "there are no corners, so measure boxes instead."
+            raise ValueError(f"{self.where(0)}: {problem} {_HOW_TO_CONVERT.format('obb')}")
         corners = np.empty((0, 4, 2)) if stored is None else stored.take(self.rows, axis=0)
         if (is_derived := np.isnan(corners[:, 0, 0])).any():
             corners[is_derived] = self.boxes().shapes.values[is_derived][:, BOX_CORNERS]
@@ -402,7 +404,8 @@ class _Selection(NamedTuple):
         """Return the segmentations, of which none may be empty."""
         found = self.segmentations()
         is_coco = isinstance(self.source.where, InList)  # elsewhere no row has one, or all have
-        problem = segmentations.absent(needed) + (f" {HOW_TO_SKIP}" if is_coco else "")
+        advice = HOW_TO_SKIP if is_coco else _HOW_TO_CONVERT.format("polygons")
+        problem = segmentations.absent(needed) + " " + advice
         require(found.is_present, found.where, problem)
         return found
 

@@ -18,14 +18,10 @@ MAX_YAML_BYTES = 2**20
 MAX_ALIASES = 100
 
 _YAML_NAMES = ("data.yaml", "data.yml", "dataset.yaml")
-_NAMES_FILE = "classes.txt"
+NAMES_FILE = "classes.txt"
 # What an export's root holds besides: Roboflow's notes, and lists of images.
 _NOT_LABELS = re.compile(r"(classes|notes|readme.*|licen[sc]e|train|val|valid|test)\.txt", re.I)
 _NULLS = ("", "~", "null", "Null", "NULL")
-_IMAGE_SUFFIXES = (
-    *(".avif", ".bmp", ".dng", ".gif", ".heic", ".jfif", ".jp2", ".jpeg", ".jpg", ".mpo"),
-    *(".pfm", ".png", ".tif", ".tiff", ".webp"),
-)
 _IMAGE_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "AVIF", "JPEG2000", "GIF", "PPM", "HEIF")
 # The tags of TIFF and EXIF. From orientation 5 on, the stored rows are shown as columns.
 _WIDTH, _HEIGHT, _ORIENTATION, _SIDEWAYS = 256, 257, 274, (5, 6, 7, 8)
@@ -61,9 +57,9 @@ def find(folder: object, split: object, images: object, classes: object, faults:
 
     labels, own_images = _folders_in(path, split) if is_root else (path, None)
     paths = files.in_folder(labels, ".txt")
-    lists = [own for own in paths if files.name_of(own).lower() == _NAMES_FILE]
+    lists = [own for own in paths if files.name_of(own).lower() == NAMES_FILE]
     paths = [own for own in paths if own not in lists]
-    for listed in [path / "labels" / _NAMES_FILE, path / _NAMES_FILE] * is_root + lists:
+    for listed in [path / "labels" / NAMES_FILE, path / NAMES_FILE] * is_root + lists:
         if classes is None and os.path.exists(listed):
             tidied = filter(None, map(linking.tidy, files.text(listed).split("\n")))
             names = dict(enumerate(tidied)) or None
@@ -212,7 +208,9 @@ def _images_in(folder: Any) -> list[str]:
     for parent, folders, names in os.walk(folder, onerror=fail):
         folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
         shown = (name for name in names if not name.startswith("."))
-        found += [os.path.join(parent, n) for n in shown if n.lower().endswith(_IMAGE_SUFFIXES)]
+        found += [
+            os.path.join(parent, n) for n in shown if n.lower().endswith(files.IMAGE_SUFFIXES)
+        ]
     return sorted(found)
 
 
