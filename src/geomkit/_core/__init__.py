@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from geomkit._arrays import Array, Bools, Floats, Ints
+from geomkit._arrays import Array, Bools, Floats, Ints, ignoring_underflow
 from geomkit._core.shapes import Candidates, Divisor, Groups, Kind, Pairs, Rings, Shapes
 from geomkit._core.threads import TooManyPairsError
 
@@ -53,6 +53,8 @@ if TYPE_CHECKING or BACKEND == "numpy":
 else:
     from geomkit._core import native as _backend
 
+# Parts with an envelope this many times their area are far enough apart to cost the area digits.
+_SPARSE = 2.0**12
 _Namer = Callable[[int], str]  # what an error calls the mask of this number
 
 # Shortcuts through C for ordinary input. They never raise for bad input: they decline, with False
@@ -77,13 +79,24 @@ def prepare(
     return _backend.prepare(kind, values, offsets, height)
 
 
+@ignoring_underflow
 def prepare_polygons(rings: Rings) -> Shapes:
     """Return nested rings, made valid and ready to be measured.
 
     Raises:
         ValueError: For a shape that is too tangled to make valid.
     """
-    return _backend.prepare_polygons(rings)
+    shapes = _backend.prepare_polygons(rings)
+    shapes.rings = rings
+    part_starts, shape_starts = rings[2:]
+    first_rings = part_starts.take(shape_starts)
+    if len(rows := (first_rings[1:] - first_rings[:-1] > 1).nonzero()[0]):
+        left, top, right, bottom, area = shapes.extents[rows].T
+        if len(rows := rows[(right - left) * (bottom - top) > _SPARSE * area]):
+            from geomkit._core.reference.clip import rebuilt_in_windows
+
+            return rebuilt_in_windows(shapes, rows)
+    return shapes
 
 
 def laid_out(shapes: Shapes) -> Shapes:

@@ -54,6 +54,7 @@ class Shapes:
     values: Array
     extents: Floats  # (N, 5): the envelope's left, top, right and bottom, and the shape's area
     offsets: Ints | None = None  # (N + 1,): where each shape's spans or edges begin
+    rings: Rings | None = None  # what polygons were made from, if `reference/clip.py` may use it
 
     def __len__(self) -> int:
         return len(self.extents)
@@ -68,29 +69,29 @@ class Shapes:
         """The `(N,)` areas."""
         return self.extents[:, 4]
 
+    def ranges(self, rows: Ints) -> tuple[Ints, Ints]:
+        """Return where the spans or edges of these rows begin, and how many each has."""
+        assert self.offsets is not None
+        first = self.offsets.take(rows)
+        return first, self.offsets.take(rows + 1) - first
+
     def only(self, wanted: Bools) -> Shapes:
         """Return the same rows, of which only the `wanted` can overlap anything."""
         extents = self.extents.copy(order="K")
         extents[:, 4] *= wanted
-        return Shapes(self.kind, self.values, extents, self.offsets)
+        return Shapes(self.kind, self.values, extents, self.offsets, self.rings)
 
 
 def gathered(
     a: Shapes, i: Ints, b: Shapes, j: Ints
 ) -> Iterator[tuple[slice, Array, Ints, Array, Ints]]:
     """Yield batches of pairs: each side's spans or edges as columns, and the pair of each."""
-    (first_a, count_a), (first_b, count_b) = _ranges(a, i), _ranges(b, j)
+    (first_a, count_a), (first_b, count_b) = a.ranges(i), b.ranges(j)
     for part in batches(count_a + count_b + 1):
         pairs = np.arange(part.stop - part.start)
         p = a.values.take(expand(first_a[part], count_a[part]), axis=0).T.copy()
         q = b.values.take(expand(first_b[part], count_b[part]), axis=0).T.copy()
         yield part, p, pairs.repeat(count_a[part]), q, pairs.repeat(count_b[part])
-
-
-def _ranges(shapes: Shapes, rows: Ints) -> tuple[Ints, Ints]:
-    assert shapes.offsets is not None
-    first = shapes.offsets.take(rows)
-    return first, shapes.offsets.take(rows + 1) - first
 
 
 class Candidates(NamedTuple):

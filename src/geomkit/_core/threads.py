@@ -109,6 +109,9 @@ def exhaust(jobs: Sequence[Iterable[object]]) -> None:
             helper.join()
     except BaseException as failure:
         failures.append(failure)
+        if isinstance(failure, NotImplementedError):  # a twin takes over, so none may still write
+            for helper in helpers:
+                helper.join()
         raise
     if failures:
         raise failures[0]

@@ -8,8 +8,8 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -47,6 +47,24 @@ _DTYPES = {
     Kind.BITMASKS: np.uint64,
     Kind.RUNS: np.int64,
 }
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+def _or_twin(operation: Callable[_P, _T]) -> Callable[_P, _T]:
+    """Call the NumPy twin instead if C declines, at a pair of polygons that needs windows."""
+
+    @wraps(operation)
+    def run(*arguments: _P.args, **options: _P.kwargs) -> _T:
+        try:
+            return operation(*arguments, **options)
+        except NotImplementedError:
+            from geomkit._core import reference
+
+        twin: Callable[_P, _T] = getattr(reference, operation.__name__)
+        return twin(*arguments, **options)
+
+    return run
 
 
 def _packed(values: Array, dtype: type) -> Any:
@@ -105,12 +123,14 @@ def laid_out(shapes: Shapes) -> Shapes:
     return replace(shapes, extents=np.ascontiguousarray(shapes.extents))
 
 
+@_or_twin
 def matrix(a: Shapes, b: Shapes, divisor: Divisor, out: Array) -> None:
     """Write the overlaps into `out`."""
     fill = partial(compiled.matrix, a, b, compiled.gate(b, None, len(a)), divisor, out)
     threads.call_each(fill, threads.blocks(len(a), out.size // _CELLS_A_PART))
 
 
+@_or_twin
 def aligned(a: Shapes, i: Ints, b: Shapes, j: Ints, divisor: Divisor) -> Floats:
     """Return the overlap of `a[i]` with `b[j]`."""
     i, j, out = _packed(i, np.int64), _packed(j, np.int64), np.empty(len(i))
@@ -136,7 +156,7 @@ class _Search:
     ) -> None:
         self._a, self._key, self._cutoff = a, _ints(key_a), (divisor, floor)
         # C takes one object twice to mean each pair once, so two sets must be two objects.
-        self._b = a if b is None else Shapes(b.kind, b.values, b.extents, b.offsets)
+        self._b = a if b is None else Shapes(b.kind, b.values, b.extents, b.offsets, b.rings)
         self._gate = compiled.gate(self._b, self._key if b is None else _ints(key_b), len(a))
 
     def batch(self, start: int, stop: int) -> tuple[int, Ints, Ints, Floats]:
@@ -152,6 +172,7 @@ class _Search:
             yield i, j, overlap
 
 
+@_or_twin
 def pairs(
     a: Shapes,
     b: Shapes | None,
@@ -175,17 +196,20 @@ def meeting(a: Shapes, b: Shapes | None) -> Iterator[tuple[Ints, Ints]]:
     return ((i, j) for i, j, _ in batches if len(i))
 
 
+@_or_twin
 def suppress(candidates: Candidates, floor: float) -> Bools:
     """Return which rows no kept row overlaps by `floor` or more."""
     return compiled.suppress(*_unpacked(candidates), floor)
 
 
+@_or_twin
 def group(candidates: Candidates, floor: float) -> Groups:
     """Return each leader with the rows that it claims."""
     count, members, starts = compiled.group(*_unpacked(candidates), floor)
     return Groups(members, starts[:count])
 
 
+@_or_twin
 def decay(candidates: Candidates, sigma: float) -> Floats:
     """Return every score after soft-NMS, in input order."""
     return compiled.decay(*_unpacked(candidates), sigma)

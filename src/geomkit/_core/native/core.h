@@ -13,7 +13,7 @@
 
 /* ---- job.c: the memory and the pace of one call ---- */
 
-typedef enum { RUNNING, OUT_OF_MEMORY, BAD_ROW, STOPPED } State;
+typedef enum { RUNNING, OUT_OF_MEMORY, BAD_ROW, DECLINED, STOPPED } State;
 
 /* After a failure, functions return early and what they wrote means nothing. */
 typedef struct Job {
@@ -112,6 +112,7 @@ typedef struct {
     const int64_t *heights; /* of run-length masks, while their extents are found */
     size_t records;         /* spans or edges in all, and ... */
     const int64_t *offsets; /* ... where each shape's begin */
+    bool has_rings;         /* whether Python could clip these polygons to windows */
 } Shapes;
 
 /* Returns one of the ranges that offsets mark within `total`; an empty one if they are damaged. */

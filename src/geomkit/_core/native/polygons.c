@@ -6,6 +6,9 @@
 
 #define STEPS 0x1p29
 #define THINNEST 1e-290
+/* `../reference/clip.py` explains these. */
+#define WORST_CONDITION 0x1p20
+enum { MANY_EDGES = 1 << 13, LOPSIDED = 64, MANY_SHAPES = 256 };
 
 typedef struct {
     double drop;   /* from the second shape's top to the first's */
@@ -70,7 +73,23 @@ static double shared_area(const Sum *sum)
 
 static double noise(const Sum *sum)
 {
-    return (double)sum->widths / sum->x_scale * sum->height * NOISE;
+    return larger((double)sum->widths, STEPS) / sum->x_scale * sum->height * NOISE;
+}
+
+static bool is_small_in_zone(const Extent *small, Range few, const Extent *zone, Range many)
+{
+    size_t edges = many.stop - many.start;
+    return edges >= MANY_EDGES && edges / LOPSIDED >= few.stop - few.start &&
+           width_of(zone) * height_of(zone) > LOPSIDED * (width_of(small) * height_of(small));
+}
+
+/* Whether the sum would be too coarse or too slow for a pair, so that it must be clipped first. */
+static bool needs_windows(const Extent *p, Range in_p, const Extent *q, Range in_q, size_t shapes)
+{
+    double width = smaller(p->right, q->right) - larger(p->left, q->left);
+    return width * (height_of(p) + height_of(q)) > WORST_CONDITION * smaller(p->area, q->area) ||
+           (shapes >= MANY_SHAPES &&
+            (is_small_in_zone(p, in_p, q, in_q) || is_small_in_zone(q, in_q, p, in_p)));
 }
 
 void intersect_polygons(Job *job, Batch *batch)
@@ -78,9 +97,16 @@ void intersect_polygons(Job *job, Batch *batch)
     const Shapes *a = batch->a;
     const Shapes *b = batch->b;
     for (size_t k = 0; k < batch->count; k++) {
-        Sum sum = start_sum(&a->extents[batch->i[k]], &b->extents[batch->j[k]]);
-        sweep(job, a->values, records_of(a, batch->i[k]), b->values, records_of(b, batch->j[k]),
-              &sum);
+        const Extent *p = &a->extents[batch->i[k]];
+        const Extent *q = &b->extents[batch->j[k]];
+        Range in_p = records_of(a, batch->i[k]);
+        Range in_q = records_of(b, batch->j[k]);
+        if ((a->has_rings || b->has_rings) && job->state == RUNNING &&
+            needs_windows(p, in_p, q, in_q, a->count + b->count)) {
+            job->state = DECLINED;
+        }
+        Sum sum = start_sum(p, q);
+        sweep(job, a->values, in_p, b->values, in_q, &sum);
         batch->shared[k] = shared_area(&sum);
         batch->noise[k] = noise(&sum);
     }

@@ -37,7 +37,9 @@ def box_extents(values: Array) -> tuple[Floats, Floats]:
 
 def extents_of(shapes: Shapes, rows: Ints) -> Floats:
     """Return the extents of these rows."""
-    return shapes.extents.T.take(rows, axis=1)
+    if shapes.extents.flags.f_contiguous:
+        return shapes.extents.T.take(rows, axis=1)
+    return np.moveaxis(shapes.extents.take(rows, axis=0), -1, 0)  # laid out by the native backend
 
 
 def shared_envelope(p: Floats, q: Floats) -> tuple[Floats, Floats]:

@@ -35,7 +35,7 @@ class Envelopes:
     @classmethod
     def of(cls, shapes: Shapes, key: Ints | None = None) -> Envelopes:
         """Return the envelopes of `shapes`. That of a shape without area meets nothing."""
-        columns = shapes.extents.T
+        columns = np.ascontiguousarray(shapes.extents.T)
         return cls(columns[:2], np.where(shapes.area > 0, columns[2:4], -np.inf), key)
 
     def __len__(self) -> int:

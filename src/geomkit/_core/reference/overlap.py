@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from geomkit import _core
 from geomkit._arrays import Array, Bools, Floats, Ints, batches, ignoring_underflow
-from geomkit._core.reference import boxes, masks, polygons
+from geomkit._core.reference import boxes, clip, masks, polygons
 from geomkit._core.reference.gate import Envelopes, Gate
 from geomkit._core.shapes import Divisor, Kind, Pairs, Shapes
 from geomkit._core.threads import collect
@@ -91,12 +92,27 @@ def ratio(
 @ignoring_underflow
 def measure(a: Shapes, i: Ints, b: Shapes, j: Ints, divisor: Divisor) -> Floats:
     """Return the overlap of `a[i]` with `b[j]`, whose envelopes meet."""
+    if a.rings is not None or b.rings is not None:
+        return _measure_polygons(a, i, b, j, divisor)
     method = METHODS[a.kind]
     values = np.empty(len(i))
     for start in range(0, len(i), method.pairs_at_once):
         part = slice(start, start + method.pairs_at_once)
         shared, noise = method.intersect(a, i[part], b, j[part])
         values[part] = ratio(shared, a.area.take(i[part]), b.area.take(j[part]), divisor, noise)
+    return values
+
+
+def _measure_polygons(a: Shapes, i: Ints, b: Shapes, j: Ints, divisor: Divisor) -> Floats:
+    """Measure in windows the pairs that need it, and leave the others to the backend in use."""
+    values, (in_a, in_b) = np.empty(len(i)), clip.choose_hosts(a, i, b, j)
+    plain = ~(in_a | in_b)
+    bare_a, bare_b = replace(a, rings=None), replace(b, rings=None)
+    values[plain] = _core.aligned(bare_a, i[plain], bare_b, j[plain], divisor)
+    for chosen, host, rows, other, partners in ((in_a, a, i, b, j), (in_b, b, j, a, i)):
+        if chosen.any():
+            shared, noise = clip.intersect(host, rows[chosen], other, partners[chosen])
+            values[chosen] = ratio(shared, a.area[i[chosen]], b.area[j[chosen]], divisor, noise)
     return values
 
 

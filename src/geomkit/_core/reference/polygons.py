@@ -41,7 +41,9 @@ def intersect_polygons(a: Shapes, i: Ints, b: Shapes, j: Ints) -> tuple[Floats, 
             term = (doubled_gap * y_scale.take(pair) * width + 0.5).astype(np.int64)
             np.add.at(total, pair, np.where(first[4] == second[4], -term, term))
             np.add.at(widths, pair, width.astype(np.int64))
-    return np.maximum(total, 0) * 0.25 / x_scale / y_scale, widths / x_scale * height * boxes.NOISE
+    # Parts that lie far apart have little width, but their terms are rounded like any others.
+    noise = np.maximum(widths, _STEPS) / x_scale * height * boxes.NOISE
+    return np.maximum(total, 0) * 0.25 / x_scale / y_scale, noise
 
 
 def _overlapping_in_x(

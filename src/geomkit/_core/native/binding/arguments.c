@@ -58,6 +58,7 @@ bool read_shapes(Call *call, PyObject *object, Shapes *shapes)
     read = view && require(call, holds(view, shapes->count, sizeof(Extent)) && view->itemsize == 8);
     if (read) {
         shapes->extents = view->buf;
+        shapes->has_rings = fields[RINGS] != Py_None;
     }
     for (int field = 0; field < FIELD_COUNT; field++) {
         Py_XDECREF(fields[field]);

@@ -12,7 +12,7 @@
 
 /* ---- module.c: what is looked up once, at import ---- */
 
-enum { KIND, VALUES, OFFSETS, EXTENTS, FIELD_COUNT };
+enum { KIND, VALUES, OFFSETS, EXTENTS, RINGS, FIELD_COUNT };
 
 typedef struct {
     PyObject *ndarray, *empty, *zeros, *float64, *float32, *int64, *boolean;

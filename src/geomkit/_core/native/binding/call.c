@@ -57,6 +57,8 @@ PyObject *finish(Call *call, Answer answer, size_t number)
         PyErr_NoMemory();
     } else if (call->job.state == BAD_ROW) {
         PyErr_SetString(PyExc_IndexError, "a row is out of range");
+    } else if (call->job.state == DECLINED) {
+        PyErr_SetString(PyExc_NotImplementedError, "this is left to the NumPy twin");
     } else if (call->job.state == RUNNING && answer == NUMBER_AND_RESULTS) {
         static const char *const FORMATS[] = {"(n)", "(nO)", "(nOO)", "(nOOO)"};
         for (int k = call->result_count; k < MOST_RESULTS; k++) {

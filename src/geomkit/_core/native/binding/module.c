@@ -42,7 +42,7 @@ static bool look_up_names(PyObject *library)
     numpy.float32 = dtype_named(library, "float32");
     numpy.int64 = dtype_named(library, "int64");
     numpy.boolean = dtype_named(library, "bool");
-    const char *names[FIELD_COUNT] = {"kind", "values", "offsets", "extents"};
+    const char *names[FIELD_COUNT] = {"kind", "values", "offsets", "extents", "rings"};
     for (int field = 0; field < FIELD_COUNT && !PyErr_Occurred(); field++) {
         field_names[field] = PyUnicode_InternFromString(names[field]);
     }
