@@ -88,7 +88,7 @@ def gathered(
     """Yield batches of pairs: each side's spans or edges as columns, and the pair of each."""
     (first_a, count_a), (first_b, count_b) = a.ranges(i), b.ranges(j)
     for part in batches(count_a + count_b + 1):
-        pairs = np.arange(part.stop - part.start)
+        pairs = np.arange(part.stop - part.start, dtype=np.int64)
         p = a.values.take(expand(first_a[part], count_a[part]), axis=0).T.copy()
         q = b.values.take(expand(first_b[part], count_b[part]), axis=0).T.copy()
         yield part, p, pairs.repeat(count_a[part]), q, pairs.repeat(count_b[part])

@@ -20,7 +20,7 @@ def union(spans: Ints, owners: Ints, count: int) -> tuple[Ints, Ints]:
         ([[1, 2], [0, 6]], [0, 1, 1, 2])
     """
     stride = int(spans.max(initial=0)) + 1
-    shift = owners * stride
+    shift = owners.astype(np.int64, copy=False) * stride
     return split(*merge(spans[:, 0] + shift, spans[:, 1] + shift), stride, count)
 
 

@@ -20,7 +20,7 @@ from geomkit._core.spans import concatenate, union
 _FIRST_CHARACTER, _MORE, _SIGN, _BITS = 48, 32, 16, 5
 # A count within the canvas limit needs at most this many groups.
 _MOST_GROUPS = 7
-_GROUP_LIMITS = _SIGN << _BITS * np.arange(_MOST_GROUPS)
+_GROUP_LIMITS = _SIGN << _BITS * np.arange(_MOST_GROUPS, dtype=np.int64)
 _UNCHANGED = "Pass the `counts` of a COCO segmentation, unchanged."
 
 
@@ -86,7 +86,7 @@ def to_spans(
     """Return the spans and offsets of masks, from all their counts and the offsets into those."""
     lengths = offsets[1:] - offsets[:-1]
     # Unsigned, a negative count is huge, so one comparison finds both faults. No sum can overflow.
-    is_bad = counts.view(np.uint64) > sizes.view(np.uint64).repeat(lengths)
+    is_bad = counts.view(np.uint64) > sizes.astype(np.uint64).repeat(lengths)
     if is_bad.any():
         mask, row = locate(int(is_bad.argmax()), offsets)
         raise ValueError(

@@ -33,7 +33,7 @@ def fill_rings(nested: Rings, heights: Ints, widths: Ints, rule: str) -> tuple[I
     for batch in batches(np.diff(work) + np.diff(first_rings)):
         first, last = batch.start, batch.stop
         own = slice(first_points[first], first_points[last])
-        rings = np.arange(first_rings[first], first_rings[last] + 1)
+        rings = np.arange(first_rings[first], first_rings[last] + 1, dtype=np.int64)
         ring = (rings[:-1] - rings[0]).repeat(np.diff(ring_starts[rings]))
         height = heights[batch].repeat(np.diff(first_points[first : last + 1]))
         stride = int((heights[batch] * widths[batch]).max()) + 1
@@ -52,7 +52,7 @@ def fill_edges(ends: Floats, owner: Ints, count: int, height: int, width: int) -
     (x0, y0, x1, y1), stride = ends.T, height * width + 1
     column0, column1 = (next_columns(x, width, "center") for x in (x0, x1))
     heights = np.full(len(owner), height, dtype=np.int64)
-    edges = Edges(x0, y0, x1, y1, column0, column1, heights, owner * stride)
+    edges = Edges(x0, y0, x1, y1, column0, column1, heights, owner.astype(np.int64) * stride)
     return spans.split(*spans.merge(*_fill_centres(edges)), stride, count)
 
 
@@ -124,8 +124,10 @@ def _inside(edges: Edges, rule: str, stride: int, parts: Ints, shapes: Ints) -> 
 
 def _moved_to_groups(starts: Ints, stops: Ints, stride: int, groups: Ints) -> tuple[Ints, Ints]:
     """Move rising spans from their member's place on the line to that of its group."""
-    origins = np.arange(groups[-1] + 1) * stride
-    shift = (np.arange(len(groups) - 1) * stride).repeat(np.diff(groups)) - origins[:-1]
+    origins = np.arange(groups[-1] + 1, dtype=np.int64) * stride
+    shift = (np.arange(len(groups) - 1, dtype=np.int64) * stride).repeat(np.diff(groups)) - origins[
+        :-1
+    ]
     shift = shift.repeat(np.diff(starts.searchsorted(origins)))
     return starts + shift, stops + shift
 

@@ -117,7 +117,10 @@ class _WithinKeys:
         a, b = self._a, self._b
         for part in batches(self._count):
             count = self._count[part]
-            i, j = np.arange(part.start, part.stop).repeat(count), expand(self._first[part], count)
+            i, j = (
+                np.arange(part.start, part.stop, dtype=np.int64).repeat(count),
+                expand(self._first[part], count),
+            )
             for axis in range(2):
                 meets = a.low[axis].take(i) < b.high[axis].take(j)
                 meets &= a.high[axis].take(i) > b.low[axis].take(j)
@@ -161,11 +164,11 @@ def _enter(boxes: Envelopes) -> _Entries:
         return entries._replace(row=rows.take(entries.row))
 
     # Number the boxes by key, then from the top down. `bottom` is in the same numbers.
-    ranks = np.arange(len(has_area))
+    ranks = np.arange(len(has_area), dtype=np.int64)
     row, bottom = _rank(boxes.low[1], boxes.high[1])
     key_starts = ranks[:0]
     if boxes.key is not None:
-        keys = np.sort(boxes.key.take(row) << _HALF | ranks)
+        keys = np.sort(boxes.key.take(row).astype(np.int64, copy=False) << _HALF | ranks)
         old_rank = keys & _LOW_HALF
         row, bottom = row.take(old_rank), keys.searchsorted(keys - old_rank + bottom.take(old_rank))
         key_starts = run_starts(keys >> _HALF)

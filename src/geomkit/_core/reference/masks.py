@@ -42,7 +42,7 @@ def bitmask_extents(words: Array) -> tuple[Array, Floats]:
     count, height, stride = words.shape
     extents = np.zeros((5, count))
     # Most words are blank, so a batch may scan many more of them.
-    for part in batches(np.full(count, height * stride), 8 * BATCH_SIZE):
+    for part in batches(np.full(count, height * stride, dtype=np.int64), 8 * BATCH_SIZE):
         _write_extents(words[part], extents[:, part])
     return words, extents
 

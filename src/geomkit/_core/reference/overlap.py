@@ -163,7 +163,7 @@ def _fill(
 
 def _fill_whole_rows(a: Shapes, b: Shapes, divisor: Divisor, out: Array) -> None:
     method, rows, columns = METHODS[a.kind], np.arange(len(a))[:, None], np.arange(len(b))[None]
-    for part in batches(np.full(len(a), len(b)), 2 * method.pairs_at_once):
+    for part in batches(np.full(len(a), len(b), dtype=np.int64), 2 * method.pairs_at_once):
         shared, noise = method.intersect(a, rows[part], b, columns)
         values = ratio(shared, a.area[part, None], b.area, divisor, noise)
         np.copyto(out[part], values, where=b.area > 0)
