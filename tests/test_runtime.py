@@ -58,7 +58,7 @@ def test_a_core_that_cannot_be_used(tmp_path, fault):
         elif fault == "damaged":
             library.write_text("no library")
     if fault == "stale":
-        (folder / "quads.c").write_text((folder / "quads.c").read_text().replace("0.25", "0.5"))
+        (folder / "boxes.c").write_text((folder / "boxes.c").read_text().replace("0.25", "0.5"))
 
     code = "print(gk.backend(), gk.box_iou([0, 0, 4, 2], [1, 0, 5, 2]))"
     fallback = run(code, PYTHONPATH=str(tmp_path), GEOMKIT_BACKEND="")

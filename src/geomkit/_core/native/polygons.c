@@ -80,7 +80,8 @@ static bool is_small_in_zone(const Extent *small, Range few, const Extent *zone,
 {
     size_t edges = many.stop - many.start;
     return edges >= MANY_EDGES && edges / LOPSIDED >= few.stop - few.start &&
-           width_of(zone) * height_of(zone) > LOPSIDED * (width_of(small) * height_of(small));
+           width_of(zone) * height_of(zone) >
+               (double)LOPSIDED * (width_of(small) * height_of(small));
 }
 
 /* Whether the sum would be too coarse or too slow for a pair, so that it must be clipped first. */
