@@ -619,3 +619,13 @@ def test_shapes_that_stayed_in_their_tiles_warn(make, method, recwarn):
 def test_an_empty_polygon_is_not_outside_its_box():
     given = gk.Detections(BOX + 5, confidence=np.ones(1), data={"geomkit_polygons": [[]]})
     assert len(given.with_nms(class_agnostic=True)) == 1
+
+
+class WithoutMasks(gk.Detections):
+    def __getstate__(self):
+        return {name: value for name, value in vars(self).items() if name != "mask"}
+
+
+def test_a_subclass_may_leave_a_field_out_of_its_pickles(detections):
+    loaded = pickle.loads(pickle.dumps(WithoutMasks(**vars(detections))))
+    assert loaded == replace(detections, mask=None)

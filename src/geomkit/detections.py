@@ -230,7 +230,28 @@ class Detections:
         return fields.state_of(self)
 
     def __setstate__(self, stored: Any) -> None:
-        fields.restore(self, stored)
+        fields.restore(self, stored, type(self).__getstate__ is Detections.__getstate__)
+
+    @property
+    def __geo_interface__(self) -> dict[str, Any]:
+        """A GeoJSON FeatureCollection, as `json.dumps` and geopandas take it.
+
+        Each row has its most precise geometry, valid and wound as RFC 7946 asks; or None, if that
+        has no area. Its properties are `confidence`, `class_id`, `tracker_id` and each column of
+        `data` that has one value a row. NaN, infinity and masked entries are None.
+
+        Raises:
+            ImportError: Without shapely, if a shape has parts that overlap or rings that touch.
+
+        Examples:
+            >>> car = Detections.from_arrays([[0, 0, 4, 2]], class_id=[3])
+            >>> [feature] = car.__geo_interface__["features"]
+            >>> feature["geometry"]["type"], feature["properties"]
+            ('Polygon', {'class_id': 3})
+        """
+        from geomkit._detections import features  # few programs need it
+
+        return features.feature_collection(self)
 
     def is_empty(self) -> bool:
         """Return whether there are no rows.

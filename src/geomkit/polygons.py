@@ -115,6 +115,19 @@ class Polygons:
         """The `(N, 4)` float64 envelopes of the shapes' points; zeros for an empty shape."""
         return self._nested.xyxy
 
+    @property
+    def __geo_interface__(self) -> dict[str, Any]:
+        """A GeoJSON FeatureCollection of valid shapes, as for `Detections`, with no properties.
+
+        Examples:
+            >>> Polygons([[[0, 0], [0, 2], [4, 0]]]).__geo_interface__["features"][0]["geometry"]
+            {'type': 'Polygon', 'coordinates': [[[0.0, 0.0], [4.0, 0.0], [0.0, 2.0], [0.0, 0.0]]]}
+        """
+        from geomkit._polygons import geojson  # few programs need it
+
+        shapes = geojson.geometries(self._nested, self.area, "Polygons")
+        return geojson.feature_collection(shapes, ({} for _ in shapes))
+
     def __len__(self) -> int:
         return len(self._nested.shape_starts) - 1
 

@@ -315,8 +315,11 @@ def state_of(detections: object) -> Any:
     }
 
 
-def restore(detections: object, stored: Any) -> None:
-    """Undo `state_of`. Pickles of 0.1.0 and 0.2.0 differ only in having no header."""
+def restore(detections: object, stored: Any, is_ours: bool) -> None:
+    """Undo `state_of`. Pickles of 0.1.0 and 0.2.0 differ only in having no header.
+
+    The fields are checked if the state `is_ours`: a subclass that writes its own may drop some.
+    """
     attributes, slots = stored if isinstance(stored, tuple) and len(stored) == 2 else (stored, {})
     header = attributes.get(_HEADER, {}) if isinstance(attributes, dict) else {}
     with state.reading(header, detections, latest=1) as (_, facts):
@@ -324,7 +327,7 @@ def restore(detections: object, stored: Any) -> None:
         vars(detections).pop(_HEADER, None)
         for name, value in slots.items():
             setattr(detections, name, value)
-        if facts.get("is_sound", True) and (field := _unsound_field(detections)):
+        if is_ours and facts.get("is_sound", True) and (field := _unsound_field(detections)):
             state.require(False, field)
 
 
@@ -346,7 +349,8 @@ def _unsound_field(detections: Any) -> str | None:
         check_dict({} if detections.metadata is None else detections.metadata, name)
         name = "data"
         for column in check_dict(detections.data, name).values():
-            if (isinstance(column, list) or getattr(column, "ndim", 0)) and len(column) < count:
+            has_rows = isinstance(column, list) or (isinstance(column, np.ndarray) and column.ndim)
+            if has_rows and len(column) < count:
                 return name
     except (AttributeError, TypeError, ValueError, RuntimeError):
         return name

@@ -251,7 +251,7 @@ def warn_if_outside(envelopes: Array, xyxy: object, label: str) -> None:
     is_apart = (envelopes[:, :2] > xyxy[:, 2:]) | (envelopes[:, 2:] < xyxy[:, :2])
     if np.count_nonzero(is_apart):
         have_area = (xyxy[:, :2] < xyxy[:, 2:]) & (envelopes[:, :2] < envelopes[:, 2:])
-        if len(rows := (is_apart.any(axis=1) & have_area.all(axis=1)).nonzero()[0]):
+        if len(rows := np.flatnonzero(is_apart.any(axis=1) & have_area.all(axis=1))):
             warn(
                 f"`{label}` row {rows[0]} lies outside its box in `xyxy` ({len(rows):,} such rows "
                 "in all), so one was moved without the other. Move detections with `translate` "

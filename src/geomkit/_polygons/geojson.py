@@ -137,7 +137,7 @@ def _side(a: Floats, b: Floats, point: Floats) -> Floats:
 def _dissolved(parts: list[Any], label: str) -> list[Any]:
     """Return the parts of the valid shape that covers the same."""
     try:
-        import shapely
+        import shapely  # type: ignore[import-untyped, unused-ignore]
     except ImportError as error:
         raise ImportError(
             f"{label} has parts that overlap or rings that touch, and making it valid GeoJSON "

@@ -304,7 +304,8 @@ def _parts_of(shape: Any, name: str, level: int = 0) -> list[list[Any]]:
 
 
 def _is_geojson(value: object) -> bool:
-    if type(value) in (list, tuple, np.ndarray):
+    # `Polygons` and `Detections` have the interface too, but each is many shapes, not one.
+    if type(value) in (list, tuple, np.ndarray) or hasattr(value, "xyxy"):
         return False
     # Asking the class first spares shapely from building the dict twice.
     key = "__geo_interface__"
