@@ -171,8 +171,8 @@ class Classes:
     def _used(self) -> set[int]:
         return set() if self._class_id is None else set(np.unique(self._class_id).tolist())
 
-    def named(self, name: str, others: Iterable[str] = ()) -> list[int]:
-        """Return the classes that a name may mean. `others` are the names that stand beside it."""
+    def named(self, name: str, others: Iterable[str] = (), own_id: int | None = None) -> list[int]:
+        """Return the classes that a name may mean. Its file may have `others`, and an id for it."""
         ids = self._by_name.get(tidy(name))
         if ids is None:
             ids = self._by_folded_name.get(folded(name), [])
@@ -182,7 +182,9 @@ class Classes:
         if len(ids) == 1:
             return ids
         # Roboflow adds a parent category without rows, often named like a real one.
-        return [each for each in ids if each in self._used] or ids[-1:]
+        return [each for each in ids if each in self._used] or [
+            own_id if own_id in ids else ids[-1]
+        ]
 
 
 def checked_classes(classes: object) -> dict[int, str]:
@@ -248,7 +250,7 @@ def find_classes(
             continue
         class_id, name = given, str(given) if own is None else own[given]
         if own is not None and by_name and not _are_listed_alike(name, namesakes, lent):
-            meant = lent.named(name, namesakes)
+            meant = lent.named(name, namesakes, given)
             if len(meant) > 1:
                 problems[given] = ambiguous(name, meant)
                 continue
