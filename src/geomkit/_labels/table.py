@@ -115,7 +115,7 @@ class LabelSet:
     def has(self, target: MetricTarget) -> Bools:
         """Return which rows to measure. If none has this geometry, all: measuring then says so."""
         count, source = len(self.class_id), self.source
-        if isinstance(source, FromFiles) and target in (MetricTarget.MetricTarget.POLYGONS):
+        if isinstance(source, FromFiles) and target in (MetricTarget.MASKS, MetricTarget.POLYGONS):
             batches = np.array_split(np.arange(count, dtype=np.int64), count // _ROWS_PER_BATCH + 1)
             found = [source.select(self, rows).segmentations().is_present for rows in batches]
             if (is_present := np.concatenate(found)).any():
