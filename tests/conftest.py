@@ -49,8 +49,8 @@ LOWERED = {
     "_core.reference.greedy._FEW_PAIRS_TO_MATCH": 0,
     "_core.threads._HELD_UNCOUNTED": 5,
     "_scoring.match._PAIRS_AT_ONCE": 16,
-    "_scoring.ingest._STREAM_ROWS_PER_BATCH": 20,
-    "_scoring.ingest._SET_ROWS_PER_BATCH": 20,
+    "_scoring.stream._ROWS_PER_BATCH": 20,
+    "_scoring.ingest._ROWS_PER_BATCH": 20,
 }
 
 

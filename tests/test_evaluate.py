@@ -525,3 +525,48 @@ def test_class_ids_may_be_objects_that_are_whole_numbers():
         lambda *sets: MeanAveragePrecision().update(*sets).compute(),
     ):
         assert score([mixed], [mixed]) == score([plain], [plain])
+
+
+def coco_rows(*rows, ids=(1,)):
+    """Each row is an image, the left edge of a square, and whether that has an outline."""
+    annotations = [
+        {"id": k + 1, "image_id": image, "category_id": 1, "bbox": [x, 0, 8, 8], "score": 0.5}
+        | {"area": 64, "iscrowd": 0, "segmentation": [[x, 0, x + 8, 0, x + 8, 8, x, 8]] * drawn}
+        for k, (image, x, drawn) in enumerate(rows)
+    ]
+    images = [{"id": key, "width": 40, "height": 10} for key in ids]
+    return {"images": images, "categories": [{"id": 1, "name": "car"}], "annotations": annotations}
+
+
+@pytest.mark.usefixtures("every_path")
+@pytest.mark.parametrize("target", ["masks", "polygons"])
+def test_rows_without_the_geometry_are_skipped_on_request(target):
+    files = (
+        coco_rows((1, 0, 0), (1, 10, 1)),
+        coco_rows((1, 0, 0), (1, 20, 0), (1, 10, 1), (1, 30, 1)),
+    )
+    with pytest.raises(ValueError, match="segmentation"):
+        evaluate(*map(read_coco, files), metric_target=target)
+    sets = [read_coco(file, on_error="skip") for file in files]
+    with pytest.warns(UserWarning, match="left out") as caught:
+        report = evaluate(*sets, metric_target=target)
+        matrix = gk.ConfusionMatrix.from_detections(*sets, {1: "car"}, metric_target=target).matrix
+    assert [str(w.message).split(" have")[0] for w in caught] == ["1 predictions", "2 targets"] * 2
+    assert matrix.tolist() == [[1, 1], [0, 0]]
+    rows = pd.DataFrame(pickle.loads(pickle.dumps(report)).verdicts())
+    assert rows[["prediction", "target", "verdict"]].values.tolist() == [
+        [1, 2, "hit"],
+        [-1, 3, "missed"],
+    ]
+    assert len(evaluate(*sets, metric_target="boxes").verdicts()["verdict"]) == 4
+
+
+def test_tied_scores_on_text_ids_rank_as_in_pycocotools():
+    files = [coco_rows(("9", 0, 1), *rows, ids=["9", "10"]) for rows in ([("10", 0, 1)], [])]
+    theirs = [COCO(), COCO()]
+    for loaded, file in zip(theirs, files, strict=True):
+        loaded.dataset = copy.deepcopy(file)
+        loaded.createIndex()
+    report = evaluate(*map(read_coco, files), metric_target="boxes")
+    assert report.stats == pytest.approx(coco_stats(*theirs[::-1], "bbox")[0], abs=1e-9)
+    assert (report.mAP, report.error_costs()["background"]) == (0.5, 0.5)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -13,13 +14,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from geomkit import _checks, _core, _geometry
-from geomkit._arrays import Array, Bools, Ints
+from geomkit._arrays import Array, Bools, Ints, locate
 from geomkit._checks import state
 from geomkit._labels.linking import checked_classes
 from geomkit._scoring.accumulate import share
 from geomkit._scoring.display import heat_map
 from geomkit._scoring.ingest import ImageSet, Options, SetPair
-from geomkit._scoring.match import Bucket, Matcher, Predictions, Targets, take_pairs
+from geomkit._scoring.match import Bucket, Matcher, take_pairs
 from geomkit._scoring.results import with_version
 from geomkit.detections import Detections
 from geomkit.options import MetricTarget, parse_option
@@ -89,9 +90,11 @@ class ConfusionMatrix:
         threshold = _checks.number(iou_threshold, "iou_threshold", 0, 1)
         names = _names(classes)
         _checks.dense_size(len(names) + 1, len(names) + 1, "`classes`", "fewer classes")
-        sets = SetPair.of(predictions, targets)
+        sets = SetPair.of(predictions, targets, target)
         with np.errstate(under="ignore"):
             matrix = _count(sets, target, list(names), least_score, threshold)
+        for message in sets.left_out(target):
+            warnings.warn(message, stacklevel=2)
         return cls(matrix, list(names.values()), least_score, threshold, target)
 
     @classmethod
@@ -205,9 +208,9 @@ def _count(
     # A float32 score of 0.7 is a little below the float64 0.7, but is meant to reach it.
     with np.errstate(over="ignore"):
         kept = (predictions.score >= least_score) | (predictions.score == np.float32(least_score))
-    predicted = _places(predictions, kept, ids, sets, "predictions")
+    predicted = _places(sets, 0, predictions.class_id, kept, ids)
     all_targets = np.ones(len(targets.image), dtype=bool)
-    true = _places(targets, all_targets, ids, sets, "targets")
+    true = _places(sets, 1, targets.class_id, all_targets, ids)
 
     order = _core.best_first(overlaps.pairs[2].astype(np.float32))
     order = order.compress(kept.take(overlaps.pairs[0]).take(order))
@@ -228,18 +231,17 @@ def _count(
     return matrix
 
 
-def _places(
-    rows: Predictions | Targets, kept: Bools, ids: list[int], sets: SetPair, name: str
-) -> Ints:
-    """Return the place among `ids` of each row's class."""
-    if len(unknown := (kept & np.isin(rows.class_id, ids, invert=True)).nonzero()[0]):
-        image = rows.image[unknown[0]]
+def _places(sets: SetPair, side: int, class_id: Ints, kept: Bools, ids: list[int]) -> Ints:
+    """Return the place among `ids` of each class of the predictions (side 0) or the targets."""
+    if len(unknown := (kept & np.isin(class_id, ids, invert=True)).nonzero()[0]):
+        labels, rows, *_ = sets.selections[side]
+        image, row = locate(rows[unknown[0]], labels.offsets)
         raise ValueError(
-            f"`{name}[{sets.targets.keys[image]!r}]` row "
-            f"{unknown[0] - rows.image.searchsorted(image)} has class {rows.class_id[unknown[0]]}, "
-            "which `classes` lacks. Pass a name for every id from 0, or a dict from id to name."
+            f"`{('predictions', 'targets')[side]}[{labels.keys[image]!r}]` row {row} has class "
+            f"{class_id[unknown[0]]}, which `classes` lacks. Pass a name for every id from 0, or a "
+            "dict from id to name."
         )
-    return np.searchsorted(ids, rows.class_id)
+    return np.searchsorted(ids, class_id)
 
 
 def _from_rows(

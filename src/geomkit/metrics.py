@@ -34,9 +34,9 @@ from geomkit._detections import fields
 from geomkit._detections.columns import Columns
 from geomkit._detections.fields import DetectionsLike
 from geomkit._geometry import BY_TARGET
-from geomkit._scoring import results
+from geomkit._scoring import mismatch, results
 from geomkit._scoring.accumulate import Ranking, count_hits, count_positives, count_targets, share
-from geomkit._scoring.ingest import ImageIds, Images, ImageSet, Options, SetPair, Stream, as_lists
+from geomkit._scoring.ingest import Images, ImageSet, Options, SetPair, as_lists
 from geomkit._scoring.match import Bucket, Matcher, Overlaps
 from geomkit._scoring.protocols import (
     COCO_RANGES,
@@ -58,6 +58,7 @@ from geomkit._scoring.results import (
     PrecisionResult,
     RecallResult,
 )
+from geomkit._scoring.stream import ImageIds, Stream
 from geomkit._scoring.verdicts import LOOSE_FROM
 from geomkit.config import AREA_DATA_FIELD
 from geomkit.options import AveragingMethod, MetricTarget, _Option, parse_option
@@ -111,10 +112,13 @@ def evaluate(
     protocol: str = "coco",
     iou_thresholds: ArrayLike | None = None,
     max_detection_thresholds: Caps | None = None,
+    count_ignored: bool = False,
+    inclusive: bool = False,
 ) -> EvaluationReport:
     """Score a detector's results as a benchmark does.
 
-    It warns if the cap dropped predictions, or if some have a class that `targets` does not list.
+    It warns if rows were left out, as by the cap. It also warns if the two sets would find each
+    other only after a change, such as a shift of class ids or another unit of coordinates.
 
     Args:
         predictions: `Labels`, a mapping from each image's key to its `Detections`, or a list of
@@ -128,6 +132,10 @@ def evaluate(
             COCO, and 0.5 for VOC.
         max_detection_thresholds: For COCO, three rising caps on the predictions for each image and
             class. The default is `(1, 10, 100)`, and `(1, 10, None)` lifts the cap. VOC has none.
+        count_ignored: Whether targets with `data["ignore"]`, such as difficult objects, count like
+            any other, as in DOTA 1.5. Crowds still do not.
+        inclusive: Whether to add 1 to the width and height of every box, as Pascal VOC and DOTA's
+            Task 2 do. It is only for `"boxes"` in pixels.
 
     Raises:
         ValueError: For a prediction on an image that `targets` lacks, a missing geometry, class or
@@ -147,7 +155,12 @@ def evaluate(
     target = parse_option(MetricTarget, metric_target, "metric_target")
     _checks.choice(protocol, "protocol", tuple(PROTOCOLS))
     rules = PROTOCOLS[protocol].adjusted(iou_thresholds, max_detection_thresholds)
-    sets = SetPair.of(predictions, targets)
+    count_ignored = _checks.flag(count_ignored, "count_ignored")
+    if (inclusive := _checks.flag(inclusive, "inclusive")) and target is not MetricTarget.BOXES:
+        raise ValueError(
+            f"`inclusive` widens boxes, but `metric_target` is {target.value!r}. Leave it out."
+        )
+    sets = SetPair.of(predictions, targets, target)
     keys, names = list(sets.targets.keys), sets.class_names()
     # Verdicts need the looser pairs too, and those across classes.
     floor = min(LOOSE_FROM, *rules.thresholds.tolist())
@@ -158,27 +171,19 @@ def evaluate(
         across_classes=True,
         crowds=rules.has_crowds,
         prediction_areas=True,
+        count_ignored=count_ignored,
+        inclusive=inclusive,
     )
     with np.errstate(under="ignore"):
         overlaps = sets.overlaps(options)
+        mismatches = mismatch.in_sets(sets, overlaps, names, options)
         report = build_report(
             overlaps, rules, target, keys=keys, names=names, normalised=sets.normalised
         )
     left_out = [] if rules.caps is None else left_out_by_coco(overlaps, rules.caps)
-    for message in left_out + _unlisted_classes(sets):
+    for message in sets.left_out(target) + left_out + mismatches:
         warnings.warn(message, stacklevel=2)
     return report
-
-
-def _unlisted_classes(sets: SetPair) -> list[str]:
-    labels = sets.predictions.class_id
-    unlisted = labels[np.isin(labels, list(sets.targets.classes), invert=True)]
-    if not sets.targets.declared or not len(unlisted):
-        return []
-    return [
-        f"{len(unlisted):,} predictions have a class that `targets.classes` lacks, such as "
-        f"{unlisted[0]}, so no AP counts them. Check that both sets number their classes alike."
-    ]
 
 
 _ResultT = TypeVar("_ResultT")
@@ -278,7 +283,7 @@ class _StreamMetric(Metric[_ResultT]):
             ValueError: If an image lacked the chosen geometry, or a class or score that is needed.
         """
         with np.errstate(under="ignore"):
-            overlaps = self._stream.overlaps(self._options())
+            overlaps = self._overlaps()
             for message in self._left_out(overlaps):
                 warnings.warn(message, stacklevel=2)
             score = self._scorer(overlaps)
@@ -291,6 +296,9 @@ class _StreamMetric(Metric[_ResultT]):
     def _options(self) -> Options:
         # The floor leaves room for overlaps that round up to the lowest threshold.
         return Options(self._target, floor=min(self._thresholds.tolist()) * (1 - 1e-6))
+
+    def _overlaps(self) -> Overlaps:
+        return self._stream.overlaps(self._options())
 
     def _arguments(self) -> dict[str, Any]:
         """Return those of the constructor."""
@@ -579,11 +587,51 @@ class MeanAveragePrecision(_CappedMetric[MeanAveragePrecisionResult]):
         )
         self._image_ids = None if image_indices is None else ImageIds(image_indices)
 
+    def report(self) -> EvaluationReport:
+        """Return what `evaluate` would for all images so far, with its verdicts and error costs.
+
+        The keys are `image_indices`, or else count from 0. Unlike `compute`, it sizes a prediction
+        by its `data["area"]`. It warns if the cap dropped any, or if classes look renumbered.
+
+        Raises:
+            ValueError: As `compute` does, and for such an area that is negative or not finite.
+
+        Examples:
+            >>> from geomkit import Detections
+            >>> predicted, targets = (Detections(np.array([[0, 0, 10, h]])) for h in (4, 10))
+            >>> MeanAveragePrecision().update(predicted, targets).report().error_costs()["loose"]
+            1.0
+        """
+        rules = PROTOCOLS["coco"].adjusted(self._thresholds, self._caps)
+        ids, stream = self._image_ids, self._stream
+        with np.errstate(under="ignore"):
+            overlaps, names = stream.notes.applied(self._overlaps())
+            keys = list(range(stream.images)) if ids is None else ids.of(stream)
+            report = build_report(
+                overlaps, rules, self._target, keys=keys, names=names, normalised=False
+            )
+        for message in self._left_out(overlaps) + mismatch.in_overlaps(overlaps, names):
+            warnings.warn(message, stacklevel=2)
+        return report
+
     def _options(self) -> Options:
-        options = super()._options()
-        return options._replace(
-            absent=0, class_agnostic=self._class_agnostic, class_mapping=self._class_mapping
+        return Options(
+            self._target,
+            min(LOOSE_FROM, *self._thresholds.tolist()),
+            self._cap,
+            across_classes=True,
+            absent=0,
+            for_report=True,
+            class_agnostic=self._class_agnostic,
+            class_mapping=self._class_mapping,
         )
+
+    def _overlaps(self) -> Overlaps:
+        overlaps = super()._overlaps()
+        if self._image_ids is None:
+            return overlaps
+        ranks = self._image_ids.ranks(self._stream)
+        return overlaps if (np.diff(ranks) > 0).all() else replace(overlaps, image_ranks=ranks)
 
     def _arguments(self) -> dict[str, Any]:
         return super()._arguments() | {
@@ -601,9 +649,8 @@ class MeanAveragePrecision(_CappedMetric[MeanAveragePrecisionResult]):
         super()._absorb(other)
 
     def _scorer(self, overlaps: Overlaps) -> Callable[[Bucket], MeanAveragePrecisionResult]:
-        image_ranks = None if self._image_ids is None else self._image_ids.ranks(self._stream)
         matcher = Matcher.by_score(overlaps, self._thresholds, flagged=True)
-        ranking = Ranking(overlaps, self._cap, image_ranks)
+        ranking = Ranking(overlaps, self._cap)
 
         def score(bucket: Bucket) -> MeanAveragePrecisionResult:
             curves = ranking.peaks(bucket, matcher.matches(bucket)).sampled()
@@ -688,7 +735,7 @@ def get_detection_size_category(
 
 
 def aggregate_metric_results(
-    metric_results: Sequence[results.Result],
+    metric_results: Sequence[results.Comparable],
     *,
     model_names: Sequence[str] | None = None,
     include_object_sizes: bool = False,
@@ -696,7 +743,7 @@ def aggregate_metric_results(
     """Return the headline figures of several results, one row for each.
 
     Args:
-        metric_results: What `compute` returned, all for one kind of metric.
+        metric_results: What `compute` returned, all for one kind of metric; or `EvaluationReport`s.
         model_names: The index of the table. The default counts from 0.
         include_object_sizes: Whether to add the columns for small, medium and large objects.
 
@@ -715,7 +762,7 @@ def aggregate_metric_results(
 
 
 def plot_aggregate_metric_results(
-    metric_results: Sequence[results.Result],
+    metric_results: Sequence[results.Comparable],
     *,
     model_names: Sequence[str] | None = None,
     include_object_sizes: bool = False,
@@ -726,7 +773,7 @@ def plot_aggregate_metric_results(
     Each result has one colour. Its name is `"Model 1"` and so on, unless `model_names` gives one.
 
     Raises:
-        ValueError: As there, and for results whose geometry, averaging or cap differs.
+        ValueError: As there, and for results whose geometry, protocol, averaging or cap differs.
         TypeError: For results of different metrics.
         ImportError: Without matplotlib.
 

@@ -63,8 +63,9 @@ class Columns:
         """Return the name in `data["class_name"]` of each id that has one. The last counts."""
         named: dict[int, Any] = {}
         for image, count in zip(self.images, self.counts, strict=True):
-            if count and CLASS_NAME_DATA_FIELD in image.data:
+            if count and CLASS_NAME_DATA_FIELD in image.data and image.class_id is not None:
                 names = fields.per_row(image.data[CLASS_NAME_DATA_FIELD], count)
+                names = names.tolist() if isinstance(names, np.ndarray) else names
                 named.update(zip(image.class_id.tolist(), names, strict=True))
         return {class_id: str(name) for class_id, name in named.items()}
 

@@ -94,17 +94,17 @@ class Peaks(NamedTuple):
 class Ranking:
     """The predictions within `cap`, by class and then by falling score.
 
-    Equal scores rank by their image's entry in `image_ranks`, if given, and then by row.
+    Equal scores rank by their image's rank, and then by row.
 
     Attributes:
         classes: The places in `overlaps.classes` of those that have targets. Only they get curves.
     """
 
-    def __init__(self, overlaps: Overlaps, cap: float, image_ranks: Ints | None) -> None:
+    def __init__(self, overlaps: Overlaps, cap: float) -> None:
         self._overlaps = overlaps
         rows = (overlaps.rank < cap).nonzero()[0]
-        if image_ranks is not None:
-            image_rank = image_ranks.take(overlaps.predictions.image[rows])
+        if overlaps.image_ranks is not None:
+            image_rank = overlaps.image_ranks.take(overlaps.predictions.image[rows])
             rows = rows.take(image_rank.argsort(kind="stable"))
         labels = overlaps.classes.of_predictions.take(rows)
         self._order = rows.take(_core.best_first(overlaps.predictions.score.take(rows), labels))

@@ -107,12 +107,28 @@ def bar_chart(
 
 
 def curve_chart(
-    title: str, curves: Floats, ap: Floats, names: list[str], named: list[int], show: bool
+    title: str,
+    curves: Floats,
+    ap: Floats,
+    names: list[str],
+    named: list[int],
+    costs: dict[str, float] | None,
+    show: bool,
 ) -> Figure:
-    """Draw `(C, levels)` precision-recall curves and their mean. Only the `named` are coloured."""
+    """Draw `(C, levels)` precision-recall curves and their mean. Only the `named` are coloured.
+
+    Any `costs` stand beside them, as bars.
+    """
     pyplot, recall = optional("matplotlib.pyplot"), np.linspace(0, 1, curves.shape[1])
-    figure: Figure = pyplot.figure(figsize=(9, 5.5), layout="constrained")
-    axes = figure.subplots()
+    widths = [9] if costs is None else [9, 4]
+    figure: Figure = pyplot.figure(figsize=(sum(widths), 5.5), layout="constrained")
+    axes, *beside = figure.subplots(1, len(widths), squeeze=False, width_ratios=widths)[0]
+    if costs is not None:
+        bars = beside[0].barh(list(costs), list(costs.values()), color="0.35")
+        beside[0].bar_label(bars, fmt="%.3f", padding=3)
+        widest = 1.25 * max(*costs.values(), 0.01)
+        beside[0].set(title="What each error costs", xlabel="mAP gained by mending it")
+        beside[0].set(xlim=(0, widest), ylim=(len(costs) - 0.5, -0.5))
     axes.plot(recall, np.delete(curves, named, axis=0).T, color="0.88", linewidth=0.6)
     for turn, place in enumerate(named):
         style = f"C{turn % 10}{'--' if turn // 10 % 2 else '-'}"

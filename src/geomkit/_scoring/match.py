@@ -37,6 +37,7 @@ from geomkit._core import Divisor, Pairs, Shapes
 # Pairs are sorted and offered this many at a time, so that a pile of shapes takes little more
 # memory than its list of pairs. It affects speed and memory, never a result.
 _PAIRS_AT_ONCE = 2**17
+_OPTIONAL = ("image_ranks", "prediction_rows", "target_rows")  # columns of `Overlaps`
 
 
 class Predictions(NamedTuple):
@@ -95,6 +96,10 @@ class Overlaps:
     targets: Targets
     rank: Ints  # of each prediction, by falling score within its image and class, from 0
     pairs: Pairs  # (prediction, target, overlap), sorted by prediction and then by target
+    image_ranks: Ints | None = None  # each image's place when scores tie, if not its number
+    # The number of each row within its image, if some rows were left out.
+    prediction_rows: Ints | None = None
+    target_rows: Ints | None = None
 
     @classmethod
     def from_columns(cls, images: int, columns: dict[str, Array]) -> Overlaps:
@@ -102,7 +107,9 @@ class Overlaps:
         predictions = Predictions(*(columns[f"prediction {name}"] for name in Predictions._fields))
         targets = Targets(*(columns[f"target {name}"] for name in Targets._fields))
         pairs = columns["i"], columns["j"], columns["overlap"]
-        return cls(images, predictions, targets, columns["rank"], pairs)
+        return cls(
+            images, predictions, targets, columns["rank"], pairs, *map(columns.get, _OPTIONAL)
+        )
 
     def columns(self) -> dict[str, Array]:
         """Return every array by name. Stored reports hold these names, so they must stay."""
@@ -110,15 +117,20 @@ class Overlaps:
             **{f"prediction {name}": values for name, values in self.predictions._asdict().items()},
             **{f"target {name}": values for name, values in self.targets._asdict().items()},
             **dict(zip(("rank", "i", "j", "overlap"), (self.rank, *self.pairs), strict=True)),
+            **{name: getattr(self, name) for name in _OPTIONAL if getattr(self, name) is not None},
         }
 
     def check(self) -> None:
         """Refuse damaged columns, inside `state.reading`."""
         predictions, targets, (i, j, overlap) = self.predictions, self.targets, self.pairs
-        lengths = [len(self.rank)] * 4 + [len(targets.image)] * 5 + [len(self.rank)] + [len(i)] * 3
+        lengths = dict.fromkeys(("prediction", "rank"), len(self.rank))
+        lengths |= {"target": len(targets.image), "image": self.images}
         kinds = _EMPTY.columns()
-        for (name, values), length in zip(self.columns().items(), lengths, strict=True):
-            is_column = values.shape == (length,) and values.dtype.kind == kinds[name].dtype.kind
+        for name, values in self.columns().items():
+            length = lengths.get(name.replace("_", " ").split()[0], len(i))
+            is_column = (
+                values.shape == (length,) and values.dtype.kind == kinds.get(name, _INTS).dtype.kind
+            )
             state.require(is_column and np.isfinite(values).all(), name)
         for image in (predictions.image, targets.image):
             state.require(_are_below(image, self.images) and (np.diff(image) >= 0).all(), "image")
@@ -191,8 +203,10 @@ def measure(batch: Batch, floor: float, cap: float, most: int, *, across_classes
         left = max(most - len(pairs[0]), 0)
         in_crowds = _core.pairs(beside, b.only(crowd), Divisor.FIRST, floor, *keys, most=left)
         places = (pairs[0] * len(b) + pairs[1]).searchsorted(in_crowds[0] * len(b) + in_crowds[1])
-        i, j, overlap = map(np.insert, pairs, [places] * 3, in_crowds)
-        pairs = i, j, overlap
+        merged: list[Array] = [
+            np.insert(old, places, new) for old, new in zip(pairs, in_crowds, strict=True)
+        ]
+        pairs = merged[0], merged[1], merged[2]
     return Overlaps(images, _with_areas(predictions, a), _with_areas(targets, b), rank, pairs)
 
 
@@ -260,6 +274,12 @@ def closest(pairs: Pairs, chosen: Bools) -> Ints:
     i, _, overlap = pairs
     places = is_greatest(np.where(chosen, overlap, 0), i).nonzero()[0]
     return places.take(run_starts(i.take(places)))
+
+
+def best_of_each(scores: Array, key: Ints) -> Ints:
+    """Return the row with the highest score for each key, by rising key; the first of equals."""
+    order = _core.best_first(scores, key)
+    return order.take(run_starts(key.take(order)))
 
 
 def is_greatest(values: Array, owners: Ints) -> Bools:

@@ -17,8 +17,16 @@ from geomkit._labels.linking import checked_classes
 from geomkit._scoring.accumulate import RECALL_LEVELS, Ranking, count_hits, count_targets, share
 from geomkit._scoring.display import MOST_CLASSES_PRINTED, curve_chart, optional, plain, text_table
 from geomkit._scoring.match import Overlaps
-from geomkit._scoring.protocols import PROTOCOLS, Caps, Protocol
-from geomkit._scoring.results import NotComputedError, threshold_places, with_version
+from geomkit._scoring.protocols import COCO_THRESHOLDS, PROTOCOLS, Caps, Protocol
+from geomkit._scoring.results import (
+    Comparable,
+    NotComputedError,
+    cap_in_words,
+    map_headlines,
+    mean_at,
+    threshold_places,
+    with_version,
+)
 from geomkit._scoring.verdicts import LOOSE_FROM, Verdicts
 from geomkit.options import MetricTarget
 
@@ -33,7 +41,7 @@ _PRIVATE_FIELDS = ("_ap", "_hits", "_targets", "_normalised", "_keys", "_columns
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class EvaluationReport:
+class EvaluationReport(Comparable):
     """The scores of a label set. It keeps no shapes, and it pickles.
 
     A figure is -1, and prints as a dash, where no target counts.
@@ -75,8 +83,23 @@ class EvaluationReport:
         return self._mean(self._ap[0], 0)
 
     @property
+    def map50(self) -> float:
+        """AP at IoU 0.5, averaged over classes. It raises `NotComputedError` if not scored."""
+        return mean_at(self._by_threshold(0), self.iou_thresholds, [0.5])
+
+    @property
+    def map75(self) -> float:
+        """Likewise at IoU 0.75."""
+        return mean_at(self._by_threshold(0), self.iou_thresholds, [0.75])
+
+    @property
+    def map50_95(self) -> float:
+        """Likewise, and averaged over IoU 0.5, 0.55, ... 0.95."""
+        return mean_at(self._by_threshold(0), self.iou_thresholds, COCO_THRESHOLDS)
+
+    @property
     def ap_per_class(self) -> dict[str, float]:
-        """That figure for each name in `classes`."""
+        """The headline figure for each name in `classes`."""
         return dict(zip(self.classes.values(), self._ap[0].mean(axis=1).tolist(), strict=True))
 
     @property
@@ -138,6 +161,54 @@ class EvaluationReport:
         """
         return self._judged(iou_threshold).best_threshold()
 
+    def error_costs(self, iou_threshold: float = 0.5) -> dict[str, float]:
+        """Return the mAP at one IoU that mending each kind of error alone would gain.
+
+        The keys are these `verdicts`. Nothing is measured again, and the costs need not add up.
+
+        - `"wrong class"`, `"loose"`: of those that point at a missed target, the best becomes its
+          hit, in its class. The others go.
+        - `"duplicate"`, `"background"`: they go.
+        - `"missed"`: the missed targets that no wrong-class or loose prediction points at no
+          longer count. If that leaves no target at all, the cost is 0.
+
+        Raises:
+            ValueError: As `verdicts` does.
+
+        Examples:
+            >>> from geomkit import Detections
+            >>> from geomkit.metrics import evaluate
+            >>> boxes = [[20, 0, 29, 9], [0, 0, 9, 9]]
+            >>> predicted = Detections.from_arrays(boxes, confidence=[0.9, 0.4], class_id=[0, 0])
+            >>> evaluate([predicted], [predicted[1]], metric_target="boxes").error_costs()
+            {'wrong class': 0.0, 'loose': 0.0, 'duplicate': 0.0, 'background': 0.5, 'missed': 0.0}
+        """
+        return self._judged(iou_threshold).error_costs(self._rules())
+
+    def to_dict(self, *, error_costs: bool = False) -> dict[str, float]:
+        """Return the figures as plain floats under flat names, for JSON and for loggers.
+
+        They are `"mAP"`; `"map50"`, `"map75"` and `"map50_95"` where those were scored; COCO's
+        `"mar_1"`, `"mar_10"` and `"mar_100"` (by its caps; `"mar_all"` for none), or else
+        `"recall"`; `"map_small"`, `"mar_small"` and so on where there are sizes; and `"ap/ship"`
+        for each class.
+
+        Args:
+            error_costs: Whether to add `"cost/loose"` and so on, at IoU 0.5.
+        """
+        figures = {"mAP": self.mAP}
+        figures |= {n: getattr(self, n) for n in ("map50", "map75", "map50_95") if hasattr(self, n)}
+        caps = self.max_detection_thresholds
+        names = ["recall"] if caps is None else [f"mar_{cap or 'all'}" for cap in caps]
+        figures |= dict(zip(names, self._totals(0)[-len(names) :], strict=True))
+        for size, name in enumerate(_SIZES[1 : len(self._ap)], 1):
+            _, ap, *_, recall = self._totals(size)
+            figures |= {f"map_{name}": ap, f"mar_{name}": recall}
+        figures |= {f"ap/{name}": ap for name, ap in self.ap_per_class.items()}
+        if _checks.flag(error_costs, "error_costs"):
+            figures |= {f"cost/{kind}": cost for kind, cost in self.error_costs().items()}
+        return figures
+
     def to_pandas(self) -> pandas.DataFrame:
         """Return the counts and figures of each class, indexed by its name.
 
@@ -154,6 +225,7 @@ class EvaluationReport:
         *,
         iou_threshold: float | None = None,
         classes: Sequence[str] | None = None,
+        error_costs: bool = False,
         show: bool = True,
     ) -> Figure:
         """Return a chart of the precision-recall curves and their mean, and `show` it.
@@ -162,6 +234,7 @@ class EvaluationReport:
             iou_threshold: One of `iou_thresholds`. The default is the first.
             classes: The names of the curves to colour; the rest are grey. The default is the 20
                 with the most targets.
+            error_costs: Whether to draw those beside the curves, as bars, at the same IoU.
             show: Whether to call `pyplot.show`.
 
         Raises:
@@ -173,7 +246,9 @@ class EvaluationReport:
         curves, ap = self.precision_curves[:, step], self._ap[0, :, step]
         measured = f"{self.protocol}, {self.metric_target.value}"
         title = f"Precision and recall at IoU {self.iou_thresholds[step]:g} ({measured})"
-        return curve_chart(title, curves, ap, list(self.classes.values()), named, show)
+        has_costs = _checks.flag(error_costs, "error_costs")
+        costs = self.error_costs(self.iou_thresholds[step]) if has_costs else None
+        return curve_chart(title, curves, ap, list(self.classes.values()), named, costs, show)
 
     def __getstate__(self) -> dict[str, Any]:
         public = {name: name[1:] for name in _PRIVATE_FIELDS}
@@ -209,7 +284,7 @@ class EvaluationReport:
         return type(other) is type(self) and equal(vars(self), vars(other))
 
     def __repr__(self) -> str:
-        return f"<EvaluationReport: {self._title()}, mAP {self.mAP:.4f}>"
+        return f"<EvaluationReport: {self._summary()}, mAP {self.mAP:.4f}>"
 
     def __str__(self) -> str:
         by_class = self._by_class(0)
@@ -223,9 +298,26 @@ class EvaluationReport:
             lines.append(f"and {hidden:,} more classes, which `to_pandas()` lists")
         if self._normalised:
             lines.append("Figures by object size are unavailable: the coordinates are normalised.")
-        return "\n".join([f"Average precision ({self._title()})", *lines])
+        return "\n".join([f"Average precision ({self._summary()})", *lines])
 
     def _title(self) -> str:
+        cap = cap_in_words(self.max_detection_thresholds)
+        return f"Mean average precision ({self.protocol}, {self.metric_target.value}, {cap})"
+
+    def _by_size(self) -> dict[str, dict[str, float]]:
+        headlines = (
+            map_headlines(self._by_threshold(size), ap, self.iou_thresholds)
+            for size, ap in enumerate(self._ap)
+        )
+        return {
+            size: {name: overall for name, (overall, _) in each.items()}
+            for size, each in zip(_SIZES, headlines, strict=False)
+        }
+
+    def _by_threshold(self, size: int) -> Floats:
+        return np.array([self._mean(ap, size) for ap in self._ap[size].T])
+
+    def _summary(self) -> str:
         low, high = self.iou_thresholds.min(), self.iou_thresholds.max()
         iou = f"IoU {low:g}" if low == high else f"IoU {low:g} to {high:g}"
         images = f"{len(self._keys):,} image{'s' * (len(self._keys) != 1)}"
@@ -276,10 +368,12 @@ class EvaluationReport:
     def _judged(self, iou_threshold: float) -> Verdicts:
         floor = min(LOOSE_FROM, *self.iou_thresholds.tolist())
         threshold = _checks.number(iou_threshold, "iou_threshold", floor, 1)
-        protocol = PROTOCOLS[self.protocol]._replace(caps=self.max_detection_thresholds)
         with np.errstate(under="ignore"):
             overlaps = Overlaps.from_columns(len(self._keys), self._columns)
-            return Verdicts.of(overlaps, protocol, threshold)
+            return Verdicts.of(overlaps, self._rules(), threshold)
+
+    def _rules(self) -> Protocol:
+        return PROTOCOLS[self.protocol]._replace(caps=self.max_detection_thresholds)
 
 
 def build_report(
@@ -293,7 +387,7 @@ def build_report(
 ) -> EvaluationReport:
     """Match and accumulate, for each size of object. Verdicts need pairs across classes too."""
     matcher = protocol.matcher(overlaps, protocol.thresholds)
-    ranking = Ranking(overlaps, protocol.cap, None)
+    ranking = Ranking(overlaps, protocol.cap)
     buckets = [overlaps.bucket(*areas) for areas in protocol.ranges[: 1 if normalised else None]]
     targets = np.array(
         [count_targets(overlaps, bucket).take(ranking.classes) for bucket in buckets]
@@ -328,7 +422,7 @@ def build_report(
 
 def _distinct(ids: Ints, names: dict[int, str]) -> dict[int, str]:
     """Return the names of these classes. One that several share gains the id."""
-    shown = {label: names[label] for label in ids.tolist()}
+    shown = {label: names.get(label, str(label)) for label in ids.tolist()}
     while len(uses := Counter(shown.values())) < len(shown):
         shown |= {label: f"{name} ({label})" for label, name in shown.items() if uses[name] > 1}
     return shown

@@ -41,15 +41,32 @@ def with_version(stored: Any) -> Any:
     return state.write(0, attributes=stored) if is_bare else stored
 
 
-class Result(ABC):
-    """The ways to look at a result. A score of -1, for no targets, shows as a dash."""
+class Comparable(ABC):
+    """What `aggregate_metric_results` takes: a metric's result, or a report."""
+
+    @abstractmethod
+    def _title(self) -> str:
+        """Return what was measured, and how. Only equal ones share a chart."""
+
+    @abstractmethod
+    def _by_size(self) -> dict[str, dict[str, float]]:
+        """Return the headline figures of "all" objects, and then of each size."""
+
+    def _row(self, *, sizes: bool) -> dict[str, float]:
+        return {
+            name if size == "all" else f"{size}_objects_{name}": value
+            for size, values in self._by_size().items()
+            for name, value in values.items()
+            if sizes or size == "all"
+        }
+
+
+class Result(Comparable):
+    """The ways to look at a metric's result. A score of -1, for no targets, shows as a dash."""
 
     metric_target: MetricTarget
     iou_thresholds: Array
     matched_classes: Array
-
-    @abstractmethod
-    def _title(self) -> str: ...
 
     @abstractmethod
     def _headlines(self) -> dict[str, tuple[float, Array]]:
@@ -61,14 +78,6 @@ class Result(ABC):
             size: {name: overall for name, (overall, _) in result._headlines().items()}
             for size, result in results.items()
             if result is not None
-        }
-
-    def _row(self, *, sizes: bool) -> dict[str, float]:
-        return {
-            name if size == "all" else f"{size}_objects_{name}": value
-            for size, values in self._by_size().items()
-            for name, value in values.items()
-            if sizes or size == "all"
         }
 
     def __eq__(self, other: object) -> bool:
@@ -134,12 +143,13 @@ def threshold_places(thresholds: Array, wanted: Array | list[float]) -> list[int
     return close.argmax(axis=1).tolist() if close.any(axis=1).all() else None
 
 
-def _mean_at(scores: Floats, thresholds: Array, wanted: Array | list[float]) -> float:
+def mean_at(scores: Floats, thresholds: Array, wanted: Array | list[float]) -> float:
+    """Return the mean score at the `wanted` thresholds, or raise `NotComputedError`."""
     places = threshold_places(thresholds, wanted)
     if places is None:
         missing, computed = ([round(float(t), 6) for t in ts] for ts in (wanted, thresholds))
         raise NotComputedError(
-            f"This needs IoU {missing}, but the metric computed {computed}. "
+            f"This needs IoU {missing}, but only {computed} were computed. "
             "Add what is missing to `iou_thresholds`."
         )
     return float(scores[places].mean())
@@ -155,6 +165,20 @@ def _at_thresholds(
     percent = {k: 100 * float(thresholds[k]) for k in threshold_places(thresholds, shown) or []}
     digits = 4 if len({f"{value:.4g}" for value in percent.values()}) == len(percent) else 6
     return {f"{prefix}@{v:.{digits}g}": (scores[k], per_class[:, k]) for k, v in percent.items()}
+
+
+def cap_in_words(caps: Caps | None) -> str:
+    """Return the last cap, for a title."""
+    return f"at most {caps[-1]} for each image and class" if caps and caps[-1] else "no cap"
+
+
+def map_headlines(scores: Floats, ap: Floats, thresholds: Array) -> dict[str, tuple[float, Array]]:
+    """Return the headlines of mAP, given it for each threshold and AP for each class too."""
+    single = _at_thresholds("mAP", scores, ap, thresholds)
+    places = threshold_places(thresholds, COCO_THRESHOLDS)
+    if places is None:
+        return single
+    return {"mAP@50:95": (float(scores[places].mean()), ap[:, places].mean(axis=1))} | single
 
 
 def _no_counts() -> Ints:
@@ -202,12 +226,12 @@ class PrecisionResult(_CountedResult):
     @property
     def precision_at_50(self) -> float:
         """The score at IoU 0.5."""
-        return _mean_at(self.precision_scores, self.iou_thresholds, [0.5])
+        return mean_at(self.precision_scores, self.iou_thresholds, [0.5])
 
     @property
     def precision_at_75(self) -> float:
         """The score at IoU 0.75."""
-        return _mean_at(self.precision_scores, self.iou_thresholds, [0.75])
+        return mean_at(self.precision_scores, self.iou_thresholds, [0.75])
 
     def _title(self) -> str:
         return f"Precision ({self.metric_target.value}, {self.averaging_method.value})"
@@ -246,12 +270,12 @@ class RecallResult(_CountedResult):
     @property
     def recall_at_50(self) -> float:
         """The score at IoU 0.5."""
-        return _mean_at(self.recall_scores, self.iou_thresholds, [0.5])
+        return mean_at(self.recall_scores, self.iou_thresholds, [0.5])
 
     @property
     def recall_at_75(self) -> float:
         """The score at IoU 0.75."""
-        return _mean_at(self.recall_scores, self.iou_thresholds, [0.75])
+        return mean_at(self.recall_scores, self.iou_thresholds, [0.75])
 
     def _title(self) -> str:
         return f"Recall ({self.metric_target.value}, {self.averaging_method.value})"
@@ -288,12 +312,12 @@ class F1ScoreResult(_CountedResult):
     @property
     def f1_50(self) -> float:
         """The score at IoU 0.5."""
-        return _mean_at(self.f1_scores, self.iou_thresholds, [0.5])
+        return mean_at(self.f1_scores, self.iou_thresholds, [0.5])
 
     @property
     def f1_75(self) -> float:
         """The score at IoU 0.75."""
-        return _mean_at(self.f1_scores, self.iou_thresholds, [0.75])
+        return mean_at(self.f1_scores, self.iou_thresholds, [0.75])
 
     def _title(self) -> str:
         return f"F1 ({self.metric_target.value}, {self.averaging_method.value})"
@@ -394,29 +418,24 @@ class MeanAveragePrecisionResult(Result):
     @property
     def map50_95(self) -> float:
         """The mean score over IoU 0.5, 0.55, ... 0.95."""
-        return _mean_at(self.mAP_scores, self.iou_thresholds, COCO_THRESHOLDS)
+        return mean_at(self.mAP_scores, self.iou_thresholds, COCO_THRESHOLDS)
 
     @property
     def map50(self) -> float:
         """The score at IoU 0.5."""
-        return _mean_at(self.mAP_scores, self.iou_thresholds, [0.5])
+        return mean_at(self.mAP_scores, self.iou_thresholds, [0.5])
 
     @property
     def map75(self) -> float:
         """The score at IoU 0.75."""
-        return _mean_at(self.mAP_scores, self.iou_thresholds, [0.75])
+        return mean_at(self.mAP_scores, self.iou_thresholds, [0.75])
 
     def _title(self) -> str:
-        cap = self.max_detection_thresholds[-1]
-        limit = "no cap" if cap is None else f"at most {cap} for each image and class"
-        return f"Mean average precision ({self.metric_target.value}, {limit})"
+        cap = cap_in_words(self.max_detection_thresholds)
+        return f"Mean average precision ({self.metric_target.value}, {cap})"
 
     def _headlines(self) -> dict[str, tuple[float, Array]]:
-        single = _at_thresholds("mAP", self.mAP_scores, self.ap_per_class, self.iou_thresholds)
-        places = threshold_places(self.iou_thresholds, COCO_THRESHOLDS)
-        if places is None:
-            return single
-        return {"mAP@50:95": (self.map50_95, self.ap_per_class[:, places].mean(axis=1))} | single
+        return map_headlines(self.mAP_scores, self.ap_per_class, self.iou_thresholds)
 
 
 def compare_in_table(results: object, names: object, sizes: object) -> pandas.DataFrame:
@@ -436,15 +455,15 @@ def compare_in_chart(results: object, names: object, sizes: object, show: object
     return bar_chart(checked[0]._title(), "", ticks, series, show)
 
 
-def _checked(results: object, names: object) -> tuple[list[Result], list[Any] | None]:
+def _checked(results: object, names: object) -> tuple[list[Comparable], list[Any] | None]:
     checked = _checks.sequence(results, "metric_results", "results of `compute`")
     if not checked:
         raise ValueError("`metric_results` is empty. Pass at least one result of `compute`.")
     for place, result in enumerate(checked):
-        if not isinstance(result, Result) or type(result) is not type(checked[0]):
+        if not isinstance(result, Comparable) or type(result) is not type(checked[0]):
             raise TypeError(
                 f"`metric_results[{place}]` is of type {type(result).__name__}. "
-                "Pass results that one kind of geomkit's metrics computed."
+                "Pass results that one kind of geomkit's metrics computed, or only reports."
             )
     if names is None:
         return checked, None
@@ -453,7 +472,7 @@ def _checked(results: object, names: object) -> tuple[list[Result], list[Any] | 
     return checked, labels
 
 
-def _rows(checked: list[Result], sizes: object) -> list[dict[str, float]]:
+def _rows(checked: list[Comparable], sizes: object) -> list[dict[str, float]]:
     rows = [result._row(sizes=_checks.flag(sizes, "include_object_sizes")) for result in checked]
     _all_equal([list(row) for row in rows])
     return rows

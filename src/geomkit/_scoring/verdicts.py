@@ -1,17 +1,27 @@
-"""What became of each prediction and target at one IoU threshold.
+"""What became of each prediction and target at one IoU threshold, and what that costs.
 
-The kinds of error follow Bolya et al., "TIDE: A General Toolbox for Identifying Object Detection
-Errors", 2020.
+The kinds of error and their costs follow Bolya et al., "TIDE: A General Toolbox for Identifying
+Object Detection Errors", 2020.
 """
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from geomkit._arrays import Array, Floats, Ints, count_within_runs, run_starts
-from geomkit._scoring.match import Overlaps, closest, is_greatest, take_pairs
+from geomkit._arrays import Array, Bools, Floats, Ints, count_within_runs, run_starts
+from geomkit._scoring.accumulate import Ranking
+from geomkit._scoring.match import (
+    Bucket,
+    Matches,
+    Overlaps,
+    best_of_each,
+    closest,
+    is_greatest,
+    take_pairs,
+)
 from geomkit._scoring.protocols import Protocol
 
 LOOSE_FROM = 0.1  # IoU
@@ -62,7 +72,7 @@ class Verdicts(NamedTuple):
     def columns(self, keys: list[Any]) -> dict[str, Array]:
         """Return the rows image by image: its predictions, then its missed targets."""
         predictions, targets, missed = self.overlaps.predictions, self.overlaps.targets, self.missed
-        target_row = np.append(count_within_runs(targets.image), -1)
+        target_row = np.append(_within_images(self.overlaps.target_rows, targets.image), -1)
         image = np.concatenate([predictions.image, targets.image.take(missed)])
         order = image.argsort(kind="stable")
 
@@ -73,7 +83,9 @@ class Verdicts(NamedTuple):
         are_ints = all(type(key) is int and abs(key) < 2**63 for key in keys)
         return {
             "image": np.fromiter(keys, np.int64 if are_ints else object).take(image.take(order)),
-            "prediction": column(count_within_runs(predictions.image), -1),
+            "prediction": column(
+                _within_images(self.overlaps.prediction_rows, predictions.image), -1
+            ),
             "target": column(target_row[self.target], target_row[missed]),
             "class_id": column(predictions.class_id, targets.class_id.take(missed)),
             "score": column(predictions.score, np.nan),
@@ -96,3 +108,47 @@ class Verdicts(NamedTuple):
         hits = is_hit[::-1].cumsum()[::-1].take(cuts)
         f1 = 2 * hits / (len(scores) - cuts + hits[0] + len(self.missed))
         return float(scores[cuts[f1.argmax()]]), float(f1.max())
+
+    def error_costs(self, protocol: Protocol) -> dict[str, float]:
+        """Return the rise in mAP when each kind of error alone is mended.
+
+        Mending changes no other verdict, so nothing is matched again.
+        """
+        overlaps, verdict = self.overlaps, self.verdict
+        is_hit, counts = verdict == _HIT, verdict != _IGNORED
+        is_missed = np.zeros(len(overlaps.targets.image), dtype=bool)
+        is_missed[self.missed] = True
+        targets = overlaps.bucket(*protocol.ranges[0]).targets
+        ranking = Ranking(overlaps, protocol.cap)
+
+        def mean_ap(ranked: Ranking, predictions: Bools, hits: Bools, targets: Bools) -> float:
+            none = np.empty(0, np.int64)
+            matches = Matches(hits.nonzero()[0], none, none)
+            ap = protocol.average(ranked.peaks(Bucket(predictions, targets), [matches]))
+            return float(ap[ap >= 0].mean()) if (ap >= 0).any() else 0.0
+
+        mended, pointed_at = {}, np.zeros_like(is_missed)
+        for kind in (_WRONG_CLASS, _LOOSE):
+            rows = (verdict == kind).nonzero()[0]
+            rows = rows.compress(is_missed.take(self.target.take(rows)))
+            j = self.target.take(rows)
+            best = best_of_each(overlaps.predictions.score.take(rows), j)
+            rows, j = rows.take(best), j.take(best)
+            class_id, hits = overlaps.predictions.class_id.copy(), is_hit.copy()
+            class_id[rows], hits[rows], pointed_at[j] = (
+                overlaps.targets.class_id.take(j),
+                True,
+                True,
+            )
+            moved = replace(overlaps, predictions=overlaps.predictions._replace(class_id=class_id))
+            kept = counts & (verdict != kind)
+            mended[kind] = mean_ap(Ranking(moved, protocol.cap), kept, hits, targets)
+        for kind in (_DUPLICATE, _BACKGROUND):
+            mended[kind] = mean_ap(ranking, counts & (verdict != kind), is_hit, targets)
+        mended[_MISSED] = mean_ap(ranking, counts, is_hit, targets & (pointed_at | ~is_missed))
+        now = mean_ap(ranking, counts, is_hit, targets)
+        return {NAMES[kind]: value - now for kind, value in mended.items()}
+
+
+def _within_images(rows: Ints | None, image: Ints) -> Ints:
+    return count_within_runs(image) if rows is None else rows

@@ -1,0 +1,181 @@
+"""A figure that is low because two sets missed each other warns; a poor model's does not."""
+
+import json
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import geomkit as gk
+from geomkit.labels import Labels, read_coco
+from geomkit.metrics import MeanAveragePrecision, evaluate
+from tests.support.public_data import data_file
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def simulated(seed=0, images=30, objects=6, classes=5, confused=0.2, jitter=0.04):
+    """Return predictions and targets. Classes are skewed, and a third of the rows are noise."""
+    rng, sets = np.random.default_rng(seed), ([], [])
+    weights = 1 / np.arange(1, classes + 1)
+    for _ in range(images):
+        count = objects + objects // 2
+        size = rng.uniform(20, 90, (count, 2))
+        low = rng.uniform(0, [550, 390], (count, 2))
+        xyxy, class_id = (
+            np.hstack([low, low + size]),
+            rng.choice(classes, count, p=weights / sum(weights)),
+        )
+        guess = np.where(rng.random(count) < confused, rng.integers(0, classes, count), class_id)
+        scores = rng.random(count) / 2 + (np.arange(count) < objects) / 3
+        moved = xyxy + np.tile(size, 2) * rng.normal(0, jitter, (count, 4))
+        sets[0].append(gk.Detections(moved, confidence=scores, class_id=guess))
+        sets[1].append(gk.Detections(xyxy[:objects], class_id=class_id[:objects]))
+    return sets
+
+
+def renumbered(images, ids):
+    return [replace(image, class_id=np.take(ids, image.class_id)) for image in images]
+
+
+def messages(predictions, targets):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        evaluate(predictions, targets, metric_target="boxes")
+    assert all(warning.filename == __file__ for warning in caught)
+    return " ".join(str(warning.message) for warning in caught)
+
+
+@pytest.mark.parametrize("shift", [1, -1, 100])
+@pytest.mark.parametrize(("images", "classes"), [(1, 1), (3, 2), (30, 5), (30, 80)])
+def test_shifted_classes_warn(shift, images, classes):
+    predictions, targets = simulated(images=images, classes=classes)
+    predictions = renumbered(predictions, np.arange(classes) + shift)
+    said = messages(predictions, targets)
+    assert f"shifted by {shift:+}" in said and "read_coco(" in said
+    with pytest.warns(UserWarning, match="shifted"):
+        MeanAveragePrecision().update(predictions, targets).report()
+
+
+@pytest.mark.parametrize(
+    ("ids", "confused", "example"),
+    [
+        ([3, 0, 4, 1, 2], 0.3, "0 is predicted as 3"),
+        ([1, 3, 4, 7, 9], 0.3, "0 is predicted as 1"),  # with gaps, as COCO's
+        ([0, 1, 3, 2, 4], 0, "2 is predicted as 3"),
+        ([0, 9, 2, 3, 4], 0.05, "1 is predicted as 9"),
+    ],
+)
+def test_renamed_classes_warn(ids, confused, example):
+    predictions, targets = simulated(confused=confused)
+    said = messages(renumbered(predictions, ids), targets)
+    assert "renaming" in said and example in said and "classes=" in said
+
+
+@pytest.mark.parametrize("classes", [1, 2, 5, 80])
+@pytest.mark.parametrize("images", [2, 30])
+@pytest.mark.parametrize(("confused", "jitter"), [(0.2, 0.04), (1, 0.04), (0.2, 0.5), (1, 3)])
+def test_a_poor_model_does_not_warn(classes, images, confused, jitter):
+    for seed in range(4):
+        assert not messages(*simulated(seed, images, 6, classes, confused, jitter))
+
+
+@pytest.mark.parametrize("ids", [[0] * 5, [1] * 5, [4] * 5, [0, 0, 2, 2, 4], [1, 1, 2, 3, 4]])
+def test_a_model_that_lumps_classes_together_does_not_warn(ids):
+    predictions, targets = simulated(confused=0)
+    assert not messages(renumbered(predictions, ids), targets)
+
+
+def test_a_model_that_finds_nothing_does_not_warn():
+    predictions, targets = simulated()
+    assert not messages(simulated(seed=1)[0], targets)
+    assert not messages([replace(image, xyxy=image.xyxy + 1000) for image in predictions], targets)
+    assert not messages([image[:0] for image in predictions], targets)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda xyxy: xyxy / [640, 480, 640, 480], "`predictions` look normalised"),
+        (gk.xyxy_to_xywh, "xywh_to_xyxy"),
+        (
+            lambda b: np.hstack([b[:, :2] + b[:, 2:], 2 * (b[:, 2:] - b[:, :2])]) / 2,
+            "xcycwh_to_xyxy",
+        ),
+        (lambda xyxy: xyxy[:, [1, 0, 3, 2]], "x and y swapped"),
+        (lambda xyxy: xyxy / 2 + [0, 40, 0, 40], "rescaled"),
+    ],
+)
+def test_other_coordinates_warn(change, words):
+    predictions, targets = simulated()
+    changed = [replace(image, xyxy=change(image.xyxy)) for image in predictions]
+    assert words in messages(changed, targets)
+
+
+def test_one_normalised_box_in_a_mapping_warns():
+    small, large = (
+        {"a": gk.Detections.from_arrays([box], confidence=[0.5], class_id=[0])}
+        for box in ([0.1, 0.1, 0.3, 0.3], [10, 10, 30, 30])
+    )
+    assert "`predictions` look normalised" in messages(small, large)
+    assert "`targets` look normalised" in messages(large, small)
+    assert not messages(small, small)
+
+
+def test_other_images_warn():
+    predictions, targets = simulated()
+    assert "next image" in messages(predictions[1:], targets[:-1])
+    assert "previous image" in messages(predictions[:-1], targets[1:])
+    nothing = [gk.Detections.empty()] * len(targets)
+    assert "same keys" in messages(predictions + nothing, nothing + targets)
+
+
+@pytest.mark.parametrize("scale", [1e-100, 1e100])
+def test_extreme_coordinates_are_tried_in_silence(scale):
+    sets = simulated(seed=1)[0], simulated()[1]
+    scaled = ([replace(image, xyxy=image.xyxy * scale) for image in side] for side in sets)
+    with np.errstate(all="raise"):
+        assert evaluate(*scaled, metric_target="boxes", protocol="voc12").mAP < 0.1
+
+
+def test_a_name_that_is_spelled_otherwise_warns():
+    predictions, targets = (dict(enumerate(side)) for side in simulated(images=1, classes=1))
+    predictions = Labels({0: renumbered([predictions[0][:1]], [1])[0]}, {1: "Storage tank"})
+    said = messages(predictions, Labels(targets, ["storage-tank"]))
+    assert "'Storage tank' as class 1, but `targets` has 'storage-tank' as class 0" in said
+
+
+@pytest.fixture(scope="module")
+def coco_sample():
+    targets = read_coco(data_file("coco_val2014_100/instances.json"))
+    return json.loads(data_file("coco_val2014_100/bbox_results.json").read_text()), targets
+
+
+def test_the_advice_for_a_shift_works(coco_sample):
+    results, targets = coco_sample
+    expected = evaluate(read_coco(results, like=targets), targets, metric_target="boxes")
+    shifted = [row | {"category_id": row["category_id"] + 1} for row in results]
+    advice = "classes={k + 1: name for k, name in targets.classes.items()}"
+    assert advice in messages(read_coco(shifted), targets)
+    classes = {k + 1: name for k, name in targets.classes.items()}
+    predictions = read_coco(shifted, like=targets, classes=classes)
+    assert evaluate(predictions, targets, metric_target="boxes") == expected
+
+
+@pytest.mark.parametrize(
+    "to_input",
+    [
+        lambda xyxy, size: xyxy * 640 / size,
+        lambda xyxy, size: xyxy * 1024 / size.max(),
+        lambda xyxy, size: (xyxy - size / 2) * 640 / size.max() + 320,
+    ],
+)
+def test_predictions_in_the_models_frame_warn(coco_sample, to_input):
+    results, targets = coco_sample
+    sizes = targets.resolution_wh
+    predictions = {
+        key: replace(image, xyxy=to_input(image.xyxy, np.tile(sizes[key], 2)))
+        for key, image in read_coco(results, like=targets).items()
+    }
+    assert "model's input" in messages(predictions, targets)
