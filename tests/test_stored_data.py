@@ -4,6 +4,7 @@ import io
 import pickle
 import subprocess
 import sys
+import tempfile
 from dataclasses import fields, is_dataclass
 from enum import Enum
 from functools import cache
@@ -126,6 +127,8 @@ def instances():
     made = [*make_stored_0_2_0.objects().values(), *make_stored_0_2_0_files.objects().values()]
     made += [gk.Rect(1, 2, 3, 4), gk.Vector(gk.Point(0, 1), gk.Point(2, 3))]
     made += make_stored_0_1_0.updated_metrics().values()
+    with tempfile.TemporaryDirectory() as folder:
+        made.append(gk.labels.write_dota({"a": gk.Detections.empty()}, folder))
     return [item for value in made for item in (value if type(value) is list else [value])]
 
 

@@ -1,4 +1,4 @@
-"""Read label files and a detector's results: COCO, DOTA, Pascal VOC and YOLO."""
+"""Read and write label files and a detector's results: COCO, DOTA and YOLO, and read Pascal VOC."""
 
 from __future__ import annotations
 
@@ -10,13 +10,26 @@ from typing import Any, Literal
 from geomkit import _checks, _results
 from geomkit._checks import state
 from geomkit._geometry import DetectionsLike
-from geomkit._labels import coco, dota, pickling, segmentations, table, yolo, yolo_sets
+from geomkit._labels import coco, dota, files, pickling, segmentations, table, yolo, yolo_sets
 from geomkit._labels.faults import Faults
+from geomkit._labels.report import WriteReport
 from geomkit._labels.table import LabelSet
 from geomkit.detections import Detections
+from geomkit.options import MetricTarget, parse_option
 
-__all__ = ["Labels", "read_coco", "read_dota", "read_voc", "read_yolo"]
+__all__ = [
+    "Labels",
+    "WriteReport",
+    "read_coco",
+    "read_dota",
+    "read_voc",
+    "read_yolo",
+    "write_coco",
+    "write_dota",
+    "write_yolo",
+]
 
+WriteReport.__module__ = __name__  # pickles name the public place
 _results.register_old_names(table, segmentations)
 
 
@@ -302,6 +315,149 @@ def read_yolo(
     lent, faults = _lent(like), _faults(on_error)
     found = yolo_sets.find(folder, split, images, classes, faults)
     return _read(yolo.read(found, task, resolution_wh, lent, faults), faults)
+
+
+def write_coco(
+    labels: Mapping[Any, DetectionsLike],
+    path: str | PathLike[str],
+    *,
+    target: MetricTarget | str | None = None,
+    overwrite: bool = False,
+) -> WriteReport:
+    """Write a COCO instances file or, if the rows have scores, a list of results.
+
+    Keys become image ids, and class ids, crowds and areas stay. Polygons and corners are written as
+    rings. Masks, and shapes with holes, are written as run lengths.
+
+    Args:
+        labels: `Labels`, or `Detections` by key, in pixels.
+        path: The file to write. Missing folders are made.
+        target: The geometry to give every row: `"boxes"`, `"obb"`, `"polygons"` or `"masks"`.
+            None writes each row as it is.
+        overwrite: Replace a file that exists, in one step.
+
+    Raises:
+        ValueError: For normalised coordinates, scores on only some rows, two keys that would be
+            one id, a damaged shape, or `"masks"` without the images' sizes.
+        FileExistsError: If `path` exists, and `overwrite` is false or it is no regular file.
+        OSError: If the file cannot be written. Any old one is then unchanged.
+
+    Examples:
+        >>> import pathlib, tempfile
+        >>> ship = Detections.from_arrays([[1, 2, 31, 12]], class_id=[1], confidence=[0.5])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     report = write_coco({7: ship}, f"{folder}/results.json")
+        ...     print(pathlib.Path(folder, "results.json").read_text())
+        [{"image_id":7,"category_id":1,"score":0.5,"bbox":[1.0,2.0,30.0,10.0]}]
+    """
+    from geomkit._labels import to_coco  # it imports msgspec
+
+    place = files.path_of(path, "path", "the path of a file")
+    kind = None if target is None else parse_option(MetricTarget, target, "target")
+    return to_coco.write(_to_write(labels), place, kind, _checks.flag(overwrite, "overwrite"))
+
+
+def write_dota(
+    labels: Mapping[Any, DetectionsLike],
+    folder: str | PathLike[str],
+    *,
+    target: MetricTarget | str | None = None,
+    overwrite: bool = False,
+) -> WriteReport:
+    """Write DOTA's label files, one an image, or, if the rows have scores, results, one a class.
+
+    Crowds and the rows set in `data["difficult"]` or `data["ignore"]` get the difficulty 1. In a
+    class's name, spaces and what else a field or a file's name cannot hold become `-`.
+
+    Args:
+        labels: `Labels`, or `Detections` by key, in pixels. An image is named by the stem of its
+            file name, or else by its key.
+        folder: Where the files go. It is made if need be.
+        target: `"obb"` writes corners, those of the smallest rectangle for a polygon or a mask,
+            and results as `Task1_<class>.txt`. `"boxes"` writes upright boxes, and results as
+            `Task2_<class>.txt`. None is `"obb"`, unless the set has only boxes.
+        overwrite: Write to a folder that has files, and replace those of the same names.
+
+    Raises:
+        ValueError: For normalised coordinates, scores outside 0 to 1 or on only some rows, a
+            damaged shape, or names that are unfit or would collide.
+        FileExistsError: If the folder has files and `overwrite` is false, or it has other `.txt`
+            files, which would be read as part of the set.
+        OSError: If a file cannot be written. Any old set is then unchanged.
+
+    Examples:
+        >>> import pathlib, tempfile
+        >>> tank = Detections.from_oriented_boxes([[4, 0, 8, 4, 4, 8, 0, 4]], class_id=[0])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     report = write_dota(Labels({"P1": tank}, ["storage tank"]), folder)
+        ...     pathlib.Path(folder, "P1.txt").read_text().splitlines()
+        ['4.0 0.0 8.0 4.0 4.0 8.0 0.0 4.0 storage-tank 0']
+    """
+    from geomkit._labels import to_text  # it imports msgspec
+
+    place = files.path_of(folder, "folder", "the path of a folder")
+    kind = None if target is None else parse_option(MetricTarget, target, "target")
+    if kind in (MetricTarget.POLYGONS, MetricTarget.MASKS):
+        raise ValueError(f'`target` is {target!r}, which DOTA cannot hold. Pass "obb" or "boxes".')
+    return to_text.write_dota(_to_write(labels), place, kind, _checks.flag(overwrite, "overwrite"))
+
+
+def write_yolo(
+    labels: Mapping[Any, DetectionsLike],
+    folder: str | PathLike[str],
+    *,
+    task: Literal["detect", "obb", "segment"],
+    min_iou: float = 1.0,
+    overwrite: bool = False,
+) -> WriteReport:
+    """Write a YOLO file for each image, and `classes.txt`. A score is the last number of its line.
+
+    Classes are numbered from 0, in the order of their ids. Crowds are left out, and reported.
+
+    Args:
+        labels: `Labels` that know their images' sizes or are normalised, or `Detections` with masks
+            by key. A file is named by the stem of its image's file name, or else by its key.
+        folder: Where the files go. It is made if need be.
+        task: `"detect"` writes boxes, clipped to the image. `"obb"` writes corners, unclipped:
+            those of the smallest rectangle for a polygon or a mask. `"segment"` writes one clipped
+            ring for each row, which the even-odd rule and the winding rule fill alike.
+        min_iou: From 0 to 1, for `"segment"`: vertices are dropped while the ring's exact IoU with
+            the original is at least this. Only clipping can take a row below it.
+        overwrite: Write to a folder that has files, and replace those of the same names.
+
+    Raises:
+        ValueError: For an image without a size, scores outside 0 to 1 or on only some rows, a
+            damaged shape, or names that are unfit or would collide.
+        FileExistsError: If the folder has files and `overwrite` is false, or it has other `.txt`
+            files, which would be read as part of the set.
+        OSError: If a file cannot be written. Any old set is then unchanged.
+
+    Examples:
+        >>> import pathlib, tempfile
+        >>> roof = [[0, 0], [40, 1], [80, 0], [80, 20], [0, 20]]
+        >>> image = Detections.from_polygons([roof], class_id=[3])
+        >>> labels = Labels({"a": image}, {3: "roof"}, resolution_wh=(80, 40))
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     report = write_yolo(labels, folder, task="segment", min_iou=0.95)
+        ...     pathlib.Path(folder, "a.txt").read_text().splitlines(), report.iou.tolist()
+        (['0 0.0 0.0 1.0 0.0 1.0 0.5 0.0 0.5'], [0.975])
+    """
+    from geomkit._labels import to_text  # it imports msgspec
+
+    place = files.path_of(folder, "folder", "the path of a folder")
+    yolo.check_task(task)
+    if (min_iou := _checks.number(min_iou, "min_iou", 0, 1)) < 1 and task != "segment":
+        raise ValueError(f'`min_iou` is {min_iou}, but only "segment" simplifies. Leave it out.')
+    overwrite = _checks.flag(overwrite, "overwrite")
+    return to_text.write_yolo(_to_write(labels), place, task, min_iou, overwrite)
+
+
+def _to_write(labels: object) -> LabelSet:
+    return (
+        labels._table
+        if isinstance(labels, Labels)
+        else table.from_detections(labels, None, "labels")
+    )
 
 
 def _faults(on_error: str) -> Faults:

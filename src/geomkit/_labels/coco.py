@@ -328,11 +328,12 @@ def _keys(values: list[Any]) -> list[Hashable]:
     if (types := set(map(type, values))) <= {int}:
         return values
     if types <= {int, str}:  # most ids repeat
-        return list(map({each: _key(each) for each in set(values)}.__getitem__, values))
-    return list(map(_key, values))
+        return list(map({each: key_of_id(each) for each in set(values)}.__getitem__, values))
+    return list(map(key_of_id, values))
 
 
-def _key(value: Any) -> Hashable:
+def key_of_id(value: Any) -> Hashable:
+    """Return the key that an id in a file stands for."""
     if isinstance(value, str):
         return int(value) if _AN_INT.fullmatch(value) else str(value)
     if isinstance(value, bool) or value != int(value):

@@ -15,7 +15,7 @@ from geomkit._labels.linking import Images
 from geomkit._labels.table import LabelSet, Rows, assemble
 from geomkit._labels.text import Line, LineError, Lines, as_numbers, is_number
 
-_RESULTS = re.compile(r"task([12])_(.+)", re.IGNORECASE)
+RESULTS_STEM = re.compile(r"task([12])_(.+)", re.IGNORECASE)
 _HEADER = re.compile(r"[A-Za-z][\w ]*:")  # as in `imagesource:GoogleEarth` and `gsd:0.14`
 # The scale or the window's size, then the left and the top.
 _TILE = re.compile(r"__[0-9.]+__[0-9]+___[0-9]+$")
@@ -27,7 +27,7 @@ def read(folder: object, like: LabelSet | None, faults: Faults) -> LabelSet:
     """Return the label set of a folder. The arguments are those of `read_dota`."""
     paths = files.in_folder(files.path_of(folder, "folder", "the path of a folder"), ".txt")
     stems = list(map(files.stem_of, paths))
-    tasks = [(match := _RESULTS.fullmatch(stem)) and match[1] for stem in stems]
+    tasks = [(match := RESULTS_STEM.fullmatch(stem)) and match[1] for stem in stems]
     if len(by_task := dict(zip(tasks, paths, strict=True))) > 1:
         one, other, *_ = by_task.values()
         raise ValueError(

@@ -96,10 +96,7 @@ class Segmentations(NamedTuple):
     @property
     def have_canvases(self) -> Bools:
         """Whether each row's image has a size at which there can be masks."""
-        widths, heights = self.sizes.T
-        pixels = widths * heights
-        fits = (pixels <= _checks.MAX_CELLS) & (np.maximum(widths, heights) <= _checks.MAX_SIDE)
-        return np.asarray((pixels > 0) & fits)
+        return have_canvases(self.sizes)
 
     def masks(self) -> tuple[Ints, Ints]:
         """Return the spans and offsets, with polygons filled by COCO's rule."""
@@ -145,6 +142,14 @@ class Segmentations(NamedTuple):
         return counts.read(self.counts, pixels, lambda k: f"{self.where(rows[k])}: counts")
 
 
+def have_canvases(sizes: Ints) -> Bools:
+    """Return at which `(width, height)` there can be masks."""
+    widths, heights = sizes.T
+    pixels = widths * heights
+    fits = (pixels <= _checks.MAX_CELLS) & (np.maximum(widths, heights) <= _checks.MAX_SIDE)
+    return np.asarray((pixels > 0) & fits)
+
+
 def take(unread: Unread, rows: Ints) -> Unread:
     """Return the segmentations of some rows, still unread."""
     return pack.take(unread, rows) if isinstance(unread, Nested) else unread and unread.take(rows)
@@ -154,11 +159,11 @@ def read(unread: Unread, rows: Ints, sizes: Ints, where: Where) -> Segmentations
     """Return the segmentations of some rows, whose images have these sizes."""
     own = take(unread, rows)
     if not isinstance(own, CocoValues):
-        rings = own or _no_shapes(len(rows))
+        rings = own or pack.empty(len(rows))
         return Segmentations(rings, np.zeros(len(rows), bool), [], sizes, where)
     if (own.forms == sizes[:, ::-1]).all() and _fit(sizes):
         is_encoded = np.ones(len(rows), bool)
-        return Segmentations(_no_shapes(len(rows)), is_encoded, own.values, sizes, where)
+        return Segmentations(pack.empty(len(rows)), is_encoded, own.values, sizes, where)
     values = own.parsed()
     is_encoded = _are_encoded(values)
     encoded, rles = is_encoded.nonzero()[0], list(compress(values, is_encoded.tolist()))
@@ -211,11 +216,6 @@ def with_rle_sizes(sizes: Ints, image: Ints, unread: CocoValues | None) -> Ints:
             with suppress(ValueError, TypeError):  # raised again if this row's mask is ever needed
                 sizes[place] = counts.unpack(rle, "")[:0:-1]
     return sizes
-
-
-def _no_shapes(count: int) -> Nested:
-    none = np.zeros(1, np.int64)
-    return Nested(np.empty((0, 2)), none, none, none.repeat(count + 1))
 
 
 def _are_encoded(values: list[Any]) -> Bools:

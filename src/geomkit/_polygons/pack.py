@@ -89,6 +89,12 @@ def of_rings(points: Floats, ring_starts: Ints) -> Nested:
     return Nested(points, ring_starts.astype(np.int64, copy=False), each, each)
 
 
+def empty(count: int) -> Nested:
+    """Return shapes without parts."""
+    none = np.zeros(1, np.int64)
+    return Nested(np.empty((0, 2)), none, none, none.repeat(count + 1))
+
+
 def keep_points(nested: Nested, kept: Bools) -> Nested:
     """Return the same shapes, parts and rings with only some of their points."""
     ring_starts = offsets_of(kept).take(nested.ring_starts)
@@ -175,6 +181,14 @@ def concatenate(parts: Sequence[Nested]) -> Nested:
         join_offsets([part.part_starts for part in parts]),
         join_offsets([part.shape_starts for part in parts]),
     )
+
+
+def overwrite(nested: Nested, rows: Bools, shapes: Nested) -> Nested:
+    """Return `nested` with `shapes` in the marked rows. It may be one of the two itself."""
+    if rows.all() or not rows.any():
+        return shapes if rows.any() else nested
+    places = np.where(rows, len(rows) - 1 + rows.cumsum(), np.arange(len(rows), dtype=np.int64))
+    return take(concatenate([nested, shapes]), places)
 
 
 def read_shapes(shapes: object, name: str) -> Nested:

@@ -1,0 +1,277 @@
+"""Write the formats that have a line of text for each row: DOTA and YOLO."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, compress, pairwise
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from geomkit import _checks, _core
+from geomkit._arrays import Bools, Floats, Ints, offsets_of
+from geomkit._core import Kind
+from geomkit._geometry import BOXES, QUADS
+from geomkit._labels import geometries, linking, saving
+from geomkit._labels.dota import RESULTS_STEM
+from geomkit._labels.geometries import Batch, rings_of, rounded
+from geomkit._labels.report import (
+    CROWD,
+    NO_AREA,
+    NO_GEOMETRY,
+    OFF_THE_IMAGE,
+    OUT_OF_RANGE,
+    Tally,
+    WriteReport,
+)
+from geomkit._labels.table import FARTHEST_NORMALISED, LabelSet
+from geomkit._labels.text import is_number
+from geomkit._labels.yolo_sets import NAMES_FILE
+from geomkit._polygons import edges, one_ring, pack, visvalingam
+from geomkit.options import MetricTarget
+
+# A normalised number keeps this many decimals of a pixel, and at most as many as float64 holds.
+_PIXEL_DECIMALS, _MOST_DECIMALS = 8, 15
+# Simplifying stops this far above the bound, so that rounding cannot take an IoU below it.
+_MARGIN = 1e-6
+# Class ids below this can be YOLO's numbers as they are. ImageNet has 21,000 classes.
+_MOST_CLASSES = 100_000
+
+_UNFIT_IN_A_LINE = re.compile(f"[{saving.UNPRINTABLE}\ufeff]")
+_UNFIT_IN_A_CLASS = re.compile(rf"[ ,/\\{saving.NOT_ON_WINDOWS}]")
+_SEPARATOR = re.compile(r"[\s,\ufeff]")
+_HOW_TO_RENAME_A_CLASS = "Name the classes by `Labels(labels, classes, ...)`."
+
+
+def write_dota(
+    table: LabelSet, folder: Path, target: MetricTarget | None, overwrite: bool
+) -> WriteReport:
+    """Write a set. The arguments are those of `labels.write_dota`."""
+    geometries.require_pixels(table, "DOTA")
+    is_scored, tally = _is_scored(table, "DOTA"), Tally(table)
+    images, classes = saving.image_names(table), _dota_classes(table, is_scored)
+    are_boxes = target is MetricTarget.BOXES if target else not geometries.has_outlines(table)
+    found = _dota_numbers(table, are_boxes, is_scored, tally)
+    if is_scored:
+        _refuse_names(table, images, _SEPARATOR.search, "a space or a comma would break its lines")
+        files = [f"Task{2 if are_boxes else 1}_{name}.txt" for name in classes.values()]
+        contents = _dota_results(table, images, classes, found)
+    else:
+        _refuse_names(table, images, RESULTS_STEM.fullmatch, "its file would pass for results")
+        files = [f"{name}.txt" for name in images]
+        contents = _dota_labels(table, classes, found)
+    saving.save_folder(folder, files, contents, overwrite)
+    return tally.report(files, _renamed(table, classes))
+
+
+def write_yolo(
+    table: LabelSet, folder: Path, task: str, min_iou: float, overwrite: bool
+) -> WriteReport:
+    """Write a set. The arguments are those of `labels.write_yolo`."""
+    if not table.normalised:
+        geometries.require_sizes(table, "YOLO's coordinates")
+    is_scored, tally = _is_scored(table, "YOLO"), Tally(table)
+    images, classes = saving.image_names(table), _yolo_classes(table)
+    files = [f"{name}.txt" for name in images]
+    _refuse_names(
+        table, files, lambda name: saving.on_any_disk(name) == NAMES_FILE, "that is taken"
+    )
+    listed = "".join(f"{name}\n" for name in classes.values()).encode()
+    labels = _yolo_labels(table, np.array(list(classes)), task, min_iou, is_scored, tally)
+    files.append(NAMES_FILE)
+    saving.save_folder(folder, files, chain(labels, [listed]), overwrite)
+    return tally.report(files, _renamed(table, classes))
+
+
+# A batch, the rows of the set that are written from it, and the text of each one's numbers.
+_Numbers = Iterator[tuple[Batch, Ints, list[bytes]]]
+
+
+def _dota_numbers(table: LabelSet, are_boxes: bool, is_scored: bool, tally: Tally) -> _Numbers:
+    for batch in geometries.in_batches(table):
+        corners = BOXES.as_corners(batch.boxes) if are_boxes else batch.rectangles()
+        shapes = QUADS.prepare(corners)
+        unfit = {
+            NO_GEOMETRY: ~batch.has_geometry,
+            NO_AREA: shapes.area <= 0,
+            OUT_OF_RANGE: (np.abs(shapes.xyxy) > _checks.FARTHEST_PIXEL).any(axis=1),
+        }
+        is_written = tally.note(batch.rows, batch.iou(rings_of(shapes.values)), shapes.xyxy, unfit)
+        numbers = corners.reshape(-1, 8)
+        if is_scored:
+            scores = table.confidence[batch.rows]
+            numbers = np.column_stack([scores, batch.boxes if are_boxes else numbers])
+        rows = batch.rows.start + is_written.nonzero()[0]
+        yield batch, rows, _as_text(numbers[is_written].tolist())
+
+
+def _dota_labels(table: LabelSet, classes: dict[int, str], found: _Numbers) -> Iterator[bytes]:
+    names = {class_id: name.encode() for class_id, name in classes.items()}
+    is_difficult = table.iscrowd | geometries.flagged_difficult(table)
+    for batch, rows, numbers in found:
+        own = map(names.__getitem__, table.class_id[rows].tolist())
+        fields = zip(numbers, own, is_difficult[rows].tolist(), strict=True)
+        yield from _by_image(table, batch, rows, map(b"%s %s %d\n".__mod__, fields))
+
+
+def _dota_results(
+    table: LabelSet, images: list[str], classes: dict[int, str], found: _Numbers
+) -> Iterator[bytes]:
+    names = [name.encode() for name in images]
+    contents = {class_id: bytearray() for class_id in classes}
+    for _, rows, numbers in found:
+        columns = table.class_id[rows].tolist(), table.image[rows].tolist(), numbers
+        for class_id, image, text in zip(*columns, strict=True):
+            contents[class_id] += b"%s %s\n" % (names[image], text)
+    yield from map(bytes, contents.values())
+
+
+def _dota_classes(table: LabelSet, is_scored: bool) -> dict[int, str]:
+    """Return the name of each class that needs one, as one field and as part of a file's name."""
+    names = {}
+    for class_id, given in table.classes.items():
+        name = _UNFIT_IN_A_CLASS.sub("-", _one_line(given, class_id))
+        names[class_id] = f"_{name}" if is_number(name) and not name.isdigit() else name
+    used = np.unique(table.class_id).tolist()
+    spelled = [saving.on_any_disk(names[each]) if is_scored else names[each] for each in used]
+    given_names = [table.classes[each] for each in used]
+    saving.require_distinct(spelled, given_names, "classes", _HOW_TO_RENAME_A_CLASS)
+    if not is_scored:
+        return {class_id: names[class_id] for class_id in used}
+    # Scorers want a file for every class, even one without results.
+    by_file = {saving.on_any_disk(names[each]): each for each in [*names, *used]}
+    for class_id in by_file.values():
+        if not saving.is_file_name(f"Task1_{names[class_id]}.txt"):
+            raise ValueError(
+                f"Class {names[class_id]!r:.100} is too long for the name of a file. "
+                f"{_HOW_TO_RENAME_A_CLASS}"
+            )
+    return {class_id: names[class_id] for class_id in sorted(by_file.values())}
+
+
+def _yolo_classes(table: LabelSet) -> dict[int, str]:
+    """Return the name of each class id, in the order of YOLO's numbers."""
+    given = table.classes
+    if not table.declared and given and min(given) >= 0 and max(given) < _MOST_CLASSES:
+        # Only those that occur are known, so closing the gaps would number each split its own way.
+        given = {class_id: given.get(class_id, "") for class_id in range(max(given) + 1)}
+    names = {class_id: _one_line(name, class_id) for class_id, name in given.items()}
+    # Classes that shared a name before may still do so, since the lines have numbers.
+    distinct = {name: names[class_id] for class_id, name in table.classes.items()}
+    saving.require_distinct([*distinct.values()], [*distinct], "classes", _HOW_TO_RENAME_A_CLASS)
+    return names
+
+
+def _yolo_labels(
+    table: LabelSet, class_ids: Ints, task: str, min_iou: float, is_scored: bool, tally: Tally
+) -> Iterator[bytes]:
+    needs_outline = task == "segment" and geometries.has_outlines(table)
+    for batch in geometries.in_batches(table):
+        sizes = np.ones_like(batch.sizes) if table.normalised else batch.sizes
+        decimals = np.minimum(_PIXEL_DECIMALS + geometries.digits(sizes), _MOST_DECIMALS)
+        decimals[:] = _MOST_DECIMALS if table.normalised else decimals
+        windows = np.hstack([np.zeros(sizes.shape), sizes])
+        points, offsets, had_area = _YOLO_POINTS[task](batch, windows, min_iou)
+
+        # What is measured is what a reader will make of the rounded numbers.
+        counts = np.diff(offsets)
+        scale = sizes.repeat(counts, axis=0)
+        points = rounded(points / scale, decimals.repeat(counts, axis=0))
+        written = _as_read(points * scale, offsets, task)
+        xyxy, iou = written.xyxy, batch.iou(written)
+        unfit = {
+            CROWD: table.iscrowd[batch.rows],
+            NO_GEOMETRY: ~(batch.has_outline if needs_outline else batch.has_geometry),
+            NO_AREA: ~had_area,
+            OFF_THE_IMAGE: _core.prepare(Kind.BOXES, edges.shared_boxes(xyxy, windows)).area <= 0,
+            OUT_OF_RANGE: (np.abs(xyxy) > FARTHEST_NORMALISED * np.tile(sizes, 2)).any(axis=1),
+        }
+        is_written = tally.note(batch.rows, iou, xyxy, unfit)
+
+        rows, flat = batch.rows.start + is_written.nonzero()[0], points.ravel().tolist()
+        bounds = compress(pairwise((2 * offsets).tolist()), is_written.tolist())
+        numbers = class_ids.searchsorted(table.class_id[rows]).tolist()
+        scores = table.confidence[rows, None][:, : int(is_scored)].tolist()
+        fields = zip(numbers, bounds, scores, strict=True)
+        lines = _as_text([[number, *flat[a:b], *score] for number, (a, b), score in fields])
+        yield from _by_image(table, batch, rows, (line + b"\n" for line in lines))
+
+
+# Each task's pairs of numbers in pixels, where each row's begin, and which rows had any area.
+_Points = tuple[Floats, Ints, Bools]
+
+
+def _centres_and_sizes(batch: Batch, windows: Floats, min_iou: float) -> _Points:
+    near, far = np.hsplit(edges.shared_boxes(batch.boxes, windows), 2)
+    points = np.hstack([(near + far) / 2, np.maximum(far - near, 0)]).reshape(-1, 2)
+    return points, offsets_of(np.full(len(batch), 2)), BOXES.prepare(batch.boxes).area > 0
+
+
+def _corners(batch: Batch, windows: Floats, min_iou: float) -> _Points:
+    corners = batch.rectangles()
+    return *rings_of(corners)[:2], QUADS.area(corners) > 0
+
+
+def _one_ring(batch: Batch, windows: Floats, min_iou: float) -> _Points:
+    originals = batch.outlines._prepared
+    clipped = one_ring.clip(batch.outlines._nested, windows)
+    simpler, _ = visvalingam.simplify_shapes(clipped, min(min_iou + _MARGIN, 1), originals)
+    return *one_ring.join(simpler), originals.area > 0
+
+
+_YOLO_POINTS = {"detect": _centres_and_sizes, "obb": _corners, "segment": _one_ring}
+
+
+def _as_read(points: Floats, offsets: Ints, task: str) -> pack.Nested:
+    if task == "segment":
+        return pack.of_rings(points, offsets)
+    if task == "obb":
+        return rings_of(QUADS.prepare(points.reshape(-1, 4, 2)).values)
+    centre, half = points[0::2], points[1::2] / 2
+    return rings_of(BOXES.as_corners(np.hstack([centre - half, centre + half])))
+
+
+def _as_text(rows: list[list[float]]) -> list[bytes]:
+    """Return each row's numbers, in the fewest digits that read back the same.
+
+    JSON has such numbers, and msgspec prints them ten times as fast as `repr`.
+    """
+    return msgspec.json.encode(rows)[2:-2].replace(b",", b" ").split(b"] [") if rows else []
+
+
+def _by_image(table: LabelSet, batch: Batch, rows: Ints, lines: Iterable[bytes]) -> Iterator[bytes]:
+    """Yield the file of each image of a batch, from the lines of the rows that are written."""
+    listed = list(lines)
+    bounds = rows.searchsorted(table.offsets[batch.images.start : batch.images.stop + 1])
+    return (b"".join(listed[start:stop]) for start, stop in pairwise(bounds.tolist()))
+
+
+def _is_scored(table: LabelSet, form: str) -> bool:
+    for row in ((table.confidence < 0) | (table.confidence > 1)).nonzero()[0][:1]:
+        raise ValueError(
+            f"{geometries.place(table, row)} has the score {table.confidence[row]:g}, but those of "
+            f"{form} lie in 0 to 1. Scale them, or use `write_coco`."
+        )
+    return geometries.is_scored(table)
+
+
+def _refuse_names(
+    table: LabelSet, names: list[str], is_unfit: Callable[[str], object], cause: str
+) -> None:
+    for key, name in zip(table.keys, names, strict=True):
+        if is_unfit(name):
+            raise ValueError(
+                f"Image {key!r:.100} would be named {name!r:.100}, but {cause}. "
+                f"{saving.HOW_TO_RENAME}"
+            )
+
+
+def _one_line(name: str, class_id: int) -> str:
+    return linking.tidy(_UNFIT_IN_A_LINE.sub(" ", name)) or str(class_id)
+
+
+def _renamed(table: LabelSet, written: dict[int, str]) -> dict[str, str]:
+    pairs = ((table.classes.get(class_id, name), name) for class_id, name in written.items())
+    return {given: name for given, name in pairs if given != name}
