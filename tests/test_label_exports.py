@@ -154,7 +154,6 @@ def test_listed_images_find_theirs_by_file_name(tmp_path):
 
 
 @pytest.mark.parametrize("ids", [("9", "10"), (9, 10)])
-@pytest.mark.xfail(reason="Scoring does not use this yet.")
 def test_tied_scores_rank_as_in_pycocotools(ids):
     images = [{"id": key, "width": 99, "height": 99} for key in ids]
     dataset = instances({"image_id": ids[0]}, images=images, info={})

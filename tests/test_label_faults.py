@@ -135,7 +135,6 @@ def test_whole_files_can_be_skipped(written):
     assert [len(image) for image in labels.values()] == [1, 0, 0]
 
 
-@pytest.mark.xfail(reason="Scoring does not use this yet.")
 def test_rows_without_the_scored_geometry_are_left_out_only_when_skipping():
     dataset = instances({}, {"segmentation": ...})
     found = read_coco(instances({"score": 0.5}))

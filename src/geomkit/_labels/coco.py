@@ -16,6 +16,7 @@ from geomkit._arrays import (
     Floats,
     Ints,
     corner_envelopes,
+    offsets_of,
     run_lengths,
     run_starts,
 )
@@ -24,7 +25,7 @@ from geomkit._labels import files, json_lists, linking, segmentations
 from geomkit._labels.faults import Faults, InList
 from geomkit._labels.json_lists import NotInPiecesError, Records
 from geomkit._labels.linking import NOT_FOUND, Images
-from geomkit._labels.segmentations import CocoValues
+from geomkit._labels.segmentations import CocoValues, Texts
 from geomkit._labels.table import LabelSet, Rows, assemble
 from geomkit._polygons.min_rect import corners_of
 from geomkit.config import AREA_DATA_FIELD, ISCROWD_DATA_FIELD
@@ -35,6 +36,11 @@ _AN_ID = "a whole number or text"
 # What stands in for the ids of a refused row until it is dropped.
 _NO_IMAGE = "\0"
 _BLANK = {"image_id": _NO_IMAGE, "category_id": 0}
+_COLUMNS: dict[str, Any] = {
+    **dict.fromkeys(["image", "category_id", "iscrowd"], np.int64),
+    **dict.fromkeys(["score", "area"], np.float64),
+    "xyxy": np.dtype((np.float64, 4)),
+}
 
 
 def read(source: object, classes: object, like: LabelSet | None, faults: Faults) -> LabelSet:
@@ -100,27 +106,32 @@ class _Annotations:
         self.faults = faults
         self.images: dict[Any, int] = {}
         self._are_results = are_results
-        self._columns: dict[str, list[Array]] = {}
-        self._segmentations: list[tuple[int, list[Any], Ints]] = []
+        self._columns = {key: bytearray() for key in _COLUMNS}
+        # The segmentations of each piece that has some, by its rows: parsed, or within `_text`.
+        self._parsed: list[tuple[slice, list[Any]]] = []
+        self._unparsed: list[tuple[slice, Ints, Ints]] = []
+        self._text = bytearray()
         self._turned: list[tuple[Ints, Floats]] = []  # the rows that have corners, and those
         self._count = 0
         for records in parts:
             self._add(records)
 
     def column(self, key: str) -> Array:
-        """Return a column, once: its pieces are let go."""
-        return np.concatenate(self._columns.pop(key))
+        """Return one of `_COLUMNS`."""
+        return np.frombuffer(self._columns[key], _COLUMNS[key])
 
     def segmentations(self) -> CocoValues | None:
         """Return the segmentations, if any row may have one."""
-        if not self._segmentations:
+        if not self._parsed and not self._unparsed:
             return None
-        values = [None] * self._count
+        lengths = np.zeros(self._count, np.int64)
         forms = np.full((self._count, 2), json_lists.PARSED, np.int64)
-        while self._segmentations:
-            first, own, own_forms = self._segmentations.pop()
-            values[first : first + len(own)], forms[first : first + len(own)] = own, own_forms
-        return CocoValues(values, forms)
+        for rows, own_lengths, own_forms in self._unparsed:
+            lengths[rows], forms[rows] = own_lengths, own_forms
+        values: list[Any] = [None] * self._count if self._parsed else []
+        for rows, own in self._parsed:
+            values[rows] = own
+        return CocoValues(forms, Texts(self._text, offsets_of(lengths)), values or None)
 
     def corners(self, xyxy: Floats) -> Floats | None:
         """Return the corners of all rows, if any is turned."""
@@ -133,7 +144,8 @@ class _Annotations:
 
     def _add(self, records: Records) -> None:
         count = len(records)
-        columns = {"image": self._image_codes(records), "iscrowd": np.zeros(count, np.int64)}
+        columns: dict[str, Array] = {"image": self._image_codes(records)}
+        columns["iscrowd"] = np.zeros(count, np.int64)
         if (ids := records.plain("category_id", "q")) is None:
             ids = records.column("category_id", _whole, "a whole number")
         if (scores := records.plain("score", "d")) is None:
@@ -153,7 +165,7 @@ class _Annotations:
         if records.has("iscrowd"):
             columns["iscrowd"] = records.column("iscrowd", _flags, "0 or 1")
         if records.has("segmentation"):
-            self._segmentations.append((records.first, *records.segmentations()))
+            self._add_segmentations(records)
 
         turned = [_rotated_boxes(records, xyxy), _rotated_results(records, xyxy, area)]
         width += xyxy[:, 0]
@@ -162,8 +174,16 @@ class _Annotations:
             xyxy[rows] = corner_envelopes(corners)
             self._turned.append((records.first + rows, corners))
         for key, values in {**columns, "xyxy": xyxy, "area": area}.items():
-            self._columns.setdefault(key, []).append(values)
+            self._columns[key] += values.tobytes()
         self._count += count
+
+    def _add_segmentations(self, records: Records) -> None:
+        rows = slice(records.first, records.first + len(records))
+        if texts := records.segmentation_texts():
+            self._text += texts[0]
+            self._unparsed.append((rows, *texts[1:]))
+        else:
+            self._parsed.append((rows, records.field("segmentation")))
 
     def _image_codes(self, records: Records) -> Ints:
         """Return each row's place in `images`."""

@@ -52,20 +52,26 @@ def stem_of(path: str) -> str:
     return name.rpartition(".")[0] or name
 
 
-def check_size(path: str | Path, limit: int) -> None:
-    """Refuse what is not a file of at most `limit` bytes."""
+def check_size(path: str | Path, limit: int) -> int:
+    """Return the size of a file. Refuse what is not one, or has over `limit` bytes."""
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):  # a device or a pipe may never end
         raise ValueError(f"{path} is not a regular file. Pass the label file itself.")
     if status.st_size > limit:
         raise ValueError(f"{path} has {status.st_size:,} bytes; the limit is {limit:,}. Split it.")
+    return status.st_size
 
 
 def contents(path: str | Path, limit: int) -> bytes:
     """Return the bytes of a file."""
-    check_size(path, limit)
-    with open(path, "rb", buffering=0) as file:
-        return file.readall()
+    size = check_size(path, limit)
+    # `open` makes twice the system calls, which is much of the time of 10,000 small files.
+    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:
+        data = os.read(descriptor, min(size + 1, MAX_TEXT_BYTES))
+    finally:
+        os.close(descriptor)
+    return data if len(data) == size else Path(path).read_bytes()
 
 
 def as_text(data: bytes, path: str | Path) -> str:

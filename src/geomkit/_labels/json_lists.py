@@ -22,7 +22,7 @@ from typing import Annotated, Any, TypeVar
 import numpy as np
 
 from geomkit import _checks
-from geomkit._arrays import Array, Floats, Ints
+from geomkit._arrays import Array, Floats, Ints, lengths_of
 from geomkit._labels import files
 from geomkit._labels.faults import UNCONVERTIBLE, Faults, InList, failures, unfit
 
@@ -114,9 +114,9 @@ class Records:
         """Return the `(N, 4)` numbers of `"bbox"`, with NaN where there are none."""
         return self.column("bbox", partial(rows_of_numbers, length=4), expected)
 
-    def segmentations(self) -> tuple[list[Any], Ints]:
-        """Return the values and their forms, as `CocoValues` holds them."""
-        return self.field("segmentation"), np.full((len(self), 2), PARSED, np.int64)
+    def segmentation_texts(self) -> tuple[bytes, Ints, Ints] | None:
+        """Return the segmentations end to end, and their lengths and forms, unless parsed."""
+        return None
 
     def _as_written(self, key: str) -> list[Any]:
         return self.field(key)
@@ -149,12 +149,19 @@ class _Structs(Records):
             return _in_range(_tuples_as_array(self.field("bbox"), 4))
         return super().boxes(expected)
 
-    def segmentations(self) -> tuple[list[Any], Ints]:
+    def segmentation_texts(self) -> tuple[bytes, Ints, Ints]:
         values = [row.segmentation for row in self.items]
         if not self._are_rles:
-            return values, np.full((len(self), 2), JSON_TEXT, np.int64)
+            return (
+                b"".join(values),
+                lengths_of(values),
+                np.full((len(self), 2), JSON_TEXT, np.int64),
+            )
+        counts = [rle.counts for rle in values]
+        if not (text := "".join(counts)).isascii():  # damage, which is refused when it is needed
+            counts = [own.encode() for own in counts]
         sizes = _tuples_as_array([rle.size for rle in values], 2).astype(np.int64)
-        return [rle.counts for rle in values], sizes
+        return text.encode(), lengths_of(counts), sizes
 
     @cached_property
     def _parsed(self) -> list[dict[str, Any]]:
@@ -234,6 +241,7 @@ def in_pieces(pieces: Iterable[bytes], *rest: Any) -> Iterator[Records]:
             except declined:
                 records = Records(items, *rest)
         yield records
+        records.items = []  # so that the next piece takes their place in the cache
 
 
 def _is_compressed(value: object) -> bool:
@@ -249,11 +257,12 @@ def _blocks(path: Path) -> Iterator[memoryview]:
 def _pieces(blocks: Iterable[memoryview]) -> Iterator[bytes]:
     """Cut the text of a list into shorter lists, wherever one object seems to follow another.
 
-    A cut within a string or a nested list leaves a piece that is no JSON, so it is found out.
+    A cut within a string or a nested list leaves a piece that is no JSON, so it is found out. The
+    first piece is one object, which is all that `json` has to parse of most files.
     """
     pending: list[bytes | memoryview] = []
     for block in blocks:
-        if pending and (gap := _BETWEEN_OBJECTS.search(block)):
+        if gap := _BETWEEN_OBJECTS.search(block):
             yield b"".join([*pending, block[: gap.start()], b"}]"])
             pending = [b"[{", block[gap.end() :]]
         else:

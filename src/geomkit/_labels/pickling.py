@@ -14,7 +14,6 @@ from geomkit._arrays import BOX_CORNERS, Array, Floats
 from geomkit._checks.state import require
 from geomkit._detections import fields
 from geomkit._labels.faults import Faults, InFiles, InList
-from geomkit._labels.json_lists import PARSED
 from geomkit._labels.linking import Classes, Images, checked_classes
 from geomkit._labels.segmentations import CocoValues, Unread
 from geomkit._labels.table import FromDetections, LabelSet, Rows, assemble, from_detections
@@ -99,7 +98,7 @@ def _unread(saved: dict[str, Any], count: int) -> Unread:
     require(isinstance(values, list | Polygons) and len(values) == count, "segmentations")
     if isinstance(values, Polygons):
         return values._nested
-    return CocoValues(values, np.full((count, 2), PARSED, np.int64))
+    return CocoValues.of(values)
 
 
 def _where(saved: dict[str, Any], count: int) -> InList | InFiles:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from itertools import chain, compress, repeat
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
@@ -25,7 +26,7 @@ from geomkit._labels.faults import (
     require,
     unfit,
 )
-from geomkit._labels.json_lists import JSON_TEXT, LISTS
+from geomkit._labels.json_lists import JSON_TEXT, LISTS, PARSED
 from geomkit._masks import counts
 from geomkit._polygons import fill, pack, trace
 from geomkit._polygons.pack import Nested
@@ -49,28 +50,60 @@ def _skippable() -> Iterator[None]:
         raise ValueError(f"{error} {HOW_TO_SKIP}") from None
 
 
+@dataclass(frozen=True)
+class Texts:
+    """N strings that lie end to end, since half a million objects would be slow to go through."""
+
+    text: bytes | bytearray
+    bounds: Ints  # (N + 1,)
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def take(self, rows: Ints) -> Texts:
+        """Return some of them. Those that follow each other are copied as one."""
+        starts, stops = self.bounds.take(rows), self.bounds.take(rows + 1)
+        is_cut = np.ones(len(rows) + 1, bool)
+        is_cut[1:-1] = starts[1:] != stops[:-1]
+        runs = map(slice, starts[is_cut[:-1]].tolist(), stops[is_cut[1:]].tolist())
+        text = b"".join(map(memoryview(self.text).__getitem__, runs))
+        return Texts(text, offsets_of(stops - starts))
+
+    def tolist(self, rows: Ints) -> list[Any]:
+        """Return some of them as bytes."""
+        each = map(slice, self.bounds.take(rows).tolist(), self.bounds.take(rows + 1).tolist())
+        return list(map(self.text.__getitem__, each))
+
+
 class CocoValues(NamedTuple):
     """The `"segmentation"` of N rows, each in the form that took the least work to keep."""
 
-    values: list[Any]
-    # (N, 2): the height and width where a value is the compressed counts of an RLE, or else
-    # `PARSED` or `JSON_TEXT`.
+    # (N, 2): `PARSED`, `JSON_TEXT`, or the height and width where a text is the counts of an RLE.
     forms: Ints
+    texts: Texts  # empty for the rows that are parsed
+    values: list[Any] | None  # None if no row is
+
+    @classmethod
+    def of(cls, values: list[Any]) -> CocoValues:
+        """Return those that are all parsed."""
+        no_texts = Texts(b"", np.zeros(len(values) + 1, np.int64))
+        return cls(np.full((len(values), 2), PARSED, np.int64), no_texts, values)
 
     def take(self, rows: Ints) -> CocoValues:
         """Return those of some rows."""
-        values = list(map(self.values.__getitem__, rows.tolist()))
-        return CocoValues(values, self.forms.take(rows, axis=0))
+        values = self.values and list(map(self.values.__getitem__, rows.tolist()))
+        return CocoValues(self.forms.take(rows, axis=0), self.texts.take(rows), values)
 
     def parsed(self) -> list[Any]:
         """Return a new list of the values as `json` gives them."""
-        values, forms = list(self.values), self.forms
-        if texts := (forms[:, 0] == JSON_TEXT).nonzero()[0].tolist():
-            own = json_lists.parsed_texts([values[row] for row in texts])
-            for row, value in zip(texts, own, strict=True):
+        values: list[Any] = list(self.values or [None] * len(self.forms))
+        if len(rows := (self.forms[:, 0] == JSON_TEXT).nonzero()[0]):
+            own = json_lists.parsed_texts(self.texts.tolist(rows))
+            for row, value in zip(rows.tolist(), own, strict=True):
                 values[row] = value
-        for row in (forms[:, 0] >= 0).nonzero()[0].tolist():
-            values[row] = {"size": forms[row].tolist(), "counts": values[row]}
+        rows = (self.forms[:, 0] >= 0).nonzero()[0]
+        for row, text in zip(rows.tolist(), self.texts.tolist(rows), strict=True):
+            values[row] = {"size": self.forms[row].tolist(), "counts": text.decode()}
         return values
 
 
@@ -79,7 +112,7 @@ class Segmentations(NamedTuple):
 
     rings: Nested  # N shapes; one that is encoded has no parts
     is_encoded: Bools  # (N,): whether a row has run lengths
-    counts: list[Any]  # of those rows, unchecked
+    counts: list[Any] | Texts  # of those rows, unchecked
     sizes: Ints  # (N, 2) width and height of each row's image; 0 where unknown
     where: Where  # what errors call a row
 
@@ -139,7 +172,13 @@ class Segmentations(NamedTuple):
     def decoded(self) -> tuple[Ints, Ints]:
         rows = self.is_encoded.nonzero()[0]
         pixels = self.sizes.take(rows, axis=0).prod(axis=1)
-        return counts.read(self.counts, pixels, lambda k: f"{self.where(rows[k])}: counts")
+
+        def name_of(place: int) -> str:
+            return f"{self.where(rows[place])}: counts"
+
+        if isinstance(self.counts, Texts):
+            return _core.decode(bytes(self.counts.text), self.counts.bounds, pixels, name_of)
+        return counts.read(self.counts, pixels, name_of)
 
 
 def have_canvases(sizes: Ints) -> Bools:
@@ -163,7 +202,7 @@ def read(unread: Unread, rows: Ints, sizes: Ints, where: Where) -> Segmentations
         return Segmentations(rings, np.zeros(len(rows), bool), [], sizes, where)
     if (own.forms == sizes[:, ::-1]).all() and _fit(sizes):
         is_encoded = np.ones(len(rows), bool)
-        return Segmentations(pack.empty(len(rows)), is_encoded, own.values, sizes, where)
+        return Segmentations(pack.empty(len(rows)), is_encoded, own.texts, sizes, where)
     values = own.parsed()
     is_encoded = _are_encoded(values)
     encoded, rles = is_encoded.nonzero()[0], list(compress(values, is_encoded.tolist()))
