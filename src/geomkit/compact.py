@@ -8,7 +8,7 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from geomkit import _checks
+from geomkit import _checks, _core
 from geomkit._arrays import Array, Bools, Ints
 from geomkit._checks import state
 from geomkit._core.spans import concatenate
@@ -118,8 +118,9 @@ class CompactMask:
             )
         windows = _windows_of_boxes(xyxy, len(stack), "masks", *canvas)
         rows = zip(stack, windows.tolist(), strict=True)
-        own = runs.from_masks([mask[y1:y2, x1:x2] for mask, (x1, y1, x2, y2) in rows])
-        return cls._of(runs.placed(*own, windows, *canvas), runs.at_least_a_pixel(windows, *canvas))
+        crops = [mask[y1:y2, x1:x2] for mask, (x1, y1, x2, y2) in rows]
+        own = runs.from_crops(crops, windows, *canvas)
+        return cls._of(own, runs.at_least_a_pixel(windows, *canvas))
 
     @classmethod
     def from_crops(
@@ -152,7 +153,7 @@ class CompactMask:
         sizes = np.array([mask.shape for mask in masks], dtype=np.int64).reshape(-1, 2)
         corners = _pairs(offsets, "offsets", len(masks), "crops")
         windows = _windows_at(corners, sizes, "crops", *canvas)
-        return cls._of(runs.placed(*runs.from_masks(masks), windows, *canvas), windows)
+        return cls._of(runs.from_crops(masks, windows, *canvas), windows)
 
     @classmethod
     def from_coco_rle(
@@ -298,15 +299,23 @@ class CompactMask:
     @overload
     def __getitem__(self, index: slice | list[int] | list[bool] | Array) -> CompactMask: ...
     def __getitem__(self, index: Any) -> Bools | CompactMask:
+        if type(index) is slice and index.step is None:
+            return self._between(*index.indices(len(self))[:2])
         if _is_one_row(index):
             _checks.dense_masks(1, *self.image_shape)
-            return runs.to_mask(self._one(index)._runs.spans, *self.image_shape)
+            return runs.to_mask(self._spans_of(index), *self.image_shape)
         return self._take(_checks.rows(index, len(self)))
 
-    def _one(self, index: object) -> CompactMask:
-        if not _is_one_row(index):
-            raise TypeError(f"`index` is of type {type(index).__name__}. Pass one int.")
-        return self._take(_checks.rows(index, len(self)))
+    def _spans_of(self, index: Any) -> Ints:
+        row = _checks.rows(int(index), len(self)).item() % len(self)
+        return self._runs.spans[self._runs.offsets[row] : self._runs.offsets[row + 1]]
+
+    def _between(self, start: int, stop: int) -> CompactMask:
+        """Return a copy of neighbouring rows. A view would keep all the others in memory."""
+        spans, offsets, height, width = self._runs
+        own = offsets[start : max(start, stop) + 1]
+        taken = Runs(spans[own[0] : own[-1]].copy(), own - own[0], height, width)
+        return self._of(taken, None if self._windows is None else self._windows[start:stop].copy())
 
     def _take(self, rows: Ints) -> CompactMask:
         taken = Runs(*runs.take(*self._runs[:2], rows), *self.image_shape)
@@ -367,11 +376,15 @@ class CompactMask:
             >>> CompactMask.from_crops([[[1, 0]]], [[5, 2]], (9, 9)).crop(0).tolist()
             [[True, False]]
         """
-        one = self._one(index)
-        left, top, right, bottom = one._crops()[0].tolist()
-        size = bottom - top, right - left
-        _checks.dense_masks(1, *size)
-        return runs.to_mask(runs.joined(runs.shifted(one._runs, -left, -top), *size).spans, *size)
+        if not _is_one_row(index):
+            raise TypeError(f"`index` is of type {type(index).__name__}. Pass one int.")
+        spans, row = self._spans_of(index), int(index) % len(self)
+        windows = self[row : row + 1]._crops() if self._windows is None else self._windows[row:]
+        left, top, right, bottom = windows[0].tolist()
+        _checks.dense_masks(1, bottom - top, right - left)
+        pixels = np.zeros((bottom - top, right - left), dtype=bool)
+        _core.paint(pixels, spans, left, top, self._runs.height)
+        return pixels
 
     def to_dense(self) -> Bools:
         """Return the `(N, H, W)` bools, as `np.asarray` does.
@@ -386,7 +399,7 @@ class CompactMask:
         _checks.dense_masks(*self.shape)
         dense = np.zeros(self.shape, dtype=bool)
         for mask, own in zip(dense, runs.each(self._runs), strict=True):
-            runs.paint_on(mask, runs.lengths_between(own, 0, mask.size))
+            _core.paint(mask, own, 0, 0, len(mask))
         return dense
 
     def to_coco_rle(self, *, compressed: bool = True) -> list[dict[str, Any]]:
@@ -443,12 +456,7 @@ class CompactMask:
         """
         canvas = _checks.image_shape(new_image_shape, "new_image_shape")
         dx, dy = _checks.pixel_shift(dx, "dx"), _checks.pixel_shift(dy, "dy")
-        pieces, moved = runs.shifted(self._runs, dx, dy), self._crops() + np.array([dx, dy] * 2)
-        windows = runs.on_canvas(moved, *canvas)
-        if (windows != moved).any():
-            pieces = runs.clipped(pieces, windows)
-            windows = runs.at_least_a_pixel(windows, *canvas)
-        return self._of(runs.joined(pieces, *canvas), windows)
+        return self._of(*runs.move(self._runs, self._crops(), dx, dy, *canvas))
 
     def resize(self, new_image_shape: tuple[int, int]) -> CompactMask:
         """Return the masks scaled to `(height, width)`, as by OpenCV's `INTER_NEAREST`.

@@ -11,10 +11,10 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks
+from geomkit import _checks, _core
 from geomkit._arrays import Bools, Ints
 from geomkit._geometry import MASKS
-from geomkit._masks.dense import Convention, crop, extent, is_inclusive, within_distance
+from geomkit._masks.dense import Convention, crop, is_inclusive, within_distance
 from geomkit._polygons.trace import has_holes
 from geomkit._polygons.trace import trace as trace  # programs import it from here
 from geomkit.compact import CompactMask
@@ -60,7 +60,7 @@ def mask_to_roi(mask: ArrayLike) -> tuple[int, int, int, int] | None:
         >>> mask_to_roi([[0, 0, 0], [0, 1, 1]])
         (1, 1, 3, 2)
     """
-    bounds = extent(_checks.mask(mask, "mask"))
+    bounds = _core.bounds(_checks.mask(mask, "mask"))
     return bounds if bounds[2] else None
 
 

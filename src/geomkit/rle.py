@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from geomkit import _checks, _core
+from geomkit import _checks
 from geomkit._arrays import Bools
 from geomkit._masks import counts, runs
 
@@ -38,8 +38,7 @@ def mask_to_rle(mask: ArrayLike, compressed: bool = False) -> list[int] | str:
     whole = _checks.mask(mask, "mask")
     if not whole.size:
         raise ValueError(f"`mask` has shape {whole.shape}, so no pixels. Pass an (H, W) mask.")
-    lengths = counts.from_spans(runs.from_mask(whole), whole.size)
-    return _core.compress(lengths) if compressed else lengths.tolist()
+    return counts.write_one(runs.from_mask(whole), whole.size, compressed)
 
 
 def rle_to_mask(
@@ -74,4 +73,4 @@ def rle_to_mask(
         raise TypeError("`resolution_wh` is missing. Pass (width, height), or COCO's whole dict.")
     else:
         height, width = _checks.canvas(resolution_wh)
-    return runs.paint(counts.read_one(rle, height * width, "rle"), height, width)
+    return runs.to_mask(counts.read_one(rle, height * width, "rle"), height, width)

@@ -235,7 +235,27 @@ def decode(text: bytes, bounds: Ints, sizes: Ints, name_of: _Namer) -> tuple[Int
     return _backend.decode(text, bounds, sizes, name_of)
 
 
-# The rest are single steps of `fill_rings` and `decode`, and run in NumPy on either backend.
+def encode(spans: Ints, offsets: Ints, sizes: Ints) -> list[str]:
+    """Return COCO's compressed string for the tidy spans of each mask, which has `sizes` pixels."""
+    return _backend.encode(spans, offsets, sizes)
+
+
+def bounds(mask: Bools) -> tuple[int, int, int, int]:
+    """Return the exclusive `(left, top, right, bottom)` of a 2-D mask's foreground, or zeros."""
+    return _backend.bounds(mask)
+
+
+def scan(mask: Bools, left: int, top: int, height: int) -> Ints:
+    """Return the tidy spans of a 2-D mask that lies at `(left, top)` on a canvas of this height."""
+    return _backend.scan(mask, left, top, height)
+
+
+def paint(mask: Bools, spans: Ints, left: int, top: int, height: int) -> None:
+    """Undo `scan`, on a blank mask in C order that holds all the spans. They may touch."""
+    _backend.paint(mask, spans, left, top, height)
+
+
+# The rest are single steps of the operations above, and run in NumPy on either backend.
 
 
 def fill_edges(ends: Floats, owner: Ints, count: int, height: int, width: int) -> tuple[Ints, Ints]:

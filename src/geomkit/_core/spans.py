@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from geomkit._arrays import Ints, join_offsets
+from geomkit._arrays import Ints
+
+_NO_SPANS, _NO_OFFSETS = np.empty((0, 2), np.int64), np.zeros(1, np.int64)
 
 
 def union(spans: Ints, owners: Ints, count: int) -> tuple[Ints, Ints]:
@@ -56,9 +58,37 @@ def split(starts: Ints, stops: Ints, stride: int, count: int) -> tuple[Ints, Int
     return spans, offsets
 
 
+def moved(spans: Ints, dx: int, dy: int, height: int, new_height: int) -> Ints:
+    """Return spans shifted onto another canvas. None may reach a new column, or leave its own."""
+    result = spans.copy()
+    result[:, 1] = spans[:, 0]  # a stop may lie just past its column
+    result //= height
+    result *= new_height - height
+    result += dx * new_height + dy
+    result += spans
+    return result
+
+
+def lengths_between(spans: Ints, first: int, last: int) -> Ints:
+    """Return the lengths of gap, span, ..., span, gap that lead from `first` to `last`."""
+    edges = np.empty(spans.size + 2, dtype=np.int64)
+    edges[0], edges[1:-1], edges[-1] = first, spans.ravel(), last
+    return edges[1:] - edges[:-1]
+
+
+def counts_of(spans: Ints, size: int) -> Ints:
+    """Return COCO's counts for the tidy spans of one mask of `size` pixels."""
+    counts = lengths_between(spans, 0, size)
+    return counts if counts[-1] or not len(spans) else counts[:-1]
+
+
 def concatenate(batches: list[tuple[Ints, Ints]]) -> tuple[Ints, Ints]:
     """Return the spans and offsets of the masks of several `(spans, offsets)`, in order."""
     if len(batches) == 1:
         return batches[0]
-    spans = np.concatenate([np.empty((0, 2), np.int64), *(spans for spans, _ in batches)])
-    return spans, join_offsets([offsets for _, offsets in batches])
+    spans, offsets, count = [_NO_SPANS], [_NO_OFFSETS], 0
+    for own, bounds in batches:
+        spans.append(own)
+        offsets.append(bounds[1:] + count if count else bounds[1:])
+        count += len(own)
+    return np.concatenate(spans), np.concatenate(offsets)

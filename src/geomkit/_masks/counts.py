@@ -15,7 +15,7 @@ import numpy as np
 
 from geomkit import _checks, _core
 from geomkit._arrays import Ints, batches, lengths_of, offsets_of
-from geomkit._core.spans import concatenate
+from geomkit._core.spans import concatenate, counts_of
 from geomkit._masks import runs
 from geomkit._masks.runs import Runs
 
@@ -55,28 +55,36 @@ def read(rles: Sequence[Any], sizes: Ints, name_of: Callable[[int], str]) -> tup
         def name_in_batch(mask: int) -> str:
             return name_of(batch.start + mask)
 
-        return _core.to_spans(*_counts_of(items[batch], name_in_batch), sizes[batch], name_in_batch)
+        return _core.to_spans(
+            *_all_counts(items[batch], name_in_batch), sizes[batch], name_in_batch
+        )
 
     lengths = lengths_of(items)
     return concatenate([read_batch(batch) for batch in batches(lengths)])
 
 
 def read_one(rle: Any, size: int, name: str) -> Ints:
-    """Return the checked counts of one list of counts or compressed string."""
-    counts = _bytes_or_ints(rle, name)
+    """Return the spans of one list of counts or compressed string. They may touch, or be empty."""
+    counts, sizes = _bytes_or_ints(rle, name), np.array([size], np.int64)
+    offsets = np.array([0, len(counts)], np.int64)
     if isinstance(counts, bytes):
-        counts = _core.decompress(counts, np.array([0, len(counts)], np.int64), lambda _: name)[0]
+        return _core.decode(counts, offsets, sizes, lambda _: name)[0]
     if counts.view(np.uint64).max(initial=0) > size or counts.sum() != size:
-        # This raises, and says why.
-        offsets, sizes = np.array([0, len(counts)], np.int64), np.array([size], np.int64)
-        _core.to_spans(counts, offsets, sizes, lambda _: name)
-    return counts
+        _core.to_spans(counts, offsets, sizes, lambda _: name)  # this raises, and says why
+    return counts[: len(counts) // 2 * 2].cumsum().reshape(-1, 2)
+
+
+def write_one(spans: Ints, size: int, compressed: bool) -> str | list[int]:
+    """Return the string or the list of counts of one mask's tidy spans."""
+    if not compressed:
+        counts: list[int] = counts_of(spans, size).tolist()
+        return counts
+    return _core.encode(spans, np.array([0, len(spans)], np.int64), np.array([size], np.int64))[0]
 
 
 def from_spans(spans: Ints, size: int) -> Ints:
     """Return the counts of one mask's tidy spans."""
-    counts = runs.lengths_between(spans, 0, size)
-    return counts if counts[-1] or not len(spans) else counts[:-1]
+    return counts_of(spans, size)
 
 
 def _bytes_or_ints(rle: Any, name: str) -> bytes | Ints:
@@ -88,7 +96,7 @@ def _bytes_or_ints(rle: Any, name: str) -> bytes | Ints:
     return _checks.whole(_checks.finite(counts, name), name)
 
 
-def _counts_of(items: list[Any], name_of: Callable[[int], str]) -> tuple[Ints, Ints]:
+def _all_counts(items: list[Any], name_of: Callable[[int], str]) -> tuple[Ints, Ints]:
     """Return the counts and offsets of any mix of bytes and arrays."""
     is_text = [isinstance(item, bytes) for item in items]
     if any(is_text):
@@ -147,8 +155,10 @@ def write_dicts(masks: Runs, compressed: bool) -> list[dict[str, Any]]:
             f"`image_shape` is {(height, width)}, but COCO's counts hold at most "
             f"{_checks.MAX_CELLS:,} pixels. Cut out a part with `with_offset` first."
         )
-    lengths = (from_spans(own, height * width) for own in runs.each(masks))
-    return [
-        {"size": [height, width], "counts": _core.compress(own) if compressed else own.tolist()}
-        for own in lengths
-    ]
+    written: Sequence[str | list[int]]
+    if compressed:
+        sizes = np.full(len(masks.offsets) - 1, height * width)
+        written = _core.encode(masks.spans, masks.offsets, sizes)
+    else:
+        written = [write_one(own, height * width, False) for own in runs.each(masks)]
+    return [{"size": [height, width], "counts": own} for own in written]

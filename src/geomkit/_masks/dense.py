@@ -22,18 +22,8 @@ def is_inclusive(convention: object) -> bool:
 
 def crop(mask: Bools) -> tuple[Array, int, int]:
     """Return the foreground's part of a checked mask as contiguous uint8, with its left and top."""
-    left, top, right, bottom = extent(mask)
+    left, top, right, bottom = _core.bounds(mask)
     return mask[top:bottom, left:right].astype(np.uint8, order="C"), left, top
-
-
-def extent(mask: Bools) -> tuple[int, int, int, int]:
-    """Return exclusive bounds, or zeros. As bytes, the first and last true are one search away."""
-    rows = np.logical_or.reduce(mask, axis=1).tobytes()
-    top, bottom = rows.find(1), rows.rfind(1) + 1
-    if not bottom:
-        return 0, 0, 0, 0
-    columns = np.logical_or.reduce(mask[top:bottom], axis=0).tobytes()
-    return columns.find(1), top, columns.rfind(1) + 1, bottom
 
 
 def prepare(masks: Bools) -> _core.Shapes:
@@ -51,7 +41,7 @@ def areas(masks: Bools) -> Ints:
 
 def extents(masks: Bools) -> Ints:
     """Return each mask's exclusive bounds; zeros for a blank one."""
-    return np.array([extent(mask) for mask in masks], dtype=np.int64).reshape(-1, 4)
+    return np.array([_core.bounds(mask) for mask in masks], dtype=np.int64).reshape(-1, 4)
 
 
 def centroids(masks: Bools) -> Ints:

@@ -14,8 +14,7 @@ import numpy as np
 from geomkit import _core
 from geomkit._arrays import Bools, Ints, batches, expand, lengths_of, offsets_of, owners_of
 from geomkit._core import Groups
-from geomkit._core.spans import concatenate, union
-from geomkit._masks.dense import crop
+from geomkit._core.spans import concatenate, moved, union
 
 # One short count can stand for a million columns. At this many pieces, their arrays take 6 GiB.
 MAX_PIECES = 2**27
@@ -50,53 +49,14 @@ def is_compact(value: object) -> bool:
 
 def from_mask(mask: Bools) -> Ints:
     """Return the tidy spans of a checked `(H, W)` mask."""
-    pixels, left, top = crop(mask)
-    # With background above and below each column, its spans start and end within it.
-    columns = np.zeros((pixels.shape[1], len(pixels) + 2), dtype=bool)
-    columns[:, 1:-1] = pixels.T.view(bool)
-    flat = columns.ravel()
-    x, y = np.divmod((flat[1:] != flat[:-1]).nonzero()[0], columns.shape[1])
-    edges: Ints = (x + left) * len(mask) + (y + top)
-    if len(pixels) == len(mask):  # a span may go on from the foot of one column to the next
-        joined = (edges[1:] == edges[:-1]).nonzero()[0]
-        edges = np.delete(edges, [joined, joined + 1])
-    return edges.reshape(-1, 2)
+    return _core.scan(mask, 0, 0, len(mask))
 
 
 def to_mask(spans: Ints, height: int, width: int) -> Bools:
-    """Return the `(height, width)` mask of one mask's tidy spans."""
-    return paint(lengths_between(spans, 0, height * width), height, width)
-
-
-def paint(lengths: Ints, height: int, width: int) -> Bools:
-    """Return the mask of runs, background first, whose lengths add up to its size."""
-    return paint_on(np.zeros((height, width), dtype=bool), lengths)
-
-
-def paint_on(mask: Bools, lengths: Ints) -> Bools:
-    """As `paint`, on a blank mask, which is returned."""
-    height, width = mask.shape
-    if len(lengths) > 1 and mask.size:
-        # Turning columns into rows is the slow part, so do only the foreground's bounds.
-        lengths, left, right = lengths.copy(), int(lengths[0]) // height, width
-        lengths[0] -= left * height
-        if len(lengths) % 2:
-            right -= int(lengths[-1]) // height
-            lengths[-1] %= height
-        is_foreground = np.zeros(len(lengths), dtype=bool)
-        is_foreground[1::2] = True
-        columns = is_foreground.repeat(lengths).reshape(-1, height)
-        used = np.logical_or.reduce(columns, axis=0).tobytes()
-        rows = slice(used.find(1), used.rfind(1) + 1)
-        mask[rows, left:right] = columns[:, rows].T
+    """Return the `(height, width)` mask of one mask's rising spans."""
+    mask = np.zeros((height, width), dtype=bool)
+    _core.paint(mask, spans, 0, 0, height)
     return mask
-
-
-def lengths_between(spans: Ints, first: int, last: int) -> Ints:
-    """Return the lengths of gap, span, ..., span, gap that lead from `first` to `last`."""
-    edges = np.empty(spans.size + 2, dtype=np.int64)
-    edges[0], edges[1:-1], edges[-1] = first, spans.ravel(), last
-    return edges[1:] - edges[:-1]
 
 
 def prepare(runs: Runs) -> _core.Shapes:
@@ -122,9 +82,18 @@ def sums(values: Ints, offsets: Ints) -> Ints:
 
 def from_masks(masks: Sequence[Bools] | Bools) -> tuple[Ints, Ints]:
     """Return the spans and offsets of checked masks, each on its own canvas."""
-    own = [from_mask(mask) for mask in masks]
-    lengths = lengths_of(own)
-    return np.concatenate([np.empty((0, 2), np.int64), *own]), offsets_of(lengths)
+    return _stacked([from_mask(mask) for mask in masks])
+
+
+def from_crops(crops: Sequence[Bools], windows: Ints, height: int, width: int) -> Runs:
+    """Return the masks of checked crops, which fill these windows of the canvas."""
+    rows = zip(crops, windows[:, :2].tolist(), strict=True)
+    own = [_core.scan(crop, left, top, height) for crop, (left, top) in rows]
+    return Runs(*_stacked(own), height, width)
+
+
+def _stacked(own: list[Ints]) -> tuple[Ints, Ints]:
+    return np.concatenate([np.empty((0, 2), np.int64), *own]), offsets_of(lengths_of(own))
 
 
 def take(spans: Ints, offsets: Ints, rows: Ints) -> tuple[Ints, Ints]:
@@ -198,8 +167,21 @@ def placed(spans: Ints, offsets: Ints, windows: Ints, height: int, width: int) -
     left, top, _, bottom = windows.T
     pieces = cut(spans, offsets, (bottom - top).repeat(offsets[1:] - offsets[:-1]))
     dx, dy = pieces.each(left), pieces.each(top)
-    moved = Pieces(pieces.x + dx, pieces.top + dy, pieces.bottom + dy, pieces.offsets)
-    return joined(moved, height, width)
+    pieces = Pieces(pieces.x + dx, pieces.top + dy, pieces.bottom + dy, pieces.offsets)
+    return joined(pieces, height, width)
+
+
+def move(runs: Runs, crops: Ints, dx: int, dy: int, height: int, width: int) -> tuple[Runs, Ints]:
+    """Return the masks and the windows around them, shifted onto a new canvas that crops both."""
+    wanted = crops + np.array([dx, dy] * 2)
+    windows = on_canvas(wanted, height, width)
+    if windows.tobytes() != wanted.tobytes():
+        inside = joined(clipped(shifted(runs, dx, dy), windows), height, width)
+        return inside, at_least_a_pixel(windows, height, width)
+    if max((crops[:, 3] - crops[:, 1]).tolist(), default=0) >= min(runs.height, height):
+        return joined(shifted(runs, dx, dy), height, width), windows  # spans may part, or join
+    spans = moved(runs.spans, dx, dy, runs.height, height)
+    return Runs(spans, runs.offsets, height, width), windows
 
 
 def shifted(runs: Runs, dx: int, dy: int) -> Pieces:

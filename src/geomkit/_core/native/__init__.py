@@ -263,3 +263,33 @@ def decode(
     from geomkit._core import reference  # it says what is damaged
 
     return reference.decode(text, bounds, sizes, name_of)
+
+
+def encode(spans: Ints, offsets: Ints, sizes: Ints) -> list[str]:
+    """Return the compressed string of each mask."""
+    return compiled.encode(
+        _packed(spans, np.int64), _packed(offsets, np.int64), _packed(sizes, np.int64)
+    )
+
+
+def bounds(mask: Bools) -> tuple[int, int, int, int]:
+    """Return the exclusive bounds of the foreground, or zeros."""
+    if (sides := compiled.bounds(mask)) is not None:
+        return tuple(sides.tolist())
+    from geomkit._core import reference  # no pixels, or none that are neighbours in memory
+
+    return reference.bounds(mask)
+
+
+def scan(mask: Bools, left: int, top: int, height: int) -> Ints:
+    """Return the tidy spans of a mask that lies at `(left, top)` on a canvas of this height."""
+    if made := compiled.scan(mask, left, top, height):
+        return made[1][: made[0]]
+    from geomkit._core import reference  # as for `bounds`
+
+    return reference.scan(mask, left, top, height)
+
+
+def paint(mask: Bools, spans: Ints, left: int, top: int, height: int) -> None:
+    """Set the spans in a blank mask that lies at `(left, top)` on a canvas of this height."""
+    compiled.paint(mask, _packed(spans, np.int64), left, top, height)

@@ -210,6 +210,10 @@ typedef struct {
 } Outline;
 
 bool decode_counts(Job *job, const char *text, Range unread, int64_t pixels, SpanList *list);
+/* Writes the string of a mask's tidy spans, and returns its length. `text` has room for
+ * `2 * count + 1` numbers of LONGEST_NUMBER characters. */
+enum { LONGEST_NUMBER = 13 };
+size_t encode_counts(Job *job, const Span *spans, size_t count, uint64_t pixels, char *text);
 bool fill_as_coco(Job *job, const Outline *outline, SpanList *list);
 
 /* ---- make_valid.c: make polygons' edges. It too returns false to leave that to NumPy. ---- */
@@ -255,6 +259,35 @@ size_t run_end(const Item *items, size_t start, size_t count);
 /* Returns the rows by rising key, then falling score, then rising row. Without `keys`, the
  * keys of the items mean nothing. */
 Item *best_first(Job *job, const double *scores, const Key *keys, size_t count);
+
+/* ---- pixels.c: dense masks ---- */
+
+/* A caller's mask, as lines of adjacent bytes. No line is empty, and any byte but 0 is set. */
+typedef struct {
+    const uint8_t *data;
+    size_t lines, length;
+    ptrdiff_t line_step;
+    bool are_columns; /* or else rows */
+} Pixels;
+
+typedef struct {
+    Range x, y;
+} Window;
+
+/* Where a dense mask lies on the canvas of its spans, and how high that is. */
+typedef struct {
+    uint64_t left, top, height;
+} Placement;
+
+/* Returns the window around the foreground, or zeros. */
+Window bound_pixels(Job *job, const Pixels *pixels);
+/* Returns the x (as the key) and y at which each span starts and stops, column after column. */
+const Item *find_changes(Job *job, const Pixels *pixels, size_t *count);
+/* Makes spans of twice as many changes as the list has room for. */
+void pair_changes(const Item *changes, Placement at, SpanList *list);
+/* Sets the spans in a blank mask, which lies row after row in memory. */
+void paint_spans(Job *job, const Span *spans, size_t count, Placement at, uint8_t *mask,
+                 size_t height, size_t width);
 
 /* ---- hilbert.c: an order in which neighbours in space are neighbours in memory ---- */
 

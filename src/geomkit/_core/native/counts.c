@@ -1,5 +1,5 @@
-/* COCO's run-length encoding (RLE), straight to spans. The text comes from files, so nothing in it
- * is trusted. `../reference/counts.py` says what is wrong with a damaged string. */
+/* COCO's run-length encoding (RLE), straight to and from spans. The text comes from files, so
+ * nothing in it is trusted. `../reference/counts.py` says what is wrong with a damaged string. */
 #include "core.h"
 
 enum { FIRST_CHARACTER = 48, BITS = 5, SIGN = 16, MORE = 32, MOST_GROUPS = 7 };
@@ -44,4 +44,37 @@ bool decode_counts(Job *job, const char *text, Range unread, int64_t pixels, Spa
         position += length;
     }
     return position == pixels;
+}
+
+/* Writes one number, in two's complement, as `read_number` reads it. Returns its end. */
+static char *write_number(char *text, uint64_t number)
+{
+    uint64_t sign = 0 - (number >> 63);
+    /* The bits that differ from the sign must all lie below the last group's own sign bit. */
+    for (; (number ^ sign) >= SIGN; number = ((number ^ sign) >> BITS) ^ sign) {
+        *text++ = (char)(FIRST_CHARACTER + MORE + number % MORE);
+    }
+    *text++ = (char)(FIRST_CHARACTER + number % MORE);
+    return text;
+}
+
+size_t encode_counts(Job *job, const Span *spans, size_t count, uint64_t pixels, char *text)
+{
+    char *end = text;
+    uint64_t position = 0;
+    uint64_t gap = 0; /* the runs that the next two are stored as differences from */
+    uint64_t length = 0;
+    keep_going(job, 1 + count / 2);
+    for (size_t k = 0; k < count; k++) {
+        Span span = spans[k];
+        end = write_number(end, span.start - position - gap);
+        end = write_number(end, span.stop - span.start - length);
+        gap = k ? span.start - position : 0; /* no run builds on the first */
+        length = span.stop - span.start;
+        position = span.stop;
+    }
+    if (position < pixels || !count) {
+        end = write_number(end, pixels - position - gap);
+    }
+    return (size_t)(end - text);
 }

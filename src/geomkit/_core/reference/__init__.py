@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from geomkit._core.reference.counts import compress, decode, decompress, to_spans
+from geomkit._core.reference.counts import compress, decode, decompress, encode, to_spans
 from geomkit._core.reference.fill import fill_edges, fill_rings
 from geomkit._core.reference.fuse import cluster
 from geomkit._core.reference.greedy import assign, best_first, decay, group, suppress
@@ -17,16 +17,19 @@ from geomkit._core.reference.overlap import (
     pairs,
     prepare,
 )
+from geomkit._core.reference.pixels import bounds, paint, scan
 
 __all__ = [
     "aligned",
     "assign",
     "best_first",
+    "bounds",
     "cluster",
     "compress",
     "decay",
     "decode",
     "decompress",
+    "encode",
     "fill_edges",
     "fill_rings",
     "group",
@@ -34,9 +37,11 @@ __all__ = [
     "matrix",
     "meeting",
     "opencv_matrix",
+    "paint",
     "pairs",
     "prepare",
     "prepare_polygons",
+    "scan",
     "suppress",
     "to_spans",
 ]

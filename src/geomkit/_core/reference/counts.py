@@ -11,11 +11,12 @@ mask k, and `sizes` holds each mask's number of pixels, at most `_checks.MAX_CEL
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
 from geomkit._arrays import Ints, batches, expand, locate, offsets_of, owners_of
-from geomkit._core.spans import concatenate, union
+from geomkit._core.spans import concatenate, counts_of, union
 
 _FIRST_CHARACTER, _MORE, _SIGN, _BITS = 48, 32, 16, 5
 # A count within the canvas limit needs at most this many groups.
@@ -113,6 +114,12 @@ def to_spans(
         # A later run of length 0 leaves a span empty, or two touching.
         return union(spans, owners_of(pairs), len(sizes))
     return spans, span_offsets
+
+
+def encode(spans: Ints, offsets: Ints, sizes: Ints) -> list[str]:
+    """Return the compressed string of each mask."""
+    masks = zip(pairwise(offsets.tolist()), sizes.tolist(), strict=True)
+    return [compress(counts_of(spans[start:stop], size)) for (start, stop), size in masks]
 
 
 def compress(counts: Ints) -> str:

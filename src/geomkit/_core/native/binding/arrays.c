@@ -128,6 +128,19 @@ const Py_buffer *try_table(Call *call, PyObject *array, Table *table)
     return view;
 }
 
+bool try_pixels(Call *call, PyObject *array, Pixels *pixels)
+{
+    const Py_buffer *view = borrow(call, array, PyBUF_STRIDES);
+    if (!require(call, view && view->ndim == 2 && view->itemsize == 1)) {
+        return false;
+    }
+    int along = view->strides[1] == 1;
+    *pixels = (Pixels){view->buf, (size_t)view->shape[!along], (size_t)view->shape[along],
+                       view->strides[!along], !along};
+    return view->len > 0 && view->strides[along] == 1 && pixels->lines <= MOST_ROWS &&
+           pixels->length <= MOST_ROWS;
+}
+
 bool read_column(Call *call, PyObject *array, Table *table)
 {
     return require(call, try_table(call, array, table) && table->columns == 1);

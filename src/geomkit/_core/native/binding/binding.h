@@ -65,6 +65,8 @@ const int64_t *borrow_offsets(Call *call, PyObject *array, size_t *ranges);
 bool read_element(const Py_buffer *view, Element *element);
 /* Looks at a caller's argument. Returns NULL, with no error, unless it is a plain array. */
 const Py_buffer *try_table(Call *call, PyObject *array, Table *table);
+/* Looks at a caller's 2-D mask. Returns false unless it has pixels, in rows or in columns. */
+bool try_pixels(Call *call, PyObject *array, Pixels *pixels);
 bool read_column(Call *call, PyObject *array, Table *table);
 /* Reads one key for each of `count` rows, or None. */
 bool read_keys(Call *call, PyObject *array, size_t count, const Key **keys);

@@ -1,4 +1,5 @@
-/* Make masks and polygons. Each returns how many spans or edges, and the arrays; or else None. */
+/* Make masks, their strings, and polygons. Those that make spans or edges return how many, and the
+ * arrays. None leaves the work to NumPy. */
 #include "binding.h"
 
 static const double *borrow_points(Call *call, PyObject *array, size_t *count)
@@ -41,6 +42,98 @@ static PyObject *call_decode(PyObject *Py_UNUSED(module), PyObject *arguments)
         offsets[mask + 1] = (int64_t)(list.first = list.count);
     }
     return finish(&call, done ? NUMBER_AND_RESULTS : NOTHING, list.count);
+}
+
+static PyObject *call_encode(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *spans_object, *offsets_object, *sizes_object;
+    if (!PyArg_ParseTuple(arguments, "OOO", &spans_object, &offsets_object, &sizes_object)) {
+        return NULL;
+    }
+    Call call;
+    Job *job = begin(&call);
+    size_t span_count, masks, size_count;
+    const Span *spans = borrow_numbers(&call, spans_object, 2, &span_count);
+    const int64_t *offsets = borrow_offsets(&call, offsets_object, &masks);
+    const uint64_t *sizes = borrow_numbers(&call, sizes_object, 1, &size_count);
+    PyObject *strings = sizes && masks == size_count ? PyList_New(0) : NULL;
+    if (require(&call, strings != NULL)) {
+        call.results[call.result_count++] = strings;
+    }
+    for (size_t mask = 0; strings && mask < masks && job->state == RUNNING; mask++) {
+        Range own = range_at(offsets, mask, span_count);
+        size_t count = own.stop - own.start;
+        Mark mark = mark_memory(job);
+        char *text = allocate(job, 2 * count + 1, LONGEST_NUMBER);
+        size_t length = text ? encode_counts(job, spans + own.start, count, sizes[mask], text) : 0;
+        hold_gil(&call);
+        if (job->state == RUNNING) {
+            PyObject *string = PyUnicode_FromStringAndSize(text, (Py_ssize_t)length);
+            require(&call, string && PyList_Append(strings, string) == 0);
+            Py_XDECREF(string);
+        }
+        release_since(job, mark);
+    }
+    return finish(&call, ONE_RESULT, 0);
+}
+
+static PyObject *call_bounds(PyObject *Py_UNUSED(module), PyObject *mask)
+{
+    Call call;
+    Job *job = begin(&call);
+    Pixels pixels;
+    if (try_pixels(&call, mask, &pixels)) {
+        Window window = bound_pixels(job, &pixels);
+        int64_t *sides = new_vector(&call, 4, numpy.int64);
+        if (sides) {
+            sides[0] = (int64_t)window.x.start;
+            sides[1] = (int64_t)window.y.start;
+            sides[2] = (int64_t)window.x.stop;
+            sides[3] = (int64_t)window.y.stop;
+        }
+    }
+    return finish(&call, ONE_RESULT, 0);
+}
+
+static PyObject *call_scan(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *mask;
+    unsigned long long left, top, height;
+    if (!PyArg_ParseTuple(arguments, "OKKK", &mask, &left, &top, &height)) {
+        return NULL;
+    }
+    Call call;
+    Job *job = begin(&call);
+    Pixels pixels;
+    if (!try_pixels(&call, mask, &pixels)) {
+        return finish(&call, NOTHING, 0);
+    }
+    size_t count;
+    const Item *changes = find_changes(job, &pixels, &count);
+    SpanList list = new_spans(&call, count / 2);
+    if (list.spans) {
+        pair_changes(changes, (Placement){left, top, height}, &list);
+    }
+    return finish(&call, NUMBER_AND_RESULTS, list.count);
+}
+
+static PyObject *call_paint(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *mask, *spans_object;
+    unsigned long long left, top, height;
+    if (!PyArg_ParseTuple(arguments, "OOKKK", &mask, &spans_object, &left, &top, &height)) {
+        return NULL;
+    }
+    Call call;
+    Job *job = begin(&call);
+    size_t count;
+    const Span *spans = borrow_numbers(&call, spans_object, 2, &count);
+    const Py_buffer *view = borrow_packed(&call, mask, PyBUF_WRITABLE);
+    if (view && require(&call, view->ndim == 2 && view->itemsize == 1) && height) {
+        paint_spans(job, spans, count, (Placement){left, top, height}, view->buf,
+                    (size_t)view->shape[0], (size_t)view->shape[1]);
+    }
+    return finish(&call, NOTHING, 0);
 }
 
 static PyObject *call_fill(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -112,6 +205,10 @@ static PyObject *call_make_valid(PyObject *Py_UNUSED(module), PyObject *argument
 
 PyMethodDef makers[] = {
     {"decode", call_decode, METH_VARARGS, NULL},
+    {"encode", call_encode, METH_VARARGS, NULL},
+    {"bounds", call_bounds, METH_O, NULL},
+    {"scan", call_scan, METH_VARARGS, NULL},
+    {"paint", call_paint, METH_VARARGS, NULL},
     {"fill", call_fill, METH_VARARGS, NULL},
     {"make_valid", call_make_valid, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
