@@ -169,9 +169,11 @@ def _segmentations(batch: Batch, is_crowd: Bools) -> list[msgspec.Raw | None]:
             values[row] = rings[start:stop]
     spans, offsets = batch.masks
     rows = batch.is_encoded.nonzero()[0]
-    for row, (start, stop) in zip(rows.tolist(), pairwise(offsets.tolist()), strict=True):
-        width, height = batch.sizes[row].tolist()
-        lengths = counts.from_spans(spans[start:stop], width * height)
-        encoded = lengths.tolist() if is_crowd[row] else _core.compress(lengths)  # as in COCO's own
-        values[row] = {"size": [height, width], "counts": encoded}
+    sizes = batch.sizes[rows]
+    written: list[Any] = _core.encode(spans, offsets, sizes[:, 0] * sizes[:, 1])
+    for place, (row, (width, height)) in enumerate(zip(rows.tolist(), sizes.tolist(), strict=True)):
+        if is_crowd[row]:  # a list, as in COCO's own
+            own = spans[offsets[place] : offsets[place + 1]]
+            written[place] = counts.write_one(own, width * height, compressed=False)
+        values[row] = {"size": [height, width], "counts": written[place]}
     return [msgspec.Raw(msgspec.json.encode(value)) if value else None for value in values]

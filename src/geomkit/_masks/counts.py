@@ -82,11 +82,6 @@ def write_one(spans: Ints, size: int, compressed: bool) -> str | list[int]:
     return _core.encode(spans, np.array([0, len(spans)], np.int64), np.array([size], np.int64))[0]
 
 
-def from_spans(spans: Ints, size: int) -> Ints:
-    """Return the counts of one mask's tidy spans."""
-    return counts_of(spans, size)
-
-
 def _bytes_or_ints(rle: Any, name: str) -> bytes | Ints:
     if isinstance(rle, str | bytes):
         return rle.encode(errors="surrogatepass") if isinstance(rle, str) else rle
