@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import compress, islice
 from numbers import Integral
@@ -171,13 +171,13 @@ class Classes:
     def _used(self) -> set[int]:
         return set() if self._class_id is None else set(np.unique(self._class_id).tolist())
 
-    def named(self, name: str, others: Iterable[str] = (), own_id: int | None = None) -> list[int]:
-        """Return the classes that a name may mean. Its file may have `others`, and an id for it."""
+    def named(self, name: str, others: Container[str] = (), own_id: int | None = None) -> list[int]:
+        """Return the classes that a name may mean. Its file may have other tidy names, and its id."""
         ids = self._by_name.get(tidy(name))
         if ids is None:
             ids = self._by_folded_name.get(folded(name), [])
             spellings = {tidy(self.names[each]) for each in ids}
-            if len(spellings) != 1 or not spellings.isdisjoint(map(tidy, others)):
+            if len(spellings) != 1 or spellings.pop() in others:
                 return []
         if len(ids) == 1:
             return ids
