@@ -33,6 +33,16 @@ def match(count):
     return partial(gk.match_detections, *views, metric_target="obb")
 
 
+def match_optimally(count):
+    """Scattered objects that have each moved 20 pixels."""
+    before = scenes.scatter(count, side=100 * np.sqrt(count))
+    heading, after = 2 * np.pi * scenes.scores(count), scenes.jitter(before)
+    after[:, :2] += 20 * np.column_stack([np.cos(heading), np.sin(heading)])
+    views = (scenes.detections(gk, boxes) for boxes in (before, after))
+    options = {"metric_target": "obb", "similarity": "diou", "assignment": "optimal"}
+    return partial(gk.match_detections, *views, -0.4, **options)
+
+
 def merge_tiles(count, tile=1024, overlap=200, rows_a_tile=100):
     """Each tile has a noisy box on every object whose centre it holds."""
     across = max(round((count / rows_a_tile) ** 0.5), 2)
@@ -63,6 +73,7 @@ JOBS = {
     ),
     "pairs": ("Sparse pairs, Clusters {:,}", sparse_pairs, 1_000_000),
     "match": ("`match_detections`, {:,} rotated boxes a side", match, 200_000),
+    "optimal": ("Optimal assignment by DIoU, {:,} rotated boxes a side", match_optimally, 100_000),
     "tiles": ("`merge_tiles`, {:,} rotated boxes", merge_tiles, 250_000),
     "masks": ("`with_nmm` by IoS, {:,} compact masks", merge_compact_masks, 10_000),
 }

@@ -109,6 +109,29 @@ def shapes_of(kind, rng, count):
 
 
 @pytest.mark.usefixtures("instruction_set")
+@pytest.mark.parametrize("kind", ["box", "oriented_box"])
+@pytest.mark.parametrize("similarity", _core.Similarity)
+@given(random_input.rngs, COUNTS)
+def test_similarities_have_the_same_bits(kind, similarity, rng, count):
+    a, b = shapes_of(kind, rng, min(count, 65))
+    if kind == "box":
+        a[::5] = a[::5, ::-1]  # some are inverted
+    batch = getattr(gk.iou, f"{kind}_{similarity.name.lower()}_batch")
+    i, j = rng.integers(0, max(len(a), 1), (2, 3 * len(a)))
+
+    def measure():
+        p, q = (
+            _core.prepare(_core.Kind.BOXES if kind == "box" else _core.Kind.QUADS, s)
+            for s in (a, b)
+        )
+        aligned = _core.similarity_aligned(p, i, q, j, similarity)
+        return bits([batch(a, b[:19]), batch(b, b), batch(a.tolist(), b), aligned])
+
+    ours, twin = on_both(measure)
+    assert ours == twin
+
+
+@pytest.mark.usefixtures("instruction_set")
 @pytest.mark.parametrize("kind", ["box", "oriented_box", "mask", "polygon"])
 class TestSameBits:
     @given(random_input.rngs, COUNTS, random_input.metrics, random_input.thresholds)

@@ -1,11 +1,17 @@
+import re
+import subprocess
+import sys
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import geomkit as gk
+from geomkit import _core, _geometry, iou
 from tests.support import oracles, random_input, scenes
-from tests.support.public_data import oriented_labels
+from tests.support.public_data import ROOT, oriented_labels
 
 pytestmark = pytest.mark.usefixtures("every_path")
 
@@ -103,3 +109,158 @@ def test_string_dtype_classes_are_text(dtype):
     assert gk.Detections.merge([a, b]).with_nms().class_id.tolist() == ["car", "van"]
     with pytest.raises(TypeError, match="mix numbers and text"):
         gk.match_detections(a, found(np.arange(2)))
+
+
+def similarity_table(a, b, target, name):
+    if name in ("iou", "ios"):
+        return gk.oriented_box_iou_batch(a["xyxyxyxy"], b["xyxyxyxy"], name)
+    if target == "obb":
+        return getattr(iou, f"oriented_box_{name}_batch")(a["xyxyxyxy"], b["xyxyxyxy"])
+    return getattr(iou, f"box_{name}_batch")(a.xyxy, b.xyxy)
+
+
+def passing(table, a, b, threshold, name):
+    passes = (table.astype(np.float32) >= np.float32(threshold)) & (
+        a.class_id[:, None] == b.class_id
+    )
+    return passes & (table > 0) if name in ("iou", "ios") else passes
+
+
+def mixed_shapes(rng, count):
+    """Long, thin, flat, concave or tied, and near enough for every threshold to matter."""
+    makers = [
+        lambda: random_input.quads(rng, count, 300),
+        lambda: scenes.corners(random_input.angled(rng, count, 400) * [1, 1, 5, 0.1, 0.02]),
+        lambda: random_input.lattice_quads(rng, count, 9),
+        lambda: gk.xyxy_to_polygons(random_input.lattice_boxes(rng, count, 9)),
+        lambda: rng.integers(0, 5, (count, 4, 2)) + rng.integers(0, 12, (count, 1, 2)),
+    ]
+    make, offset = makers[rng.integers(len(makers))], rng.choice([0, 4e6])
+    return [
+        gk.Detections.from_oriented_boxes(make() + offset, class_id=rng.integers(0, 2, count))
+        for _ in range(2)
+    ]
+
+
+SIGNED_THRESHOLDS = st.sampled_from([-1, -0.99, -0.8, -0.5, -1 / 3, -0.1, -0.01, 0, 0.2, 1])
+
+
+@pytest.mark.parametrize("target", ["boxes", "obb"])
+@pytest.mark.parametrize("name", ["giou", "diou"])
+@given(random_input.rngs, SIGNED_THRESHOLDS)
+def test_greedy_by_a_similarity_equals_the_naive_loop(target, name, rng, threshold):
+    a, b = mixed_shapes(rng, int(rng.integers(0, 40)))
+    table, expected = similarity_table(a, b, target, name), []
+    cells = np.argwhere(passing(table, a, b, threshold, name)).tolist()
+    for i, j in sorted(cells, key=lambda cell: -np.float32(table[tuple(cell)])):
+        if all(i != p and j != q for p, q in expected):
+            expected.append([i, j])
+    with np.errstate(all="raise"):
+        pairs, _, _, values = gk.match_detections(
+            a, b, threshold, metric_target=target, similarity=name, return_similarity=True
+        )
+    assert pairs.tolist() == expected and values.dtype == np.float64
+    assert (values.astype(table.dtype) == table[tuple(pairs.T)]).all()
+
+
+@pytest.mark.parametrize("geometry", [_geometry.BOXES, _geometry.QUADS], ids=["boxes", "obb"])
+@pytest.mark.parametrize("similarity", _core.Similarity)
+@given(random_input.rngs, SIGNED_THRESHOLDS)
+def test_no_pair_within_reach_is_missed(geometry, similarity, rng, floor):
+    a, b = (geometry.prepare(geometry.read(side, "side")) for side in mixed_shapes(rng, 50))
+    table = np.zeros((50, 50))
+    _core.similarity_matrix(a, b, similarity, table)
+    i, j, values = _core.pairs(a, b, similarity, floor)
+    assert np.column_stack([i, j]).tolist() == np.argwhere(table >= floor).tolist()
+    assert (values == table[i, j]).all()
+
+
+@pytest.mark.parametrize("name", ["iou", "ios", "giou", "diou"])
+@given(random_input.rngs, SIGNED_THRESHOLDS)
+def test_optimal_has_the_greatest_total(name, rng, threshold):
+    a, b = mixed_shapes(rng, 8)
+    a, lowest = a[: rng.integers(9)], 0 if name in ("iou", "ios") else -1
+    threshold, table = max(threshold, lowest), similarity_table(a, b, "obb", name)
+    passes = passing(table, a, b, threshold, name)
+    options = {"similarity": name, "assignment": "optimal", "return_similarity": True}
+    pairs, only_a, only_b, values = gk.match_detections(
+        a, b, threshold, metric_target="obb", **options
+    )
+    assert (values - lowest).sum() == pytest.approx(oracles.best_total((table - lowest) * passes))
+    assert passes[tuple(pairs.T)].all() and (np.diff(values.astype(np.float32)) <= 0).all()
+    assert sorted([*pairs[:, 0], *only_a]) == list(range(len(a)))
+    assert sorted([*pairs[:, 1], *only_b]) == list(range(len(b)))
+
+
+@pytest.mark.parametrize("threshold", [0.1, -0.2, -0.4, -1])
+@pytest.mark.parametrize("is_tied", [False, True])
+def test_optimal_in_groups_equals_one_dense_solution(threshold, is_tied):
+    from scipy.optimize import linear_sum_assignment
+
+    views = [scenes.scatter(count, count, side=1500) for count in (700, 600)]
+    if is_tied:
+        views = [view.round(-1) * [1, 1, 0, 0, 0] + [0, 0, 40, 40, 0] for view in views]
+    a, b = (scenes.detections(gk, view) for view in views)
+    table = similarity_table(a, b, "obb", "diou")
+    weights = (table + 1) * passing(table, a, b, threshold, "diou")
+    options = {"similarity": "diou", "assignment": "optimal", "return_similarity": True}
+    values = gk.match_detections(a, b, threshold, metric_target="obb", **options)[3]
+    best = weights[linear_sum_assignment(weights, maximize=True)].sum()
+    assert (values + 1).sum() == pytest.approx(best, abs=1e-9)
+
+
+@pytest.mark.parametrize("target", gk.MetricTarget)
+@pytest.mark.parametrize("similarity", ["ios", "IOS", gk.OverlapMetric.IOS])
+def test_ios_matches_a_piece_with_its_whole(target, similarity):
+    a, b = (
+        gk.Detections(np.array([box])).to_geometry(target, resolution_wh=(12, 12))
+        for box in ([0, 0, 10, 10], [7, 0, 11, 2])
+    )
+    found = gk.match_detections(
+        a, b, 0.5, True, metric_target=target, similarity=similarity, return_similarity=True
+    )
+    assert found[0].tolist() == [[0, 0]] and found[3] == pytest.approx([0.75], abs=0.06)
+    assert not len(gk.match_detections(a, b, 0.5, True, metric_target=target)[0])
+
+
+@pytest.mark.parametrize("name", ["giou", "diou"])
+def test_memory_follows_the_pairs_that_pass(name):
+    objects = scenes.scatter(4000, side=40_000)
+    a, b = (scenes.detections(gk, objects + np.array([x, 0, 0, 0, 0])) for x in (0, 20))
+    tracemalloc.start()
+    pairs = gk.match_detections(a, b, -0.6, metric_target="obb", similarity=name)[0]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (pairs[:, 0] == pairs[:, 1]).mean() > 0.99 and len(pairs) > 3900
+    assert peak < 4000 * 4000  # a matrix would take eight times that
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"similarity": "ciou"}, "`similarity` is 'ciou'"),
+        ({"similarity": ["iou"]}, "`similarity` is"),
+        ({"assignment": "hungarian"}, "`assignment` is 'hungarian'"),
+        ({"iou_threshold": -0.1}, "from 0 to 1"),
+        ({"iou_threshold": -1.1, "similarity": "diou"}, "from -1 to 1"),
+        ({"similarity": "giou", "metric_target": "masks"}, "which masks do not have"),
+        ({"similarity": "diou", "metric_target": "polygons"}, "which polygons do not have"),
+    ],
+)
+def test_bad_settings_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        gk.match_detections(gk.Detections.empty(), gk.Detections.empty(), **options)
+
+
+def test_scipy_is_named_if_absent(monkeypatch):
+    monkeypatch.setitem(sys.modules, "scipy.sparse", None)
+    with pytest.raises(ImportError, match="pip install scipy"):
+        gk.match_detections(gk.Detections.empty(), gk.Detections.empty(), assignment="optimal")
+
+
+def test_the_tracker_recipe_keeps_identities_by_diou(tmp_path):
+    script = ROOT / "docs/examples/track_rotated_boxes.py"
+    printed = subprocess.check_output([sys.executable, script, tmp_path], text=True)
+    by_iou, by_diou = map(int, re.findall(r"(\d+) identity switches", printed))
+    assert by_iou > 15 and by_diou < by_iou / 10
+    assert (tmp_path / "track_rotated_boxes.png").stat().st_size

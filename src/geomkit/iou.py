@@ -1,15 +1,15 @@
-"""Overlap as a matrix, as sparse pairs, or row by row."""
+"""Overlap as a matrix, as sparse pairs, or row by row; and GIoU and DIoU as a matrix."""
 
 from __future__ import annotations
 
 from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from geomkit import _checks, _core, _geometry
 from geomkit._arrays import Array, Floats, Ints
-from geomkit._core import Divisor, Shapes
+from geomkit._core import Divisor, Shapes, Similarity
 from geomkit._geometry import (
     BOXES,
     IOU,
@@ -24,11 +24,15 @@ from geomkit.options import OverlapMetric
 from geomkit.polygons import PolygonsLike
 
 __all__ = [
+    "box_diou_batch",
+    "box_giou_batch",
     "box_iou",
     "box_iou_batch",
     "box_iou_batch_with_jaccard",
     "box_iou_pairs",
     "mask_iou_batch",
+    "oriented_box_diou_batch",
+    "oriented_box_giou_batch",
     "oriented_box_iou_aligned",
     "oriented_box_iou_batch",
     "oriented_box_iou_pairs",
@@ -41,6 +45,7 @@ _BOTH_BOXES = "`boxes_true` and `boxes_detection`"
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 # Looking up a member of an enum would show in a call of one microsecond.
 _BOX_KIND, _QUAD_KIND = _core.Kind.BOXES, _core.Kind.QUADS
+_GIOU, _DIOU = Similarity.GIOU, Similarity.DIOU
 
 
 def box_iou(
@@ -397,6 +402,131 @@ def polygon_iou_pairs(
     """
     second = None if b is None else _polygons(b, "b")
     return _sparse(_polygons(a, "a"), second, overlap_metric, min_overlap)
+
+
+def box_giou_batch(boxes_true: ArrayLike, boxes_detection: ArrayLike) -> NDArray[np.float32]:
+    """Return the generalised IoU (Rezatofighi et al., 2019) of every box with every other.
+
+    That is the IoU, less the share of the envelope of both boxes that neither covers. If that
+    envelope has no area, the result is 0.
+
+    Args:
+        boxes_true: `(N, 4)` rows of `(x1, y1, x2, y2)`, in any unit. An inverted box is flat: it
+            has no width or no height, and lies at its `x1` or `y1`.
+        boxes_detection: `(M, 4)`.
+
+    Returns:
+        `(N, M)` float32 from -1 to 1, computed in float64.
+
+    Raises:
+        ValueError: For another shape, a value that is not finite, or 2**31 cells or more.
+
+    Examples:
+        >>> box_giou_batch([[0, 0, 2, 2]], [[0, 0, 4, 2], [2, 0, 4, 2], [6, 0, 8, 2]]).tolist()
+        [[0.5, 0.0, -0.5]]
+    """
+    matrix = _core.try_matrix(_BOX_KIND, boxes_true, boxes_detection, _GIOU, _FLOAT32)
+    if matrix is None:
+        matrix = _similarities(BOXES, boxes_true, boxes_detection, _GIOU, _FLOAT32)
+    return matrix
+
+
+def box_diou_batch(boxes_true: ArrayLike, boxes_detection: ArrayLike) -> NDArray[np.float32]:
+    """Return the distance IoU (Zheng et al., 2020) of every box with every other.
+
+    That is the IoU less `(d / e) ** 2`, where `d` is the distance between the centres and `e` the
+    diagonal of the envelope of both boxes. If `e` is 0, so is the result.
+
+    Args:
+        boxes_true: `(N, 4)` rows of `(x1, y1, x2, y2)`, in any unit. An inverted box is flat: it
+            has no width or no height, and lies at its `x1` or `y1`.
+        boxes_detection: `(M, 4)`.
+
+    Returns:
+        `(N, M)` float32 from -1 to 1, computed in float64.
+
+    Raises:
+        ValueError: For another shape, a value that is not finite, or 2**31 cells or more.
+
+    Examples:
+        >>> box_diou_batch([[0, 0, 2, 2]], [[0, 0, 2, 2], [2, 2, 4, 4], [6, 6, 8, 8]]).tolist()
+        [[1.0, -0.25, -0.5625]]
+    """
+    matrix = _core.try_matrix(_BOX_KIND, boxes_true, boxes_detection, _DIOU, _FLOAT32)
+    if matrix is None:
+        matrix = _similarities(BOXES, boxes_true, boxes_detection, _DIOU, _FLOAT32)
+    return matrix
+
+
+def oriented_box_giou_batch(boxes_true: ArrayLike, boxes_detection: ArrayLike) -> Floats:
+    """Return the generalised IoU of every oriented box with every other.
+
+    That is the IoU, less the share of the convex hull of both boxes that neither covers. If that
+    hull has no area, the result is 0. Upright boxes can score higher than in `box_giou_batch`,
+    which takes their envelope.
+
+    Args:
+        boxes_true: `(N, 4, 2)` or `(N, 8)` corners, as for `oriented_box_iou_batch`.
+        boxes_detection: `(M, 4, 2)` or `(M, 8)`.
+
+    Returns:
+        `(N, M)` float64 from -1 to 1.
+
+    Raises:
+        ValueError: For another shape, a value that is not finite, or 2**31 cells or more.
+
+    Examples:
+        >>> diamond, beside = [1, 0, 2, 1, 1, 2, 0, 1], [5, 0, 6, 1, 5, 2, 4, 1]
+        >>> oriented_box_giou_batch([diamond], [diamond, beside]).tolist()
+        [[1.0, -0.6]]
+    """
+    matrix = _core.try_matrix(_QUAD_KIND, boxes_true, boxes_detection, _GIOU, _FLOAT64)
+    if matrix is None:
+        matrix = _similarities(QUADS, boxes_true, boxes_detection, _GIOU, _FLOAT64)
+    return matrix
+
+
+def oriented_box_diou_batch(boxes_true: ArrayLike, boxes_detection: ArrayLike) -> Floats:
+    """Return the distance IoU of every oriented box with every other.
+
+    That is the IoU less `(d / e) ** 2`, where `d` is the distance between the centroids and `e` the
+    diagonal of the upright envelope of both boxes. If `e` is 0, so is the result. A quad without
+    area has its centroid in the middle of its envelope.
+
+    Args:
+        boxes_true: `(N, 4, 2)` or `(N, 8)` corners, as for `oriented_box_iou_batch`.
+        boxes_detection: `(M, 4, 2)` or `(M, 8)`.
+
+    Returns:
+        `(N, M)` float64 from -1 to 1.
+
+    Raises:
+        ValueError: For another shape, a value that is not finite, or 2**31 cells or more.
+
+    Examples:
+        >>> diamond, beside = [1, 0, 2, 1, 1, 2, 0, 1], [5, 0, 6, 1, 5, 2, 4, 1]
+        >>> oriented_box_diou_batch([diamond], [diamond, beside]).tolist()
+        [[1.0, -0.4]]
+    """
+    matrix = _core.try_matrix(_QUAD_KIND, boxes_true, boxes_detection, _DIOU, _FLOAT64)
+    if matrix is None:
+        matrix = _similarities(QUADS, boxes_true, boxes_detection, _DIOU, _FLOAT64)
+    return matrix
+
+
+def _similarities(
+    geometry: Geometry,
+    boxes_true: object,
+    boxes_detection: object,
+    similarity: Similarity,
+    dtype: DTypeLike,
+) -> Array:
+    true, detected = _both(geometry, boxes_true, boxes_detection, "`match_detections`")
+    a, matrix = geometry.prepare(true), np.zeros((len(true), len(detected)), dtype)
+    _core.similarity_matrix(
+        a, a if detected is true else geometry.prepare(detected), similarity, matrix
+    )
+    return matrix
 
 
 def _polygons(value: object, name: str) -> Shapes:

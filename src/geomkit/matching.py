@@ -1,23 +1,68 @@
-"""Greedy one-to-one matching of two sets of detections."""
+"""One-to-one matching of two sets of detections."""
 
 from __future__ import annotations
+
+import math
+from functools import lru_cache
+from typing import Literal, overload
 
 import numpy as np
 
 from geomkit import _checks, _core, _geometry
-from geomkit._arrays import Ints, despite_underflow, label_keys
+from geomkit._arrays import Floats, Ints, despite_underflow, label_keys
+from geomkit._core import Divisor, Similarity, optimal
+from geomkit._core.shapes import Measure
 from geomkit._detections.fields import check_detections, classes
-from geomkit._geometry import (
-    BY_TARGET,
-    DetectionsLike,
-)
-from geomkit.options import MetricTarget, parse_option
+from geomkit._geometry import BOXES, BY_TARGET, QUADS, DetectionsLike
+from geomkit.options import MetricTarget, OverlapMetric, parse_option
 
 __all__ = ["match_detections"]
 
 _BOTH = "`detections_a` and `detections_b`"
+_MEASURES: dict[str, Measure] = {
+    "iou": Divisor.UNION,
+    "ios": Divisor.SMALLER,
+    "giou": Similarity.GIOU,
+    "diou": Similarity.DIOU,
+}
 
 
+@overload
+def match_detections(
+    detections_a: DetectionsLike,
+    detections_b: DetectionsLike,
+    iou_threshold: float = ...,
+    class_agnostic: bool = ...,
+    *,
+    metric_target: MetricTarget | str = ...,
+    similarity: OverlapMetric | str = ...,
+    assignment: Literal["greedy", "optimal"] = ...,
+    return_similarity: Literal[False] = ...,
+) -> tuple[Ints, Ints, Ints]: ...
+@overload
+def match_detections(
+    detections_a: DetectionsLike,
+    detections_b: DetectionsLike,
+    iou_threshold: float = ...,
+    class_agnostic: bool = ...,
+    *,
+    metric_target: MetricTarget | str = ...,
+    similarity: OverlapMetric | str = ...,
+    assignment: Literal["greedy", "optimal"] = ...,
+    return_similarity: Literal[True],
+) -> tuple[Ints, Ints, Ints, Floats]: ...
+@overload
+def match_detections(
+    detections_a: DetectionsLike,
+    detections_b: DetectionsLike,
+    iou_threshold: float = ...,
+    class_agnostic: bool = ...,
+    *,
+    metric_target: MetricTarget | str = ...,
+    similarity: OverlapMetric | str = ...,
+    assignment: Literal["greedy", "optimal"] = ...,
+    return_similarity: bool,
+) -> tuple[Ints, Ints, Ints] | tuple[Ints, Ints, Ints, Floats]: ...
 def match_detections(
     detections_a: DetectionsLike,
     detections_b: DetectionsLike,
@@ -25,36 +70,60 @@ def match_detections(
     class_agnostic: bool = False,
     *,
     metric_target: MetricTarget | str = MetricTarget.BOXES,
-) -> tuple[Ints, Ints, Ints]:
-    """Pair up two sets one to one, highest IoU first.
+    similarity: OverlapMetric | str = "iou",
+    assignment: Literal["greedy", "optimal"] = "greedy",
+    return_similarity: bool = False,
+) -> tuple[Ints, Ints, Ints] | tuple[Ints, Ints, Ints, Floats]:
+    """Pair up two sets one to one, by default highest IoU first.
 
-    This is greedy, not optimal. IoUs that are equal in float32 tie; then the lower row of
-    `detections_a` goes first, and after that the lower row of `detections_b`.
+    Similarities that are equal in float32 tie; then the lower row of `detections_a` goes first,
+    and after that the lower row of `detections_b`.
 
     Args:
         detections_a: N detections.
         detections_b: M detections, in the same coordinates.
-        iou_threshold: From 0 to 1. A pair needs at least this IoU in float32, and more than 0.
+        iou_threshold: The least `similarity` of a pair, in float32. For IoU and IoS it is from 0
+            to 1, and a pair also needs more than 0. For GIoU and DIoU it is from -1 to 1.
         class_agnostic: Whether rows of different classes may pair up.
         metric_target: What to measure: `"boxes"`, `"obb"` (`data["xyxyxyxy"]`), `"masks"` or
             `"polygons"`.
+        similarity: `"iou"` or `"ios"`. For boxes and oriented boxes also `"giou"` or `"diou"`,
+            by which shapes need not touch.
+        assignment: `"greedy"` takes the best pair that is left, until none is. `"optimal"` needs
+            SciPy, and maximises the sum over the pairs of the similarity less its lowest possible
+            value: 0, or -1 for GIoU and DIoU. Among equal sums, SciPy chooses.
+        return_similarity: Whether to return each pair's similarity too.
 
     Returns:
-        int64 arrays: `(K, 2)` pairs of rows by falling IoU, then the sorted unmatched rows of
-        each set.
+        int64 arrays: `(K, 2)` pairs of rows by falling similarity, then the sorted unmatched rows
+        of each set. With `return_similarity`, `(K,)` float64 values follow.
 
     Raises:
-        ValueError: For a threshold out of range, or a needed field that is missing or not finite.
+        ValueError: For a setting out of range, a needed field that is missing or not finite, or
+            over 2**27 pairs that pass the threshold.
+        ImportError: For an optimal assignment without SciPy.
 
     Examples:
         >>> from geomkit import Detections
-        >>> a = Detections(np.array([[0, 0, 4, 2], [9, 9, 12, 12]]))
-        >>> b = Detections(np.array([[9, 9, 12, 11]]))
+        >>> a = Detections(np.array([[0, 0, 4, 2], [9, 9, 12, 13]]))
+        >>> b = Detections(np.array([[9, 9, 12, 12], [6, 0, 10, 2]]))
         >>> [part.tolist() for part in match_detections(a, b, class_agnostic=True)]
-        [[[1, 0]], [0], []]
+        [[[1, 0]], [0], [1]]
+        >>> found = match_detections(a, b, -0.5, True, similarity="giou", return_similarity=True)
+        >>> [part.tolist() for part in found]
+        [[[1, 0], [0, 1]], [], [], [0.75, -0.2]]
     """
-    threshold = _geometry.threshold(iou_threshold)
+    measure = _measure(similarity)
+    lowest = 0 if isinstance(measure, Divisor) else -1
+    threshold = _checks.number(iou_threshold, "iou_threshold", lowest, 1)
     geometry = BY_TARGET[parse_option(MetricTarget, metric_target, "metric_target")]
+    if lowest and geometry not in (BOXES, QUADS):
+        raise ValueError(
+            f"`similarity` is {similarity!r}, which {geometry.target.value} do not have. Pass "
+            "'iou' or 'ios', or a `metric_target` of 'boxes' or 'obb'."
+        )
+    _checks.choice(assignment, "assignment", ("greedy", "optimal"))
+    return_similarity = _checks.flag(return_similarity, "return_similarity")
     check_detections(detections_a, "detections_a")
     check_detections(detections_b, "detections_b")
     key_a = key_b = None
@@ -67,14 +136,35 @@ def match_detections(
     values_b = geometry.read(detections_b, "detections_b")
     a, b = map(geometry.prepare, geometry.alike(values_a, values_b, _BOTH))
 
-    floor, union = _geometry.float32_floor(threshold), _core.Divisor.UNION
-    i, j, iou = _core.pairs(a, b, union, floor, key_a, key_b, setting="iou_threshold")
-    order = _core.best_first(despite_underflow(iou.astype, np.float32))
+    floor = (_signed_floor if lowest else _geometry.float32_floor)(threshold)
+    i, j, values = _core.pairs(a, b, measure, floor, key_a, key_b, setting="iou_threshold")
+    if assignment == "optimal":
+        chosen = optimal.assign(i, j, values - lowest)
+        i, j, values = i[chosen], j[chosen], values[chosen]
+    order = _core.best_first(despite_underflow(values.astype, np.float32))
     order = order[_core.assign(i[order], j[order])]
     i, j = i[order], j[order]
     pairs = np.empty((len(order), 2), np.int64)
     pairs[:, 0], pairs[:, 1] = i, j
-    return pairs, _others(i, len(values_a)), _others(j, len(values_b))
+    matched = pairs, _others(i, len(values_a)), _others(j, len(values_b))
+    return (*matched, values[order]) if return_similarity else matched
+
+
+def _measure(similarity: object) -> Measure:
+    """Check `similarity`, which like `overlap_metric` may be in either case."""
+    name = similarity.value if isinstance(similarity, OverlapMetric) else similarity
+    if not isinstance(name, str) or name.lower() not in _MEASURES:
+        raise ValueError(f"`similarity` is {similarity!r}. Pass one of {tuple(_MEASURES)}.")
+    return _MEASURES[name.lower()]
+
+
+@lru_cache
+def _signed_floor(threshold: float) -> float:
+    """Return the least float64 that, rounded to float32, reaches a `threshold` of either sign."""
+    with np.errstate(under="ignore"):
+        least = np.float32(threshold)
+        halfway = (float(least) + float(np.nextafter(least, np.float32(-2)))) / 2
+        return halfway if np.float32(halfway) == least else math.nextafter(halfway, 1)
 
 
 def _others(rows: Ints, count: int) -> Ints:

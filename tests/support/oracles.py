@@ -155,3 +155,59 @@ def polygon_overlap(a, b, metric="IOU"):
             areas[inside] += (below - y) * (right - left)
     shared = areas[True, True]
     return _ratio(shared, shared + areas[True, False], shared + areas[False, True], metric)
+
+
+def _hull_area(points):
+    """Andrew's monotone chain."""
+    ring = []
+    for side in (sorted(points), sorted(points, reverse=True)):
+        chain = []
+        for point in side:
+            while len(chain) > 1 and _cross(*chain[-2:], point) <= 0:
+                chain.pop()
+            chain.append(point)
+        ring += chain[:-1]
+    return _area(ring)
+
+
+def _bounds(points):
+    return [(min(values), max(values)) for values in zip(*points, strict=True)]
+
+
+def _centroid(triangles, points):
+    if not triangles:
+        return [(low + high) / 2 for low, high in _bounds(points)]
+    moments = (sum(_area(t) * sum(p[axis] for p in t) for t in triangles) for axis in (0, 1))
+    return [moment / 3 / sum(map(_area, triangles)) for moment in moments]
+
+
+def similarity(a, b, name):
+    """GIoU or DIoU of two quads, or of two xyxy boxes, in rational arithmetic."""
+    if is_upright := np.size(a) == 4:
+        a, b = (
+            np.array([*s[:2], *np.maximum(s[:2], s[2:])])[[0, 1, 2, 1, 2, 3, 0, 3]] for s in (a, b)
+        )
+    first, second = _triangles(a), _triangles(b)
+    points = [tuple(map(Fraction, p)) for s in (a, b) for p in np.reshape(s, (4, 2)).tolist()]
+    shared = sum(_area(ring) for p in first for q in second if len(ring := _clip(p, q)) > 2)
+    union = sum(map(_area, first + second)) - shared
+    width, height = (high - low for low, high in _bounds(points))
+    if name == "giou":
+        whole = width * height if is_upright else _hull_area(points)
+        part = whole - union
+    else:
+        centres = zip(_centroid(first, points[:4]), _centroid(second, points[4:]), strict=True)
+        part, whole = sum((p - q) ** 2 for p, q in centres), width**2 + height**2
+    return float((shared / union if union else 0) - (part / whole if whole else 0))
+
+
+def best_total(weights):
+    """The greatest sum of cells of which no two share a row or a column, by trying every way."""
+    totals = {0: 0.0}  # by the set of columns that are taken
+    for row in weights.tolist():
+        for taken, total in list(totals.items()):
+            for column, weight in enumerate(row):
+                if not taken >> column & 1:
+                    key = taken | 1 << column
+                    totals[key] = max(totals.get(key, 0.0), total + weight)
+    return max(totals.values())

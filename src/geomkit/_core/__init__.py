@@ -18,13 +18,33 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from geomkit._arrays import Array, Bools, Floats, Ints, ignoring_underflow
-from geomkit._core.shapes import Candidates, Divisor, Groups, Kind, Pairs, Rings, Shapes
+from geomkit._core.reach import similar_pairs
+from geomkit._core.shapes import (
+    Candidates,
+    Divisor,
+    Groups,
+    Kind,
+    Measure,
+    Pairs,
+    Rings,
+    Shapes,
+    Similarity,
+)
 from geomkit._core.threads import TooManyPairsError
 
 if TYPE_CHECKING:
     from geomkit._core.clusters import Blend, FusionRule
 
-__all__ = ["Candidates", "Divisor", "Groups", "Kind", "Pairs", "Shapes", "TooManyPairsError"]
+__all__ = [
+    "Candidates",
+    "Divisor",
+    "Groups",
+    "Kind",
+    "Pairs",
+    "Shapes",
+    "Similarity",
+    "TooManyPairsError",
+]
 
 
 def _choose_backend() -> str:
@@ -61,8 +81,8 @@ _Namer = Callable[[int], str]  # what an error calls the mask of this number
 # or None, and the caller goes the full way in NumPy, which gives the same result or says why not.
 # (value, row_shape): whether the checks would pass `value` as it is.
 try_coordinates: Callable[[object, tuple[int, ...]], bool] = _backend.try_coordinates
-# (kind, a, b, divisor, dtype): a new `matrix`, from a caller's own arguments.
-try_matrix: Callable[[Kind, object, object, Divisor, object], Array | None] = _backend.try_matrix
+# (kind, a, b, measure, dtype): a new `matrix` or `similarity_matrix`, from a caller's arguments.
+try_matrix: Callable[[Kind, object, object, Measure, object], Array | None] = _backend.try_matrix
 # (kind, predictions, values, threshold, divisor): likewise for `suppress`.
 try_suppress: Callable[[Kind, object, object, object, Divisor], Bools | None] = (
     _backend.try_suppress
@@ -133,7 +153,7 @@ def aligned(a: Shapes, i: Ints, b: Shapes, j: Ints, divisor: Divisor) -> Floats:
 def pairs(
     a: Shapes,
     b: Shapes | None,
-    divisor: Divisor,
+    measure: Measure,
     floor: float,
     key_a: Ints | None = None,
     key_b: Ints | None = None,
@@ -144,21 +164,27 @@ def pairs(
     """Return the pairs of equal key that overlap by at least `floor` and more than 0.
 
     They are sorted by `i`, then `j`. With no `b`, they are the pairs within `a`, with `i < j`.
+    A similarity takes two sets, and need not be more than 0.
 
     Raises:
         TooManyPairsError: For more than `most`, or by default `threads.MAX_PAIRS`. It advises
             raising `setting`, if the caller has such an argument for `floor`.
     """
     try:
-        return _backend.pairs(a, b, divisor, floor, key_a, key_b, most)
+        if isinstance(measure, Divisor):
+            return _backend.pairs(a, b, measure, floor, key_a, key_b, most)
+        assert b is not None
+        return similar_pairs(a, b, measure, floor, key_a, key_b, most)
     except TooManyPairsError as error:
         if setting:
             error.args = (f"{error} Or raise `{setting}`.",)
         raise
 
 
-def meeting(a: Floats, b: Floats | None = None) -> Iterator[tuple[Ints, Ints]]:
-    """Yield the `(i, j)` of xyxy envelopes that more than touch, in bounded batches.
+def meeting(
+    a: Floats, b: Floats | None = None, key_a: Ints | None = None, key_b: Ints | None = None
+) -> Iterator[tuple[Ints, Ints]]:
+    """Yield the `(i, j)` of xyxy envelopes of equal key that more than touch, in bounded batches.
 
     They come in no fixed order. With no `b`, they are the pairs within `a`, with `i < j`.
     """
@@ -170,7 +196,17 @@ def meeting(a: Floats, b: Floats | None = None) -> Iterator[tuple[Ints, Ints]]:
         boxes.area[:] = has_area
         return boxes
 
-    return _backend.meeting(solid(a), None if b is None else solid(b))
+    return _backend.meeting(solid(a), None if b is None else solid(b), key_a, key_b)
+
+
+def similarity_matrix(a: Shapes, b: Shapes, similarity: Similarity, out: Array) -> None:
+    """Write each similarity of boxes or quads into `out`: `(N, M)` zeros, float64 for quads."""
+    _backend.similarity_matrix(a, b, similarity, out)
+
+
+def similarity_aligned(a: Shapes, i: Ints, b: Shapes, j: Ints, similarity: Similarity) -> Floats:
+    """Return the similarity of `a[i[k]]` with `b[j[k]]` for each k."""
+    return _backend.similarity_aligned(a, i, b, j, similarity)
 
 
 def suppress(candidates: Candidates, threshold: float) -> Bools:

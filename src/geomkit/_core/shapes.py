@@ -46,6 +46,16 @@ class Divisor(IntEnum):
     FIRST = 2  # the first shape's area, as COCO measures against a crowd
 
 
+class Similarity(IntEnum):
+    """The IoU less a penalty, so that shapes which are apart have an order too. From -1 to 1."""
+
+    GIOU = 3  # numbered on from `Divisor`, as in `native/core.h`
+    DIOU = 4
+
+
+Measure: TypeAlias = Divisor | Similarity
+
+
 @dataclass(slots=True)
 class Shapes:
     """N shapes of one kind, ready to be measured. One without area overlaps nothing."""

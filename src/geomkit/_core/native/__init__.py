@@ -18,7 +18,7 @@ from geomkit._arrays import BATCH_SIZE, Array, Bools, Floats, Ints, ignoring_und
 from geomkit._core import threads
 from geomkit._core.edges import crossed_columns
 from geomkit._core.native.digest import source_digest
-from geomkit._core.shapes import Candidates, Divisor, Groups, Kind, Pairs, Rings, Shapes
+from geomkit._core.shapes import Candidates, Divisor, Groups, Kind, Pairs, Rings, Shapes, Similarity
 
 if TYPE_CHECKING:
     from geomkit._core.clusters import Blend, FusionRule
@@ -142,6 +142,21 @@ def aligned(a: Shapes, i: Ints, b: Shapes, j: Ints, divisor: Divisor) -> Floats:
     return out
 
 
+def similarity_matrix(a: Shapes, b: Shapes, similarity: Similarity, out: Array) -> None:
+    """Write the similarities into `out`, which holds zeros."""
+    if a.kind is Kind.QUADS:
+        matrix(a, b, Divisor.UNION, out)
+    fill = partial(compiled.matrix, a, b, None, similarity, out)
+    threads.call_each(fill, threads.blocks(len(a), out.size // _CELLS_A_PART))
+
+
+def similarity_aligned(a: Shapes, i: Ints, b: Shapes, j: Ints, similarity: Similarity) -> Floats:
+    """Return the similarity of `a[i]` with `b[j]`."""
+    values = aligned(a, i, b, j, Divisor.UNION) if a.kind is Kind.QUADS else np.zeros(len(i))
+    compiled.aligned(a, _packed(i, np.int64), b, _packed(j, np.int64), similarity, values)
+    return values
+
+
 class _Search:
     """Finds the partners of `a` in `b`, or within `a`. With no divisor, nothing is measured."""
 
@@ -190,9 +205,11 @@ def pairs(
     return threads.collect(lambda: [search.batches(*part) for part in parts], most)
 
 
-def meeting(a: Shapes, b: Shapes | None) -> Iterator[tuple[Ints, Ints]]:
+def meeting(
+    a: Shapes, b: Shapes | None, key_a: Ints | None, key_b: Ints | None
+) -> Iterator[tuple[Ints, Ints]]:
     """Yield batches of the pairs whose envelopes overlap."""
-    batches = _Search(a, b, None, 0.0, None, None).batches(0, len(a))
+    batches = _Search(a, b, None, 0.0, key_a, key_b).batches(0, len(a))
     return ((i, j) for i, j, _ in batches if len(i))
 
 

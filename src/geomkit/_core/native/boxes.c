@@ -2,7 +2,7 @@
  *
  * `../reference/boxes.py` explains the trapezoid formula for quads. This is the same arithmetic in
  * the same order, for one pair; the compiler runs it on several pairs side by side. */
-#include "envelope.h"
+#include "quad.h"
 
 /* ---- Upright boxes. An inverted one has no area. ---- */
 
@@ -33,13 +33,8 @@ void intersect_boxes(Job *job, Batch *batch)
 
 /* ---- Quads ---- */
 
-enum { CORNERS = 4 };
 /* A batch is padded to a multiple of this. AVX-512 takes two such groups at once, where it can. */
 enum { LANES = 4 };
-
-typedef struct {
-    double x[CORNERS], y[CORNERS];
-} Quad;
 
 /* The straight lines through a quad's edges. */
 typedef struct {
@@ -47,23 +42,6 @@ typedef struct {
     double half_slope[CORNERS];
     double intercept[CORNERS]; /* y at x = 0 */
 } Lines;
-
-INLINE int next(int corner)
-{
-    return (corner + 1) % CORNERS;
-}
-
-/* Reads x and y in turn, `step` doubles apart. */
-INLINE Quad read_quad(const double *values, size_t step)
-{
-    Quad quad;
-    UNROLLED
-    for (size_t corner = 0; corner < CORNERS; corner++) {
-        quad.x[corner] = values[2 * corner * step];
-        quad.y[corner] = values[(2 * corner + 1) * step];
-    }
-    return quad;
-}
 
 INLINE double least_of(const double *values)
 {
@@ -83,15 +61,6 @@ INLINE double sum_of(const double *terms)
 INLINE Extent envelope_of(const Quad *quad, double area)
 {
     return (Extent){least_of(quad->x), least_of(quad->y), most_of(quad->x), most_of(quad->y), area};
-}
-
-/* The cross product of the edge that leaves corner `a` and the edge after it. */
-INLINE double turn(const Quad *quad, int a)
-{
-    int b = next(a);
-    int c = next(b);
-    return (quad->x[b] - quad->x[a]) * (quad->y[c] - quad->y[b]) -
-           (quad->y[b] - quad->y[a]) * (quad->x[c] - quad->x[b]);
 }
 
 static inline bool quad_extent(const Shapes *shapes, size_t row, Extent *extent)

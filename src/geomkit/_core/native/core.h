@@ -374,6 +374,17 @@ void filter_pairs(Job *job, const Shapes *a, const Shapes *b, Cutoff cutoff, Pai
 void measure_aligned(Job *job, const Shapes *a, const int64_t *i, const Shapes *b, const int64_t *j,
                      size_t count, Divisor divisor, double *overlaps);
 
+/* ---- similarity.c: GIoU and DIoU, of boxes and quads ---- */
+
+/* Numbered on from the divisors, so that one argument can name either. */
+typedef enum { GIOU = DIVISOR_COUNT, DIOU, MEASURE_COUNT } Similarity;
+
+/* For quads, `out` and `values` are doubles that hold the IoUs at first. */
+void fill_similarities(Job *job, const Shapes *a, const Shapes *b, Range part,
+                       Similarity similarity, Matrix out);
+void align_similarities(Job *job, const Shapes *a, const int64_t *i, const Shapes *b,
+                        const int64_t *j, size_t count, Similarity similarity, double *values);
+
 /* ---- greedy.c, fuse.c: decide ---- */
 
 typedef struct {

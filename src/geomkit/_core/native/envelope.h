@@ -13,8 +13,8 @@
 /* An overlap within rounding noise of a multiple of 1 / this is that multiple. So touching gives
  * exactly 0, equal exactly 1, and 3/10 or 1/3 compares as equal to that threshold. */
 #define SIMPLE_FRACTIONS (10000.0 * 9 * 7)
-/* From here on doubles are whole numbers, so adding this and taking it away again rounds. */
-#define ROUNDER 0x1p52
+/* Doubles near this are whole numbers, so adding it and taking it away again rounds. */
+#define ROUNDER 0x1.8p52
 
 /* Unlike fmin and fmax, these are one instruction. */
 INLINE double smaller(double a, double b)
@@ -83,13 +83,18 @@ INLINE double whole_area(double shared, double area_a, double area_b, Divisor di
     return divisor == BY_SMALLER ? smaller(area_a, area_b) : area_a;
 }
 
+INLINE double simple_fraction_near(double value)
+{
+    return (value * SIMPLE_FRACTIONS + ROUNDER - ROUNDER) / SIMPLE_FRACTIONS;
+}
+
 INLINE double overlap_from(double shared, double area_a, double area_b, Divisor divisor,
                            double noise)
 {
     double part = smaller(shared, smaller(area_a, area_b));
     double whole = whole_area(part, area_a, area_b, divisor) + DBL_MIN; /* so that it is never 0 */
     double value = part / whole;
-    double simple = (value * SIMPLE_FRACTIONS + ROUNDER - ROUNDER) / SIMPLE_FRACTIONS;
+    double simple = simple_fraction_near(value);
     return fabs(value - simple) * whole <= noise ? simple : value;
 }
 

@@ -14,6 +14,7 @@
 #define INLINE static inline __attribute__((always_inline))
 /* A loop over pairs is vectorised only if the short loops inside it are gone. */
 #define UNROLLED _Pragma("GCC unroll 8")
+#define FULLY_UNROLLED _Pragma("GCC unroll 32")
 /* A short loop that is itself to be vectorised must not be unrolled first. */
 #define NOT_UNROLLED _Pragma("GCC unroll 1")
 #define PREFETCH(address) __builtin_prefetch(address)
@@ -29,6 +30,7 @@ INLINE unsigned lowest_bit(unsigned bits)
 #pragma fp_contract(off)
 #define INLINE static __forceinline
 #define UNROLLED
+#define FULLY_UNROLLED
 #define NOT_UNROLLED
 #define PREFETCH(address) ((void)(address))
 

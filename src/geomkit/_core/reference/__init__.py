@@ -18,6 +18,7 @@ from geomkit._core.reference.overlap import (
     prepare,
 )
 from geomkit._core.reference.pixels import bounds, paint, scan
+from geomkit._core.reference.similarity import similarity_aligned, similarity_matrix
 
 __all__ = [
     "aligned",
@@ -42,6 +43,8 @@ __all__ = [
     "prepare",
     "prepare_polygons",
     "scan",
+    "similarity_aligned",
+    "similarity_matrix",
     "suppress",
     "to_spans",
 ]

@@ -77,6 +77,11 @@ def _shares(
     return shared, smaller if divisor is Divisor.SMALLER else area_a
 
 
+def simple_fraction_near(value: Floats) -> Floats:
+    """Return the nearest of the fractions that results snap to."""
+    return np.asarray(np.rint(value * _SIMPLE_FRACTIONS) / _SIMPLE_FRACTIONS)
+
+
 @ignoring_underflow
 def ratio(
     shared: Floats, area_a: Floats, area_b: Floats, divisor: Divisor, noise: Floats | float
@@ -85,7 +90,7 @@ def ratio(
     shared, whole = _shares(shared, area_a, area_b, divisor)
     whole = whole + boxes.TINY  # so that it is never 0
     value = shared / whole
-    simple = np.rint(value * _SIMPLE_FRACTIONS) / _SIMPLE_FRACTIONS
+    simple = simple_fraction_near(value)
     return np.where(np.abs(value - simple) * whole <= noise, simple, value)
 
 
@@ -182,9 +187,11 @@ def aligned(a: Shapes, i: Ints, b: Shapes, j: Ints, divisor: Divisor) -> Floats:
     return values
 
 
-def meeting(a: Shapes, b: Shapes | None) -> Iterator[tuple[Ints, Ints]]:
+def meeting(
+    a: Shapes, b: Shapes | None, key_a: Ints | None, key_b: Ints | None
+) -> Iterator[tuple[Ints, Ints]]:
     """Yield batches of the pairs whose envelopes overlap."""
-    return iter(Gate(Envelopes.of(a), None if b is None else Envelopes.of(b)))
+    return iter(Gate(Envelopes.of(a, key_a), None if b is None else Envelopes.of(b, key_b)))
 
 
 def pairs(

@@ -65,56 +65,78 @@ static PyObject *call_extents(PyObject *Py_UNUSED(module), PyObject *arguments)
     return finish(&call, NUMBER_AND_RESULTS, are_valid);
 }
 
+/* Reads a `Divisor`, or for boxes and quads also a `Similarity`. */
+static bool read_measure(Call *call, PyObject *number, const Sides *sides, int *choice)
+{
+    return read_choice(call, number, sides->a->kind <= QUADS ? MEASURE_COUNT : DIVISOR_COUNT,
+                       choice);
+}
+
+static bool read_matrix(Call *call, PyObject *array, const Sides *sides, Matrix *out)
+{
+    const Py_buffer *view = borrow_packed(call, array, PyBUF_WRITABLE | PyBUF_FORMAT);
+    out->cells = view ? view->buf : NULL;
+    return view && require(call, read_element(view, &out->element) && out->element <= FLOAT32 &&
+                                     view->ndim == 2 && (size_t)view->shape[0] == sides->a->count &&
+                                     (size_t)view->shape[1] == sides->b->count);
+}
+
 static PyObject *call_matrix(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    PyObject *a, *b, *capsule, *divisor_object, *out;
+    PyObject *a, *b, *capsule, *measure_object, *out_object;
     Py_ssize_t start, stop;
-    if (!PyArg_ParseTuple(arguments, "OOOOOnn", &a, &b, &capsule, &divisor_object, &out, &start,
-                          &stop)) {
+    if (!PyArg_ParseTuple(arguments, "OOOOOnn", &a, &b, &capsule, &measure_object, &out_object,
+                          &start, &stop)) {
         return NULL;
     }
     Call call;
     Job *job = begin(&call);
     Sides sides;
     Range part;
-    int divisor;
-    if (read_sides(&call, a, b, &sides) && read_part(&call, start, stop, sides.a->count, &part) &&
-        read_choice(&call, divisor_object, DIVISOR_COUNT, &divisor)) {
+    Matrix out;
+    int choice;
+    if (!read_sides(&call, a, b, &sides) || !read_part(&call, start, stop, sides.a->count, &part) ||
+        !read_measure(&call, measure_object, &sides, &choice) ||
+        !read_matrix(&call, out_object, &sides, &out)) {
+        return finish(&call, NOTHING, 0);
+    }
+    if (choice < DIVISOR_COUNT) {
         const Gate *gate = read_gate(&call, capsule, sides.b);
-        const Py_buffer *view = borrow_packed(&call, out, PyBUF_WRITABLE | PyBUF_FORMAT);
-        Element element;
-        if (view &&
-            require(&call, read_element(view, &element) && element <= FLOAT32 && view->ndim == 2 &&
-                               (size_t)view->shape[0] == sides.a->count &&
-                               (size_t)view->shape[1] == sides.b->count)) {
-            fill_matrix(job, sides.a, sides.b, gate, part, (Divisor)divisor,
-                        (Matrix){view->buf, element});
+        if (gate) {
+            fill_matrix(job, sides.a, sides.b, gate, part, (Divisor)choice, out);
         }
+    } else if (require(&call, sides.a->kind == BOXES || out.element == FLOAT64)) {
+        fill_similarities(job, sides.a, sides.b, part, (Similarity)choice, out);
     }
     return finish(&call, NOTHING, 0);
 }
 
 static PyObject *call_aligned(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    PyObject *a, *i, *b, *j, *divisor_object, *out;
-    if (!PyArg_ParseTuple(arguments, "OOOOOO", &a, &i, &b, &j, &divisor_object, &out)) {
+    PyObject *a, *i, *b, *j, *measure_object, *out;
+    if (!PyArg_ParseTuple(arguments, "OOOOOO", &a, &i, &b, &j, &measure_object, &out)) {
         return NULL;
     }
     Call call;
     Job *job = begin(&call);
     Sides sides;
-    int divisor;
-    if (read_sides(&call, a, b, &sides) &&
-        read_choice(&call, divisor_object, DIVISOR_COUNT, &divisor)) {
+    int choice;
+    if (read_sides(&call, a, b, &sides) && read_measure(&call, measure_object, &sides, &choice)) {
         const Py_buffer *rows_a = borrow_packed(&call, i, 0);
         const Py_buffer *rows_b = borrow_packed(&call, j, 0);
-        const Py_buffer *overlaps = borrow_packed(&call, out, PyBUF_WRITABLE);
-        if (rows_a && rows_b && overlaps &&
-            require(&call, rows_a->len == overlaps->len && rows_b->len == overlaps->len &&
+        const Py_buffer *values = borrow_packed(&call, out, PyBUF_WRITABLE);
+        if (rows_a && rows_b && values &&
+            require(&call, rows_a->len == values->len && rows_b->len == values->len &&
                                rows_a->itemsize == 8 && rows_b->itemsize == 8 &&
-                               overlaps->itemsize == 8)) {
-            measure_aligned(job, sides.a, rows_a->buf, sides.b, rows_b->buf,
-                            (size_t)overlaps->len / 8, (Divisor)divisor, overlaps->buf);
+                               values->itemsize == 8)) {
+            size_t count = (size_t)values->len / 8;
+            if (choice < DIVISOR_COUNT) {
+                measure_aligned(job, sides.a, rows_a->buf, sides.b, rows_b->buf, count,
+                                (Divisor)choice, values->buf);
+            } else {
+                align_similarities(job, sides.a, rows_a->buf, sides.b, rows_b->buf, count,
+                                   (Similarity)choice, values->buf);
+            }
         }
     }
     return finish(&call, NOTHING, 0);

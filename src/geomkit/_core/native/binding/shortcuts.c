@@ -54,16 +54,28 @@ static PyObject *call_try_coordinates(PyObject *Py_UNUSED(module), PyObject *con
     return none ? PyBool_FromLong(plain) : NULL;
 }
 
-static void add_matrix(Call *call, const Shapes *a, const Shapes *b, Divisor divisor, bool is_wide)
+static void fill_overlaps(Job *job, const Shapes *a, const Shapes *b, Divisor divisor, Matrix out)
 {
+    Gate gate;
+    if (a->count * b->count <= MOST_UNGATED_CELLS) {
+        fill_small_matrix(job, a, b, divisor, out);
+    } else if (build_gate(job, b, NULL, a->count, &gate)) {
+        fill_matrix(job, a, b, &gate, (Range){0, a->count}, divisor, out);
+    }
+}
+
+/* `choice` is a `Divisor` or a `Similarity`. */
+static void add_matrix(Call *call, const Shapes *a, const Shapes *b, int choice, bool is_wide)
+{
+    bool is_overlap = choice < DIVISOR_COUNT;
     Matrix out = {
         new_matrix(call, numpy.zeros, a->count, b->count, is_wide ? numpy.float64 : numpy.float32),
         is_wide ? FLOAT64 : FLOAT32};
-    Gate gate;
-    if (a->count * b->count <= MOST_UNGATED_CELLS) {
-        fill_small_matrix(&call->job, a, b, divisor, out);
-    } else if (build_gate(&call->job, b, NULL, a->count, &gate)) {
-        fill_matrix(&call->job, a, b, &gate, (Range){0, a->count}, divisor, out);
+    if (is_overlap || a->kind == QUADS) {
+        fill_overlaps(&call->job, a, b, is_overlap ? (Divisor)choice : BY_UNION, out);
+    }
+    if (!is_overlap && require(call, a->kind == BOXES || is_wide)) {
+        fill_similarities(&call->job, a, b, (Range){0, a->count}, (Similarity)choice, out);
     }
 }
 
@@ -72,9 +84,9 @@ static PyObject *call_try_matrix(PyObject *Py_UNUSED(module), PyObject *const *a
 {
     Call call;
     Job *job = begin(&call);
-    int kind, divisor;
+    int kind, choice;
     if (!require(&call, count == 5) || !read_choice(&call, arguments[0], KIND_COUNT, &kind) ||
-        !read_choice(&call, arguments[3], DIVISOR_COUNT, &divisor)) {
+        !read_choice(&call, arguments[3], MEASURE_COUNT, &choice)) {
         return finish(&call, NOTHING, 0);
     }
     size_t other = arguments[1] == arguments[2] ? 0 : 1;
@@ -85,8 +97,7 @@ static PyObject *call_try_matrix(PyObject *Py_UNUSED(module), PyObject *const *a
         (uint64_t)tables[0].rows * tables[other].rows <= MOST_SHORTCUT_CELLS &&
         try_prepare(job, (Kind)kind, &tables[0], &sides[0]) &&
         (!other || try_prepare(job, (Kind)kind, &tables[1], &sides[1]))) {
-        add_matrix(&call, &sides[0], &sides[other], (Divisor)divisor,
-                   arguments[4] == numpy.float64);
+        add_matrix(&call, &sides[0], &sides[other], choice, arguments[4] == numpy.float64);
     }
     return finish(&call, ONE_RESULT, 0);
 }
