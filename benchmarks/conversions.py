@@ -45,7 +45,9 @@ def to_yolo_by_supervision(instances, images, out):
     import supervision as sv
 
     folder = mkdtemp(dir=out)
-    dataset = sv.DetectionDataset.from_coco(str(images), str(instances), force_masks=True)
+    dataset = sv.DetectionDataset.from_coco(
+        str(images), str(instances), force_masks=True, mask_rasterizer="supervision"
+    )
     dataset.as_yolo(annotations_directory_path=f"{folder}/labels")
     return folder
 
@@ -60,3 +62,12 @@ def blank_images(instances, folder):
         blank = np.zeros((image["height"], image["width"], 3), np.uint8)
         cv2.imwrite(str(folder / image["file_name"]), blank)
     return folder
+
+
+def without_outlines(instances, path):
+    """Write a copy of a set that has only its boxes."""
+    content = json.loads(instances.read_bytes())
+    for annotation in content["annotations"]:
+        del annotation["segmentation"]
+    path.write_text(json.dumps(content))
+    return path

@@ -54,13 +54,19 @@ def test_coco_to_yolo_segments(group, written, out):
 
 
 @against("hotcoco")
-def test_coco_to_yolo_boxes(group, written, out):
+@pytest.mark.parametrize("source", ["outlines", "boxes"])
+def test_coco_to_yolo_boxes(group, written, out, source):
+    """Where there are outlines, geomkit also measures each box against its own."""
     instances = written(files.write_coco, group.size(files.COCO_IMAGES)) / "instances.json"
+    if source == "boxes":
+        instances = conversions.without_outlines(instances, out / "boxes.json")
     calls = {
         "geomkit": partial(conversions.to_yolo, instances, out, "detect"),
         "hotcoco": Call(partial(conversions.to_yolo_by_hotcoco, instances, out), tolerance=1e-4),
     }
-    group.time("COCO to YOLO boxes, 5,000 images", calls, answer=box_rows, peak_memory=True)
+    group.time(
+        f"COCO {source} to YOLO boxes, 5,000 images", calls, answer=box_rows, peak_memory=True
+    )
 
 
 JOBS = {

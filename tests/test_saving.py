@@ -190,13 +190,11 @@ def test_a_failure_at_any_step_leaves_the_old_set_or_the_new(tmp_path, write, ha
                 raise error
             result = function(*arguments, **settings)
             if next(steps) == last:
-                getattr(result, "close", bool)()
                 raise error
             return result
 
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(saving, "open", partial(step, open), raising=False)
-            for name in ("rename", "replace"):
+            for name in ("write", "rename", "replace"):
                 patch.setattr(os, name, partial(step, getattr(os, name)))
             try:
                 write(labelled("abc", width=5), home / "out", overwrite=True)

@@ -463,6 +463,12 @@ def test_a_box_that_is_inside_out_has_no_area(tmp_path):
         assert [why for *_, why in write(labels, tmp_path / str(name)).left_out] == ["no area"] * 2
 
 
+@pytest.mark.parametrize("write", [write_coco, write_dota])
+def test_what_no_reader_would_take_is_left_out(tmp_path, write):
+    report = write({"a": boxes([0, 0, 2.0**41, 1])}, tmp_path / "out")
+    assert report.left_out == [("a", 0, "out of range")]
+
+
 @pytest.mark.parametrize("mapping", [{}, {"a": gk.Detections.empty()}])
 def test_a_set_without_rows(tmp_path, mapping):
     reports = [

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from geomkit import _core
+from geomkit import _checks, _core
 from geomkit._arrays import (
     Array,
     Bools,
@@ -217,6 +217,11 @@ def rings_of(corners: Floats) -> Nested:
     return pack.of_rings(corners.reshape(-1, 2), 4 * np.arange(len(corners) + 1, dtype=np.int64))
 
 
+def is_out_of_range(*xyxy: Floats) -> Bools:
+    """Return which rows have a box with a coordinate that the readers refuse."""
+    return np.asarray((np.abs(np.hstack(xyxy)) > _checks.FARTHEST_PIXEL).any(axis=1))
+
+
 def digits(values: Array) -> Ints:
     """Return how many digits stand before the point in each number from 0."""
     return _POWERS_OF_TEN.searchsorted(values, side="right").astype(np.int64)
@@ -272,7 +277,7 @@ def _from_detections(table: LabelSet, source: FromDetections, bare: Batch) -> Ba
             has_rings[rows] = True
         if MASKS in kinds:
             bare.is_encoded[rows] = is_encoded = is_crowd[rows] | ~has_rings[rows]
-            chosen = CompactMask._read(MASKS.read(image, name)[is_encoded], name)._runs
+            chosen = CompactMask._read(MASKS.read(image, name), name)[is_encoded]._runs
             masks.append((chosen.spans, chosen.offsets))
     drawn = _without(
         pack.overwrite(bare.rings, has_rings, pack.concatenate(rings)), bare.is_encoded

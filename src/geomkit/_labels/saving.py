@@ -24,6 +24,7 @@ _UNFIT_ON_WINDOWS = re.compile(
     rf"[{NOT_ON_WINDOWS}]|^(con(in\$|out\$)?|prn|aux|nul|(com|lpt)[1-9¹²³]) *\.", re.IGNORECASE
 )
 _IS_WINDOWS = os.name == "nt"
+_A_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 
 
 def image_names(table: LabelSet) -> list[str]:
@@ -87,10 +88,9 @@ def save_file(path: Path, content: bytes, overwrite: bool) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = _unused(path.parent)
     try:
-        with open(draft, "xb") as file:
-            with suppress(FileNotFoundError):
-                shutil.copymode(path, draft)
-            file.write(content)
+        _create(draft, content)
+        with suppress(FileNotFoundError):
+            shutil.copymode(path, draft)
         os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
@@ -107,8 +107,7 @@ def save_folder(folder: Path, names: list[str], contents: Iterable[bytes], overw
         draft.mkdir()
         prefix = f"{draft}{os.sep}"
         for name, content in zip(names, contents, strict=True):
-            with open(prefix + name, "xb") as file:
-                file.write(content)
+            _create(prefix + name, content)
         if is_new:
             draft.rename(folder)
         else:
@@ -149,8 +148,8 @@ def _swap(draft: Path, folder: Path, names: list[str]) -> None:
         aside.mkdir()
         for name in names:
             with suppress(FileNotFoundError):
-                shutil.copymode(place + name, new + name)
                 os.rename(place + name, old + name)
+                shutil.copymode(old + name, new + name)
         for name in names:
             os.rename(new + name, place + name)
     except BaseException:
@@ -164,6 +163,16 @@ def _swap(draft: Path, folder: Path, names: list[str]) -> None:
             aside.rmdir()
         raise
     shutil.rmtree(aside, ignore_errors=True)
+
+
+def _create(path: str | Path, content: bytes) -> None:
+    """Write a new file, in half the system calls of `open`."""
+    file, rest = os.open(path, _A_NEW_FILE, 0o666), memoryview(content)
+    try:
+        while rest:
+            rest = rest[os.write(file, rest) :]
+    finally:
+        os.close(file)
 
 
 def _unused(folder: Path, kind: str = "new") -> Path:

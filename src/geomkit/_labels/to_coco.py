@@ -17,7 +17,7 @@ from geomkit._arrays import Bools, Floats, offsets_of
 from geomkit._labels import geometries, saving
 from geomkit._labels.coco import key_of_id
 from geomkit._labels.geometries import Batch
-from geomkit._labels.report import NO_AREA, NO_GEOMETRY, Tally, WriteReport
+from geomkit._labels.report import NO_AREA, NO_GEOMETRY, OUT_OF_RANGE, Tally, WriteReport
 from geomkit._labels.table import LabelSet
 from geomkit._masks import counts
 from geomkit._polygons import one_ring, pack
@@ -99,6 +99,7 @@ def _fitted(
         unfit = {
             NO_GEOMETRY: ~(before.has_outline if needs_outline else before.has_geometry),
             NO_AREA: (after.boxes[:, 2:] < after.boxes[:, :2]).any(axis=1),
+            OUT_OF_RANGE: geometries.is_out_of_range(after.boxes, after.extents[:, :4]),
         }
         yield after, tally.note(before.rows, iou, after.extents[:, :4], unfit)
 

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, compress, pairwise
+from collections.abc import Callable, Iterator
+from itertools import chain, pairwise
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
-from geomkit import _checks, _core
-from geomkit._arrays import Bools, Floats, Ints, offsets_of
+from geomkit import _core
+from geomkit._arrays import Bools, Floats, Ints, expand, offsets_of
 from geomkit._core import Kind
 from geomkit._geometry import BOXES, QUADS
 from geomkit._labels import geometries, linking, saving
@@ -96,7 +96,7 @@ def _dota_numbers(table: LabelSet, are_boxes: bool, is_scored: bool, tally: Tall
         unfit = {
             NO_GEOMETRY: ~batch.has_geometry,
             NO_AREA: shapes.area <= 0,
-            OUT_OF_RANGE: (np.abs(shapes.xyxy) > _checks.FARTHEST_PIXEL).any(axis=1),
+            OUT_OF_RANGE: geometries.is_out_of_range(shapes.xyxy),
         }
         is_written = tally.note(batch.rows, batch.iou(rings_of(shapes.values)), shapes.xyxy, unfit)
         numbers = corners.reshape(-1, 8)
@@ -104,7 +104,8 @@ def _dota_numbers(table: LabelSet, are_boxes: bool, is_scored: bool, tally: Tall
             scores = table.confidence[batch.rows]
             numbers = np.column_stack([scores, batch.boxes if are_boxes else numbers])
         rows = batch.rows.start + is_written.nonzero()[0]
-        yield batch, rows, _as_text(numbers[is_written].tolist())
+        ends = numbers.shape[1] * np.arange(1, len(rows) + 1)
+        yield batch, rows, _as_lines(numbers[is_written].ravel().tolist(), ends)[0].splitlines()
 
 
 def _dota_labels(table: LabelSet, classes: dict[int, str], found: _Numbers) -> Iterator[bytes]:
@@ -113,7 +114,9 @@ def _dota_labels(table: LabelSet, classes: dict[int, str], found: _Numbers) -> I
     for batch, rows, numbers in found:
         own = map(names.__getitem__, table.class_id[rows].tolist())
         fields = zip(numbers, own, is_difficult[rows].tolist(), strict=True)
-        yield from _by_image(table, batch, rows, map(b"%s %s %d\n".__mod__, fields))
+        lines = list(map(b"%s %s %d\n".__mod__, fields))
+        for start, stop in pairwise(_first_lines(table, batch, rows).tolist()):
+            yield b"".join(lines[start:stop])
 
 
 def _dota_results(
@@ -190,13 +193,18 @@ def _yolo_labels(
         }
         is_written = tally.note(batch.rows, iou, xyxy, unfit)
 
-        rows, flat = batch.rows.start + is_written.nonzero()[0], points.ravel().tolist()
-        bounds = compress(pairwise((2 * offsets).tolist()), is_written.tolist())
-        numbers = class_ids.searchsorted(table.class_id[rows]).tolist()
-        scores = table.confidence[rows, None][:, : int(is_scored)].tolist()
-        fields = zip(numbers, bounds, scores, strict=True)
-        lines = _as_text([[number, *flat[a:b], *score] for number, (a, b), score in fields])
-        yield from _by_image(table, batch, rows, (line + b"\n" for line in lines))
+        rows = batch.rows.start + is_written.nonzero()[0]
+        # A line is the class, the pairs of numbers, and any score.
+        lengths = 2 * counts[is_written]
+        starts = offsets_of(1 + lengths + is_scored)
+        numbers = np.empty(starts[-1], object)
+        numbers[starts[:-1]] = class_ids.searchsorted(table.class_id[rows])
+        numbers[expand(starts[:-1] + 1, lengths)] = points[is_written.repeat(counts)].ravel()
+        if is_scored:
+            numbers[starts[1:] - 1] = table.confidence[rows]
+        text, line_starts = _as_lines(numbers.tolist(), starts[1:])
+        for start, stop in pairwise(line_starts[_first_lines(table, batch, rows)].tolist()):
+            yield text[start:stop]
 
 
 # Each task's pairs of numbers in pixels, where each row's begin, and which rows had any area.
@@ -233,19 +241,22 @@ def _as_read(points: Floats, offsets: Ints, task: str) -> pack.Nested:
     return rings_of(BOXES.as_corners(np.hstack([centre - half, centre + half])))
 
 
-def _as_text(rows: list[list[float]]) -> list[bytes]:
-    """Return each row's numbers, in the fewest digits that read back the same.
+def _as_lines(numbers: list[float], ends: Ints) -> tuple[bytes, Ints]:
+    """Return lines that stop before each of `ends`, and their offsets in the text.
 
-    JSON has such numbers, and msgspec prints them ten times as fast as `repr`.
+    Numbers get the fewest digits that read back the same. So do JSON's, and msgspec prints those
+    far faster than `repr`.
     """
-    return msgspec.json.encode(rows)[2:-2].replace(b",", b" ").split(b"] [") if rows else []
+    codes = np.frombuffer(msgspec.json.encode([*numbers, 0]), np.uint8)[1:-2].copy()
+    gaps = (codes == ord(",")).nonzero()[0]  # one after each number, thanks to the 0
+    breaks = gaps.take(ends - 1)
+    codes[gaps], codes[breaks] = ord(" "), ord("\n")
+    return codes.tobytes(), np.append(0, breaks + 1)
 
 
-def _by_image(table: LabelSet, batch: Batch, rows: Ints, lines: Iterable[bytes]) -> Iterator[bytes]:
-    """Yield the file of each image of a batch, from the lines of the rows that are written."""
-    listed = list(lines)
-    bounds = rows.searchsorted(table.offsets[batch.images.start : batch.images.stop + 1])
-    return (b"".join(listed[start:stop]) for start, stop in pairwise(bounds.tolist()))
+def _first_lines(table: LabelSet, batch: Batch, rows: Ints) -> Ints:
+    """Return the offsets of a batch's images into those of its `rows` that are written."""
+    return rows.searchsorted(table.offsets[batch.images.start : batch.images.stop + 1])
 
 
 def _is_scored(table: LabelSet, form: str) -> bool:
