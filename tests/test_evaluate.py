@@ -482,7 +482,9 @@ def pile(count, **data):
 UNCAPPED = {"metric_target": "boxes", "max_detection_thresholds": (1, 10, None)}
 
 
-def test_a_pile_takes_little_more_memory_than_its_pairs():
+def test_a_pile_takes_little_more_memory_than_its_pairs(monkeypatch):
+    # A quarter of the pairs of a pile of 2,000, so a quarter of the fixed working memory too.
+    monkeypatch.setattr("geomkit._scoring.match._PAIRS_AT_ONCE", 2**15)
     count = 1000
     targets = pile(count, iscrowd=np.arange(count) == 7)
     tracemalloc.start()
