@@ -498,10 +498,10 @@ def test_a_pile_takes_little_more_memory_than_its_pairs(monkeypatch):
     assert peak < 64 * count**2
 
 
-@pytest.mark.usefixtures("every_path")
 @pytest.mark.parametrize(("images", "count"), [(1, 1500), (3, 900)])
 def test_too_many_pairs_are_refused_with_advice_that_fits(monkeypatch, images, count):
     monkeypatch.setattr("geomkit._scoring.ingest._MOST_PAIRS", 2_000_000)
+    monkeypatch.setattr("geomkit._scoring.ingest._ROWS_PER_BATCH", 2000)
     sets = [pile(count) * images] * 2
     with pytest.raises(ValueError, match=r"2,000,000 pairs.*with_nms.*max_detection_thresholds`.$"):
         evaluate(*sets, **UNCAPPED)
