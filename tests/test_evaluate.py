@@ -483,9 +483,11 @@ UNCAPPED = {"metric_target": "boxes", "max_detection_thresholds": (1, 10, None)}
 
 
 def test_a_pile_takes_little_more_memory_than_its_pairs(monkeypatch):
-    # A quarter of the pairs of a pile of 2,000, so a quarter of the fixed working memory too.
-    monkeypatch.setattr("geomkit._scoring.match._PAIRS_AT_ONCE", 2**15)
-    count = 1000
+    # The pile is small, so the working memory that does not grow with it must be small too.
+    monkeypatch.setattr("geomkit._scoring.match._PAIRS_AT_ONCE", 2**12)
+    monkeypatch.setattr("geomkit._scoring.mismatch._MOST_PAIRS", 2**13)
+    count = 400
+    evaluate(pile(9), pile(9), **UNCAPPED)  # imports what is loaded on first use
     targets = pile(count, iscrowd=np.arange(count) == 7)
     tracemalloc.start()
     try:
