@@ -422,9 +422,9 @@ def test_the_binding_trusts_no_size():
         lambda: compiled.matrix(boxes, five, gate, union, np.zeros((5, 5)), 0, 5),
         lambda: compiled.pairs(five, None, five, None, union, 0, 0, 5),
         lambda: compiled.suppress(five, np.ones(3), None, union, 0.5),
-        lambda: compiled.fuse_boxes((five, ones, None, union, 0.5), ones, None, None),
-        lambda: compiled.fuse_boxes((boxes, ones, None, union, 0.5), ones[:3], None, None),
-        lambda: compiled.fuse_boxes((boxes, ones, None, union, 0.5), ones, np.arange(3), None),
+        lambda: compiled.fuse((five, ones, None, union, 0.5), ones, None, None, 0),
+        lambda: compiled.fuse((boxes, ones, None, union, 0.5), ones[:3], None, None, 0),
+        lambda: compiled.fuse((boxes, ones, None, union, 0.5), ones, np.arange(3), None, 0),
         lambda: compiled.assign(np.arange(3), np.arange(2), 3),
     ):
         with pytest.raises(ValueError):

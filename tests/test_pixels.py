@@ -1,8 +1,9 @@
-"""The operations between pixels, spans and strings: on both backends, against plain loops.
+"""The operations on masks, on both backends and against plain loops.
 
 CI runs this file once more under AddressSanitizer and UBSan, so it imports no heavy peer.
 """
 
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -126,3 +127,21 @@ def test_c_stays_within_its_arrays_whatever_the_spans(rng):
         compiled.encode(spans, np.int64([0, 9]), np.int64([1, 1]))
     with pytest.raises(ValueError):
         compiled.scan(spans, 0, 0, 9)
+
+
+@given(rngs, st.sampled_from([0, 0.2, 0.5]), st.sampled_from(["IOU", "IOS"]))
+def test_fusion_of_masks(rng, threshold, metric):
+    count = rng.choice([1, 2, 9, 40])
+    masks = rng.random((count, rng.choice([1, 3, 9]), 4)) < rng.choice([0.1, 0.3, 0.7])
+    scores = [
+        rng.integers(0, 4, count) / 4,  # ties, and no weight at all
+        rng.integers(1, 4, count) / 10,  # near ties
+        0.5 ** rng.choice([0, 1, 41, 79, 200], count),  # in each of C's digits, and past them
+        rng.random(count),
+    ][rng.integers(4)]
+    found = gk.Detections(gk.mask_to_xyxy(masks), masks, scores, rng.integers(0, 2, count))
+    options = {"num_models": 9, "sources": rng.integers(0, 9, count)} if rng.integers(2) else {}
+    arguments = threshold, bool(rng.integers(2)), metric
+    for method in (found.fusion_groups, found.with_fusion):
+        ours, twin = on_both(partial(method, *arguments, **options))
+        assert ours == twin

@@ -82,7 +82,7 @@ class Fused(NamedTuple):
 
     groups: Groups
     scores: Array
-    states: Ints  # where `blend` has each cluster's shape; for boxes, ask `mean_boxes` instead
+    states: Ints  # where `blend` has each rectangle; C keeps none, so ask `mean_boxes` or `Vote.of`
     blend: Blend
     weights: Floats  # of the input rows
 
@@ -115,6 +115,7 @@ class Blend(Protocol):
 
     shapes: Shapes
     extents: Floats  # of the states
+    height: int  # of the canvas, for masks
 
     def restart(self, rows: Ints) -> None:
         """Make each of these rows a cluster of its own."""
@@ -148,6 +149,8 @@ def mean_boxes(xyxy: Array, groups: Groups, weights: Floats) -> Floats:
 
 class MeanBox:
     """Each side is the weighted mean of the members' sides."""
+
+    height = 0
 
     def __init__(self, xyxy: Array) -> None:
         self._begin(_core.prepare(Kind.BOXES, xyxy))
@@ -212,7 +215,7 @@ class Vote:
     """A pixel is set if it has half the weight or more. If none has, the seed's mask stands."""
 
     def __init__(self, runs: Ints, offsets: Ints, height: int) -> None:
-        self.shapes, self._height = _core.prepare(Kind.RUNS, runs, offsets, height), height
+        self.shapes, self.height = _core.prepare(Kind.RUNS, runs, offsets, height), height
         self.extents = self.shapes.extents.copy()
         # The spans of all states lie in one growing pool, which begins with the rows' own.
         self._pool, self._used = runs, len(runs)
@@ -226,7 +229,16 @@ class Vote:
 
     def join(self, rows: Ints, states: Ints, seeds: Ints, weights: Floats) -> None:
         self._before[rows] = states
-        members, owners = self._members_of(rows)
+        self._count(rows, *self._members_of(rows), seeds, weights)
+
+    def of(self, groups: Groups, weights: Floats) -> Shapes:
+        """Return the vote of each finished cluster."""
+        seeds = groups.leaders
+        self._count(seeds, groups.members, owners_of(groups.sizes), seeds, weights)
+        return self.take(seeds)
+
+    def _count(self, rows: Ints, members: Ints, owners: Ints, seeds: Ints, weights: Floats) -> None:
+        """Make the state of each row the vote of the members that it owns."""
         first, count = self._own[:, members]
         won = _majority(
             self._pool[expand(first, count)],
@@ -234,7 +246,7 @@ class Vote:
             owners,
             _weights_in_cluster(weights, members, seeds.take(owners)),
         )
-        fused = _core.prepare(Kind.RUNS, *won, self._height)
+        fused = _core.prepare(Kind.RUNS, *won, self.height)
         places = np.array([self._store(won[0]) + won[1][:-1], np.diff(won[1])])
         blank = fused.area == 0
         self._places[:, rows] = np.where(blank, self._own[:, seeds], places)

@@ -173,7 +173,8 @@ class MaskGeometry(Geometry):
         """Return each cluster's vote, or its union if boxes formed it."""
         if not is_measured:
             return self.merge(masks, fused.groups.take(clusters))
-        votes = fused.blend.take(fused.states[clusters])
+        assert isinstance(fused.blend, Vote)
+        votes = fused.blend.of(fused.groups.take(clusters), fused.weights)
         assert votes.offsets is not None
         compact = CompactMask._from_spans(votes.values, votes.offsets, masks.shape[1:])
         return _stored_like(masks, compact)

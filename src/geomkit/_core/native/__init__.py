@@ -244,13 +244,15 @@ def best_first(scores: Array, key: Ints | None) -> Ints:
 
 def cluster(candidates: Candidates, blend: Blend, rule: FusionRule, weights: Floats) -> Ints:
     """Return each row's cluster, or -1."""
-    if candidates.shapes.kind is Kind.BOXES:
+    if candidates.shapes.kind in (Kind.BOXES, Kind.RUNS):
         contest = *_unpacked(candidates), rule.threshold
         sources, can_seed = _ints(rule.sources.numbered()), _ints(rule.can_seed)
-        labels = compiled.fuse_boxes(contest, _packed(weights, np.float64), sources, can_seed)
+        labels = compiled.fuse(
+            contest, _packed(weights, np.float64), sources, can_seed, blend.height
+        )
         if labels is not None:
             return labels
-    from geomkit._core import reference  # another kind, or too many clusters or sources
+    from geomkit._core import reference  # another kind, or past a limit in `fuse.c`
 
     return reference.cluster(candidates, blend, rule, weights)
 

@@ -33,11 +33,12 @@ def group(
 def decay(
     shapes: Shapes, scores: Array, key: Ints | None, divisor: Divisor, sigma: float, /
 ) -> Floats: ...
-def fuse_boxes(
+def fuse(
     contest: tuple[Shapes, Array, Ints | None, Divisor, float],
     weights: Floats,
     sources: Ints | None,
     can_seed: Ints | None,
+    height: int,
     /,
 ) -> Ints | None: ...
 def assign(i: Ints, j: Ints, count: int, /) -> Bools: ...

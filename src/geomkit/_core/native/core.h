@@ -399,17 +399,18 @@ size_t group(Job *job, const Candidates *candidates, Cutoff cutoff, int64_t *mem
              int64_t *starts);
 void decay(Job *job, const Candidates *candidates, Divisor divisor, double sigma, double *scores);
 
-/* The terms on which each row takes part in fusion. The last two may be NULL. */
+/* The terms on which each row takes part in fusion. The keys may be NULL. */
 typedef struct {
     const double *weights;
     const Key *sources;
     const Key *can_seed; /* 0 or 1 */
+    int64_t height;      /* of the canvas, for masks */
 } Terms;
 
-/* Numbers each row's cluster, or writes -1. Returns false if the job failed, or to leave many
- * clusters or high source numbers to NumPy. */
-bool fuse_boxes(Job *job, const Candidates *candidates, Divisor divisor, double threshold,
-                const Terms *terms, int64_t *labels);
+/* Numbers each box's or run-length mask's cluster, or writes -1. Returns false if the job failed,
+ * or to leave many clusters, high source numbers or a tiny vote to NumPy. */
+bool fuse(Job *job, const Candidates *candidates, Divisor divisor, double threshold,
+          const Terms *terms, int64_t *labels);
 /* Accepts each pair in turn if both its ends are still free. */
 void assign(Job *job, const Key *i, const Key *j, size_t count, bool *accepted);
 

@@ -244,11 +244,12 @@ static PyObject *call_decay(PyObject *Py_UNUSED(module), PyObject *arguments)
     return finish(&call, ONE_RESULT, 0);
 }
 
-static PyObject *call_fuse_boxes(PyObject *Py_UNUSED(module), PyObject *arguments)
+static PyObject *call_fuse(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyObject *contest, *weights, *sources, *can_seed;
-    if (!PyArg_ParseTuple(arguments, "O!OOO", &PyTuple_Type, &contest, &weights, &sources,
-                          &can_seed)) {
+    long long height;
+    if (!PyArg_ParseTuple(arguments, "O!OOOL", &PyTuple_Type, &contest, &weights, &sources,
+                          &can_seed, &height)) {
         return NULL;
     }
     Call call;
@@ -258,14 +259,15 @@ static PyObject *call_fuse_boxes(PyObject *Py_UNUSED(module), PyObject *argument
     bool done = false;
     if (begin_contest(&call, contest, &candidates, &divisor, &threshold)) {
         size_t count = 0;
-        Terms terms = {borrow_numbers(&call, weights, 1, &count), NULL, NULL};
+        Terms terms = {borrow_numbers(&call, weights, 1, &count), NULL, NULL, height};
+        Kind kind = candidates.shapes.kind;
         int64_t *labels = new_vector(&call, count, numpy.int64);
         done =
             labels &&
-            require(&call, candidates.shapes.kind == BOXES && count == candidates.shapes.count) &&
+            require(&call, (kind == BOXES || kind == RUNS) && count == candidates.shapes.count) &&
             read_keys(&call, sources, count, &terms.sources) &&
             read_keys(&call, can_seed, count, &terms.can_seed) &&
-            fuse_boxes(&call.job, &candidates, divisor, threshold, &terms, labels);
+            fuse(&call.job, &candidates, divisor, threshold, &terms, labels);
     }
     return finish(&call, done ? ONE_RESULT : NOTHING, 0);
 }
@@ -320,7 +322,7 @@ PyMethodDef operations[] = {
     {"suppress", call_suppress, METH_VARARGS, NULL},
     {"group", call_group, METH_VARARGS, NULL},
     {"decay", call_decay, METH_VARARGS, NULL},
-    {"fuse_boxes", call_fuse_boxes, METH_VARARGS, NULL},
+    {"fuse", call_fuse, METH_VARARGS, NULL},
     {"assign", call_assign, METH_VARARGS, NULL},
     {"best_first", call_best_first, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
