@@ -24,11 +24,15 @@ from geomkit.compact import CompactMask
 from geomkit.detections import Detections
 from geomkit.fusion import box_weighted_box_fusion
 from geomkit.iou import (
+    box_diou_batch,
+    box_giou_batch,
     box_iou,
     box_iou_batch,
     box_iou_batch_with_jaccard,
     box_iou_pairs,
     mask_iou_batch,
+    oriented_box_diou_batch,
+    oriented_box_giou_batch,
     oriented_box_iou_aligned,
     oriented_box_iou_batch,
     oriented_box_iou_pairs,
@@ -112,6 +116,8 @@ __all__ = [
     "Vector",
     "approximate_polygon",
     "backend",
+    "box_diou_batch",
+    "box_giou_batch",
     "box_iou",
     "box_iou_batch",
     "box_iou_batch_with_jaccard",
@@ -152,6 +158,8 @@ __all__ = [
     "move_boxes",
     "move_masks",
     "move_oriented_boxes",
+    "oriented_box_diou_batch",
+    "oriented_box_giou_batch",
     "oriented_box_iou_aligned",
     "oriented_box_iou_batch",
     "oriented_box_iou_pairs",
