@@ -11,7 +11,9 @@ nav:
       - tiles.md
       - matching.md
       - labels.md
+      - writing.md
       - metrics.md
+      - command-line.md
       - polygons-and-masks.md
       - masks.md
       - regions.md

@@ -96,7 +96,7 @@ def imports():
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("geomkit"):
                 for other in node.module.split(".")[1:2] or [alias.name for alias in node.names]:
-                    if home not in (other, "__init__"):
+                    if home not in (other, "__init__", "__main__"):
                         yield home, other, node
 
 

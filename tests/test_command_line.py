@@ -1,0 +1,265 @@
+"""The command line gives what the library gives, and behaves in a pipe and on a terminal."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+
+import geomkit as gk
+from geomkit.__main__ import main
+from tests.support.public_data import data_file
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and a pseudo-terminal")
+DIAMOND = ".4 0 .8 .3 .4 .6 0 .3"
+IN_PIXELS = [40, 0, 80, 15, 40, 30, 0, 15]
+VOC = """<annotation><size><width>100</width><height>50</height></size><object><name>ship</name>
+<bndbox><xmin>0</xmin><ymin>0</ymin><xmax>80</xmax><ymax>30</ymax></bndbox></object></annotation>"""
+FILES = {
+    "data.yaml": "val: images/val\nnames: [plane, ship]",
+    "labels/val/dock.txt": f"1 {DIAMOND}\n0 0 .7 .3 .7 .3 .9 0 .9",
+    "predictions.json": json.dumps(
+        [{"image_id": "dock", "category_id": 2, "poly": IN_PIXELS, "score": 0.9}]
+    ),
+    "dota/dock.txt": f"{' '.join(map(str, IN_PIXELS))} ship 0\n0 40 9 40 9 49 0 49 ship 1",
+    "task1/Task1_ship.txt": f"dock 0.9 {' '.join(map(str, IN_PIXELS))}",
+    "yolo/dock.txt": f"0 {DIAMOND} 0.9",
+    "names.txt": "\ufeffship\r\n",
+    "voc/dock.xml": VOC,
+    "broken/Task1_ship.txt": f"dock 0.9 {' '.join(map(str, IN_PIXELS))}\ndock 0.8 1 2 \x1b[2J",
+    "comment.json": "// results\n[]",
+}
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Run a command among the `FILES`, and return its status, output and lines of complaint."""
+    monkeypatch.chdir(tmp_path)
+    for name, text in FILES.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(text.encode())
+    (tmp_path / "images/val").mkdir(parents=True)
+    cv2.imwrite("images/val/dock.png", np.zeros((50, 100), np.uint8))
+
+    def call(command, *paths):
+        try:
+            status = main([*command.split(), *map(str, paths)])
+        except SystemExit as stop:
+            status = stop.code
+        printed = capsys.readouterr()
+        return status, printed.out, printed.err.splitlines()
+
+    return call
+
+
+def sample(*names):
+    return [data_file(f"coco_val2014_100/{name}.json") for name in names]
+
+
+def test_the_coco_sample_gets_pycocotools_figures(run):
+    files = sample("instances", "segm_results")
+    status, printed, complaints = run("score --target masks --json", *files)
+    figures = json.loads(printed)
+    assert (status, complaints) == (0, [])
+    assert [figures["map50_95"], figures["mar_10"]] == pytest.approx([0.3195452759, 0.4154486811])
+
+    truth = gk.labels.read_coco(files[0])
+    predictions = gk.labels.read_coco(files[1], like=truth)
+    report = gk.metrics.evaluate(predictions, truth, metric_target="masks")
+    assert figures == report.to_dict(error_costs=True)
+    printed = run("score --target masks", *files)[1]
+    assert printed.startswith(str(report))
+    costs = [line.rsplit(None, 1) for line in printed.splitlines()[-5:]]
+    assert costs == [[kind, f"{cost:.4f}"] for kind, cost in report.error_costs().items()]
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("data.yaml predictions.json --target obb --classes-from 1", 0.5),
+        (". task1 --target obb", 0.5),
+        ("labels/val yolo --target obb --format yolo --images images/val", 0),
+        ("dota task1 --target obb --format dota --protocol voc12", 1),
+        ("dota task1 --target obb --format dota --protocol voc12 --count-ignored", 0.5),
+        ("dota yolo --target obb --format dota --classes names.txt --resolution 100 50", 1),
+        ("voc yolo --target boxes --task obb --inclusive --iou 0.9 --max-detections none", 1),
+    ],
+)
+def test_formats_follow_from_paths_and_flags(run, command, expected):
+    if command.startswith("."):
+        os.remove("names.txt")  # or the root would be a plain folder of labels
+    status, printed, _ = run(f"score {command} --json")
+    assert status == 0 and json.loads(printed)["mAP"] == pytest.approx(expected)
+
+
+def test_the_plot_has_the_costs(run):
+    run("score data.yaml task1 --target obb --plot chart.svg")
+    with open("chart.svg", encoding="utf-8") as picture:
+        text = picture.read()
+    assert all(word in text for word in ("ship", "plane", "wrong class", "missed"))
+
+
+def test_converting_writes_what_the_writer_does(run, tmp_path):
+    [source] = sample("instances")
+    command = "convert --to yolo --target polygons --min-iou 0.95"
+    status, printed, _ = run(command, source, "out")
+    labels = gk.labels.read_coco(source)
+    report = gk.labels.write_yolo(labels, "expected", task="segment", min_iou=0.95)
+    assert (status, printed) == (0, f"{report}\n")
+    ours, expected = (
+        {path.name: path.read_bytes() for path in (tmp_path / name).iterdir()}
+        for name in ("out", "expected")
+    )
+    assert ours == expected
+    status, _, [complaint] = run(command, source, "out")
+    assert status == 1 and "--overwrite" in complaint
+    assert run(f"{command} --overwrite", source, "out")[0] == 0
+
+
+def test_results_convert_with_the_labels_that_they_are_like(run):
+    run(
+        "convert predictions.json submission --to dota --like data.yaml --task obb --classes-from 1"
+    )
+    written = gk.labels.read_dota("submission")["dock"]
+    assert written["class_name"].tolist() == ["ship"]
+    assert written["xyxyxyxy"].ravel().tolist() == IN_PIXELS
+
+
+def test_a_set_without_sizes_gets_them_from_a_flag(run):
+    command = "convert dota out --format dota --to yolo --target obb"
+    assert "--resolution" in run(command)[2][0]
+    run(f"{command} --resolution 100 50")
+    written = gk.labels.read_yolo("out", task="obb", resolution_wh=(100, 50))["dock"]
+    assert written["xyxyxyxy"][0].ravel() == pytest.approx(IN_PIXELS)
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("score absent.json task1 --target obb", ["absent.json"]),
+        ("score dota task1 --target obb", ["dota", "--format dota", "--format yolo"]),
+        ("score names.txt task1 --target obb", ["names.txt", ".json"]),
+        ("score data.yaml comment.json --target obb", ["comment.json", "//"]),
+        ("score data.yaml broken --target obb", ["Task1_ship.txt", "line 2", "--skip-errors"]),
+        ("score data.yaml task1 --target obb --split test", ["data.yaml", "test"]),
+        ("score voc task1 --target obb", ["dock.xml", "geomkit convert --target obb"]),
+        ("score data.yaml task1 --target obb --iou 2", ["--iou"]),
+        ("score data.yaml task1 --target obb --plot absent/chart.png", ["chart.png"]),
+        ("score data.yaml task1 --target obb --classes-from 1", ["task1", "--classes-from"]),
+        ("score data.yaml task1", ["--target", "--help"]),
+        ("convert data.yaml out.json --to coco", ["data.yaml", "--task"]),
+        ("convert voc out --to yolo", ["--target"]),
+        ("convert voc out --to dota --min-iou 0.9", ["--min-iou"]),
+        ("", ["score", "convert"]),
+    ],
+)
+def test_bad_input_is_one_line(run, command, words):
+    status, printed, [complaint] = run(command)
+    assert status and not printed and complaint.startswith("geomkit: error: ")
+    assert all(word in complaint for word in words), complaint
+    assert complaint.isprintable()
+
+
+@pytest.mark.filterwarnings("default")
+def test_warnings_stay_out_of_the_results(run):
+    status, printed, [complaint] = run("score data.yaml broken --target obb --skip-errors --json")
+    assert status == 0 and json.loads(printed)["mAP"] == 0.5
+    assert complaint.startswith("geomkit: warning: ") and "line 2" in complaint
+
+
+@pytest.mark.filterwarnings("default")
+def test_advice_names_the_flag_that_mends_shifted_classes(run, tmp_path):
+    names = [{"id": number, "name": f"class {number}"} for number in range(4)]
+    rows = [{"image_id": 1, "category_id": k % 3, "bbox": [20 * k, 0, 9, 9]} for k in range(60)]
+    shifted = [row | {"category_id": row["category_id"] + 1, "score": 0.9} for row in rows]
+    truth = {"images": [{"id": 1}], "categories": names, "annotations": rows}
+    (tmp_path / "a.json").write_text(json.dumps(truth))
+    (tmp_path / "b.json").write_text(json.dumps(shifted))
+    command = "score a.json b.json --target boxes --json"
+    assert "--classes-from 1" in run(command)[2][0]
+    _, printed, complaints = run(f"{command} --classes-from 1")
+    assert (json.loads(printed)["mAP"], complaints) == (1, [])
+
+
+def test_help_has_examples_and_loads_no_more_than_the_import():
+    code = (
+        "import sys, geomkit; before = set(sys.modules); from geomkit.__main__ import main\n"
+        "try: main(sys.argv[1:])\n"
+        "finally: print(*set(sys.modules) - before, file=sys.stderr)"
+    )
+    for command in ("score", "convert"):
+        for arguments in (["--help"], [command, "--help"]):
+            result = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True)
+            assert f"  geomkit {command} instances.json".encode() in result.stdout
+            loaded = result.stderr.decode().split()
+            others = [name for name in loaded if name.split(".")[0] not in sys.stdlib_module_names]
+            assert others == ["geomkit.__main__"]
+
+
+SCORE = ["score", "data.yaml", "task1", "--target", "obb"]
+# Scoring that says when it has begun, and then waits for a file, or at most a minute.
+WAITING = """
+import os, sys, time, geomkit as gk
+from geomkit.__main__ import main
+
+def evaluate(*sets, evaluate=gk.metrics.evaluate, **options):
+    print("begun", flush=True)
+    any(os.path.exists("go") or time.sleep(0.02) for _ in range(3000))
+    return evaluate(*sets, **options)
+
+gk.metrics.evaluate = evaluate
+sys.exit(main())
+"""
+
+
+def start(*arguments, stderr=subprocess.PIPE):
+    command = [sys.executable, *arguments, *SCORE]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=stderr)
+
+
+def test_a_closed_pipe_ends_it_quietly(run):
+    with start("-m", "geomkit") as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+@posix
+def test_ctrl_c_ends_it_quietly(run):
+    restore = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    with start("-c", restore + WAITING) as process:  # a job in the background ignores the signal
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert (process.stderr.read(), process.wait()) == (b"", 130)
+
+
+@posix
+def test_long_work_shows_a_bar_on_a_terminal(run):
+    import fcntl
+    import select
+    import struct
+    import termios
+
+    screen, terminal = os.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
+    with start("-c", WAITING, stderr=terminal) as process:
+        shown = b""
+        while b"2/4" not in shown and select.select([screen], [], [], 60)[0]:
+            shown += os.read(screen, 1000)
+        os.mkdir("go")
+        printed = process.communicate()[0]
+    os.close(screen)
+    os.close(terminal)
+    assert b"scoring |" in shown and b"2/4" in shown
+    assert process.returncode == 0 and b"missed" in printed and b"scoring |" not in printed
+
+
+def test_names_print_in_any_encoding(run, monkeypatch):
+    with open("data.yaml", "w", encoding="utf-8") as file:
+        file.write("val: images/val\nnames: [飛行機, ship]")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    with start("-m", "geomkit") as process:
+        assert "飛行機".encode("ascii", "backslashreplace") in process.communicate()[0]
