@@ -1,6 +1,7 @@
 """`Polygons` and the functions that measure them."""
 
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -9,7 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import geomkit as gk
+from geomkit import _core
+from geomkit._core import reference
+from geomkit._core.reference import large
+from geomkit._polygons import geojson, pack
 from tests.support import oracles, random_input, scenes
+from tests.support.backends import on_both
 
 SQUARE = np.array([[0, 0], [4, 0], [4, 4], [0, 4]])
 HOLE = SQUARE // 2 + 1
@@ -127,11 +133,100 @@ def test_polygons_index_iterate_and_pickle():
             packed[index]
 
 
-@pytest.mark.parametrize("count", [3000, 100_000])
+@pytest.mark.parametrize("count", [3000, 30_000, 100_000])
 def test_a_scribble_is_refused(count):
     scribble = np.random.default_rng(0).random((count, 2))
-    with pytest.raises(ValueError, match=r"Polygon 1 .* limit.*in order"):
+    fault = "above each other" if count == 100_000 else "crosses or overlaps itself"
+    with pytest.raises(ValueError, match=rf"Polygon 1 .*{fault}.* limit.*in order") as caught:
         gk.polygon_iou_pairs([SQUARE, scribble])
+    assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
+
+
+def star(count, inner=0.01):
+    angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
+    radii = np.where(np.arange(count) % 2, 1, inner)
+    return radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+@pytest.mark.skipif(gk.backend() != "native", reason="the twin is all that there is")
+def test_c_leaves_neither_a_refusal_nor_many_crossings_to_the_slower_twin(monkeypatch):
+    monkeypatch.delattr(reference, "prepare_polygons")
+    with pytest.raises(ValueError, match=r"Polygon 2 .* above each other"):
+        gk.polygon_iou_pairs([SQUARE, SQUARE, star(100_000)])
+    bars = [SQUARE * [100, 0.25] + [0, 2 * k] for k in range(200)]
+    mesh = [[bar] for bar in bars] + [[bar[:, ::-1]] for bar in bars]
+    assert gk.Polygons([mesh]).area == 400 * 400 - 200 * 200
+
+
+def test_edges_with_thousands_above_them():
+    count = 2400
+    spiky, square = star(count), SQUARE / 4
+    ours, twin = on_both(lambda: gk.polygon_iou_batch([spiky], [spiky * 0.9, square]).tolist())
+    p, q = shapely.Polygon(spiky), shapely.Polygon(square)
+    assert ours == twin and ours[0][1] == pytest.approx((p & q).area / (p | q).area, abs=1e-10)
+    assert gk.Polygons([spiky]).area == pytest.approx(count * 0.01 * np.sin(2 * np.pi / count) / 2)
+
+
+def test_a_scene_of_many_parts_is_one_shape():
+    """Made valid all at once, these parts would be past the limit."""
+    corners = np.random.default_rng(0).integers(0, [40, 40_000], (25_000, 2))
+    painted = np.zeros((44, 40_004), dtype=bool)
+    for x, y in corners:
+        painted[x : x + 4, y : y + 4] = True
+    scene = gk.Polygons([SQUARE, [[SQUARE + corner] for corner in corners], HOLE])
+    assert scene.area == pytest.approx([16, painted.sum(), 4], rel=1e-12)
+    covered = gk.polygon_iou_batch([SQUARE * 10 + [0, 500]], scene, "IOS")
+    assert covered[0] == pytest.approx([0, painted[:40, 500:540].mean(), 0], abs=1e-9)
+
+
+@pytest.mark.parametrize("offset", [0, 4e6])
+@pytest.mark.parametrize("as_holes", [False, True])
+def test_bands_change_nothing_but_rounding(monkeypatch, offset, as_holes):
+    rng = np.random.default_rng(1)
+    rings = [random_input.outline(rng, 6, 20) + rng.uniform(0, [100, 3000]) for _ in range(200)]
+    scene = [[SQUARE * 1000 - 100, *rings]] if as_holes else [[ring] for ring in rings]
+    shapes = [moved(shape, lambda ring: ring + offset) for shape in (scene, [[SQUARE * 200]]) * 2]
+    whole = gk.Polygons(shapes)
+    expected = gk.polygon_iou_batch(whole, whole[:])
+    monkeypatch.setattr(_core, "_LARGE", 100)
+    monkeypatch.setattr(large, "_WORTH_BANDS", 0)
+    monkeypatch.setattr(large, "_LEAST_RINGS", 1)
+    assert len(gk.Polygons(shapes)._prepared.values) > len(whole._prepared.values)
+    ours, twin = on_both(lambda: gk.polygon_iou_batch(shapes, shapes[:]))
+    np.testing.assert_allclose(ours, expected, atol=1e-9 if offset else 1e-12, rtol=0)
+    assert (ours == twin).all() and ours[0, 2] == 1
+
+
+def test_a_refusal_within_a_band_names_the_shape():
+    scribble = np.random.default_rng(0).random((3000, 2)) + [0, 9001]
+    scene = [[SQUARE + [0, 5 * k]] for k in range(3000)]
+    with pytest.raises(ValueError, match=r"Polygon 1 crosses"):
+        gk.polygon_iou_pairs([SQUARE, [*scene, [scribble]]])
+
+
+def test_a_spiky_star_is_written_as_geojson_without_shapely(monkeypatch):
+    monkeypatch.setitem(sys.modules, "shapely", None)
+    spiky = star(4000)
+    [feature] = gk.Polygons([spiky]).__geo_interface__["features"]
+    assert feature["geometry"]["coordinates"] == [[*spiky.tolist(), spiky[0].tolist()]]
+
+
+@pytest.mark.parametrize("side", [4, 9, 1000])
+def test_the_sweep_finds_the_shapes_whose_edges_meet(monkeypatch, side):
+    rng = np.random.default_rng(side)
+    shapes = [
+        [[rng.integers(0, side, (rng.integers(3, 7), 2)) + k * side // 2] for k in range(count)]
+        for count in rng.integers(1, 3, 3000)
+    ]
+    nested = geojson._without_repeats(pack.read_shapes(shapes, "shapes"))
+    monkeypatch.setattr(geojson, "_MOST_NEIGHBOURS", -(2**20))
+    expected = [
+        row
+        for row, parts in enumerate(geojson._wound_parts(nested))
+        if not shapely.MultiLineString([ring for [ring] in parts]).is_simple
+    ]
+    assert 300 < len(expected) < 2900
+    assert np.unique(geojson._with_edges_that_meet(nested)).tolist() == expected
 
 
 def test_separate_parts_that_are_passed_as_holes_warn(recwarn):

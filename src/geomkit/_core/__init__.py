@@ -75,6 +75,8 @@ else:
 
 # Parts with an envelope this many times their area are far enough apart to cost the area digits.
 _SPARSE = 2.0**12
+# A shape of up to this many points has too few pairs of edges to pass `edges.MOST_PIECES`.
+_LARGE = 11_585
 _Namer = Callable[[int], str]  # what an error calls the mask of this number
 
 # Shortcuts through C for ordinary input. They never raise for bad input: they decline, with False
@@ -106,10 +108,15 @@ def prepare_polygons(rings: Rings) -> Shapes:
     Raises:
         ValueError: For a shape that is too tangled to make valid.
     """
-    shapes = _backend.prepare_polygons(rings)
-    shapes.rings = rings
-    part_starts, shape_starts = rings[2:]
+    points, ring_starts, part_starts, shape_starts = rings
     first_rings = part_starts.take(shape_starts)
+    if len(points) > _LARGE and (is_large := np.diff(ring_starts[first_rings]) > _LARGE).any():
+        from geomkit._core.reference.large import prepare_large
+
+        shapes = prepare_large(rings, is_large.nonzero()[0], _backend.prepare_polygons)
+    else:
+        shapes = _backend.prepare_polygons(rings)
+    shapes.rings = rings
     if len(rows := (first_rings[1:] - first_rings[:-1] > 1).nonzero()[0]):
         left, top, right, bottom, area = shapes.extents[rows].T
         if len(rows := rows[(right - left) * (bottom - top) > _SPARSE * area]):

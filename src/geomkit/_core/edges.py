@@ -22,6 +22,26 @@ _ROUNDING = 2.0**-51
 _TINY = 2.0**-960
 # Coordinates on this grid, with terms below this bound, leave nothing to round.
 _GRID, _EXACT_ON_GRID = 2.0**8, 2.0**36
+# The work to make one shape valid: about its vertices and crossings, times the edges in a slab.
+MOST_PIECES = 2**26
+# The work to measure one shape: the pairs of its edges whose x ranges overlap.
+MOST_STACKED = 2**30
+
+
+class TooTangledError(ValueError):
+    """A shape is past `MOST_PIECES` or `MOST_STACKED`. The arguments are its row and that limit."""
+
+    def __str__(self) -> str:
+        row, limit = self.args
+        fault = (
+            f"has over {limit:,} pairs of edges above each other"
+            if limit == MOST_STACKED
+            else f"crosses or overlaps itself, and mending it takes over {limit:,} steps"
+        )
+        return (
+            f"Polygon {row} {fault}, which is the limit. Check that its points are in order "
+            "round the outline, or simplify it."
+        )
 
 
 def envelopes(points: Floats, starts: Ints) -> Floats:
@@ -75,6 +95,11 @@ def in_order(edges: Floats, owner: Ints) -> tuple[Floats, Ints]:
     """Return the edges and their owners by owner, and then by left x."""
     order = _core.best_first(-edges[:, LEFT], owner)
     return edges.take(order, axis=0), owner.take(order)
+
+
+def count_stacked(left: Floats, right: Floats) -> int:
+    """Return how many pairs of these x ranges overlap, counting each range with itself."""
+    return int((np.sort(left).searchsorted(np.sort(right)) - np.arange(len(left))).sum())
 
 
 def envelope_areas(xyxy: Floats) -> Floats:

@@ -6,6 +6,7 @@ The others have rings that touch or cross, or parts that overlap. Shapely dissol
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
@@ -25,7 +26,7 @@ Json = dict[str, Any]
 _UNSURE_SIGN = 1e-14
 # Areas that differ by this share are equal but for rounding.
 _SAME_AREA = 1e-9
-# A batch whose edges have more neighbours than this, each, is left to shapely's sweep.
+# A batch whose edges have more neighbours than this, each, is swept vertex by vertex.
 _MOST_NEIGHBOURS = 64
 
 
@@ -116,15 +117,57 @@ def _with_edges_that_meet(nested: Nested) -> Ints:
     boxes, most = _core.prepare(Kind.BOXES, xyxy), _MOST_NEIGHBOURS * len(xyxy) + 2**20
     try:
         i, j, _ = _core.pairs(boxes, None, Divisor.UNION, 0.0, owner, most=most)
+        touching = owner[:0]
     except _core.TooManyPairsError:
-        return owner
+        i, j, touching = _neighbours_in_sweep(start, after, owner)
     are_apart = (after[i] != j) & (after[j] != i)
     i, j = i[are_apart], j[are_apart]
     a, b, c, d = start[i], end[i], start[j], end[j]
     meet = (_side(a, b, c) * _side(a, b, d) <= 0) & (_side(c, d, a) * _side(c, d, b) <= 0)
     onward = end[after]
     turns_back = (_side(start, end, onward) == 0) & (((end - start) * (onward - end)).sum(1) < 0)
-    return np.concatenate([owner[i[meet]], owner[turns_back]])
+    return np.concatenate([owner[i[meet]], owner[turns_back], touching])
+
+
+def _neighbours_in_sweep(points: Floats, after: Ints, owner: Ints) -> tuple[Ints, Ints, Ints]:
+    """Return the edges that are ever next to each other on a line that sweeps each shape.
+
+    If any two edges meet, two such neighbours do (Shamos and Hoey, 1976). Also returns the shapes
+    in which the sweep itself came upon edges that meet. Edge k runs from point k to `after[k]`.
+    """
+    order = np.lexsort([points[:, 1], points[:, 0], owner])
+    rank, before = order.argsort(), after.argsort()
+    is_forward = rank < rank[after]
+    left = np.where(is_forward[:, None], points, points[after])
+    lines = np.hstack([left, np.where(is_forward[:, None], points[after], points) - left]).tolist()
+    # Whether the edge that leaves a point lies above the one that comes in, if both go right.
+    leaves_above = _side(points, points[after], points[before]) > 0
+
+    def offset(edge: int) -> float:
+        """Return how far an edge passes below the point at hand, times its width."""
+        x0, y0, dx, dy = lines[edge]
+        return float(dy * (x - x0) - dx * (y - y0))
+
+    pairs, touching, last = list[tuple[int, int]](), set[int](), None
+    active = list[int]()  # from the top down
+    columns = (owner, *points.T, before, is_forward[before], is_forward, leaves_above)
+    for edge, shape, x, y, previous, arrives, leaves, is_above in zip(
+        order.tolist(), *(column[order].tolist() for column in columns), strict=True
+    ):
+        if shape in touching:
+            continue
+        ending = [previous] * arrives + [edge] * (not leaves)
+        beginning = [edge] * leaves + [previous] * (not arrives)
+        place = bisect_left(active, 0, key=offset)
+        if (shape, x, y) == last or {*active[place : place + len(ending)]} != {*ending}:
+            touching.add(shape)
+            active.clear()
+            continue
+        active[place : place + len(ending)] = beginning if is_above else beginning[::-1]
+        pairs += pairwise(active[max(place - 1, 0) : place + len(beginning) + 1])
+        last = shape, x, y
+    i, j = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
+    return i, j, np.array([*touching], dtype=np.int64)
 
 
 def _side(a: Floats, b: Floats, point: Floats) -> Floats:

@@ -16,7 +16,7 @@ import numpy as np
 import geomkit._core.native.compiled as compiled
 from geomkit._arrays import BATCH_SIZE, Array, Bools, Floats, Ints, ignoring_underflow
 from geomkit._core import threads
-from geomkit._core.edges import crossed_columns
+from geomkit._core.edges import TooTangledError, crossed_columns
 from geomkit._core.native.digest import source_digest
 from geomkit._core.shapes import Candidates, Divisor, Groups, Kind, Pairs, Rings, Shapes, Similarity
 
@@ -109,13 +109,14 @@ def prepare(
 def prepare_polygons(rings: Rings) -> Shapes:
     """Return the shapes as valid signed edges."""
     points = _packed(rings[0], np.float64)
-    ring_starts, part_starts, shape_starts = (_packed(level, np.int64) for level in rings[1:])
+    ring_starts, parts, shapes = (_packed(level, np.int64) for level in rings[1:])
     capacity = 2 * len(points) + BATCH_SIZE  # pages that stay unused cost nothing
-    if made := compiled.make_valid(points, ring_starts, part_starts, shape_starts, capacity):
-        return Shapes(Kind.POLYGONS, _cut(made[1], made[0]), made[2], made[3])
-    from geomkit._core import reference  # the edges multiplied, or a limit was passed
-
-    return reference.prepare_polygons(rings)
+    try:
+        while not (made := compiled.make_valid(points, ring_starts, parts, shapes, capacity)):
+            capacity *= 4  # crossings multiplied the edges
+    except OverflowError as error:
+        raise TooTangledError(*error.args) from None
+    return Shapes(Kind.POLYGONS, _cut(made[1], made[0]), made[2], made[3])
 
 
 def laid_out(shapes: Shapes) -> Shapes:

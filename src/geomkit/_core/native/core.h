@@ -216,7 +216,7 @@ enum { LONGEST_NUMBER = 13 };
 size_t encode_counts(Job *job, const Span *spans, size_t count, uint64_t pixels, char *text);
 bool fill_as_coco(Job *job, const Outline *outline, SpanList *list);
 
-/* ---- make_valid.c: make polygons' edges. It too returns false to leave that to NumPy. ---- */
+/* ---- make_valid.c: make polygons' edges. It returns false at a limit, or for more room. ---- */
 
 typedef struct {
     double left, right;
@@ -228,6 +228,7 @@ typedef struct {
 typedef struct {
     Edge *edges, *spare; /* each has room for `capacity` */
     size_t count, capacity;
+    int limit_passed; /* MOST_PIECES, MOST_STACKED or 0 */
 } EdgeList;
 
 /* Shapes of parts of rings of points. A part's first ring is its outer one. */
@@ -237,7 +238,7 @@ typedef struct {
     size_t points, rings, parts;
 } Nested;
 
-/* The limits of `../reference/make_valid.py`, which words the refusal. */
+/* The limits of `../edges.py`, which words the refusal. */
 enum { MOST_PIECES = 1 << 26, MOST_STACKED = 1 << 30 };
 
 bool add_polygon(Job *job, const Nested *nested, size_t shape, EdgeList *list, Extent *extent);

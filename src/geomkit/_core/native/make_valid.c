@@ -11,36 +11,84 @@ INLINE double y_at(const Edge *edge, double x)
     return edge->y + edge->slope * (x - edge->left);
 }
 
-/* Writes the negated x of every end and crossing, unless `cuts` is NULL. Returns how many there
- * are, or 0 if finding them is too much work. */
-static size_t find_cuts(Job *job, const Edge *edges, size_t count, double *cuts)
+/* Whether sorted edges have more pairs whose x ranges overlap, counting each edge with itself. */
+static bool has_more_stacked(const Edge *edges, size_t count, uint64_t most)
 {
-    size_t found = 0;
-    size_t work = 0;
+    if ((uint64_t)count * (count + 1) / 2 <= most) {
+        return false;
+    }
+    uint64_t stacked = 0;
     for (size_t k = 0; k < count; k++) {
-        const Edge *e = &edges[k];
-        if (cuts) {
-            cuts[found] = -e->left;
-            cuts[found + 1] = -e->right;
+        /* Most edges end within a few places, so gallop before halving. */
+        size_t low = k;
+        size_t step = 1;
+        for (; step < count - low && edges[low + step].left < edges[k].right; step *= 2) {
+            low += step;
         }
-        found += 2;
-        for (const Edge *f = e + 1; f < edges + count && f->left < e->right; f++) {
+        for (; step > 0; step /= 2) {
+            low += step < count - low && edges[low + step].left < edges[k].right ? step : 0;
+        }
+        stacked += low + 1 - k;
+    }
+    return stacked > most;
+}
+
+static bool pass_limit(EdgeList *list, int limit)
+{
+    list->limit_passed = limit;
+    return false;
+}
+
+/* Where the slabs begin and end. */
+typedef struct {
+    double *negated_x; /* both ends of each edge in turn, and then the crossings */
+    const Item *rising;
+    size_t count;
+} Cuts;
+
+/* Finds the ends, and as many crossings as there is room for. Returns false if the job failed. */
+static bool find_cuts(Job *job, const Edge *edges, size_t count, size_t room, Cuts *cuts)
+{
+    double *x = allocate(job, room, sizeof(double));
+    size_t found = 2 * count;
+    for (size_t k = 0; x && k < count; k++) {
+        const Edge *e = &edges[k];
+        x[2 * k] = -e->left;
+        x[2 * k + 1] = -e->right;
+        const Edge *f = e + 1;
+        for (; f < edges + count && f->left < e->right && found < room; f++) {
             double stop = smaller(e->right, f->right);
             double before = y_at(e, f->left) - f->y;
             double after = y_at(e, stop) - y_at(f, stop);
             if (are_opposed(before, after)) {
-                if (cuts) {
-                    cuts[found] =
-                        -smaller(f->left + (stop - f->left) * (before / (before - after)), stop);
-                }
-                found++;
-            }
-            if (++work > MOST_PIECES || !keep_going(job, 1)) {
-                return 0;
+                x[found++] =
+                    -smaller(f->left + (stop - f->left) * (before / (before - after)), stop);
             }
         }
+        if (!keep_going(job, (size_t)(f - e))) {
+            return false;
+        }
     }
-    return found;
+    *cuts = (Cuts){x, x ? best_first(job, x, NULL, found) : NULL, found};
+    return cuts->rising != NULL;
+}
+
+INLINE double cut_at(const Cuts *cuts, size_t place)
+{
+    return -cuts->negated_x[cuts->rising[place].row];
+}
+
+/* Into how many pieces the cuts divide the edges. */
+static int64_t count_pieces(const Cuts *cuts, size_t edge_count)
+{
+    int64_t pieces = 0;
+    int64_t depth = 0;
+    for (size_t k = 0; k + 1 < cuts->count; k++) {
+        int64_t row = cuts->rising[k].row;
+        depth += row < 2 * (int64_t)edge_count ? 1 - 2 * (row % 2) : 0;
+        pieces += cut_at(cuts, k) < cut_at(cuts, k + 1) ? depth : 0;
+    }
+    return pieces;
 }
 
 /* What is known of an edge while the sweep is within its x range. */
@@ -126,27 +174,33 @@ static bool add_pieces(Sweep *sweep, double left, double right, bool either_way,
 
 static bool sweep_slabs(Job *job, const Edge *edges, size_t count, bool either_way, EdgeList *list)
 {
-    size_t cut_count = count <= MOST_PIECES ? find_cuts(job, edges, count, NULL) : 0;
-    double *cuts = cut_count ? allocate(job, cut_count, sizeof(double)) : NULL;
-    if (!cuts || !find_cuts(job, edges, count, cuts)) {
-        return false;
+    if (count > MOST_PIECES || has_more_stacked(edges, count, MOST_PIECES + count)) {
+        return pass_limit(list, MOST_PIECES);
     }
-    const Item *rising = best_first(job, cuts, NULL, cut_count);
+    /* The first crossings of a scribble show that it is past the limit, so look at those first. */
+    Cuts cuts = {0};
+    for (size_t room = 0; cuts.count == room;) {
+        room = 4 * (room ? room : count);
+        if (!find_cuts(job, edges, count, room, &cuts)) {
+            return false;
+        }
+        if (count_pieces(&cuts, count) > MOST_PIECES) {
+            return pass_limit(list, MOST_PIECES);
+        }
+    }
     Sweep sweep = {.edges = edges, .count = count};
     sweep.crossers = allocate(job, count, sizeof(Crosser));
     sweep.in_order = allocate(job, count, sizeof(Row));
     sweep.top_down = allocate(job, count, sizeof(Row));
-    if (!rising || !sweep.crossers || !sweep.in_order || !sweep.top_down) {
+    if (!sweep.crossers || !sweep.in_order || !sweep.top_down) {
         return false;
     }
-    size_t pieces = 0;
-    for (size_t k = 0; k + 1 < cut_count; k++) {
-        double left = -cuts[rising[k].row];
-        double right = -cuts[rising[k + 1].row];
+    for (size_t k = 0; k + 1 < cuts.count; k++) {
+        double left = cut_at(&cuts, k);
+        double right = cut_at(&cuts, k + 1);
         if (left < right) {
             enter_slab(&sweep, left);
-            pieces += sweep.depth;
-            if (pieces > MOST_PIECES || !keep_going(job, sort_top_down(&sweep, left, right)) ||
+            if (!keep_going(job, sort_top_down(&sweep, left, right)) ||
                 !add_pieces(&sweep, left, right, either_way, list)) {
                 return false;
             }
@@ -261,28 +315,6 @@ static void sort_edges(Job *job, Edge *edges, size_t count, Edge *spare)
     }
 }
 
-/* Whether sorted edges have more than MOST_STACKED pairs whose x ranges overlap. */
-static bool is_too_deep(const Edge *edges, size_t count)
-{
-    if ((uint64_t)count * (count + 1) / 2 <= MOST_STACKED) {
-        return false;
-    }
-    uint64_t stacked = 0;
-    for (size_t k = 0; k < count; k++) {
-        /* Most edges end within a few places, so gallop before halving. */
-        size_t low = k;
-        size_t step = 1;
-        for (; step < count - low && edges[low + step].left < edges[k].right; step *= 2) {
-            low += step;
-        }
-        for (; step > 0; step /= 2) {
-            low += step < count - low && edges[low + step].left < edges[k].right ? step : 0;
-        }
-        stacked += low + 1 - k;
-    }
-    return stacked > MOST_STACKED;
-}
-
 /* Sorts the tail, and makes it valid unless it shares exactly its own area with itself. */
 static bool settle(Builder *builder, size_t first, double area, bool either_way)
 {
@@ -290,8 +322,11 @@ static bool settle(Builder *builder, size_t first, double area, bool either_way)
     Edge *tail = list->edges + first;
     size_t count = list->count - first;
     sort_edges(builder->job, tail, count, list->spare);
-    if (builder->job->state != RUNNING || is_too_deep(tail, count)) {
+    if (builder->job->state != RUNNING) {
         return false;
+    }
+    if (has_more_stacked(tail, count, MOST_STACKED)) {
+        return pass_limit(list, MOST_STACKED);
     }
     if (count == 0 ||
         (area > 0 && shares_own_area(builder->job, tail, count, &builder->envelope, area))) {

@@ -30,7 +30,7 @@ from geomkit._arrays import (
     owners_of,
     run_starts,
 )
-from geomkit._core.edges import envelope_areas, envelopes, following, in_order
+from geomkit._core.edges import TooTangledError, envelope_areas, envelopes, following, in_order
 from geomkit._core.reference import boxes
 from geomkit._core.reference.gate import Envelopes, Gate
 from geomkit._core.shapes import LEFT, RIGHT, Divisor, Kind, Rings, Shapes, Y
@@ -102,19 +102,24 @@ def intersect(host: Shapes, i: Ints, other: Shapes, j: Ints) -> tuple[Floats, Fl
 @ignoring_underflow
 def rebuilt_in_windows(shapes: Shapes, rows: Ints) -> Shapes:
     """Return `shapes`, with the edges and areas of these rows worked out window by window."""
-    assert shapes.rings is not None and shapes.offsets is not None
+    assert shapes.rings is not None
     windows, owner = _windows(shapes.rings, rows)
     room = np.bincount(owner, envelope_areas(windows), len(rows))
     gains = room < envelope_areas(shapes.xyxy[rows]) / 2
     windows, owner = windows[gains.take(owner)], rows.take(owner[gains.take(owner)])
-    if not len(owner):
-        return shapes
+    return rebuilt_from(shapes, owner, windows) if len(owner) else shapes
+
+
+def rebuilt_from(shapes: Shapes, owner: Ints, windows: Floats) -> Shapes:
+    """Return `shapes`, with each `owner` made of what its rings cover in its disjoint windows."""
+    assert shapes.rings is not None and shapes.offsets is not None
     pieces = _pieces(shapes.rings, owner, windows, np.inf)
     assert pieces is not None and pieces.offsets is not None
     window, added = owners_of(np.diff(pieces.offsets)), pieces.values
     added[:, [LEFT, RIGHT]] += windows[window, :1]
     added[:, Y] += (windows[:, 1] - shapes.xyxy[owner, 1] + pieces.xyxy[:, 1]).take(window)
-    added, added_owner = in_order(added, owner.take(window))
+    has_width = added[:, LEFT] < added[:, RIGHT]  # far from 0, the shortest runs round to nothing
+    added, added_owner = in_order(added[has_width], owner.take(window[has_width]))
 
     is_kept = np.ones(len(shapes), dtype=bool)
     is_kept[owner] = False
@@ -204,7 +209,11 @@ def _pieces(rings: Rings, rows: Ints, windows: Floats, most: float) -> Shapes | 
         y, x, starts = _clipped(y, x, starts, bounds, outward)
     shapes = window.take(outers).searchsorted(np.arange(len(rows) + 1))
     clipped = np.column_stack([x, y]), starts, np.append(outers, len(ring)), shapes
-    return replace(_core.prepare_polygons(clipped), rings=None)
+    try:
+        return replace(_core.prepare_polygons(clipped), rings=None)
+    except TooTangledError as error:
+        place, limit = error.args
+        raise TooTangledError(rows[place], limit) from None
 
 
 def _rings_near(

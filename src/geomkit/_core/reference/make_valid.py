@@ -11,12 +11,18 @@ changes are the boundary.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from geomkit import _core
 from geomkit._arrays import Array, Floats, Ints, batches, expand, ignoring_underflow, owners_of
 from geomkit._core.edges import (
+    MOST_PIECES,
+    MOST_STACKED,
+    TooTangledError,
     as_shapes,
+    count_stacked,
     envelope_areas,
     envelopes,
     following,
@@ -31,11 +37,6 @@ _UNITED_AT_ONCE = 4
 _LEAST_X = 1e-140
 # A shape with less than this share of its envelope's area is flat, but for rounding.
 _FLAT = 8 * np.finfo(np.float64).eps
-# The work to make one shape valid: about its vertices and crossings, times the edges in a slab.
-MOST_PIECES = 2**26
-# The work to measure one shape: the pairs of its edges whose x ranges overlap.
-MOST_STACKED = 2**30
-_FIX = "Check that its points are in order round the outline, or simplify it."
 
 
 @ignoring_underflow
@@ -112,11 +113,8 @@ def _check_depth(edges: Floats, owner: Ints, shape_of: Ints) -> None:
     counts = np.bincount(owner)
     for large in (counts > (2 * MOST_STACKED) ** 0.5).nonzero()[0]:
         own = edges[slice(*owner.searchsorted([large, large + 1]))]
-        if (own[:, LEFT].searchsorted(own[:, RIGHT]) - np.arange(len(own))).sum() > MOST_STACKED:
-            raise ValueError(
-                f"Polygon {shape_of[large]} has over {MOST_STACKED:,} pairs of edges above each "
-                f"other, which is the limit. {_FIX}"
-            )
+        if count_stacked(own[:, LEFT], own[:, RIGHT]) > MOST_STACKED:
+            raise TooTangledError(shape_of[large], MOST_STACKED)
 
 
 def _boundary(edges: Floats, owner: Ints, shape_of: Ints, either_way: bool) -> tuple[Floats, Ints]:
@@ -126,9 +124,9 @@ def _boundary(edges: Floats, owner: Ints, shape_of: Ints, either_way: bool) -> t
     """
     # Complex numbers sort by their real part first, so one order serves all owners.
     ends = owner + 1j * edges[:, [LEFT, RIGHT]].T
-    cuts = np.unique(np.concatenate([ends.ravel(), *_crossings(edges, owner, ends, shape_of)]))
-    first, past = cuts.searchsorted(ends)
-    _check_work(past - first, owner, shape_of)
+    for cuts in _more_and_more_cuts(ends, _crossings(edges, owner, ends, shape_of)):
+        first, past = cuts.searchsorted(ends)
+        _check_work(past - first, owner, shape_of)
     depth = (np.bincount(first, minlength=len(cuts)) - np.bincount(past)).cumsum()
 
     pieces, active, begun = [], first[:0], 0
@@ -161,18 +159,25 @@ def _y_at(edges: Floats, x: Floats) -> Floats:
 def _check_work(pieces: Array, owner: Ints, shape_of: Ints) -> None:
     work = np.bincount(owner, pieces)
     if work.max() > MOST_PIECES:
-        raise ValueError(
-            f"Polygon {shape_of[work.argmax()]} crosses or overlaps itself, and mending it takes "
-            f"over {MOST_PIECES:,} steps, which is the limit. {_FIX}"
-        )
+        raise TooTangledError(shape_of[work.argmax()], MOST_PIECES)
 
 
-def _crossings(edges: Floats, owner: Ints, ends: Array, shape_of: Ints) -> list[Array]:
-    """Return batches of `owner + 1j * x` for the points where edges cross."""
+def _more_and_more_cuts(ends: Array, crossings: Iterator[Array]) -> Iterator[Array]:
+    """Yield sorted cuts, and last all of them. A scribble's first few take it past the limit."""
+    found, count, room = [ends.ravel()], ends.size, 2 * ends.size
+    for batch in crossings:
+        found.append(batch)
+        if (count := count + len(batch)) > room:
+            yield np.unique(np.concatenate(found))
+            room = 4 * count
+    yield np.unique(np.concatenate(found))
+
+
+def _crossings(edges: Floats, owner: Ints, ends: Array, shape_of: Ints) -> Iterator[Array]:
+    """Yield batches of `owner + 1j * x` for the points where edges cross."""
     later = np.arange(1, len(edges) + 1)
     count = ends[0].searchsorted(ends[1]) - later
     _check_work(count, owner, shape_of)
-    found = []
     for part in batches(count):
         rows = np.arange(part.start, part.stop).repeat(count[part])
         e, f = edges.take(rows, axis=0), edges.take(expand(later[part], count[part]), axis=0)
@@ -180,8 +185,7 @@ def _crossings(edges: Floats, owner: Ints, ends: Array, shape_of: Ints) -> list[
         before, after = _y_at(e, start) - f[:, Y], _y_at(e, stop) - _y_at(f, stop)
         cross = (np.sign(before) * np.sign(after) < 0).nonzero()[0]
         start, stop, share = start[cross], stop[cross], before[cross] / (before - after)[cross]
-        found.append(owner[rows[cross]] + 1j * np.minimum(start + (stop - start) * share, stop))
-    return found
+        yield owner[rows[cross]] + 1j * np.minimum(start + (stop - start) * share, stop)
 
 
 def _changes(

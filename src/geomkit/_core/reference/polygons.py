@@ -21,6 +21,8 @@ from geomkit._core.shapes import Shapes, gathered
 _STEPS = 2.0**29
 # Keeps that scale finite for the thinnest sliver.
 _THINNEST = 1e-290
+# An edge with this many partners is taken alone against a slice, which spares gathering them.
+_MANY_PARTNERS = 1024
 
 
 def intersect_polygons(a: Shapes, i: Ints, b: Shapes, j: Ints) -> tuple[Floats, Floats]:
@@ -32,35 +34,60 @@ def intersect_polygons(a: Shapes, i: Ints, b: Shapes, j: Ints) -> tuple[Floats, 
     drop = around_p[1] - around_q[1]
 
     total, widths = np.zeros((2, len(i)), dtype=np.int64)
+    # Within one shape, two edges give the same term either way round, and one alone only width.
+    is_self = a is b and np.array_equal(i, j)
     for part, p, pair_p, q, pair_q in gathered(a, i, b, j):
-        for e, f in _overlapping_in_x(p, pair_p, q, pair_q):
-            pair = pair_p.take(e) + part.start
-            first, second = p.take(e, axis=1), q.take(f, axis=1)
+        pair_p, pair_q = pair_p + part.start, pair_q + part.start
+        found = _one_way(p, pair_p) if is_self else _overlapping_in_x(p, pair_p, q, pair_q)
+        for pair, first, second in found:
             width, doubled_gap = _between(first, second, drop.take(pair))
             width *= x_scale.take(pair)
             term = (doubled_gap * y_scale.take(pair) * width + 0.5).astype(np.int64)
-            np.add.at(total, pair, np.where(first[4] == second[4], -term, term))
-            np.add.at(widths, pair, width.astype(np.int64))
+            _add(total, pair, np.where(first[4] == second[4], -term, term))
+            _add(widths, pair, width.astype(np.int64))
+        if is_self:
+            total[part] *= 2
+            widths[part] *= 2
+            _add(widths, pair_p, ((p[1] - p[0]) * x_scale.take(pair_p)).astype(np.int64))
     # Parts that lie far apart have little width, but their terms are rounded like any others.
     noise = np.maximum(widths, _STEPS) / x_scale * height * boxes.NOISE
     return np.maximum(total, 0) * 0.25 / x_scale / y_scale, noise
 
 
+def _add(totals: Ints, pair: Ints, terms: Ints) -> None:
+    np.add.at(totals, pair, terms.sum() if len(pair) == 1 else terms)
+
+
+def _one_way(edges: Floats, pair: Ints) -> Iterator[tuple[Ints, Floats, Floats]]:
+    """As `_overlapping_in_x` for shapes with themselves, but each edge meets only later ones."""
+    left, right = pair + 1j * edges[:2]
+    return _within(pair, edges, edges, np.arange(1, len(pair) + 1), left.searchsorted(right))
+
+
 def _overlapping_in_x(
     p: Floats, pair_p: Ints, q: Floats, pair_q: Ints
-) -> Iterator[tuple[Ints, Ints]]:
-    """Yield the edges that share an x range: one of them begins within the other."""
+) -> Iterator[tuple[Ints, Floats, Floats]]:
+    """Yield the edges that share an x range, after their pair: one begins within the other."""
     # Complex numbers sort by their real part first, so one search serves all pairs.
     ends_p, ends_q = pair_p + 1j * p[:2], pair_q + 1j * q[:2]
-    yield from _within(ends_q[0].searchsorted(ends_p[0]), ends_q[0].searchsorted(ends_p[1]))
+    yield from _within(pair_p, p, q, *ends_q[0].searchsorted(ends_p))
     later = ends_p[0].searchsorted(ends_q[0], side="right")
-    yield from ((e, f) for f, e in _within(later, ends_p[0].searchsorted(ends_q[1])))
+    for pair, f, e in _within(pair_q, q, p, later, ends_p[0].searchsorted(ends_q[1])):
+        yield pair, e, f
 
 
-def _within(first: Array, end: Array) -> Iterator[tuple[Ints, Ints]]:
+def _within(
+    pair: Ints, edges: Floats, partners: Floats, first: Array, end: Array
+) -> Iterator[tuple[Ints, Floats, Floats]]:
+    """Yield batches of each edge's pair, the edge, and its partners from `first` to `end`."""
     count = end - first
+    for row in (count >= _MANY_PARTNERS).nonzero()[0].tolist():
+        yield pair[row : row + 1], edges[:, row], partners[:, first[row] : end[row]]
+        count[row] = 0
     for part in batches(count):
-        yield np.arange(part.start, part.stop).repeat(count[part]), expand(first[part], count[part])
+        rows = np.arange(part.start, part.stop).repeat(count[part])
+        others = expand(first[part], count[part])
+        yield pair.take(rows), edges.take(rows, axis=1), partners.take(others, axis=1)
 
 
 def _between(e: Floats, f: Floats, drop: Floats) -> tuple[Floats, Floats]:

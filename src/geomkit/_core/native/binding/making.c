@@ -199,6 +199,15 @@ static PyObject *call_make_valid(PyObject *Py_UNUSED(module), PyObject *argument
     for (size_t shape = 0; done && shape < shapes; shape++) {
         done = add_polygon(job, &nested, shape, &list, &extents[shape]);
         offsets[shape + 1] = (int64_t)list.count;
+        if (list.limit_passed && job->state == RUNNING) {
+            hold_gil(&call);
+            PyObject *shape_and_limit = Py_BuildValue("ni", (Py_ssize_t)shape, list.limit_passed);
+            if (shape_and_limit) {
+                PyErr_SetObject(PyExc_OverflowError, shape_and_limit);
+                Py_DECREF(shape_and_limit);
+            }
+            refuse(&call);
+        }
     }
     return finish(&call, done ? NUMBER_AND_RESULTS : NOTHING, list.count);
 }
