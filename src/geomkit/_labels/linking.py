@@ -172,7 +172,7 @@ class Classes:
         return set() if self._class_id is None else set(np.unique(self._class_id).tolist())
 
     def named(self, name: str, others: Container[str] = (), own_id: int | None = None) -> list[int]:
-        """Return the classes that a name may mean. Its file may have other tidy names, and its id."""
+        """Return the classes that a name may mean. Its file may have `others`, and its id."""
         ids = self._by_name.get(tidy(name))
         if ids is None:
             ids = self._by_folded_name.get(folded(name), [])
