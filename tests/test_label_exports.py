@@ -1,9 +1,11 @@
 """Files as Ultralytics, Roboflow, CVAT and labelImg export them, and sets that must meet."""
 
 import json
+import re
 import struct
 import sys
 import zlib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,7 +19,7 @@ from geomkit._labels import voc as voc_reader
 from geomkit._labels import yolo_sets
 from geomkit.labels import Labels, read_coco, read_dota, read_voc, read_yolo
 from tests.support.label_files import instances, picture, refuses, same, tags, tree, voc, warns
-from tests.support.public_data import oriented_labels
+from tests.support.public_data import ROOT, oriented_labels
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -275,6 +277,28 @@ def test_an_ultralytics_run_is_scored(tmp_path):
     rows = [hit, hit | {"image_id": "b", "file_name": "b.PNG", "score": 0.9}]
     found = read_coco(rows, classes=dict(enumerate(["cat", "dog"], 1)), like=truth)
     assert gk.metrics.evaluate(found, truth, metric_target="boxes").mAP == pytest.approx(0.5)
+
+
+def test_the_manuals_recipes_score_perfect_predictions(tmp_path, monkeypatch):
+    export, corners = LAYOUTS["Roboflow"][1], "1 1 9 1 9 5 1 5"
+    box = {"category_id": 2, "bbox": [10, 5, 20, 10]}
+    images = [{"id": 7, "file_name": "a.jpg", "width": 40, "height": 20}]
+    as_coco = instances(box, images=images, categories=categories("dog", "cat", "dog"))
+    files = {
+        "export/valid/_annotations.coco.json": json.dumps(as_coco),
+        "runs/detect/val/predictions.json": json.dumps([result(image_id="a", **box)]),
+        "runs/predict/labels/a.txt": "1 .5 .5 .5 .5 .9",
+        "val/labelTxt/P1.txt": f"{corners} ship 0",
+        "results/Task1_ship.txt": f"P1 .9 {corners}",
+    }
+    tree(tmp_path / "export", export)
+    monkeypatch.chdir(tree(tmp_path, export | files))
+    recipes = re.findall(r"```py\n(.*?)```", (ROOT / "docs/labels.md").read_text("utf-8"), re.S)
+    assert len(recipes) == 3
+    for recipe in recipes:
+        exec(recipe, made := {"gk": gk, "model": SimpleNamespace(names={0: "cat", 1: "dog"})})
+        report = gk.metrics.evaluate(made["found"], made["truth"], metric_target="boxes")
+        assert report.mAP == pytest.approx(1)
 
 
 def test_images_may_be_named_for_a_plain_folder(tmp_path):
