@@ -108,6 +108,23 @@ def shapes_of(kind, rng, count):
     return both[::2], both[1::2].copy()
 
 
+@given(random_input.rngs, COUNTS)
+def test_rectangles_have_the_same_bits(rng, count):
+    quads = any_quads(rng, count) * rng.choice([1, -1])
+    agree("xyxyxyxy_to_cxcywhr", quads, convention=rng.choice([None, "le90", "oc"]))
+    agree("cxcywhr_to_xyxyxyxy", gk.xyxyxyxy_to_cxcywhr(quads), clockwise=False)
+    steps = rng.integers(-9, 9, (40, 1))
+    rings = [
+        *quads[:20],
+        *np.split(quads.reshape(-1, 2), np.sort(rng.integers(0, 4 * count + 1, 5))),
+        *(rng.integers(-2, 3, (size, 2)) * rng.choice([1.0, -0.1]) for size in range(12)),
+        steps * rng.normal(size=2) + rng.choice([0, 4e6]),  # on one line, but for rounding
+        steps * [1e-17, 1] + rng.integers(0, 2, (40, 1)) * [1, 0],
+        random_input.circle(count),
+    ]
+    agree("min_area_rect", [ring.astype(float) for ring in rings])
+
+
 @pytest.mark.usefixtures("instruction_set")
 @pytest.mark.parametrize("kind", ["box", "oriented_box"])
 @pytest.mark.parametrize("similarity", _core.Similarity)

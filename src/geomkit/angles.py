@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks
-from geomkit._arrays import Floats
-from geomkit._geometry import (
-    QUADS,
-)
-from geomkit._polygons.min_rect import TIE, around_quads, corners_of
+from geomkit import _checks, _core
+from geomkit._arrays import Array, Floats, despite_underflow
+from geomkit._core.shapes import TIE
+from geomkit._geometry import QUADS
+from geomkit._polygons.min_rect import around_quads, turn_back
 
 __all__ = ["cxcywhr_to_xyxyxyxy", "xyxyxyxy_to_cxcywhr"]
 
@@ -42,11 +44,17 @@ def cxcywhr_to_xyxyxyxy(
         [[[6.0, 2.0], [6.0, 8.0], [4.0, 8.0], [4.0, 2.0]]]
     """
     degrees, clockwise = _checks.flag(degrees, "degrees"), _checks.flag(clockwise, "clockwise")
-    rows = _checks.angled_boxes(boxes, "boxes").astype(np.float64)
-    with np.errstate(under="ignore"):
-        angle = np.radians(np.fmod(rows[:, 4], 360)) if degrees else rows[:, 4]
-    rows[:, 4] = angle if clockwise else -angle
-    return corners_of(rows)
+    rows = _angled(boxes).astype(np.float64, order="C")
+    if degrees:
+        rows[:, 4] = despite_underflow(np.radians, np.fmod(rows[:, 4], 360.0))
+    if not clockwise:
+        rows[:, 4] *= -1
+    return _core.corners(rows)
+
+
+def _angled(boxes: Any) -> Array:
+    is_plain = _core.try_coordinates(boxes, (5,)) and not np.count_nonzero(boxes[:, 2:4] < 0)
+    return boxes if is_plain else _checks.angled_boxes(boxes, "boxes")
 
 
 def xyxyxyxy_to_cxcywhr(
@@ -87,8 +95,11 @@ def xyxyxyxy_to_cxcywhr(
         _checks.choice(convention, "convention", (*_LONG_EDGE_FROM, "oc"))
     boxes = around_quads(QUADS.check(corners, "corners"))
     with np.errstate(under="ignore"):
-        angle = boxes[:, 4] if clockwise else -boxes[:, 4]
-        boxes[:, 4], quarter = (np.degrees(angle), 90.0) if degrees else (angle, np.pi / 2)
+        if not clockwise:
+            boxes[:, 4] *= -1
+        if degrees:
+            boxes[:, 4] = np.degrees(boxes[:, 4])
+        quarter = 90.0 if degrees else math.pi / 2
         _wrap(boxes, quarter, -0.5, 1)
         if convention == "oc":  # (0, 90] is the mirror image of [-90, 0)
             boxes[:, 4] *= -1
@@ -103,8 +114,8 @@ def xyxyxyxy_to_cxcywhr(
 
 def _wrap(boxes: Floats, quarter: float, start: float, length: int) -> None:
     """Bring the angles into `[start, start + length)` quarter turns, keeping each region."""
-    turns = length * np.floor(boxes[:, 4] / (length * quarter) + (TIE - start / length))
-    end = np.nextafter((start + length) * quarter, -np.inf)
-    boxes[:, 4] = np.clip(boxes[:, 4] - turns * quarter, start * quarter, end)
-    swapped = turns % 2 == 1
-    boxes[swapped, 2:4] = boxes[swapped, 3:1:-1]
+    angle = boxes[:, 4]
+    turns = np.floor(angle / (length * quarter) + (TIE - start / length))
+    turn_back(boxes, turns if length == 1 else length * turns, quarter)
+    np.maximum(angle, start * quarter, out=angle)
+    np.minimum(angle, math.nextafter((start + length) * quarter, -math.inf), out=angle)

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from geomkit._arrays import Array, Bools, Floats, Ints, ignoring_underflow
+from geomkit._arrays import Array, Bools, Floats, Ints, despite_underflow, ignoring_underflow
 from geomkit._core.reach import similar_pairs
 from geomkit._core.shapes import (
     Candidates,
@@ -262,6 +262,31 @@ def best_first(scores: Array, key: Ints | None = None) -> Ints:
         [1, 0, 2, 3]
     """
     return _backend.best_first(scores, key)
+
+
+def enclose_quads(corners: Array) -> Floats:
+    """Return the smallest rectangle around each of `(N, 4, 2)` quads.
+
+    Its row holds the centre, the width, the height, and the cosine and sine of the width's
+    direction. Angles are left to NumPy, whose trigonometry differs from C's in the last bit.
+    """
+    return _backend.enclose_quads(corners)
+
+
+def enclose_points(points: Array, offsets: Ints) -> Floats:
+    """As `enclose_quads`, for N ranges of `(K, 2)` points. An empty one is a point at 0."""
+    return _backend.enclose_points(points, offsets)
+
+
+def corners(boxes: Floats) -> Floats:
+    """Return the `(N, 4, 2)` corners of rows of `(cx, cy, w, h, radians)`.
+
+    They run clockwise on screen from the one that is top left at angle 0.
+    """
+    angle = boxes[:, 4]
+    return _backend.corners(
+        boxes, despite_underflow(np.cos, angle), despite_underflow(np.sin, angle)
+    )
 
 
 def fill_rings(rings: Rings, heights: Ints, widths: Ints, rule: str) -> tuple[Ints, Ints]:

@@ -26,6 +26,8 @@ Pairs: TypeAlias = tuple[Ints, Ints, Floats]  # a row of each set, and their ove
 Rings: TypeAlias = tuple[Floats, Ints, Ints, Ints]
 # The columns of a polygon's edge, as `edges.py` explains them.
 LEFT, RIGHT, Y, SLOPE, SIGN = range(5)
+# Rectangles' areas and angles this close count as equal, so that rounding does not choose.
+TIE = 1e-12
 
 
 class Kind(IntEnum):

@@ -174,15 +174,14 @@ class Geometry(ABC):
 
     def rectangles(self, shapes: Any) -> Floats:
         """Return the corners of the smallest rectangle around each shape; zeros if it is empty."""
-        points, offsets = self.outer_points(shapes)
-        filled = offsets[:-1] < offsets[1:]
-        boxes = np.zeros((len(filled), 5))
-        boxes[filled] = min_rect.around_points(points, np.append(offsets[:-1][filled], len(points)))
-        return min_rect.corners_of(min_rect.facing(boxes, 0.0))
+        boxes = min_rect.around_points(*self.outer_points(shapes))
+        return _core.corners(min_rect.facing(boxes, 0.0))
 
     def outer_points(self, shapes: Any) -> tuple[Array, Ints]:
         """Return points that have each shape's convex hull, and where each shape's begin."""
         nested = self.as_polygons(shapes)._nested
+        if len(nested.ring_starts) == len(nested.part_starts):  # there are no holes to leave out
+            return nested.points, nested.point_starts
         outer = nested.part_starts[:-1]
         first, counts = nested.ring_starts.take(outer), np.diff(nested.ring_starts).take(outer)
         points = nested.points.take(expand(first, counts), axis=0)

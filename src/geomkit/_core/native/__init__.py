@@ -243,6 +243,21 @@ def best_first(scores: Array, key: Ints | None) -> Ints:
     return compiled.best_first(_packed(scores, np.float64), _ints(key))
 
 
+def enclose_quads(corners: Array) -> Floats:
+    """Return the smallest rectangle around each quad."""
+    return compiled.enclose_quads(_packed(corners, np.float64))
+
+
+def enclose_points(points: Array, offsets: Ints) -> Floats:
+    """Return the smallest rectangle around each range of points."""
+    return compiled.enclose_points(_packed(points, np.float64), _packed(offsets, np.int64))
+
+
+def corners(boxes: Floats, cos: Floats, sin: Floats) -> Floats:
+    """Return the corners of each rectangle."""
+    return compiled.corners(_packed(boxes, np.float64), cos, sin)
+
+
 def cluster(candidates: Candidates, blend: Blend, rule: FusionRule, weights: Floats) -> Ints:
     """Return each row's cluster, or -1."""
     if candidates.shapes.kind in (Kind.BOXES, Kind.RUNS):

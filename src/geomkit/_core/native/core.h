@@ -165,6 +165,9 @@ bool bitmask_extents(Job *job, const Shapes *shapes, Extent *extents);
 bool run_extents(Job *job, const Shapes *shapes, Extent *extents);
 /* A quick upper bound on the area that lies in just one of two quads. */
 double most_unshared_by_quads(const Shapes *shapes, Row i, Row j);
+/* Writes every IoU of boxes, with no gate and a strip of columns at a time. `b` fills a strip. */
+enum { STRIP = 8 };
+void fill_box_matrix(Job *job, const Shapes *a, const Shapes *b, float *cells);
 /* Each fills `shared` and `noise`. */
 void intersect_boxes(Job *job, Batch *batch);
 void intersect_quads(Job *job, Batch *batch);
@@ -385,6 +388,20 @@ void fill_similarities(Job *job, const Shapes *a, const Shapes *b, Range part,
                        Similarity similarity, Matrix out);
 void align_similarities(Job *job, const Shapes *a, const int64_t *i, const Shapes *b,
                         const int64_t *j, size_t count, Similarity similarity, double *values);
+
+/* ---- rectangles.c: the smallest rectangle around points ---- */
+
+typedef struct {
+    double centre_x, centre_y, width, height, cos, sin;
+} Enclosure;
+
+void enclose_quads(Job *job, const double *xy, size_t count, Enclosure *out);
+/* `offsets` mark `count` ranges of the points. An empty one gets a rectangle of zeros. */
+void enclose_points(Job *job, const double *xy, size_t points, const int64_t *offsets, size_t count,
+                    Enclosure *out);
+/* `boxes` are rows of centre, size and an angle whose cosine and sine are given. */
+void find_corners(Job *job, const double *boxes, const double *cosines, const double *sines,
+                  size_t count, double *corners);
 
 /* ---- greedy.c, fuse.c: decide ---- */
 

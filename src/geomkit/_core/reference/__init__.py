@@ -18,6 +18,7 @@ from geomkit._core.reference.overlap import (
     prepare,
 )
 from geomkit._core.reference.pixels import bounds, paint, scan
+from geomkit._core.reference.rectangles import corners, enclose_points, enclose_quads
 from geomkit._core.reference.similarity import similarity_aligned, similarity_matrix
 
 __all__ = [
@@ -27,9 +28,12 @@ __all__ = [
     "bounds",
     "cluster",
     "compress",
+    "corners",
     "decay",
     "decode",
     "decompress",
+    "enclose_points",
+    "enclose_quads",
     "encode",
     "fill_edges",
     "fill_rings",

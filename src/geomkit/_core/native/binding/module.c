@@ -64,6 +64,7 @@ PyMODINIT_FUNC PyInit_compiled(void)
     PyObject *module = ready ? PyModule_Create(&definition) : NULL;
     if (module && (PyModule_AddFunctions(module, operations) < 0 ||
                    PyModule_AddFunctions(module, shortcuts) < 0 ||
+                   PyModule_AddFunctions(module, rectangles) < 0 ||
                    PyModule_AddFunctions(module, makers) < 0 ||
                    PyModule_AddIntConstant(module, "SOURCE_DIGEST", SOURCE_DIGEST) < 0)) {
         Py_CLEAR(module);

@@ -7,6 +7,8 @@
 enum { MOST_SHORTCUT_CELLS = 1 << 18 };
 /* Up to here, a look at every pair takes less time than building and asking a gate. */
 enum { MOST_UNGATED_CELLS = 256 };
+/* Likewise for measuring every pair of boxes, even if few meet. If many do, it is far quicker. */
+enum { MOST_DENSE_CELLS = 1 << 14 };
 /* About what suppression allocates. It affects speed, never a result. */
 enum { CONTEST_BYTES_A_ROW = 200 };
 
@@ -57,7 +59,11 @@ static PyObject *call_try_coordinates(PyObject *Py_UNUSED(module), PyObject *con
 static void fill_overlaps(Job *job, const Shapes *a, const Shapes *b, Divisor divisor, Matrix out)
 {
     Gate gate;
-    if (a->count * b->count <= MOST_UNGATED_CELLS) {
+    size_t cells = a->count * b->count;
+    bool is_box_iou = a->kind == BOXES && divisor == BY_UNION && out.element == FLOAT32;
+    if (is_box_iou && cells <= MOST_DENSE_CELLS && b->count >= STRIP) {
+        fill_box_matrix(job, a, b, out.cells);
+    } else if (cells <= MOST_UNGATED_CELLS) {
         fill_small_matrix(job, a, b, divisor, out);
     } else if (build_gate(job, b, NULL, a->count, &gate)) {
         fill_matrix(job, a, b, &gate, (Range){0, a->count}, divisor, out);
