@@ -47,6 +47,57 @@ def test_box_iou(group, scene, count):
     group.time(f"Box IoU, {scene} {count:,} a side", calls)
 
 
+@against("powerboxes")
+@pytest.mark.parametrize("name", ["GIoU", "DIoU"])
+@pytest.mark.parametrize("count", [20, 200])
+def test_box_similarity(group, name, count):
+    sides = [scenes.envelopes(scenes.scatter(group.size(count), seed)) for seed in (0, 1)]
+    ours = partial(getattr(gk, f"box_{name.lower()}_batch"), *sides)
+    theirs = partial(getattr(powerboxes, f"{name.lower()}_distance"), *sides)
+    calls = {"geomkit": ours, "powerboxes": Call(theirs, from_distance)}
+    if name == "DIoU":  # powerboxes leaves out the penalty of boxes that are apart
+        meet = gk.box_iou_batch(*sides) > 0
+        calls = {
+            "geomkit": Call(ours, lambda values: values[meet]),
+            "powerboxes": Call(theirs, lambda distances: 1 - distances[meet]),
+        }
+    group.time(f"Box {name}, Scatter {count} a side", calls)
+
+
+@against("powerboxes")
+@pytest.mark.parametrize("count", [20, 200])
+def test_rotated_diou(group, count):
+    """No peer has it. The nearest is a GIoU from envelopes, so only the shapes are compared."""
+    sides = [scenes.scatter(group.size(count), seed) for seed in (0, 1)]
+    calls = {
+        "geomkit": partial(gk.oriented_box_diou_batch, *map(scenes.corners, sides)),
+        "powerboxes": partial(powerboxes.rotated_giou_distance, *map(scenes.in_degrees, sides)),
+    }
+    title = f"Rotated DIoU against a GIoU from envelopes, Scatter {count} a side"
+    group.time(title, calls, answer=np.shape)
+
+
+def giou_by_shapely(a, b):
+    """Only the pairs that meet are intersected, and hulls are of bare points, which is quickest."""
+    iou = iou_baselines.shapely_tree(a, b)
+    areas = shapely.area(shapely.polygons(a))[:, None] + shapely.area(shapely.polygons(b))
+    points = np.concatenate(np.broadcast_arrays(a[:, None], b), axis=2)
+    return (
+        iou - 1 + areas / (1 + iou) / shapely.area(shapely.convex_hull(shapely.linestrings(points)))
+    )
+
+
+@against("shapely")
+@pytest.mark.parametrize("count", [20, 200])
+def test_rotated_giou(group, count):
+    quads = [scenes.corners(scenes.scatter(group.size(count), seed)) for seed in (0, 1)]
+    calls = {
+        "geomkit": partial(gk.oriented_box_giou_batch, *quads),
+        "shapely": partial(giou_by_shapely, *quads),
+    }
+    group.time(f"Rotated GIoU, Scatter {count} a side", calls)
+
+
 @against("supervision")
 def test_dense_mask_iou(group):
     boxes = scenes.scatter(group.size(200), side=640) * [1, 1, 2, 2, 1]
