@@ -133,7 +133,7 @@ def test_similarities_have_the_same_bits(kind, similarity, rng, count):
     a, b = shapes_of(kind, rng, min(count, 65))
     if kind == "box":
         a[::5] = a[::5, ::-1]  # some are inverted
-    batch = getattr(gk.iou, f"{kind}_{similarity.name.lower()}_batch")
+    batch = getattr(gk, f"{kind}_{similarity.name.lower()}_batch")
     i, j = rng.integers(0, max(len(a), 1), (2, 3 * len(a)))
 
     def measure():

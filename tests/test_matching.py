@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import geomkit as gk
-from geomkit import _core, _geometry, iou
+from geomkit import _core, _geometry
 from tests.support import oracles, random_input, scenes
 from tests.support.public_data import ROOT, oriented_labels
 
@@ -115,8 +115,8 @@ def similarity_table(a, b, target, name):
     if name in ("iou", "ios"):
         return gk.oriented_box_iou_batch(a["xyxyxyxy"], b["xyxyxyxy"], name)
     if target == "obb":
-        return getattr(iou, f"oriented_box_{name}_batch")(a["xyxyxyxy"], b["xyxyxyxy"])
-    return getattr(iou, f"box_{name}_batch")(a.xyxy, b.xyxy)
+        return getattr(gk, f"oriented_box_{name}_batch")(a["xyxyxyxy"], b["xyxyxyxy"])
+    return getattr(gk, f"box_{name}_batch")(a.xyxy, b.xyxy)
 
 
 def passing(table, a, b, threshold, name):

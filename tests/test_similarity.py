@@ -5,7 +5,7 @@ import pytest
 import shapely
 from hypothesis import given
 
-from geomkit import iou
+import geomkit as gk
 from tests.support import oracles, random_input, scenes
 from tests.support.hard_quads import FAMILIES
 
@@ -14,11 +14,11 @@ each_similarity = pytest.mark.parametrize("name", ["giou", "diou"])
 
 
 def upright(name):
-    return getattr(iou, f"box_{name}_batch")
+    return getattr(gk, f"box_{name}_batch")
 
 
 def rotated(name):
-    return getattr(iou, f"oriented_box_{name}_batch")
+    return getattr(gk, f"oriented_box_{name}_batch")
 
 
 @each_similarity
