@@ -121,11 +121,24 @@ def test_benchmarks_use_the_tests_and_not_the_other_way():
 
 def test_importing_loads_only_numpy():
     code = (
-        "import sys, numpy; before = set(sys.modules); import geomkit.labels, geomkit.metrics;"
+        "import sys, numpy; before = set(sys.modules); from geomkit import *;"
         "print(*{m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert set(loaded.split()) - {"numpy"} == {"geomkit"}
+
+
+@pytest.mark.parametrize("module", ["iou", "compact", "raster", "tiles", "config", "metrics"])
+def test_a_module_can_be_the_first_that_is_used(module):
+    code = f"import geomkit; print(geomkit.{module}.__name__)"
+    assert subprocess.check_output([sys.executable, "-c", code]).split() == [
+        f"geomkit.{module}".encode()
+    ]
+
+
+def test_type_checkers_see_every_module():
+    starred = re.findall(r"from geomkit\.(\w+) import \*", (SOURCE / "__init__.py").read_text())
+    assert starred == [name for name in PUBLIC if name not in gk.__all__]
 
 
 def test_the_readme_example_prints_what_it_says(capsys):
