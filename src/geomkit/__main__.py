@@ -59,8 +59,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130  # as a shell reports SIGINT
     except (ImportError, MemoryError, OSError, TypeError, ValueError) as error:
-        has_path = isinstance(error, OSError) and error.filename
-        _complain("error", f"{error.filename}: {error.strerror}" if has_path else error)  # type: ignore[attr-defined]
+        if isinstance(error, OSError) and error.filename:
+            _complain("error", f"{error.filename}: {error.strerror}")
+        else:
+            _complain("error", error)
         return 1
 
 

@@ -233,7 +233,9 @@ def _count(
 
 def _places(sets: SetPair, side: int, class_id: Ints, kept: Bools, ids: list[int]) -> Ints:
     """Return the place among `ids` of each class of the predictions (side 0) or the targets."""
-    if len(unknown := (kept & np.isin(class_id, ids, invert=True)).nonzero()[0]):
+    known = np.array(ids, np.int64)
+    places = known.searchsorted(class_id)
+    if len(unknown := (kept & (known.searchsorted(class_id, "right") == places)).nonzero()[0]):
         labels, rows, *_ = sets.selections[side]
         image, row = locate(rows[unknown[0]], labels.offsets)
         raise ValueError(
@@ -241,7 +243,7 @@ def _places(sets: SetPair, side: int, class_id: Ints, kept: Bools, ids: list[int
             f"{class_id[unknown[0]]}, which `classes` lacks. Pass a name for every id from 0, or a "
             "dict from id to name."
         )
-    return np.searchsorted(ids, class_id)
+    return places
 
 
 def _from_rows(
