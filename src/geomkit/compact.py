@@ -44,9 +44,10 @@ class CompactMask:
         ((1, 2, 4), [[0, 0, 1, 0], [0, 1, 1, 0]])
     """
 
-    __slots__ = ("_runs", "_windows")
+    __slots__ = ("_runs", "_tight", "_windows")
     _runs: Runs
     _windows: Ints | None  # the crops, as `_masks/runs.py` says; None for tight ones
+    _tight: Ints  # those, once they have been asked for
 
     def __init__(
         self,
@@ -286,7 +287,9 @@ class CompactMask:
     def _crops(self) -> Ints:
         if self._windows is not None:
             return self._windows
-        return runs.at_least_a_pixel(runs.extents(self._runs), *self.image_shape)
+        if not hasattr(self, "_tight"):
+            self._tight = runs.at_least_a_pixel(runs.extents(self._runs), *self.image_shape)
+        return self._tight
 
     def __len__(self) -> int:
         return len(self._runs.offsets) - 1
@@ -338,6 +341,9 @@ class CompactMask:
     def __repr__(self) -> str:
         return f"<CompactMask of shape {self.shape}>"
 
+    def __deepcopy__(self, memo: object) -> CompactMask:
+        return self._of(self._runs, self._windows)  # no array is ever changed
+
     def __getstate__(self) -> dict[str, Any]:
         """Return ints and little-endian bytes, which no release of NumPy can outdate."""
         arrays = {
@@ -378,9 +384,8 @@ class CompactMask:
         """
         if not _is_one_row(index):
             raise TypeError(f"`index` is of type {type(index).__name__}. Pass one int.")
-        spans, row = self._spans_of(index), int(index) % len(self)
-        windows = self[row : row + 1]._crops() if self._windows is None else self._windows[row:]
-        left, top, right, bottom = windows[0].tolist()
+        spans = self._spans_of(index)
+        left, top, right, bottom = self._crops()[int(index)].tolist()
         _checks.dense_masks(1, bottom - top, right - left)
         pixels = np.zeros((bottom - top, right - left), dtype=bool)
         _core.paint(pixels, spans, left, top, self._runs.height)
@@ -469,8 +474,10 @@ class CompactMask:
             array([6])
         """
         height, width = _checks.image_shape(new_image_shape, "new_image_shape")
-        across, down = runs.samples(self._runs, height, width, "new_image_shape")
         old = self._crops()
+        if (height, width) == self.image_shape and height and width:
+            return self._of(self._runs, old)
+        across, down = runs.samples(self._runs, height, width, "new_image_shape")
         windows = np.where(
             [True, False] * 2, across.take(old, mode="clip"), down.take(old, mode="clip")
         )

@@ -19,6 +19,7 @@ from geomkit._checks import state
 from geomkit._core import Candidates
 from geomkit._geometry import MASKS, Geometry
 from geomkit._geometry import DetectionsLike as DetectionsLike
+from geomkit.compact import CompactMask
 
 Fields: TypeAlias = dict[str, Any]  # the constructor's keyword arguments
 Column: TypeAlias = Array | list[Any]
@@ -292,8 +293,8 @@ def select(detections: DetectionsLike, rows: Ints, skip: tuple[str, ...] = ()) -
 def _pick(column: Any, rows: Ints) -> Any:
     if isinstance(column, list):
         return [column[row] for row in rows.tolist()]
-    if not isinstance(column, np.ndarray):  # such as compact masks
-        return column[rows]
+    if not isinstance(column, np.ndarray):  # such as compact masks, of either library
+        return column._take(rows) if type(column) is CompactMask else column[rows]
     return take_rows(column, rows) if column.ndim else column.copy()
 
 

@@ -60,17 +60,11 @@ def centroids(masks: Bools) -> Ints:
 
 def move(masks: Bools, dx: int, dy: int, height: int, width: int) -> Bools:
     """Return the masks shifted onto a new canvas."""
-    shape = len(masks), height, width
+    moved = np.zeros((len(masks), height, width), dtype=bool)
     left, right = max(dx, 0), min(dx + masks.shape[2], width)
     top, bottom = max(dy, 0), min(dy + masks.shape[1], height)
-    if left >= right or top >= bottom:
-        return np.zeros(shape, dtype=bool)
-    if 2 * (right - left) * (bottom - top) < height * width:
-        moved = np.zeros(shape, dtype=bool)
-    else:  # most of it is about to be overwritten, so clear only the margins
-        moved = np.empty(shape, dtype=bool)
-        moved[:, :top] = moved[:, bottom:] = moved[:, :, :left] = moved[:, :, right:] = False
-    moved[:, top:bottom, left:right] = masks[:, top - dy : bottom - dy, left - dx : right - dx]
+    if left < right and top < bottom:
+        moved[:, top:bottom, left:right] = masks[:, top - dy : bottom - dy, left - dx : right - dx]
     return moved
 
 
