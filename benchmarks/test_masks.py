@@ -120,6 +120,29 @@ def test_compact_slice(group):
 
 
 @against("supervision")
+def test_compact_rows_apart(group):
+    masks = samples.coco_masks(40)
+
+    def pick(library):
+        compact = library.CompactMask.from_dense(masks, gk.mask_to_xyxy(masks), masks.shape[1:])
+        return partial(compact.__getitem__, slice(None, None, 2))
+
+    title = "Every other of 40 compact masks"
+    group.time(title, samples.in_both(pick), answer=lambda part: part.bbox_xyxy)
+
+
+@against("supervision")
+def test_compact_constructor(group):
+    masks = samples.coco_masks(40)
+    compact = gk.CompactMask.from_dense(masks, gk.mask_to_xyxy(masks), masks.shape[1:])
+    crops = [compact.crop(row) for row in range(len(masks))]
+    rles = [np.int32(gk.mask_to_rle(crop)) for crop in crops]
+    arguments = rles, np.int32([crop.shape for crop in crops]), compact.offsets, masks.shape[1:]
+    calls = samples.in_both(lambda library: partial(library.CompactMask, *arguments))
+    group.time("`CompactMask(...)`, the runs of 40 COCO masks", calls, answer=lambda own: own.area)
+
+
+@against("supervision")
 def test_iterate_compact(group):
     masks = samples.coco_masks(40)
     xyxy = gk.mask_to_xyxy(masks)
