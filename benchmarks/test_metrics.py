@@ -23,6 +23,18 @@ def test_mean_average_precision(group, target, kind):
 
 
 @against("supervision")
+def test_update_alone(group):
+    """Geomkit checks and copies an image as it arrives. supervision only keeps a reference."""
+
+    def update(library):
+        found, truth = scenes.validation_set(library, 1, 30, 30, 3)
+        return lambda: library.metrics.Recall().update(found, truth)
+
+    title = "A metric's `update` without `compute`, 30 boxes"
+    group.time(title, samples.in_both(update), answer=lambda metric: metric.compute().recall_scores)
+
+
+@against("supervision")
 @pytest.mark.parametrize("images", [1, 1000])
 def test_confusion_matrix(group, images):
     def count(library):

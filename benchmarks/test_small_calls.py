@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from copy import deepcopy
 from functools import partial
 
 import cv2
@@ -88,6 +89,16 @@ def test_build_filter_and_merge(group):
 
     calls = samples.in_both(lambda library: partial(frame, library))
     group.time("Build, filter and merge 30 detections", calls, answer=lambda found: found.xyxy)
+
+
+@against("supervision")
+def test_deep_copy(group):
+    def copy(library):
+        return partial(deepcopy, scenes.validation_set(library, 1, 30, 30, 3)[0][0])
+
+    group.time(
+        "`deepcopy` of 30 detections", samples.in_both(copy), answer=lambda found: found.xyxy
+    )
 
 
 @against("numpy")

@@ -33,7 +33,7 @@ from geomkit._checks import state
 from geomkit._detections import fields
 from geomkit._detections.columns import Columns
 from geomkit._detections.fields import DetectionsLike
-from geomkit._geometry import BY_TARGET
+from geomkit._geometry import BY_TARGET, Geometry
 from geomkit._scoring import mismatch, results
 from geomkit._scoring.accumulate import Ranking, count_hits, count_positives, count_targets, share
 from geomkit._scoring.ingest import Images, ImageSet, Options, SetPair, as_lists
@@ -685,6 +685,11 @@ class ObjectSizeCategory(_Option):
         return next((size for size in cls if key in (size, size.name, size.value)), None)
 
 
+def _areas(geometry: Geometry, shapes: object) -> Array:
+    """Return the areas as scoring has them. Pixels can be counted without packing them first."""
+    return geometry.area(shapes) if geometry.has_canvas else geometry.prepare(shapes).area
+
+
 def _size_categories(areas: Floats) -> Ints:
     return np.digitize(areas, [SMALL, MEDIUM]) + ObjectSizeCategory.SMALL.value
 
@@ -705,7 +710,7 @@ def get_object_size_category(data: ArrayLike, metric_target: MetricTarget | str)
         array([1, 2, 3])
     """
     geometry = BY_TARGET[parse_option(MetricTarget, metric_target, "metric_target")]
-    return _size_categories(geometry.prepare(geometry.check(data, "data")).area)
+    return _size_categories(_areas(geometry, geometry.check(data, "data")))
 
 
 def get_detection_size_category(
@@ -731,7 +736,7 @@ def get_detection_size_category(
     geometry = BY_TARGET[parse_option(MetricTarget, metric_target, "metric_target")]
     if AREA_DATA_FIELD in detections.data:
         return _size_categories(Columns([detections], ["detections"]).areas())
-    return _size_categories(geometry.prepare(geometry.read(detections, "detections")).area)
+    return _size_categories(_areas(geometry, geometry.read(detections, "detections")))
 
 
 def aggregate_metric_results(
