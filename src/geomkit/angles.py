@@ -44,7 +44,7 @@ def cxcywhr_to_xyxyxyxy(
         [[[6.0, 2.0], [6.0, 8.0], [4.0, 8.0], [4.0, 2.0]]]
     """
     degrees, clockwise = _checks.flag(degrees, "degrees"), _checks.flag(clockwise, "clockwise")
-    rows = _angled(boxes).astype(np.float64, order="C")
+    rows = _checked(boxes).astype(np.float64, order="C")
     if degrees:
         rows[:, 4] = despite_underflow(np.radians, np.fmod(rows[:, 4], 360.0))
     if not clockwise:
@@ -52,7 +52,7 @@ def cxcywhr_to_xyxyxyxy(
     return _core.corners(rows)
 
 
-def _angled(boxes: Any) -> Array:
+def _checked(boxes: Any) -> Array:
     is_plain = _core.try_coordinates(boxes, (5,)) and not np.count_nonzero(boxes[:, 2:4] < 0)
     return boxes if is_plain else _checks.angled_boxes(boxes, "boxes")
 
@@ -93,22 +93,29 @@ def xyxyxyxy_to_cxcywhr(
     degrees, clockwise = _checks.flag(degrees, "degrees"), _checks.flag(clockwise, "clockwise")
     if convention is not None:
         _checks.choice(convention, "convention", (*_LONG_EDGE_FROM, "oc"))
-    boxes = around_quads(QUADS.check(corners, "corners"))
-    with np.errstate(under="ignore"):
-        if not clockwise:
-            boxes[:, 4] *= -1
-        if degrees:
-            boxes[:, 4] = np.degrees(boxes[:, 4])
-        quarter = 90.0 if degrees else math.pi / 2
-        _wrap(boxes, quarter, -0.5, 1)
-        if convention == "oc":  # (0, 90] is the mirror image of [-90, 0)
-            boxes[:, 4] *= -1
-            _wrap(boxes, quarter, -1.0, 1)
-            boxes[:, 4] *= -1
-        elif convention is not None:
-            boxes[:, 4] += quarter * (boxes[:, 3] > boxes[:, 2] * (1 + TIE))
-            boxes[:, 2:4] = np.sort(boxes[:, 2:4])[:, ::-1]
-            _wrap(boxes, quarter, _LONG_EDGE_FROM[convention], 2)
+    return despite_underflow(
+        _angled_around, QUADS.check(corners, "corners"), degrees, clockwise, convention
+    )
+
+
+def _angled_around(
+    corners: Array, degrees: bool, clockwise: bool, convention: str | None
+) -> Floats:
+    boxes = around_quads(corners)
+    if not clockwise:
+        boxes[:, 4] *= -1
+    if degrees:
+        boxes[:, 4] = np.degrees(boxes[:, 4])
+    quarter = 90.0 if degrees else math.pi / 2
+    _wrap(boxes, quarter, -0.5, 1)
+    if convention == "oc":  # (0, 90] is the mirror image of [-90, 0)
+        boxes[:, 4] *= -1
+        _wrap(boxes, quarter, -1.0, 1)
+        boxes[:, 4] *= -1
+    elif convention is not None:
+        boxes[:, 4] += quarter * (boxes[:, 3] > boxes[:, 2] * (1 + TIE))
+        boxes[:, 2:4] = np.sort(boxes[:, 2:4])[:, ::-1]
+        _wrap(boxes, quarter, _LONG_EDGE_FROM[convention], 2)
     return boxes
 
 

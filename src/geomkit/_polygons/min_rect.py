@@ -38,19 +38,18 @@ def _with_angles(enclosures: Floats) -> Floats:
     return boxes
 
 
-@ignoring_underflow
 def facing(boxes: Floats, radians: Floats | float) -> Floats:
     """Give each rectangle, in place, its width along its side nearest to `radians`."""
-    turn_back(boxes, np.floor((boxes[:, 4] - radians) / (math.pi / 2) + (0.5 + TIE)), math.pi / 2)
+    quarters = despite_underflow(np.divide, boxes[:, 4] - radians, math.pi / 2)
+    turn_back(boxes, np.floor(quarters + (0.5 + TIE)), math.pi / 2)
     return boxes
 
 
 def turn_back(boxes: Floats, turns: Floats, quarter: float) -> None:
     """Take whole quarter turns off the angles, in place, and keep each rectangle's region."""
     width, height, angle = boxes[:, 2], boxes[:, 3], boxes[:, 4]
-    is_odd, old_width = np.fmod(turns, 2.0).astype(bool), width.copy()
-    np.copyto(width, height, where=is_odd)
-    np.copyto(height, old_width, where=is_odd)
+    odd = np.fmod(turns, 2.0).nonzero()[0]
+    width[odd], height[odd] = height[odd], width[odd]
     angle -= turns * quarter
 
 

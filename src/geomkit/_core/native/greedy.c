@@ -111,6 +111,17 @@ INLINE Found find_candidates(Contest *contest, size_t turn, const Extent *own)
     return (Found){.rows = contest->nearby, .count = count};
 }
 
+INLINE void prefetch_shape(const Shapes *shapes, Row row)
+{
+    PREFETCH(&shapes->extents[row].left);
+    PREFETCH(&shapes->extents[row].area);
+    if (shapes->kind == QUADS) {
+        const double *corners = (const double *)shapes->values + 8 * (size_t)row;
+        PREFETCH(corners);
+        PREFETCH(corners + 7);
+    }
+}
+
 static void lead(Contest *contest, size_t turn)
 {
     const Row leader = contest->order[turn].row;
@@ -125,6 +136,9 @@ static void lead(Contest *contest, size_t turn)
     const bool bounds_hold = cutoff.divisor == BY_UNION && is_well_conditioned(&own);
     for (size_t k = 0; k < found.count; k++) {
         Row candidate = found.rows[k];
+        if (found.count - k > LOOKAHEAD) { /* a pile's candidates come from all over memory too */
+            prefetch_shape(contest->shapes, found.rows[k + LOOKAHEAD]);
+        }
         if (!may_count(&own, &extents[candidate], cutoff)) {
             continue;
         }

@@ -47,7 +47,7 @@ INLINE Figure figure_of(const Shapes *shapes, size_t row, Kind kind)
     return figure;
 }
 
-INLINE void set_figure(Figures *figures, size_t k, const Figure *figure)
+INLINE void set_figure(Figures *figures, size_t k, const Figure *figure, Kind kind)
 {
     figures->left[k] = figure->extent.left;
     figures->top[k] = figure->extent.top;
@@ -56,18 +56,21 @@ INLINE void set_figure(Figures *figures, size_t k, const Figure *figure)
     figures->area[k] = figure->extent.area;
     figures->centre_x[k] = figure->centre_x;
     figures->centre_y[k] = figure->centre_y;
-    for (size_t corner = 0; corner < CORNERS; corner++) {
+    for (size_t corner = 0; kind == QUADS && corner < CORNERS; corner++) {
         figures->corners[2 * corner * BLOCK + k] = figure->quad.x[corner];
         figures->corners[(2 * corner + 1) * BLOCK + k] = figure->quad.y[corner];
     }
 }
 
-INLINE Figure figure_at(const Figures *figures, size_t k)
+INLINE Figure figure_at(const Figures *figures, size_t k, Kind kind)
 {
     Extent extent = {figures->left[k], figures->top[k], figures->right[k], figures->bottom[k],
                      figures->area[k]};
-    return (Figure){extent, figures->centre_x[k], figures->centre_y[k],
-                    read_quad(figures->corners + k, BLOCK)};
+    Figure figure = {extent, figures->centre_x[k], figures->centre_y[k], {{0}, {0}}};
+    if (kind == QUADS) {
+        figure.quad = read_quad(figures->corners + k, BLOCK);
+    }
+    return figure;
 }
 
 /* ---- One pair ---- */
@@ -186,7 +189,7 @@ INLINE void fill_row(const Figure *own, const Figures *others, size_t columns, K
             values[k] = k < count ? ((const double *)out.cells)[cell + k] : 0;
         }
         for (size_t k = 0; k < padded; k++) {
-            Figure other = figure_at(others, k);
+            Figure other = figure_at(others, k, kind);
             values[k] = similarity_of(kind == QUADS ? values[k] : 0, own, &other, kind, similarity);
         }
         for (size_t k = 0; k < count; k++) {
@@ -205,7 +208,7 @@ INLINE void fill_rows(Job *job, const Shapes *a, const Shapes *b, Range part, Ki
     }
     for (size_t j = 0; j < (columns + LANES - 1) / LANES * LANES; j++) {
         Figure figure = figure_of(b, j < columns ? j : 0, kind);
-        set_figure(&others[j / BLOCK], j % BLOCK, &figure);
+        set_figure(&others[j / BLOCK], j % BLOCK, &figure, kind);
     }
     size_t work = 1 + (kind == QUADS ? columns : columns / 8);
     for (size_t i = part.start; i < part.stop && keep_going(job, work); i++) {
@@ -238,8 +241,8 @@ INLINE void align_block(const Figures *sides, size_t count, Kind kind, Similarit
                         double *restrict values)
 {
     for (size_t k = 0; k < count; k++) {
-        Figure p = figure_at(&sides[0], k);
-        Figure q = figure_at(&sides[1], k);
+        Figure p = figure_at(&sides[0], k, kind);
+        Figure q = figure_at(&sides[1], k, kind);
         values[k] = similarity_of(values[k], &p, &q, kind, similarity);
     }
 }
@@ -260,8 +263,8 @@ INLINE void align_similarities_body(Job *job, const Shapes *a, const int64_t *i,
             }
             Figure p = figure_of(a, (size_t)row_a, a->kind);
             Figure q = figure_of(b, (size_t)row_b, a->kind);
-            set_figure(&sides[0], k, &p);
-            set_figure(&sides[1], k, &q);
+            set_figure(&sides[0], k, &p, a->kind);
+            set_figure(&sides[1], k, &q, a->kind);
         }
         if (a->kind == QUADS && similarity == GIOU) { /* only hulls need a loop of their own */
             align_block(sides, taken, QUADS, GIOU, values + done);

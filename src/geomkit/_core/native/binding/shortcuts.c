@@ -59,11 +59,7 @@ static PyObject *call_try_coordinates(PyObject *Py_UNUSED(module), PyObject *con
 static void fill_overlaps(Job *job, const Shapes *a, const Shapes *b, Divisor divisor, Matrix out)
 {
     Gate gate;
-    size_t cells = a->count * b->count;
-    bool is_box_iou = a->kind == BOXES && divisor == BY_UNION && out.element == FLOAT32;
-    if (is_box_iou && cells <= MOST_DENSE_CELLS && b->count >= STRIP) {
-        fill_box_matrix(job, a, b, out.cells);
-    } else if (cells <= MOST_UNGATED_CELLS) {
+    if (a->count * b->count <= MOST_UNGATED_CELLS) {
         fill_small_matrix(job, a, b, divisor, out);
     } else if (build_gate(job, b, NULL, a->count, &gate)) {
         fill_matrix(job, a, b, &gate, (Range){0, a->count}, divisor, out);
@@ -74,11 +70,17 @@ static void fill_overlaps(Job *job, const Shapes *a, const Shapes *b, Divisor di
 static void add_matrix(Call *call, const Shapes *a, const Shapes *b, int choice, bool is_wide)
 {
     bool is_overlap = choice < DIVISOR_COUNT;
-    Matrix out = {
-        new_matrix(call, numpy.zeros, a->count, b->count, is_wide ? numpy.float64 : numpy.float32),
-        is_wide ? FLOAT64 : FLOAT32};
-    if (is_overlap || a->kind == QUADS) {
+    bool is_dense_iou = choice == BY_UNION && !is_wide && b->count >= STRIP &&
+                        a->count * b->count <= MOST_DENSE_CELLS;
+    /* A search writes only the cells of pairs that meet. */
+    bool searches = a->kind == QUADS || (is_overlap && !is_dense_iou);
+    Matrix out = {new_matrix(call, searches ? numpy.zeros : numpy.empty, a->count, b->count,
+                             is_wide ? numpy.float64 : numpy.float32),
+                  is_wide ? FLOAT64 : FLOAT32};
+    if (searches) {
         fill_overlaps(&call->job, a, b, is_overlap ? (Divisor)choice : BY_UNION, out);
+    } else if (is_dense_iou && out.cells) {
+        fill_box_matrix(&call->job, a, b, out.cells);
     }
     if (!is_overlap && require(call, a->kind == BOXES || is_wide)) {
         fill_similarities(&call->job, a, b, (Range){0, a->count}, (Similarity)choice, out);
