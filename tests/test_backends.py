@@ -477,3 +477,21 @@ def test_filling_by_cocos_rule(rng, scale, fineness):
     rings, canvases = pack.read_shapes(shapes, "shapes"), rng.integers(0, 50, (2, 12))
     ours, twin = on_both(lambda: _core.fill_rings(rings, *canvases, "coco"))
     assert bits(ours) == bits(twin)
+
+
+@given(random_input.rngs)
+def test_rectangles_and_similarities_survive_any_doubles_and_rows(rng):
+    values = rng.choice([np.nan, np.inf, -np.inf, 1e308, -1e308, 5e-324, 0, 1, 2, 3], (70, 4, 2))
+    offsets = rng.integers(-5, 300, 20)
+    assert compiled.enclose_quads(values).shape == (70, 6)
+    assert compiled.enclose_points(values, offsets).shape == (19, 6)
+    with pytest.raises(ValueError, match="malformed"):
+        compiled.corners(np.ones((3, 5)), np.ones(3), np.ones(2))
+    kind, rows = _core.Kind.QUADS, np.arange(70)
+    quads = _core.Shapes(kind, values, compiled.extents(kind, values, None, None)[1])
+    for similarity in _core.Similarity:
+        compiled.matrix(quads, quads, None, similarity, np.zeros((70, 70)), 0, 70)
+        with pytest.raises(ValueError, match="malformed"):
+            compiled.matrix(quads, quads, None, similarity, np.zeros((70, 70), "f4"), 0, 70)
+        with pytest.raises(IndexError):
+            compiled.aligned(quads, rows, quads, rows + 1, similarity, np.zeros(70))

@@ -12,7 +12,7 @@ from geomkit import _checks, _core
 from geomkit._arrays import Array, Floats, despite_underflow
 from geomkit._core.shapes import TIE
 from geomkit._geometry import QUADS
-from geomkit._polygons.min_rect import around_quads, turn_back
+from geomkit._polygons.min_rect import around_quads, corners_of, turn_back
 
 __all__ = ["cxcywhr_to_xyxyxyxy", "xyxyxyxy_to_cxcywhr"]
 
@@ -49,7 +49,7 @@ def cxcywhr_to_xyxyxyxy(
         rows[:, 4] = despite_underflow(np.radians, np.fmod(rows[:, 4], 360.0))
     if not clockwise:
         rows[:, 4] *= -1
-    return _core.corners(rows)
+    return corners_of(rows)
 
 
 def _checked(boxes: Any) -> Array:

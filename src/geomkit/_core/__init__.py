@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from geomkit._arrays import Array, Bools, Floats, Ints, despite_underflow, ignoring_underflow
+from geomkit._arrays import Array, Bools, Floats, Ints, ignoring_underflow
 from geomkit._core.reach import similar_pairs
 from geomkit._core.shapes import (
     Candidates,
@@ -278,15 +278,12 @@ def enclose_points(points: Array, offsets: Ints) -> Floats:
     return _backend.enclose_points(points, offsets)
 
 
-def corners(boxes: Floats) -> Floats:
-    """Return the `(N, 4, 2)` corners of rows of `(cx, cy, w, h, radians)`.
+def corners(boxes: Floats, cos: Floats, sin: Floats) -> Floats:
+    """Return the `(N, 4, 2)` corners of rows of `(cx, cy, w, h, angle)`, given its cos and sin.
 
     They run clockwise on screen from the one that is top left at angle 0.
     """
-    angle = boxes[:, 4]
-    return _backend.corners(
-        boxes, despite_underflow(np.cos, angle), despite_underflow(np.sin, angle)
-    )
+    return _backend.corners(boxes, cos, sin)
 
 
 def fill_rings(rings: Rings, heights: Ints, widths: Ints, rule: str) -> tuple[Ints, Ints]:

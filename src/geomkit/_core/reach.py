@@ -44,9 +44,8 @@ def similar_pairs(
         return *np.divmod(cells, len(b)), table.take(cells)
 
     def within_reach() -> Iterator[tuple[Ints, Ints]]:
-        near = _core.meeting(
-            *(_grown_envelopes(side, similarity, floor) for side in (a, b)), key_a, key_b
-        )
+        grown_a, grown_b = (_grown_envelopes(side, similarity, floor) for side in (a, b))
+        near = _core.meeting(grown_a, grown_b, key_a, key_b)
         flat_a, flat_b = a.area == 0, b.area == 0
         if similarity is Similarity.DIOU or floor > 0 or not (flat_a.any() and flat_b.any()):
             yield from near
@@ -55,9 +54,8 @@ def similar_pairs(
             has_area = ~(flat_a.take(i) & flat_b.take(j))
             yield i[has_area], j[has_area]
         # Shapes without area have a GIoU of 0 at any distance, if they lie on one line.
-        yield from _core.meeting(
-            *(_everywhere(len(f)) * f[:, None] for f in (flat_a, flat_b)), key_a, key_b
-        )
+        wide_a, wide_b = (_everywhere(len(flat)) * flat[:, None] for flat in (flat_a, flat_b))
+        yield from _core.meeting(wide_a, wide_b, key_a, key_b)
 
     def passing() -> Iterator[Pairs]:
         for i, j in within_reach():

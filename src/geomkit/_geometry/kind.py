@@ -175,7 +175,7 @@ class Geometry(ABC):
     def rectangles(self, shapes: Any) -> Floats:
         """Return the corners of the smallest rectangle around each shape; zeros if it is empty."""
         boxes = min_rect.around_points(*self.outer_points(shapes))
-        return _core.corners(min_rect.facing(boxes, 0.0))
+        return min_rect.corners_of(min_rect.facing(boxes, 0.0))
 
     def outer_points(self, shapes: Any) -> tuple[Array, Ints]:
         """Return points that have each shape's convex hull, and where each shape's begin."""

@@ -32,6 +32,7 @@ from geomkit._polygons.fill import fill_polygon
 from geomkit._polygons.min_rect import (
     around_points,
     around_quads,
+    corners_of,
     facing,
     first_edge_angles,
 )
@@ -145,7 +146,7 @@ class QuadGeometry(Geometry):
         boxes = around_points(_trimmed(members, groups).reshape(-1, 2), 4 * groups.offsets)
         boxes = facing(boxes, first_edge_angles(members.take(groups.starts, axis=0)))
         dtype = at_least_float32(corners.dtype)
-        return _checks.narrowed(_core.corners(boxes), dtype, _NAME)
+        return _checks.narrowed(corners_of(boxes), dtype, _NAME)
 
     @ignoring_underflow
     def blend(self, corners: Array) -> Blend:

@@ -19,8 +19,6 @@ from geomkit._arrays import (
 from geomkit._core.shapes import TIE
 from geomkit._masks import runs
 
-corners_of = _core.corners
-
 
 def around_quads(corners: Array) -> Floats:
     """Return the `(N, 5)` smallest rectangles around `(N, 4, 2)` corners."""
@@ -58,6 +56,12 @@ def first_edge_angles(corners: Array) -> Floats:
     """Return the direction from the first corner of each quad to its second, in radians."""
     dx, dy = np.subtract(corners[:, 1], corners[:, 0], dtype=np.float64).T
     return np.asarray(np.arctan2(dy, dx))
+
+
+def corners_of(boxes: Floats) -> Floats:
+    """Return `(N, 4, 2)` corners, clockwise on screen from the one that is top left at angle 0."""
+    angle = boxes[:, 4]
+    return _core.corners(boxes, despite_underflow(np.cos, angle), despite_underflow(np.sin, angle))
 
 
 def extremes(masks: runs.Runs) -> tuple[Ints, Ints]:
