@@ -229,7 +229,7 @@ typedef struct {
 } Edge;
 
 typedef struct {
-    Edge *edges, *spare; /* each has room for `capacity` */
+    Edge *edges;
     size_t count, capacity;
     int limit_passed; /* MOST_PIECES, MOST_STACKED or 0 */
 } EdgeList;

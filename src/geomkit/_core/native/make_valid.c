@@ -172,7 +172,8 @@ static bool add_pieces(Sweep *sweep, double left, double right, bool either_way,
     return true;
 }
 
-static bool sweep_slabs(Job *job, const Edge *edges, size_t count, bool either_way, EdgeList *list)
+/* Adds, sorted, the edges that wind once round what these sorted ones wind round. */
+static bool add_boundary(Job *job, const Edge *edges, size_t count, bool either_way, EdgeList *list)
 {
     if (count > MOST_PIECES || has_more_stacked(edges, count, MOST_PIECES + count)) {
         return pass_limit(list, MOST_PIECES);
@@ -207,15 +208,6 @@ static bool sweep_slabs(Job *job, const Edge *edges, size_t count, bool either_w
         }
     }
     return true;
-}
-
-/* Adds, sorted, the edges that wind once round what these sorted ones wind round. */
-static bool add_boundary(Job *job, const Edge *edges, size_t count, bool either_way, EdgeList *list)
-{
-    Mark mark = mark_memory(job);
-    bool done = sweep_slabs(job, edges, count, either_way, list);
-    release_since(job, mark);
-    return done;
 }
 
 /* ---- Rings, parts and shapes. The one at hand is always the tail of the list. ---- */
@@ -315,13 +307,12 @@ static void sort_edges(Job *job, Edge *edges, size_t count, Edge *spare)
     }
 }
 
-/* Sorts the tail, and makes it valid unless it shares exactly its own area with itself. */
-static bool settle(Builder *builder, size_t first, double area, bool either_way)
+static bool settle_with(Builder *builder, size_t first, double area, bool either_way, Edge *spare)
 {
     EdgeList *list = builder->list;
     Edge *tail = list->edges + first;
     size_t count = list->count - first;
-    sort_edges(builder->job, tail, count, list->spare);
+    sort_edges(builder->job, tail, count, spare);
     if (builder->job->state != RUNNING) {
         return false;
     }
@@ -333,10 +324,20 @@ static bool settle(Builder *builder, size_t first, double area, bool either_way)
         builder->area = area;
         return true;
     }
-    memcpy(list->spare, tail, count * sizeof(Edge));
+    memcpy(spare, tail, count * sizeof(Edge));
     list->count = first;
-    bool is_done = add_boundary(builder->job, list->spare, count, either_way, list);
+    bool is_done = add_boundary(builder->job, spare, count, either_way, list);
     builder->area = tail_area(builder, first);
+    return is_done;
+}
+
+/* Sorts the tail, and makes it valid unless it shares exactly its own area with itself. */
+static bool settle(Builder *builder, size_t first, double area, bool either_way)
+{
+    Mark mark = mark_memory(builder->job);
+    Edge *spare = allocate(builder->job, builder->list->count - first, sizeof(Edge));
+    bool is_done = spare && settle_with(builder, first, area, either_way, spare);
+    release_since(builder->job, mark);
     return is_done;
 }
 

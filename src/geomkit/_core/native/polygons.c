@@ -17,13 +17,12 @@ typedef struct {
     uint64_t total, widths; /* they may wrap round on the way */
 } Sum;
 
-INLINE void add_term(Sum *sum, const Edge *e, const Edge *f)
+/* `f` begins within `e`, and `drop` leads from the top of `f`'s shape to that of `e`'s. */
+INLINE void add_term(Sum *sum, const Edge *e, const Edge *f, double drop)
 {
-    double start = larger(e->left, f->left);
-    double width = smaller(e->right, f->right) - start;
+    double width = smaller(e->right, f->right) - f->left;
     double swing = (e->slope * width - f->slope * width) * 0.5;
-    double rises = e->slope * (start - e->left) - f->slope * (start - f->left);
-    double gap = fabs(sum->drop + (e->y - f->y) + rises + swing);
+    double gap = fabs(drop + (e->y - f->y) + e->slope * (f->left - e->left) + swing);
     double reach = larger(fabs(swing), gap) + DBL_MIN;
     /* Few edges cross, and for the others the division would give 1. */
     double doubled_gap = reach == gap ? gap + gap : gap * (gap / reach) + reach;
@@ -45,12 +44,12 @@ static void sweep(Job *job, const Edge *p, Range in_p, const Edge *q, Range in_q
         terms = 0;
         if (p[e].left <= q[f].left) {
             for (; f + terms < in_q.stop && q[f + terms].left < p[e].right; terms++) {
-                add_term(&sum, &p[e], &q[f + terms]);
+                add_term(&sum, &p[e], &q[f + terms], sum.drop);
             }
             e++;
         } else {
             for (; e + terms < in_p.stop && p[e + terms].left < q[f].right; terms++) {
-                add_term(&sum, &p[e + terms], &q[f]);
+                add_term(&sum, &q[f], &p[e + terms], -sum.drop);
             }
             f++;
         }
@@ -121,7 +120,7 @@ bool shares_own_area(Job *job, const Edge *edges, size_t count, const Extent *en
     for (size_t e = 0, f = 0; e < count && keep_going(job, f - e + 1); e++) {
         own_widths += whole_steps((edges[e].right - edges[e].left) * sum.x_scale);
         for (f = e + 1; f < count && edges[f].left < edges[e].right; f++) {
-            add_term(&sum, &edges[e], &edges[f]);
+            add_term(&sum, &edges[e], &edges[f], 0);
         }
     }
     sum.total *= 2;

@@ -192,7 +192,6 @@ static PyObject *call_make_valid(PyObject *Py_UNUSED(module), PyObject *argument
     EdgeList list = {.capacity = (size_t)capacity};
     list.edges =
         new_matrix(&call, numpy.empty, list.capacity, LAYOUTS[POLYGONS].row_length, numpy.float64);
-    list.spare = allocate(job, list.capacity, sizeof(Edge));
     Extent *extents = new_extents(&call, shapes);
     int64_t *offsets = new_offsets(&call, shapes);
     bool done = job->state == RUNNING;
