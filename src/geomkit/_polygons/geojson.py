@@ -158,7 +158,7 @@ def _neighbours_in_sweep(points: Floats, after: Ints, owner: Ints) -> tuple[Ints
             continue
         ending = [previous] * arrives + [edge] * (not leaves)
         beginning = [edge] * leaves + [previous] * (not arrives)
-        place = bisect_left(active, 0, key=offset)
+        place = bisect_left(active, 0.0, key=offset)
         if (shape, x, y) == last or {*active[place : place + len(ending)]} != {*ending}:
             touching.add(shape)
             active.clear()
