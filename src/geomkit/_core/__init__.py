@@ -101,7 +101,6 @@ def prepare(
     return _backend.prepare(kind, values, offsets, height)
 
 
-@ignoring_underflow
 def prepare_polygons(rings: Rings) -> Shapes:
     """Return nested rings, made valid and ready to be measured.
 
@@ -109,14 +108,23 @@ def prepare_polygons(rings: Rings) -> Shapes:
         ValueError: For a shape that is too tangled to make valid.
     """
     points, ring_starts, part_starts, shape_starts = rings
-    first_rings = part_starts.take(shape_starts)
-    if len(points) > _LARGE and (is_large := np.diff(ring_starts[first_rings]) > _LARGE).any():
+    if len(points) > _LARGE and len(
+        rows := (np.diff(ring_starts[part_starts[shape_starts]]) > _LARGE).nonzero()[0]
+    ):
         from geomkit._core.reference.large import prepare_large
 
-        shapes = prepare_large(rings, is_large.nonzero()[0], _backend.prepare_polygons)
+        shapes = prepare_large(rings, rows, _backend.prepare_polygons)
     else:
         shapes = _backend.prepare_polygons(rings)
     shapes.rings = rings
+    # One array serves as both only where each shape is one ring.
+    return shapes if part_starts is shape_starts else _sparse_rebuilt(shapes, rings)
+
+
+@ignoring_underflow
+def _sparse_rebuilt(shapes: Shapes, rings: Rings) -> Shapes:
+    """Return the shapes, with those whose rings lie far apart worked out in windows."""
+    first_rings = rings[2].take(rings[3])
     if len(rows := (first_rings[1:] - first_rings[:-1] > 1).nonzero()[0]):
         left, top, right, bottom, area = shapes.extents[rows].T
         if len(rows := rows[(right - left) * (bottom - top) > _SPARSE * area]):

@@ -251,9 +251,11 @@ def _read_plain(shapes: list[Any]) -> Nested | None:
     if (points := _joined(items)) is None:
         return None
     ring_starts = _starts(items)
-    if levels and (ring_starts[1:] - ring_starts[:-1] == 1).any():  # perhaps a (K, 1, 2) ring
+    if not levels:
+        return of_rings(points, ring_starts)
+    if (ring_starts[1:] - ring_starts[:-1] == 1).any():  # perhaps a (K, 1, 2) ring
         return None
-    while len(levels) < 2:
+    if len(levels) < 2:
         levels.insert(0, np.arange(len(shapes) + 1, dtype=np.int64))
     return Nested(points, ring_starts, levels[1], levels[0])
 
@@ -387,15 +389,16 @@ def _is_line_or_point(member: Any) -> bool:
     return isinstance(geometry, Mapping) and geometry.get("type") in _WITHOUT_AREA
 
 
-def _on_the_ground(ring: Any, name: str) -> Array:
+def _on_the_ground(ring: Any, name: str) -> Any:
     """Return GeoJSON positions without the altitude that any of them may have."""
     if isinstance(ring, list | tuple):
+        # A number in place of a position is refused later.
+        with suppress(TypeError, LookupError):
+            if len(lengths := set(map(len, ring))) > 1:
+                ring = [position[:2] for position in ring]
+            elif lengths == {2} and type(ring[0][0]) in (float, int):
+                return ring  # the usual ring, which is converted with all the others
         if (_depth(ring) or 0) > _PARTS:
             raise ValueError(f"`{name}` is nested too deeply. Pass {_LAYOUTS}.")
-        with suppress(
-            TypeError, LookupError
-        ):  # a number in place of a position, which is refused later
-            if len(set(map(len, ring))) > 1:
-                ring = [position[:2] for position in ring]
     positions = _checks.array(ring, name)
     return positions[:, :2] if positions.ndim == 2 else positions

@@ -13,7 +13,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from geomkit._arrays import Floats, Ints, offsets_of, owners_of
+from geomkit._arrays import Floats, Ints, ignoring_underflow, offsets_of, owners_of
 from geomkit._core.edges import (
     MOST_PIECES,
     MOST_STACKED,
@@ -35,6 +35,7 @@ _LEAST_BANDS = 4
 _OVERWOUND, _PROBES = 0.01, (0.3, 0.5, 0.7)
 
 
+@ignoring_underflow
 def prepare_large(rings: Rings, rows: Ints, prepare: Callable[[Rings], Shapes]) -> Shapes:
     """Return what `prepare` would, but for rounding. `rows` are the shapes of many points."""
     points, ring_starts, part_starts, shape_starts = rings
