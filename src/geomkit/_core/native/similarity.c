@@ -193,6 +193,7 @@ INLINE void fill_row(const Figure *own, const Figures *others, size_t columns, K
             values[k] = similarity_of(kind == QUADS ? values[k] : 0, own, &other, kind, similarity);
         }
         for (size_t k = 0; k < count; k++) {
+            // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): `padded` is at least `count`
             set_cell(out, cell + k, values[k]);
         }
     }

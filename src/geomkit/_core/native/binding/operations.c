@@ -68,8 +68,8 @@ static PyObject *call_extents(PyObject *Py_UNUSED(module), PyObject *arguments)
 /* Reads a `Divisor`, or for boxes and quads also a `Similarity`. */
 static bool read_measure(Call *call, PyObject *number, const Sides *sides, int *choice)
 {
-    return read_choice(call, number, sides->a->kind <= QUADS ? MEASURE_COUNT : DIVISOR_COUNT,
-                       choice);
+    long count = sides->a->kind <= QUADS ? (long)MEASURE_COUNT : (long)DIVISOR_COUNT;
+    return read_choice(call, number, count, choice);
 }
 
 static bool read_matrix(Call *call, PyObject *array, const Sides *sides, Matrix *out)
