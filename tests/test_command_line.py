@@ -17,6 +17,7 @@ from tests.support.public_data import data_file
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and a pseudo-terminal")
 DIAMOND = ".4 0 .8 .3 .4 .6 0 .3"
 IN_PIXELS = [40, 0, 80, 15, 40, 30, 0, 15]
+RESULT = f"dock 0.9 {' '.join(map(str, IN_PIXELS))}"
 VOC = """<annotation><size><width>100</width><height>50</height></size><object><name>ship</name>
 <bndbox><xmin>0</xmin><ymin>0</ymin><xmax>80</xmax><ymax>30</ymax></bndbox></object></annotation>"""
 FILES = {
@@ -26,11 +27,18 @@ FILES = {
         [{"image_id": "dock", "category_id": 2, "poly": IN_PIXELS, "score": 0.9}]
     ),
     "dota/dock.txt": f"{' '.join(map(str, IN_PIXELS))} ship 0\n0 40 9 40 9 49 0 49 ship 1",
-    "task1/Task1_ship.txt": f"dock 0.9 {' '.join(map(str, IN_PIXELS))}",
+    "task1/Task1_ship.txt": RESULT,
     "yolo/dock.txt": f"0 {DIAMOND} 0.9",
     "names.txt": "\ufeffship\r\n",
     "voc/dock.xml": VOC,
-    "broken/Task1_ship.txt": f"dock 0.9 {' '.join(map(str, IN_PIXELS))}\ndock 0.8 1 2 \x1b[2J",
+    "broken/Task1_ship.txt": f"{RESULT}\ndock 0.8 1 2 \x1b[2J\ndock",
+    "roboflow/valid/_annotations.coco.json": json.dumps(
+        {
+            "images": [{"id": 0, "file_name": "dock.png", "width": 100, "height": 50}],
+            "categories": [{"id": 0, "name": "ship"}, {"id": 1, "name": "ship"}],
+            "annotations": [{"image_id": 0, "category_id": 1, "bbox": [0, 0, 80, 30]}],
+        }
+    ),
     "comment.json": "// results\n[]",
 }
 
@@ -86,6 +94,11 @@ def test_the_coco_sample_gets_pycocotools_figures(run):
         ("dota task1 --target obb --format dota --protocol voc12", 1),
         ("dota task1 --target obb --format dota --protocol voc12 --count-ignored", 0.5),
         ("dota yolo --target obb --format dota --classes names.txt --resolution 100 50", 1),
+        ("dota yolo --target obb --format dota --classes names.txt --images images/val", 1),
+        (
+            "roboflow/valid/_annotations.coco.json yolo --target boxes --task obb --classes-from 0",
+            1,
+        ),
         ("voc yolo --target boxes --task obb --inclusive --iou 0.9 --max-detections none", 1),
     ],
 )
@@ -150,6 +163,8 @@ def test_a_set_without_sizes_gets_them_from_a_flag(run):
         ("score data.yaml task1 --target obb --iou 2", ["--iou"]),
         ("score data.yaml task1 --target obb --plot absent/chart.png", ["chart.png"]),
         ("score data.yaml task1 --target obb --classes-from 1", ["task1", "--classes-from"]),
+        ("score data.yaml predictions.json --target obb", ["--classes-from 1"]),
+        ("score roboflow yolo --target obb", ["_annotations.coco.json"]),
         ("score data.yaml task1", ["--target", "--help"]),
         ("convert data.yaml out.json --to coco", ["data.yaml", "--task"]),
         ("convert voc out --to yolo", ["--target"]),
@@ -166,9 +181,10 @@ def test_bad_input_is_one_line(run, command, words):
 
 @pytest.mark.filterwarnings("default")
 def test_warnings_stay_out_of_the_results(run):
-    status, printed, [complaint] = run("score data.yaml broken --target obb --skip-errors --json")
+    status, printed, complaints = run("score data.yaml broken --target obb --skip-errors --json")
     assert status == 0 and json.loads(printed)["mAP"] == 0.5
-    assert complaint.startswith("geomkit: warning: ") and "line 2" in complaint
+    for complaint, place in zip(complaints, ["line 2", "line 3"], strict=True):
+        assert complaint.startswith("geomkit: warning: ") and place in complaint
 
 
 @pytest.mark.filterwarnings("default")

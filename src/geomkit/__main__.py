@@ -25,14 +25,15 @@ _TASKS = {"boxes": "detect", "obb": "obb", "polygons": "segment", "masks": "segm
 # The library's messages name its arguments. Here the same advice needs the flags.
 _FLAGS = {
     r'on_error="skip"': "--skip-errors",
+    r"Labels\.skipped": "This list",
     r"overwrite=True": "--overwrite",
-    r"(Labels\(labels, classes, )?resolution_wh(=\.\.\.\))?": "--resolution",
+    r"(Labels\(labels, classes, )?resolution_wh(=\.\.\.\))?": "--images or --resolution",
     r"max_detection_thresholds=\([^`]*None\)": "--max-detections none",
     r"max_detection_thresholds": "--max-detections",
     r"(metric_)?target": "--target",
     r"iou_thresholds": "--iou",
     r"min_iou": "--min-iou",
-    r"read_coco\([^`]*classes=\{k \+ (\d+)[^`]*": r"--classes-from \1",
+    r"(?:read_coco\([^`]*)?classes=\{\w \+ (\d+)[^`]*": r"--classes-from \1",
     r"read_coco\([^`]*classes=[^`]*": "--classes",
     r'labels\.map\([^`]*to_geometry\("(\w+)"[^`]*': r"geomkit convert --target \1",
     r'task="(\w+)"': r"--task \1",
@@ -134,10 +135,18 @@ def _read(
         given |= {"task": task, "split": options.split, "resolution_wh": options.resolution}
         given["images"] = options.images if like is None else None
     labels: Labels = getattr(gk.labels, f"read_{form}")(path, **given)
-    if options.resolution and not labels.resolution_wh:
-        sized = {"resolution_wh": options.resolution, "file_names": labels.file_names}
-        return gk.labels.Labels(labels, labels.classes, **sized)
-    return labels
+    for cause in labels.skipped[1:]:  # the reader's own warning has the first
+        warnings.warn(f"also left out: {cause}", stacklevel=1)
+    if labels.resolution_wh or not (options.resolution or options.images):
+        return labels
+    sizes, names = options.resolution, labels.file_names
+    if options.images:
+        import tempfile
+
+        with tempfile.TemporaryDirectory() as no_labels:
+            found = gk.labels.read_yolo(no_labels, task="detect", images=options.images)
+        sizes, names = sizes or found.resolution_wh, names or found.file_names
+    return gk.labels.Labels(labels, labels.classes, resolution_wh=sizes, file_names=names)
 
 
 def _format_of(path: Path, *, are_predictions: bool) -> str:
@@ -154,6 +163,8 @@ def _format_of(path: Path, *, are_predictions: bool) -> str:
         return "dota"
     if are_predictions:  # those of DOTA were named above, and VOC's XML has no scores
         return "yolo"
+    if exported := next(path.glob("*/_annotations.coco.json"), None):  # by Roboflow
+        raise ValueError(f"{path} holds COCO files. Pass one of them, such as {exported}.")
     is_yolo = names & {"classes.txt", "labels", "train", "val", "valid"} or ".yaml" in suffixes
     if ".xml" in suffixes:
         if ".txt" not in suffixes:
@@ -181,7 +192,8 @@ def _class_names(options: argparse.Namespace, like: Labels | None) -> dict[int, 
         raise ValueError("--classes-from needs the names. Pass --classes or --like too.")
     if all(name == str(number) for number, name in like.classes.items()):  # some may never occur
         return {number + first: name for number, name in like.classes.items()}
-    return dict(enumerate(like.classes.values(), first))
+    parent, *others = names = like.classes.values()  # Roboflow's parent category repeats a name
+    return dict(enumerate(others if parent in others else names, first))
 
 
 def _print(text: str) -> int:
@@ -293,7 +305,7 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
     add("--format", choices=formats, help="of the labels, if their path leaves it open")
     add("--task", choices=tasks, help="what YOLO lines hold; default: the --target")
     add("--split", default="val", help="of a YOLO data set; default: val")
-    add("--images", type=Path, metavar="FOLDER", help="for a plain folder of YOLO labels")
+    add("--images", type=Path, metavar="FOLDER", help="the images, for labels without sizes")
     add("--resolution", type=int, nargs=2, metavar=("W", "H"), help="the size of all images")
     add("--classes", type=Path, metavar="FILE", help="the model's class names, one a line")
     add(
