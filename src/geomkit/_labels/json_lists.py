@@ -13,11 +13,11 @@ import reprlib
 import struct
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, partial, reduce
 from itertools import chain, repeat
-from operator import attrgetter
+from operator import attrgetter, iadd
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -30,15 +30,17 @@ T = TypeVar("T")
 LISTS = {list, tuple, np.ndarray}
 # The objects of a piece this large stay in cache. It affects speed and memory, never a result.
 _BYTES_PER_PIECE = 2**18
+_TEXTS_AT_ONCE = 64  # likewise, for the floats of segmentations
+_PACKED_FLOAT = np.dtype([("type", "u1"), ("value", ">f8")])  # in MessagePack
 _BETWEEN_OBJECTS = re.compile(rb"\}\s*,\s*\{")
 # The fields of an annotation or a result, as most files write them.
 _TYPES: dict[str, Any] = {
     "image_id": int | str,
     "category_id": int,
-    "bbox": tuple[float, float, float, float] | None,
     "score": float,
     "area": float,
-    **dict.fromkeys(["id", "iscrowd", "file_name", "attributes", "poly", "segmentation"], Any),
+    **dict.fromkeys(["id", "iscrowd", "file_name", "attributes", "poly"], Any),
+    **dict.fromkeys(["bbox", "segmentation"]),  # `_decoder` makes their types
 }
 # Python specialises these loops, which makes them three times as quick as `attrgetter`.
 _GETTERS: dict[str, Callable[[Any], list[Any]]] = {
@@ -126,8 +128,11 @@ class _Structs(Records):
     """A piece of a file that msgspec has decoded."""
 
     def __init__(self, piece: bytes, fields: tuple[str, ...], are_rles: bool, *rest: Any) -> None:
-        self._piece, self._fields, self._are_rles = piece, fields, are_rles
-        super().__init__(_decoder(fields, are_rles).decode(piece), *rest)
+        """A `ValueError` declines the piece, and leaves `faults` as it was."""
+        items = _decoded(piece, _decoder(fields, are_rles))
+        self._piece, self._fields = piece, fields
+        self._sizes = _rle_sizes([row.segmentation.size for row in items]) if are_rles else None
+        super().__init__(items, *rest)
 
     def has(self, key: str) -> bool:
         return key in self._fields
@@ -146,22 +151,18 @@ class _Structs(Records):
 
     def boxes(self, expected: str) -> Floats:
         with suppress(ValueError):
-            return _in_range(_tuples_as_array(self.field("bbox"), 4))
+            return _in_range(_as_rows(self.field("bbox"), 4))
         return super().boxes(expected)
 
     def segmentation_texts(self) -> tuple[bytes, Ints, Ints]:
-        values = [row.segmentation for row in self.items]
-        if not self._are_rles:
-            return (
-                b"".join(values),
-                lengths_of(values),
-                np.full((len(self), 2), JSON_TEXT, np.int64),
-            )
-        counts = [rle.counts for rle in values]
+        if self._sizes is None:
+            values = [row.segmentation for row in self.items]
+            forms = np.full((len(self), 2), JSON_TEXT, np.int64)
+            return b"".join(values), lengths_of(values), forms
+        counts = [row.segmentation.counts for row in self.items]
         if not (text := "".join(counts)).isascii():  # damage, which is refused when it is needed
             counts = [own.encode() for own in counts]
-        sizes = _tuples_as_array([rle.size for rle in values], 2).astype(np.int64)
-        return text.encode(), lengths_of(counts), sizes
+        return text.encode(), lengths_of(counts), self._sizes
 
     @cached_property
     def _parsed(self) -> list[dict[str, Any]]:
@@ -171,16 +172,39 @@ class _Structs(Records):
         return [item.get(key) for item in self._parsed]
 
 
-def _tuples_as_array(tuples: list[Any], length: int) -> Floats:
-    """Return tuples of floats as rows, 5 times as quickly as `np.fromiter`. None is an error."""
+def _decoded(text: bytes, decoder: Any) -> Any:
+    """Return the value of JSON, or raise a `ValueError` if it is not of the decoder's type."""
     import msgspec
 
-    # MessagePack writes a byte for each tuple, and a byte and a big-endian double for each float.
-    layout = np.dtype([("length", "u1"), ("items", [("type", "u1"), ("value", ">f8")], length)])
-    packed = msgspec.msgpack.encode(tuples)
-    if (header := len(packed) - layout.itemsize * len(tuples)) <= 0:
+    try:
+        return decoder.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        raise ValueError from None
+
+
+def _packed(values: list[Any], layout: np.dtype[Any]) -> Array:
+    """Return floats, or vectors of them, as records. None is an error.
+
+    MessagePack writes them at a fixed width, five times as quickly as `np.fromiter`.
+    """
+    import msgspec
+
+    packed = msgspec.msgpack.encode(values)
+    if (header := len(packed) - layout.itemsize * len(values)) <= 0:
         raise ValueError
-    return np.frombuffer(packed, layout, offset=header)["items"]["value"].astype(np.float64)
+    return np.frombuffer(packed, layout, offset=header)
+
+
+def _as_rows(vectors: list[Any], length: int) -> Floats:
+    layout = np.dtype([("length", "u1"), ("items", _PACKED_FLOAT, length)])
+    return _packed(vectors, layout)["items"]["value"].astype(np.float64)
+
+
+def _rle_sizes(pairs: list[Any]) -> Ints:
+    sides = _as_rows(pairs, 2)
+    if not ((sides >= 0) & (sides <= _checks.MAX_CELLS) & (sides == np.floor(sides))).all():
+        raise ValueError
+    return sides.astype(np.int64)
 
 
 @cache
@@ -188,16 +212,23 @@ def _decoder(fields: tuple[str, ...], are_rles: bool) -> Any:
     """Return the decoder of objects that have some of these fields, and none of the others."""
     import msgspec
 
+    define: Any = partial(msgspec.defstruct, gc=False)
+
+    def vector(*names: str) -> Any:  # unlike tuples, these never wake the garbage collector
+        items = [(name, float) for name in names]
+        return define("Vector", items, array_like=True, forbid_unknown_fields=True)
+
     specs: dict[str, tuple[Any, ...]] = {key: (key, _TYPES[key], None) for key in fields}
+    if "bbox" in fields:
+        specs["bbox"] = ("bbox", vector("x", "y", "width", "height") | None, None)
     if are_rles:
-        side = Annotated[float, msgspec.Meta(ge=0, le=_checks.MAX_CELLS, multiple_of=1)]
-        rle: Any = [("size", tuple[side, side]), ("counts", str)]
-        specs["segmentation"] = ("segmentation", msgspec.defstruct("Rle", rle, gc=False))
+        rle = define("Rle", [("size", vector("height", "width")), ("counts", str)])
+        specs["segmentation"] = ("segmentation", rle)
     elif "segmentation" in fields:
         specs["segmentation"] = ("segmentation", msgspec.Raw, msgspec.Raw(b"null"))
     absent = [(key, None, None) for key in _TYPES if key not in fields]
-    row: Any = msgspec.defstruct("Row", [*specs.values(), *absent], gc=False, kw_only=True)
-    return msgspec.json.Decoder(list[row])
+    row = define("Row", [*specs.values(), *absent], kw_only=True)
+    return msgspec.json.Decoder(list[row])  # type: ignore[valid-type]
 
 
 def top_level(path: Path) -> tuple[dict[str, Any] | None, Iterator[bytes]]:
@@ -222,15 +253,12 @@ def top_level(path: Path) -> tuple[dict[str, Any] | None, Iterator[bytes]]:
 
 def in_pieces(pieces: Iterable[bytes], *rest: Any) -> Iterator[Records]:
     """Yield the objects of each piece. The other arguments are those of `Records`."""
-    import msgspec
-
-    declined = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
     fields: tuple[str, ...] = ()
     are_rles = False
     for piece in pieces:
         try:
             records: Records = _Structs(piece, fields, are_rles, *rest)
-        except declined:
+        except ValueError:
             items = _parsed_piece(piece)
             objects = [item for item in items if isinstance(item, dict)]
             seen = dict.fromkeys(chain(fields, *objects))
@@ -238,7 +266,7 @@ def in_pieces(pieces: Iterable[bytes], *rest: Any) -> Iterator[Records]:
             are_rles = all(_is_compressed(item.get("segmentation")) for item in objects)
             try:
                 records = _Structs(piece, fields, are_rles, *rest)
-            except declined:
+            except ValueError:
                 records = Records(items, *rest)
         yield records
         records.items = []  # so that the next piece takes their place in the cache
@@ -287,6 +315,26 @@ def parsed_texts(texts: list[Any]) -> list[Any]:
     except (msgspec.DecodeError, UnicodeDecodeError):  # such as 1e999, which is refused later
         values = json.loads(text.decode(errors="replace"))
     return values
+
+
+def lists_of_rings(texts: list[Any]) -> tuple[Floats, Ints, Ints]:
+    """Return the numbers in JSON texts, how many each ring has, and how many rings each text.
+
+    Raises:
+        ValueError: Unless each is a list of lists of coordinates.
+    """
+    import msgspec
+
+    decoder = msgspec.json.Decoder(list[list[list[float]]])
+    parts, lengths, counts = [np.empty(0)], list[int](), list[int]()
+    for start in range(0, len(texts), _TEXTS_AT_ONCE):
+        shapes = _decoded(b"[%b]" % b",".join(texts[start : start + _TEXTS_AT_ONCE]), decoder)
+        counts += map(len, shapes)
+        lengths += map(len, chain.from_iterable(shapes))
+        flat: list[float] = reduce(iadd, chain.from_iterable(shapes), [])
+        parts.append(_packed(flat, _PACKED_FLOAT)["value"])
+    values = _in_range(np.concatenate(parts, dtype=np.float64))
+    return values, np.array(lengths, np.int64), np.array(counts, np.int64)
 
 
 def numbers(values: list[Any]) -> Floats:

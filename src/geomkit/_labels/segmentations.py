@@ -94,6 +94,22 @@ class CocoValues(NamedTuple):
         values = self.values and list(map(self.values.__getitem__, rows.tolist()))
         return CocoValues(self.forms.take(rows, axis=0), self.texts.take(rows), values)
 
+    def without_rings(self) -> tuple[CocoValues, Nested | None]:
+        """Take the lists of rings out of the texts, unless a row is parsed or a list is unusual."""
+        is_list = self.forms[:, 0] == JSON_TEXT
+        first = np.frombuffer(self.texts.text, np.uint8).take(self.texts.bounds[:-1][is_list])
+        is_list[is_list] = first == ord("[")
+        if (self.forms != PARSED).all():
+            with suppress(ValueError):
+                texts, parts = (
+                    self.texts.tolist(is_list.nonzero()[0]),
+                    np.zeros_like(is_list, np.int64),
+                )
+                numbers, lengths, parts[is_list] = json_lists.lists_of_rings(texts)
+                rest = self._replace(forms=np.where(is_list[:, None], PARSED, self.forms))
+                return rest, _nested(numbers, lengths, parts)
+        return self, None
+
     def parsed(self) -> list[Any]:
         """Return a new list of the values as `json` gives them."""
         values: list[Any] = list(self.values or [None] * len(self.forms))
@@ -203,6 +219,7 @@ def read(unread: Unread, rows: Ints, sizes: Ints, where: Where) -> Segmentations
     if (own.forms == sizes[:, ::-1]).all() and _fit(sizes):
         is_encoded = np.ones(len(rows), bool)
         return Segmentations(pack.empty(len(rows)), is_encoded, own.texts, sizes, where)
+    own, listed = own.without_rings()
     values = own.parsed()
     is_encoded = _are_encoded(values)
     encoded, rles = is_encoded.nonzero()[0], list(compress(values, is_encoded.tolist()))
@@ -216,7 +233,7 @@ def read(unread: Unread, rows: Ints, sizes: Ints, where: Where) -> Segmentations
             cause = unfit("segmentation", values[place], _EXPECTED)
             raise ValueError(f"{where(place)}: {cause}") from None
         own_counts = _counts(rles, sizes.take(encoded, axis=0), lambda k: where(encoded[k]))
-    return Segmentations(rings, is_encoded, own_counts, sizes, where)
+    return Segmentations(listed or rings, is_encoded, own_counts, sizes, where)
 
 
 def check(unread: Unread, image: Ints, sizes: Ints, lacks_box: Bools, faults: Faults) -> None:
@@ -267,14 +284,17 @@ def _rings(values: list[Any]) -> Nested:
         values = list(map(_as_list_of_rings, values))
     rings = list(chain.from_iterable(values))
     lengths = lengths_of(rings)
-    shape_starts = offsets_of(lengths_of(values))
-    parts, points = np.diff(shape_starts), np.diff(offsets_of(lengths == 2)[shape_starts])
+    return _nested(json_lists.coordinates(rings, int(lengths.sum())), lengths, lengths_of(values))
+
+
+def _nested(numbers: Floats, lengths: Ints, parts: Ints) -> Nested:
+    """Return shapes of so many `parts`, which are rings of these `lengths` in `numbers`."""
+    shape_starts = offsets_of(parts)
+    points = np.diff(offsets_of(lengths == 2)[shape_starts])
     if (lengths & 1).any() or ((points == parts) & (parts > 2)).any():  # one ring, as [x, y] pairs
         raise ValueError
-    xy = json_lists.coordinates(rings, int(lengths.sum())).reshape(-1, 2)
-    return Nested(
-        xy, offsets_of(lengths >> 1), np.arange(len(rings) + 1, dtype=np.int64), shape_starts
-    )
+    each = np.arange(len(lengths) + 1, dtype=np.int64)
+    return Nested(numbers.reshape(-1, 2), offsets_of(lengths >> 1), each, shape_starts)
 
 
 def _are_lists(values: Any) -> bool:

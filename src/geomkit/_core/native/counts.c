@@ -4,46 +4,64 @@
 
 enum { FIRST_CHARACTER = 48, BITS = 5, SIGN = 16, MORE = 32, MOST_GROUPS = 7 };
 
-/* Reads one number in two's complement, BITS at a time and lowest first. */
-static bool read_number(const char *text, Range *unread, int64_t *number)
+/* Reads one number in two's complement, BITS at a time and lowest first. Some text is unread. */
+INLINE bool read_number(const char *text, Range *unread, int64_t *number)
 {
-    int64_t value = 0;
-    for (unsigned group = 0; group < MOST_GROUPS && unread->start < unread->stop; group++) {
-        unsigned code = (unsigned char)text[unread->start++] - (unsigned)FIRST_CHARACTER;
-        if (code >= 2 * MORE) {
+    unsigned code = (unsigned char)text[unread->start++] - (unsigned)FIRST_CHARACTER;
+    int64_t lower_groups = 0;
+    unsigned group = 0;
+    for (; code >= MORE; group++) {
+        if (code >= 2 * MORE || group + 1 == MOST_GROUPS || unread->start == unread->stop) {
             return false;
         }
-        int64_t weight = INT64_C(1) << BITS * group;
-        value += code % MORE * weight;
-        if (code < MORE) {
-            *number = code & SIGN ? value - MORE * weight : value;
-            return true;
-        }
+        lower_groups += (int64_t)(code - MORE) << BITS * group;
+        code = (unsigned char)text[unread->start++] - (unsigned)FIRST_CHARACTER;
     }
-    return false;
+    *number = lower_groups + ((int64_t)(code ^ SIGN) - SIGN) * (INT64_C(1) << BITS * group);
+    return true;
+}
+
+/* Adds the next number to `length`, and moves `position` on by that, if it stays within `pixels`.
+ */
+INLINE bool read_run(const char *text, Range *unread, uint64_t pixels, uint64_t *length,
+                     uint64_t *position)
+{
+    int64_t difference = 0;
+    if (!read_number(text, unread, &difference)) {
+        return false;
+    }
+    *length += (uint64_t)difference; /* a negative length is huge */
+    bool fits = *length <= pixels - *position;
+    *position += *length;
+    return fits;
 }
 
 bool decode_counts(Job *job, const char *text, Range unread, int64_t pixels, SpanList *list)
 {
-    int64_t position = 0;
-    int64_t earlier[2] = {0, 0}; /* the last run of background, and of foreground */
-    for (size_t run = 0; unread.start < unread.stop; run++) {
-        int64_t length = 0;
-        if (!read_number(text, &unread, &length) || !keep_going(job, 1)) {
-            return false;
-        }
-        /* From the fourth on, a run is stored as its difference from the one two before. */
-        length += run > 2 ? earlier[run % 2] : 0;
-        if (length < 0 || length > pixels - position) {
-            return false;
-        }
-        if (run % 2 && !add_span(list, (uint64_t)position, (uint64_t)(position + length))) {
-            return false;
-        }
-        earlier[run % 2] = length;
-        position += length;
+    if (pixels < 0 || !keep_going(job, 1 + (unread.stop - unread.start) / 8)) {
+        return false;
     }
-    return position == pixels;
+    SpanList own = *list; /* a copy can stay in registers */
+    uint64_t position = 0;
+    uint64_t gap = 0; /* the runs that the next two are stored as differences from */
+    uint64_t length = 0;
+    if (unread.start < unread.stop && !read_run(text, &unread, (uint64_t)pixels, &gap, &position)) {
+        return false;
+    }
+    gap = 0; /* no run builds on the first */
+    while (unread.start < unread.stop) {
+        uint64_t start = position;
+        if (!read_run(text, &unread, (uint64_t)pixels, &length, &position) ||
+            !add_span(&own, start, position)) {
+            return false;
+        }
+        if (unread.start < unread.stop &&
+            !read_run(text, &unread, (uint64_t)pixels, &gap, &position)) {
+            return false;
+        }
+    }
+    *list = own;
+    return position == (uint64_t)pixels;
 }
 
 /* Writes one number, in two's complement, as `read_number` reads it. Returns its end. */

@@ -173,6 +173,13 @@ static uint64_t shared_pixels(Job *job, const Span *p, Range in_p, const Span *q
         uint64_t start = higher(p[e].start, q[f].start);
         uint64_t stop = lower(p[e].stop, q[f].stop);
         pixels += higher(start, stop) - start;
+        /* Most masks have one span in a column, so both move on. Predicting that is what pays. */
+        if (e + 1 < in_p.stop && f + 1 < in_q.stop && p[e + 1].start >= q[f].stop &&
+            q[f + 1].start >= p[e].stop) {
+            e++;
+            f++;
+            continue;
+        }
         bool p_ends_first = p[e].stop <= q[f].stop;
         e += p_ends_first;
         f += !p_ends_first;
