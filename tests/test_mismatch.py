@@ -64,6 +64,7 @@ def test_shifted_classes_warn(shift, images, classes):
         ([3, 0, 4, 1, 2], 0.3, "0 is predicted as 3"),
         ([1, 3, 4, 7, 9], 0.3, "0 is predicted as 1"),  # with gaps, as COCO's
         ([0, 1, 3, 2, 4], 0, "2 is predicted as 3"),
+        ([1, 0, 2, 3, 4], 0.3, "0 is predicted as 1"),  # a swap, by a model that errs too
         ([0, 9, 2, 3, 4], 0.05, "1 is predicted as 9"),
     ],
 )
@@ -179,3 +180,26 @@ def test_predictions_in_the_models_frame_warn(coco_sample, to_input):
         for key, image in read_coco(results, like=targets).items()
     }
     assert "model's input" in messages(predictions, targets)
+
+
+def test_image_ids_that_are_the_stems_of_other_images_warn():
+    predictions, targets = simulated()
+    stems = np.random.default_rng(0).permutation(len(targets)).tolist()
+    names = {key: f"{stem:06}.jpg" for key, stem in enumerate(stems)}
+    targets = Labels(dict(enumerate(targets)), file_names=names)
+    said = messages(dict(zip(stems, predictions, strict=True)), targets)
+    assert f"their image {stems[0]} looks like 0 of the targets" in said
+    assert not messages(dict(enumerate(simulated(seed=1)[0])), targets)
+
+
+@pytest.mark.parametrize("target", ["masks", "polygons"])
+def test_targets_without_a_segmentation_warn_after_map(target):
+    row = {"image_id": 1, "category_id": 1, "bbox": [0, 0, 8, 8]}
+    drawn = row | {"segmentation": [[0, 0, 8, 0, 8, 8]]}
+    images, categories = [{"id": 1, "width": 9, "height": 9}], [{"id": 1, "name": "car"}]
+    targets = read_coco({"images": images, "categories": categories, "annotations": [drawn, row]})
+    predictions = read_coco([drawn | {"score": 1}], like=targets)
+    with pytest.warns(UserWarning, match=rf"blank {target}, such as row 1 of `targets\[1\]`"):
+        evaluate(predictions, targets.map(lambda image: image), metric_target=target)
+    targets = targets.map(lambda image: image[image.area > 0])
+    assert evaluate(predictions, targets, metric_target=target).mAP == pytest.approx(1)

@@ -204,12 +204,23 @@ def test_each_geometry_becomes_each_other(kind, target):
 def test_shapes_without_area_have_none_as_any_geometry(target):
     for source in (
         gk.Detections(np.array([[5, 5, 1, 1], [5, 1, 1, 5]])).to_geometry("obb"),
-        gk.Detections(np.array([[0, 0, 4, 4]]), np.zeros((1, 9, 9), bool)),
+        gk.Detections(np.zeros((1, 4)), np.zeros((1, 9, 9), bool)),
         gk.Detections.from_polygons([[]]),
         gk.Detections.empty(),
     ):
         result = source.to_geometry(target, resolution_wh=(9, 9))
         assert len(result) == len(source) and not result.area.any()
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("source", ["masks", "polygons"])
+def test_a_row_with_a_blank_shape_keeps_its_box(source, target):
+    rows = gk.Detections.from_polygons([[], [[1, 1], [4, 1], [4, 3], [1, 3]]])
+    rows = rows.to_geometry(source, resolution_wh=(9, 9))
+    rows.xyxy = np.array([[2, 2, 6.5, 4], [0, 0, 5, 5]])
+    result = rows.to_geometry(target, resolution_wh=(9, 9))
+    assert result.xyxy.tolist() == [[2, 2, 6.5, 4], [1, 1, 4, 3]]
+    assert result.area.tolist() == [9 if target in ("boxes", "obb") else 0, 6]
 
 
 def test_the_canvas_of_new_masks():

@@ -160,12 +160,21 @@ def converted_fields(detections: DetectionsLike, target: Geometry, resolution_wh
         _checks.resolution(resolution_wh)
     elif detections.mask is not None:
         resolution_wh = detections.mask.shape[:0:-1]
-    shapes = target.convert(source, source.read(detections, "detections"), resolution_wh)
+    given = source.read(detections, "detections")
+    shapes = target.convert(source, given, resolution_wh)
+    xyxy = target.envelope(shapes)
+    # A row with a blank mask or polygon still has its box, which must not be lost.
+    if not xyxy.any(axis=1).all() and (is_blank := ~source.envelope(given).any(axis=1)).any():
+        boxes = BOXES.read(detections, "detections")
+        xyxy = np.where(is_blank[:, None], boxes, xyxy)
+        if target.row_shape:
+            is_blank = is_blank.reshape(-1, *(1 for _ in target.row_shape))
+            shapes = np.where(is_blank, target.convert(BOXES, boxes, resolution_wh), shapes)
     result = fields.select(detections, np.arange(len(shapes)), skip=("xyxy", "mask"))
     for geometry in present(detections):
         geometry.home(result).pop(geometry.key, None)
     target.home(result)[target.key] = target.store(shapes)
-    return result | {"xyxy": target.envelope(shapes)}
+    return result | {"xyxy": xyxy}
 
 
 def remapped_fields(detections: DetectionsLike, classes: object, renames: object) -> Fields:

@@ -15,14 +15,18 @@ import numpy as np
 from geomkit import _core
 from geomkit._arrays import Bools, Floats, Ints, count_within_runs
 from geomkit._core import Divisor, Kind, Pairs, TooManyPairsError
+from geomkit._geometry import BY_TARGET
 from geomkit._labels.linking import folded
+from geomkit._labels.table import FromDetections
 from geomkit._scoring.ingest import LARGEST_NORMALISED, Options, SetPair
 from geomkit._scoring.match import Batch, Overlaps, best_of_each, take_pairs
+from geomkit.options import MetricTarget
 
 _GOOD_OVERLAP = 0.5
 # A change is more than chance if it triples the objects that agree, and then adds a few.
 _FEWEST_OBJECTS, _LEAST_GAIN = 5, 3
 _MOST_PAIRS = 2**18  # are looked at, so that a pile costs no more than COCO's validation set
+_SAMPLE = 64  # images or rows whose shapes are read again
 
 
 def in_overlaps(overlaps: Overlaps, names: Mapping[int, str]) -> list[str]:
@@ -38,7 +42,8 @@ def in_sets(
     messages = in_overlaps(overlaps, names)
     if not messages and _hardly_overlap(overlaps):
         sample, sizes = sets.sample(options)
-        messages = _units(sample) or _coordinates(sample, sizes)
+        messages = _units(sample) or _stems(sets) or _coordinates(sample, sizes)
+    messages += _blank_targets(sets, overlaps, options.target)
     return messages + (_spellings(sets) or _unlisted_classes(sets))
 
 
@@ -71,6 +76,27 @@ def _unlisted_classes(sets: SetPair) -> list[str]:
     ]
 
 
+def _blank_targets(sets: SetPair, overlaps: Overlaps, target: MetricTarget) -> list[str]:
+    """Find rows that had no segmentation in their file, and came through `labels[key]` blank."""
+    true = sets.targets
+    if BY_TARGET[target].row_shape or not isinstance(true.source, FromDetections):
+        return []
+    rows = np.delete(sets.selections[1].rows, overlaps.pairs[1])
+    rows = rows[:: len(rows) // _SAMPLE + 1]
+    if len(rows):
+        rows = rows[~true.measured(target, rows).shapes.xyxy.any(axis=1)]
+    for row, image in zip(rows.tolist(), true.image[rows].tolist(), strict=True):
+        own = row - true.offsets[image]
+        box = true.source.images[image].xyxy[own]
+        if (box[2:] > box[:2] + 2).all():  # a thinner outline may rightly fill no pixel
+            return [
+                f"Some targets have a box but blank {target.value}, such as row {own} of "
+                f"`targets[{true.keys[image]!r:.60}]`, so they count as missed. Leave them out, as "
+                'in `targets.map(lambda image: image[image.area > 0])`, or score "boxes".'
+            ]
+    return []
+
+
 class _Votes(NamedTuple):
     """A sparse confusion matrix: each well overlapped target with its best-scored prediction."""
 
@@ -79,6 +105,7 @@ class _Votes(NamedTuple):
     tally: Ints
     is_renaming: Bools  # it is off the diagonal, and leads both its row and its column
     is_clear: Bools  # it also has most of both, and its two classes are next to never right
+    is_swapped: Bools  # it has most of its row, as another does of the class that it predicts
 
     @classmethod
     def of(cls, overlaps: Overlaps) -> _Votes:
@@ -93,9 +120,12 @@ class _Votes(NamedTuple):
         for line in (row, column):
             is_renaming &= np.bincount(best_of_each(count, line), minlength=len(count)) > 0
             is_clear &= count >= 0.8 * np.bincount(line, count, side)[line]
-        return cls(
-            classes.ids[row], classes.ids[column], count, is_renaming, is_clear & is_renaming
-        )
+        is_clear &= is_renaming
+        # A poor model may take one class for another, but not also that one for a further one.
+        is_strong = is_renaming & (2 * count > np.bincount(row, count, side)[row])
+        is_strong &= count >= _LEAST_GAIN * right[row] + _FEWEST_OBJECTS
+        is_swapped = is_strong & np.isin(column, row[is_strong])
+        return cls(classes.ids[row], classes.ids[column], count, is_renaming, is_clear, is_swapped)
 
     @property
     def right(self) -> int:
@@ -145,7 +175,8 @@ def _shift(votes: _Votes) -> list[str]:
 def _renaming(votes: _Votes, names: Mapping[int, str]) -> list[str]:
     cells = votes.is_renaming
     if not votes.convince(votes.renamed, cells):
-        cells = votes.is_clear & (votes.tally >= 2 * _FEWEST_OBJECTS)  # a few, among sound ones
+        # A few classes, among sound ones.
+        cells = votes.is_swapped | (votes.is_clear & (votes.tally >= 2 * _FEWEST_OBJECTS))
     if not cells.any():
         return []
 
@@ -195,15 +226,50 @@ def _units(sample: Batch) -> list[str]:
     return []
 
 
+def _reached(a: Floats, image: Ints, b: Floats, target_image: Ints) -> int:
+    """Count the boxes of `b` that one of `a` on the same image overlaps well."""
+    boxes, targets = _core.prepare(Kind.BOXES, a), _core.prepare(Kind.BOXES, b)
+    keys = image.astype(np.int64) + 1, target_image + 1  # no key may be negative
+    _, j, _ = _core.pairs(boxes, targets, Divisor.UNION, _GOOD_OVERLAP, *keys, most=_MOST_PAIRS)
+    return len(np.unique(j))
+
+
+def _stems(sets: SetPair) -> list[str]:
+    """Try the predictions' keys as the stems of file names, which is what Ultralytics writes."""
+    predicted, true = sets.predictions, sets.targets
+    by_stem, counts = true.images.by_stem(), np.diff(predicted.offsets)
+    named = np.array([by_stem.get(key, -1) for key in predicted.keys], np.int64)
+    keyed = np.array([true.places.get(key, -1) for key in predicted.keys], np.int64)
+    images = ((counts > 0) & (named >= 0) & (named != keyed)).nonzero()[0][:_SAMPLE]
+    if not len(images):
+        return []
+    i = predicted.rows_of(images)
+    j = true.rows_of(np.union1d(named[images], keyed[images]))
+    a, b = (
+        side.measured(MetricTarget.BOXES, rows).shapes.xyxy
+        for side, rows in ((predicted, i), (true, j))
+    )
+    try:
+        now, then = (_reached(a, to[predicted.image[i]], b, true.image[j]) for to in (keyed, named))
+    except TooManyPairsError:
+        return []
+    in_reach = min(len(a), len(true.rows_of(named[images])))
+    if then < max(_LEAST_GAIN * now + _FEWEST_OBJECTS, in_reach / 3):
+        return []
+    key, other = predicted.keys[images[0]], true.keys[named[images[0]]]
+    return [
+        "The sets hardly overlap, but would if the predictions' image ids were the stems of file "
+        f"names: their image {key!r:.60} looks like {other!r:.60} of the targets. Give each result "
+        'its "file_name", or the id that its image has in the targets.'
+    ]
+
+
 def _coordinates(sample: Batch, sizes: Ints) -> list[str]:
     """Try the usual slips on the envelopes of some images."""
     a, b = sample.prediction_shapes.xyxy, sample.target_shapes.xyxy
 
     def reached(xyxy: Floats, image: Ints) -> int:
-        boxes, targets = _core.prepare(Kind.BOXES, xyxy), _core.prepare(Kind.BOXES, b)
-        keys = image.astype(np.int64) + 1, sample.targets.image + 1  # no key may be negative
-        _, j, _ = _core.pairs(boxes, targets, Divisor.UNION, _GOOD_OVERLAP, *keys, most=_MOST_PAIRS)
-        return len(np.unique(j))
+        return _reached(xyxy, image, b, sample.targets.image)
 
     slips = chain(_slips(sample), _rescalings(sample, sizes))
     try:
