@@ -166,7 +166,7 @@ def converted_fields(detections: DetectionsLike, target: Geometry, resolution_wh
     # A row with a blank mask or polygon still has its box, which must not be lost.
     if not xyxy.any(axis=1).all() and (is_blank := ~source.envelope(given).any(axis=1)).any():
         boxes = BOXES.read(detections, "detections")
-        xyxy = np.where(is_blank[:, None], boxes, xyxy)
+        xyxy = np.where(is_blank.reshape(-1, 1), boxes, xyxy)
         if target.row_shape:
             is_blank = is_blank.reshape(-1, *(1 for _ in target.row_shape))
             shapes = np.where(is_blank, target.convert(BOXES, boxes, resolution_wh), shapes)
