@@ -16,6 +16,7 @@ from supervision.detection.shapes import boxes as sv_boxes
 
 import geomkit as gk
 from tests.support import random_input
+from tests.support.dtypes import widened
 from tests.support.supervision_calls import FUNCTIONS, METHODS
 
 ENUMS = [
@@ -43,6 +44,7 @@ SIGNATURES = [
     "match_detections",
     "box_weighted_box_fusion",
     "Point",
+    "Rect",
     "Detections",
     "CompactMask",
     *(f"ConfusionMatrix{part}" for part in ("", ".from_detections", ".from_tensors", ".plot")),
@@ -99,7 +101,7 @@ def assert_same(ours, theirs):
         for mine, other in zip(ours, theirs, strict=True):
             assert_same(mine, other)
     elif isinstance(theirs, np.ndarray):
-        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+        assert (ours.shape, widened(ours.dtype)) == (theirs.shape, widened(theirs.dtype))
         if theirs.dtype.kind == "f":  # supervision works in float32
             np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=2e-5)
         else:

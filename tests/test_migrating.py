@@ -392,7 +392,7 @@ def test_repeated_image_indices():
 
 def test_class_dtype():
     assert [lib.metrics.Recall().compute().matched_classes.dtype for lib in (sv, gk)] == [
-        "i8",
+        int,
         "i4",
     ]
     large = sv.Detections(np.array([[0, 0, 5, 5]]), None, np.ones(1), np.array([2**40]))

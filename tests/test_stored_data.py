@@ -1,6 +1,7 @@
 """Pickles of a released version keep loading, and new ones name only public paths."""
 
 import io
+import pathlib
 import pickle
 import subprocess
 import sys
@@ -15,10 +16,18 @@ import pytest
 import geomkit as gk
 from geomkit import metrics
 from tests.cases import make_stored_0_1_0, make_stored_0_2_0, make_stored_0_2_0_files
+from tests.support.dtypes import widened
 from tests.support.public_data import ROOT
 
 # NumPy 1 pickled its arrays under a path that some versions of NumPy 2 warn about.
 pytestmark = pytest.mark.filterwarnings("ignore:numpy.core:DeprecationWarning")
+
+
+@pytest.fixture(autouse=True)
+def as_if_stored_here(monkeypatch):
+    """0.2.0 pickled the paths of label files, which load only on the same kind of system."""
+    if sys.platform == "win32":
+        monkeypatch.setattr(pathlib, "PosixPath", pathlib.PurePosixPath)
 
 
 @pytest.fixture
@@ -35,7 +44,7 @@ def assert_whole(old, new):
             if not name.startswith("_") and not callable(getattr(new, name)):
                 assert_whole(getattr(old, name), getattr(new, name))
     else:
-        assert getattr(old, "dtype", None) == getattr(new, "dtype", None)
+        assert widened(getattr(old, "dtype", None)) == widened(getattr(new, "dtype", None))
         np.testing.assert_equal(old, new)
 
 
@@ -86,6 +95,7 @@ def test_sets_from_files_keep_their_rows_and_the_words_of_their_errors(name):
 
 def test_old_pickles_load_before_anything_is_imported():
     code = (
+        "import pathlib; pathlib.PosixPath = type(pathlib.Path());"
         "import pickle; load = lambda v: pickle.load(open(f'tests/cases/stored_{v}.pickle', 'rb'));"
         "print(pickle.loads(load('0_2_0')['Labels yolo segment'][0]), len(load('0_1_0')))"
     )
@@ -136,7 +146,7 @@ def instances():
 def test_new_pickles_name_nothing_private(kind):
     own = [value for value in instances() if isinstance(value, kind)]
     assert own, "Add an instance of each new public class."
-    unversioned = type | Enum | Exception | gk.Point  # a point is its two numbers
+    unversioned = type | Enum | Exception
     for value in [kind, *own]:
         for name in globals_named(value):
             assert name.startswith("numpy.") or (name.startswith("geomkit.") and "._" not in name)
