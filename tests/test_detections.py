@@ -18,6 +18,7 @@ from PIL import Image
 
 import geomkit as gk
 from tests.support import random_input, scenes
+from tests.support.dtypes import widened
 from tests.support.tensors import tensor_forms
 
 BOX = np.array([[0, 0, 1, 1]])
@@ -357,11 +358,8 @@ def test_from_arrays_takes_lists_and_tensors():
             metadata={"camera": 3},
         )
         assert detections == expected
-        assert (detections.mask.dtype, detections.class_id.dtype, detections.tracker_id.dtype) == (
-            bool,
-            "i8",
-            "i8",
-        )
+        assert detections.mask.dtype == bool
+        assert widened(detections.class_id.dtype) == widened(detections.tracker_id.dtype) == "i8"
         detections["k"] = form(given["xyxy"])
         assert detections[form(given["class_id"])[:0]].is_empty() and detections == expected
 

@@ -254,7 +254,7 @@ def test_the_array_function_agrees_with_supervision(rng, columns, models, count)
         ({"num_models": 2, "sources": [0, 1, 0], "source_weights": [0, 0]}, "are all 0"),
         ({"num_models": 2, "sources": [0, 1, 0], "source_weights": [1, 1e40]}, "weights` row 0"),
         ({"num_models": 2, "sources": [0, 1, 0], "source_weights": [1, np.nan]}, "not finite"),
-        ({"can_seed": [1, 0, 1]}, "`can_seed` .* int64"),
+        ({"can_seed": [1, 0, 1]}, f"`can_seed` .* {np.dtype(int)}"),
         ({"box_weights": "area"}, "`box_weights` is 'area'"),
         ({"overlap_on": "mask"}, "`detections.mask` is missing"),
     ],

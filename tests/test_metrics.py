@@ -21,6 +21,7 @@ import geomkit as gk
 from geomkit import metrics
 from geomkit.confusion import ConfusionMatrix
 from tests.support import random_input, scenes
+from tests.support.dtypes import widened
 from tests.support.label_sets import label_sets
 from tests.support.public_data import data_file, oriented_labels
 
@@ -575,7 +576,7 @@ def test_sizes_agree_with_supervision(target, rng, lattice, flags):
                 getattr(module, f"get_{name}_size_category")(value, kind)
                 for module in (metrics, sv_metrics)
             )
-            assert (ours.dtype, ours.tolist()) == (theirs.dtype, theirs.tolist())
+            assert (ours.dtype, ours.tolist()) == (widened(theirs.dtype), theirs.tolist())
 
 
 def test_sizes_of_bad_input():
