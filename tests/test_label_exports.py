@@ -372,6 +372,15 @@ def test_yaml_errors_name_the_file_and_cause(tmp_path, text, causes):
         read_yolo(tree(tmp_path, VAL | {"data.yaml": text}) / "data.yaml", task="detect")
 
 
+@pytest.mark.parametrize("key", ["val", "path", "names"])
+def test_an_error_shows_only_the_start_of_nested_aliases(tmp_path, key):
+    lines = ["a0: &a0 [x]", *(f"a{k + 1}: &a{k + 1} [{f'*a{k},' * 7}]" for k in range(6))]
+    text = "\n".join([*lines, *(f"{k}: {v}" for k, v in {"val": "images/val", key: "*a6"}.items())])
+    with pytest.raises(ValueError, match=f"`{key}` is") as caught:
+        read_yolo(tree(tmp_path, VAL | {"data.yaml": text}) / "data.yaml", task="detect")
+    assert len(str(caught.value)) < 500
+
+
 def size_of(tmp_path, content):
     tree(tmp_path, {"images/a.jpg": content, "labels/a.txt": BOX})
     return read_yolo(tmp_path, task="detect").resolution_wh["a"]
@@ -480,6 +489,18 @@ def test_voc_turns_clockwise_by_radians(tmp_path):
     ring = affinity.rotate(upright, 0.5, use_radians=True)
     assert image["xyxyxyxy"][0] == pytest.approx(np.array(ring.exterior.coords[:4]))
     assert image.xyxy == pytest.approx(np.array([ring.bounds, [1, 2.5, 9, 5]]))
+
+
+@pytest.mark.parametrize(("value", "degrees"), [("30.0", 30), ("0.0", 0), ("left", 0)])
+def test_voc_from_cvat_turns_clockwise_by_degrees(tmp_path, value, degrees):
+    turned = "<name>ship</name>" + tags("bndbox", xmin=10, ymin=45, xmax=90, ymax=55)
+    turned += f"<attributes>{tags('attribute', name='rotation', value=value)}</attributes>"
+    image = read_voc(tree(tmp_path, {"a.xml": voc(turned)}))["a"]
+    ring = affinity.rotate(shapely.box(10, 45, 90, 55), degrees)
+    assert image.xyxy[0] == pytest.approx(ring.bounds)
+    assert ("xyxyxyxy" in image.data) == bool(degrees)
+    if degrees:
+        assert shapely.Polygon(image["xyxyxyxy"][0]).hausdorff_distance(ring) < 1e-9
 
 
 def test_voc_finds_the_images_and_classes_of_like(tmp_path):

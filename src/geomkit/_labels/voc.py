@@ -1,7 +1,8 @@
-"""Pascal VOC's XML, one file an image, with the rotated boxes of roLabelImg."""
+"""Pascal VOC's XML, one file an image, with the rotated boxes of roLabelImg and CVAT."""
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple, NoReturn
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
@@ -14,7 +15,7 @@ from geomkit._labels import files, linking
 from geomkit._labels.faults import Faults, InFiles
 from geomkit._labels.linking import NOT_FOUND, Images
 from geomkit._labels.table import LabelSet, Rows, assemble
-from geomkit._labels.text import LineError
+from geomkit._labels.text import LineError, is_number
 from geomkit._polygons.min_rect import corners_of
 
 # Room for 100,000 objects in one image.
@@ -175,11 +176,22 @@ def _object(element: Element, line: int) -> _Object:
     elif (given := element.find("bndbox")) is not None:
         box = [_number(given, tag) for tag in ("xmin", "ymin", "xmax", "ymax")]
         width, height = box[2] - box[0], box[3] - box[1]
+        if angle := _rotation(element):
+            box = [box[0] + width / 2, box[1] + height / 2, width, height, angle]
     else:
         raise LineError("the object has no <bndbox> or <robndbox>. Give it one.")
     if width < 0 or height < 0:
         raise LineError(f"the <{given.tag}> has a negative size, {width:g} by {height:g}. Fix it.")
     return _Object(line, name, _FLAGS[flag], box)
+
+
+def _rotation(element: Element) -> float:
+    """Return in radians how far CVAT turns a `bndbox` about its centre, clockwise on screen."""
+    for attribute in element.findall("attributes/attribute"):
+        # An attribute of the user's may have this name too, and hold anything else.
+        if _text(attribute, "name") == "rotation" and is_number(_text(attribute, "value")):
+            return math.radians(_number(attribute, "value") % 360)
+    return 0
 
 
 def _text(parent: Element, tag: str) -> str:

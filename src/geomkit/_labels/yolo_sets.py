@@ -107,8 +107,8 @@ def _from_yaml(path: Path, split: str, names: dict[int, str] | None, faults: Fau
     entries = [entries] if isinstance(entries, str) else entries
     if not isinstance(entries, list) or not all(isinstance(entry, str) for entry in entries):
         raise ValueError(
-            f"{path}: `{split}` is {reprlib.repr(entries)}. Write a folder, a list of folders, or "
-            "a .txt file that lists images."
+            f"{path}: `{split}` is {reprlib.repr(entries):.100}. Write a folder, a list of "
+            "folders, or a .txt file that lists images."
         )
     if not (entries := [entry for entry in dict.fromkeys(entries) if entry not in _NULLS]):
         raise ValueError(
@@ -117,7 +117,7 @@ def _from_yaml(path: Path, split: str, names: dict[int, str] | None, faults: Fau
         )
     base = settings.get("path", "")
     if not isinstance(base, str):
-        raise ValueError(f"{path}: `path` is {reprlib.repr(base)}. Write one folder.")
+        raise ValueError(f"{path}: `path` is {reprlib.repr(base):.100}. Write one folder.")
     bases = [path.parent] if base in _NULLS else [_joined(path.parent, base), path.parent]
 
     found: list[str] = []
@@ -173,8 +173,8 @@ def _names(given: Any, path: Path) -> dict[int, str] | None:
         for key, name in named.items()
     ):
         raise ValueError(
-            f"{path}: `names` is {reprlib.repr(given)}. Write a list of names, or lines such as "
-            "`0: cat`."
+            f"{path}: `names` is {reprlib.repr(given):.100}. Write a list of names, or lines "
+            "such as `0: cat`."
         )
     return (
         dict(sorted((int(key), linking.tidy(name) or key) for key, name in named.items())) or None
