@@ -148,7 +148,9 @@ def similarity_matrix(a: Shapes, b: Shapes, similarity: Similarity, out: Array) 
     if a.kind is Kind.QUADS:
         matrix(a, b, Divisor.UNION, out)
     fill = partial(compiled.matrix, a, b, None, similarity, out)
-    threads.call_each(fill, threads.blocks(len(a), out.size // _CELLS_A_PART))
+    # Each part prepares all of `b`, which takes about as long as eight rows.
+    parts = min(out.size // _CELLS_A_PART, len(a) // 64)
+    threads.call_each(fill, threads.blocks(len(a), parts))
 
 
 def similarity_aligned(a: Shapes, i: Ints, b: Shapes, j: Ints, similarity: Similarity) -> Floats:

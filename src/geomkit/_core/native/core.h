@@ -1,5 +1,6 @@
 /* The compiled core on one page. `../reference/` states the same operations in NumPy, under the
  * same file names. job.c, tables.c, sort.c and hilbert.c serve the others, and need no twin.
+ * Nor do clip.py and large.py, which both backends use.
  *
  * Shapes' values, scores and lists of rows may belong to a caller whose other threads change them.
  * So no size or index is ever derived from them twice, and any double, NaN too, is harmless. */
@@ -367,7 +368,7 @@ void fill_matrix(Job *job, const Shapes *a, const Shapes *b, const Gate *gate, R
                  Divisor divisor, Matrix out);
 /* The same for all of `a`, by a look at every pair. */
 void fill_small_matrix(Job *job, const Shapes *a, const Shapes *b, Divisor divisor, Matrix out);
-/* Lists, in order, the pairs that their envelopes do not cutoff out. So that the list stays short
+/* Lists, in order, the pairs that their envelopes do not rule out. So that the list stays short
  * it may end early, and returns the first row that is still to do. `keys` are those of `part`
  * alone.
  */

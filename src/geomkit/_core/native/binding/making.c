@@ -95,11 +95,16 @@ static PyObject *call_bounds(PyObject *Py_UNUSED(module), PyObject *mask)
     return finish(&call, ONE_RESULT, 0);
 }
 
+static Placement placement(long long left, long long top, long long height)
+{
+    return (Placement){(uint64_t)left, (uint64_t)top, (uint64_t)height};
+}
+
 static PyObject *call_scan(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyObject *mask;
-    unsigned long long left, top, height;
-    if (!PyArg_ParseTuple(arguments, "OKKK", &mask, &left, &top, &height)) {
+    long long left, top, height;
+    if (!PyArg_ParseTuple(arguments, "OLLL", &mask, &left, &top, &height)) {
         return NULL;
     }
     Call call;
@@ -112,7 +117,7 @@ static PyObject *call_scan(PyObject *Py_UNUSED(module), PyObject *arguments)
     const Item *changes = find_changes(job, &pixels, &count);
     SpanList list = new_spans(&call, count / 2);
     if (list.spans) {
-        pair_changes(changes, (Placement){left, top, height}, &list);
+        pair_changes(changes, placement(left, top, height), &list);
     }
     return finish(&call, NUMBER_AND_RESULTS, list.count);
 }
@@ -120,8 +125,8 @@ static PyObject *call_scan(PyObject *Py_UNUSED(module), PyObject *arguments)
 static PyObject *call_paint(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyObject *mask, *spans_object;
-    unsigned long long left, top, height;
-    if (!PyArg_ParseTuple(arguments, "OOKKK", &mask, &spans_object, &left, &top, &height)) {
+    long long left, top, height;
+    if (!PyArg_ParseTuple(arguments, "OOLLL", &mask, &spans_object, &left, &top, &height)) {
         return NULL;
     }
     Call call;
@@ -130,7 +135,7 @@ static PyObject *call_paint(PyObject *Py_UNUSED(module), PyObject *arguments)
     const Span *spans = borrow_numbers(&call, spans_object, 2, &count);
     const Py_buffer *view = borrow_packed(&call, mask, PyBUF_WRITABLE);
     if (view && require(&call, view->ndim == 2 && view->itemsize == 1) && height) {
-        paint_spans(job, spans, count, (Placement){left, top, height}, view->buf,
+        paint_spans(job, spans, count, placement(left, top, height), view->buf,
                     (size_t)view->shape[0], (size_t)view->shape[1]);
     }
     return finish(&call, NOTHING, 0);
