@@ -234,6 +234,7 @@ def test_files_read_together_equal_those_read_by_line(written, kind, edits):
     together = outcome(read, folder, on_error="skip")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(text, "_BYTES_PER_BATCH", 1)
+        patch.setattr(text, "_NUMBERS_AT_ONCE", 2)
         assert outcome(read, folder, on_error="skip") == together
         patch.setattr(text.Lines, "_read_together", lambda *_: False)
         assert outcome(read, folder, on_error="skip") == together
@@ -252,7 +253,8 @@ def test_a_file_read_in_pieces_equals_its_parsed_value(written, kind, edits, siz
         except (json.JSONDecodeError, TypeError):
             assert isinstance(in_pieces, str)
         else:
-            assert repr(in_pieces).replace(str(path), "`source`") == repr(whole)
+            escaped = repr(str(path))[1:-1]  # Windows' backslashes are doubled
+            assert repr(in_pieces).replace(escaped, "`source`") == repr(whole)
 
 
 @pytest.mark.parametrize("name", ["instances", "bbox_results", "segm_results"])

@@ -317,6 +317,14 @@ def parsed_texts(texts: list[Any]) -> list[Any]:
     return values
 
 
+def floats(text: bytes) -> Floats:
+    """Return a JSON list of numbers, or raise a `ValueError` if it is anything else."""
+    import msgspec
+
+    values = _decoded(text, msgspec.json.Decoder(list[float]))
+    return _packed(values, _PACKED_FLOAT)["value"].astype(np.float64)
+
+
 def lists_of_rings(texts: list[Any]) -> tuple[Floats, Ints, Ints]:
     """Return the numbers in JSON texts, how many each ring has, and how many rings each text.
 

@@ -1,24 +1,26 @@
 """The lines of text files as rows of numbers, each of which can still name its file and line.
 
-Files that hold nothing unusual are joined and read by one call of NumPy. The others are read a line
-at a time, which gives the same rows and words the errors.
+Files that hold nothing unusual are joined and their numbers read by one call. The others are read a
+line at a time, which gives the same rows and words the errors.
 """
 
 from __future__ import annotations
 
 from array import array
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from geomkit._arrays import Bools, Floats, Ints, lengths_of, offsets_of
+from geomkit._arrays import Array, Bools, Floats, Ints, expand, lengths_of, offsets_of
 from geomkit._checks import FARTHEST_PIXEL
-from geomkit._labels import files
+from geomkit._labels import files, json_lists
 from geomkit._labels.faults import Faults, InFiles
 
 # Files are joined up to this size, at which NumPy's temporaries stay in cache.
 _BYTES_PER_BATCH = 2**18
+_NUMBERS_AT_ONCE = 2**12  # likewise, for their Python objects
 _IN_NUMBERS = b"0123456789+-.eE \t\n"
 _IN_WORDS = bytes(range(ord(" "), ord("~") + 1)).replace(b",", b"") + b"\t\n"
 
@@ -97,18 +99,24 @@ class Lines:
         filled = counts.nonzero()[0]
         if not len(filled):
             return False
+        counts, codes, words = counts[filled], codes.copy(), ""
+        if isinstance(plain, int):
+            if (counts != 1 + plain).any():
+                return False
+            by_line, starts = (
+                field_ends.reshape(len(filled), -1),
+                np.append(-1, line_ends)[filled] + 1,
+            )
+            in_words = expand(starts, by_line[:, 0] + 2 - starts)  # each with the gap after it
+            words = codes.take(in_words).tobytes().decode()
+            codes[in_words] = ord(" ")
+            counts, field_ends = counts - 1, by_line[:, 1:].ravel()
         try:
-            if isinstance(plain, str):
-                one_line = text.replace(b"\n", b" ").decode()
-                numbers, counts = np.loadtxt([one_line], comments=None), counts[filled]
-            else:
-                layout = [("word", object), ("numbers", np.float64, (plain,))]
-                rows = np.loadtxt(text.decode().split("\n"), layout, comments=None, ndmin=1)
-                numbers, counts = rows["numbers"], np.full(len(rows), plain)
-                self._add_words(rows["word"].tolist())
+            numbers = _all_numbers(codes, field_ends)
         except ValueError:
             return False
 
+        self._add_words(words.split())
         first_lines = line_ends.searchsorted(offsets_of(lengths_of(batch) + 1))
         first_rows = filled.searchsorted(first_lines)
         lines = filled + 1 - first_lines[:-1].repeat(np.diff(first_rows))
@@ -140,6 +148,18 @@ class Lines:
         for word in dict.fromkeys(words):
             self._places.setdefault(word, len(self._places))
         self._word_of_rows.fromlist(list(map(self._places.__getitem__, words)))
+
+
+def _all_numbers(codes: Array, field_ends: Ints) -> Floats:
+    """Return the numbers in some characters, which it writes over."""
+    codes[field_ends[:-1] + 1] = ord(",")
+    text = codes.tobytes()
+    try:
+        cuts = [-1, *field_ends[_NUMBERS_AT_ONCE:-1:_NUMBERS_AT_ONCE] + 1, len(text)]
+        parts = (text[comma + 1 : stop] for comma, stop in pairwise(cuts))
+        return np.concatenate([json_lists.floats(b"[%b]" % part) for part in parts])
+    except ValueError:  # NumPy takes three times as long, but knows `.5` and `+1`
+        return np.loadtxt([text.replace(b"\n", b" ").decode()], delimiter=",", comments=None)
 
 
 def _fields(line: str) -> list[str]:
