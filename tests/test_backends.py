@@ -22,7 +22,7 @@ if gk.backend() != "native":
     pytest.skip("there is only one backend to compare", allow_module_level=True)
 
 from geomkit import _core
-from geomkit._core import reference
+from geomkit._core import reference, threads
 from geomkit._core.native import compiled
 from geomkit._masks import counts
 from geomkit._polygons import pack
@@ -146,6 +146,14 @@ def test_similarities_have_the_same_bits(kind, similarity, rng, count):
 
     ours, twin = on_both(measure)
     assert ours == twin
+
+
+@pytest.mark.parametrize("columns", [4096, 4097, 8300])
+def test_similarities_on_both_sides_of_a_panel(columns):
+    quads = random_input.quads(np.random.default_rng(0), columns)
+    for kind, shapes in (("oriented_box", quads), ("box", gk.xyxyxyxy_to_xyxy(quads))):
+        agree(f"{kind}_giou_batch", shapes[-3:], shapes)
+        agree(f"{kind}_diou_batch", shapes[-3:].tolist(), shapes)
 
 
 @pytest.mark.usefixtures("instruction_set")
@@ -419,6 +427,16 @@ def test_values_that_turn_bad_after_the_checks():
     assert len(i) > count and (i < j).all() and j.max() < count
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_scanning_noise_can_be_stopped(monkeypatch, order):
+    """Noise takes a hundred times as long as blank pixels do, and must check in that often."""
+    noise = np.asarray(np.random.default_rng(0).random((160, 160)) < 0.5, order=order)
+    monkeypatch.setattr(threads._helping, "failures", [KeyboardInterrupt()], raising=False)
+    assert not len(_core.scan(np.zeros_like(noise), 0, 0, 160))
+    with pytest.raises(InterruptedError):
+        _core.scan(noise, 0, 0, 160)
+
+
 def test_the_binding_trusts_no_size():
     union, quads = _core.Divisor.UNION, random_input.quads(np.random.default_rng(0), 5)
     five, three = (_core.prepare(_core.Kind.QUADS, quads[:count]) for count in (5, 3))
@@ -454,7 +472,7 @@ def test_the_binding_trusts_no_size():
 @given(random_input.rngs, st.text("0123@AO_PQ`o/p\xe9\0", max_size=9), st.booleans())
 def test_run_lengths_that_may_be_damaged(rng, junk, damage):
     runs = [rng.choice([0, 1, 15, 16, 600, 2**27], rng.integers(0, 12)) for _ in range(5)]
-    texts, sizes = [_core.compress(each) for each in runs], np.array([sum(each) for each in runs])
+    texts, sizes = list(map(reference.compress, runs)), np.array([sum(each) for each in runs])
     assert compiled.decode("".join(texts).encode(), np.cumsum([0, *map(len, texts)]), sizes)
     for _ in range(20 if damage else 1):
         changed, mask = list(texts), rng.integers(5)

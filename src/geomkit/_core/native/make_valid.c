@@ -4,7 +4,7 @@
 
 #include "envelope.h"
 
-/* ---- Slab decomposition: the true boundary of edges that cross ---- */
+/* ---- Slab decomposition (Dobkin and Lipton, 1976): the true boundary of edges that cross ---- */
 
 INLINE double y_at(const Edge *edge, double x)
 {

@@ -96,6 +96,7 @@ static void scan_columns(Changes *changes, const Pixels *pixels)
         if (is_blank(column, pixels->length)) {
             continue;
         }
+        size_t before = changes->count;
         if (column[0]) {
             add_change(changes, x, 0);
         }
@@ -105,6 +106,7 @@ static void scan_columns(Changes *changes, const Pixels *pixels)
         if (column[last]) {
             add_change(changes, x, last + 1);
         }
+        keep_going(changes->job, changes->count - before);
     }
 }
 
@@ -120,9 +122,11 @@ static void scan_rows(Changes *changes, const Pixels *pixels)
     for (size_t y = 0; y <= pixels->lines && keep_going(job, 1 + width / PIXELS_A_STEP); y++) {
         const uint8_t *row = y < pixels->lines ? line_at(pixels, y) : blank;
         if (memcmp(above, row, width) != 0) {
+            size_t before = changes->count;
             for (size_t x = 0; (x = next_difference(above, row, x, width)) < width; x++) {
                 add_change(changes, x, y);
             }
+            keep_going(job, changes->count - before);
         }
         above = row;
     }
@@ -182,7 +186,7 @@ void paint_spans(Job *job, const Span *spans, size_t count, Placement at, uint8_
     for (size_t y = marked.y.start + 1;
          y <= marked.y.stop && y < height && keep_going(job, 1 + width / PIXELS_A_STEP); y++) {
         uint8_t *restrict row = mask + y * width;
-        const uint8_t *restrict above = row - width;
+        const uint8_t *restrict above = mask + (y - 1) * width;
         for (size_t x = columns.start; x < columns.stop; x++) {
             row[x] ^= above[x];
         }

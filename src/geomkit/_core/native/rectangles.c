@@ -1,4 +1,5 @@
-/* The minimum-area rectangle around points, and the corners of rectangles.
+/* The minimum-area rectangle around points, by rotating calipers (Toussaint, 1983), and the corners
+ * of rectangles.
  *
  * `../reference/rectangles.py` explains the methods. This is the same arithmetic in the same order,
  * for one shape at a time. */

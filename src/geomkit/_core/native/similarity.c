@@ -7,6 +7,8 @@
 enum { POINTS = 2 * CORNERS };
 /* A row is padded to a multiple of this, so that no scalar tail runs. */
 enum { LANES = 8 };
+/* A matrix is filled this many columns at a time, so that their figures stay in cache. */
+enum { PANEL = 64 * BLOCK };
 
 /* All that a similarity needs of one shape. */
 typedef struct {
@@ -202,22 +204,22 @@ INLINE void fill_row(const Figure *own, const Figures *others, size_t columns, K
 INLINE void fill_rows(Job *job, const Shapes *a, const Shapes *b, Range part, Kind kind,
                       Similarity similarity, Matrix out)
 {
-    size_t columns = b->count;
-    Figures *others = allocate(job, (columns + BLOCK - 1) / BLOCK, sizeof(Figures));
-    if (!others) {
-        return;
-    }
-    for (size_t j = 0; j < (columns + LANES - 1) / LANES * LANES; j++) {
-        Figure figure = figure_of(b, j < columns ? j : 0, kind);
-        set_figure(&others[j / BLOCK], j % BLOCK, &figure, kind);
-    }
-    size_t work = 1 + (kind == QUADS ? columns : columns / 8);
-    for (size_t i = part.start; i < part.stop && keep_going(job, work); i++) {
-        Figure own = figure_of(a, i, kind);
-        if (similarity == GIOU) {
-            fill_row(&own, others, columns, kind, GIOU, out, i * columns);
-        } else {
-            fill_row(&own, others, columns, kind, DIOU, out, i * columns);
+    size_t widest = b->count < PANEL ? b->count : PANEL;
+    Figures *others = allocate(job, (widest + BLOCK - 1) / BLOCK, sizeof(Figures));
+    for (size_t first = 0; others && first < b->count && keep_going(job, widest); first += PANEL) {
+        size_t columns = b->count - first < PANEL ? b->count - first : PANEL;
+        for (size_t j = 0; j < (columns + LANES - 1) / LANES * LANES; j++) {
+            Figure figure = figure_of(b, first + (j < columns ? j : 0), kind);
+            set_figure(&others[j / BLOCK], j % BLOCK, &figure, kind);
+        }
+        size_t work = 1 + (kind == QUADS ? columns : columns / 8);
+        for (size_t i = part.start; i < part.stop && keep_going(job, work); i++) {
+            Figure own = figure_of(a, i, kind);
+            if (similarity == GIOU) {
+                fill_row(&own, others, columns, kind, GIOU, out, i * b->count + first);
+            } else {
+                fill_row(&own, others, columns, kind, DIOU, out, i * b->count + first);
+            }
         }
     }
 }

@@ -4,7 +4,8 @@ The sum in `polygons.py` rounds in proportion to the shapes' envelopes, and take
 to their edges. That is too coarse for a box in a half plane or for parts that lie far apart, and
 too slow for a box in a zone of many vertices. So such a pair is measured piece by piece:
 
-1. One shape, the *host*, gives the windows: disjoint boxes around its parts, found by XY-cut.
+1. One shape, the *host*, gives the windows: disjoint boxes around its parts, found by XY-cut
+   (Nagy and Seth, 1984).
 2. The rings near each window are found, and stretches of them that miss it become chords, by a
    strip tree with upright strips (Ballard, 1981).
 3. What is left is moved to the window's origin and clipped (Sutherland and Hodgman, 1974).

@@ -4,9 +4,9 @@ The core integrates the product of two shapes' winding numbers. That is their sh
 is valid: it winds once round its inside and not at all elsewhere. This holds exactly when a shape
 shares its own signed area with itself. Rings, parts and shapes are put to that test in turn.
 
-One that fails is rebuilt by slab decomposition. Cut at every vertex and crossing, the plane falls
-into vertical slabs in which no edges cross. Going down each slab, the pieces at which "inside"
-changes are the boundary.
+One that fails is rebuilt by slab decomposition (Dobkin and Lipton, 1976). Cut at every vertex and
+crossing, the plane falls into vertical slabs in which no edges cross. Going down each slab, the
+pieces at which "inside" changes are the boundary.
 """
 
 from __future__ import annotations
@@ -29,14 +29,13 @@ from geomkit._core.edges import (
     in_order,
     signed_areas,
 )
+from geomkit._core.reference.boxes import NOISE
 from geomkit._core.shapes import LEFT, RIGHT, SIGN, SLOPE, Divisor, Rings, Shapes, Y
 
 # Parts are united this many at a time, so that a pile of them never crosses itself all at once.
 _UNITED_AT_ONCE = 4
 # An x nearer to 0 than this is 0, so that no run is too short to divide by.
 _LEAST_X = 1e-140
-# A shape with less than this share of its envelope's area is flat, but for rounding.
-_FLAT = 8 * np.finfo(np.float64).eps
 
 
 @ignoring_underflow
@@ -69,7 +68,7 @@ def prepare_polygons(rings: Rings) -> Shapes:
 
     shape = shape_of_part[part]
     area = signed_areas(edges, shape, xyxy)
-    area[area <= envelope_areas(xyxy) * _FLAT] = 0
+    area[area <= envelope_areas(xyxy) * NOISE] = 0  # flat, but for rounding
     return as_shapes(edges, shape, xyxy, area)
 
 
