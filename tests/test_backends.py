@@ -284,6 +284,7 @@ def layouts(values):
     for dtype in (
         "f8",
         "f4",
+        "g",  # on some platforms a float64 under another name
         "i8",
         "i4",
         "i2",
@@ -471,9 +472,11 @@ def test_the_binding_trusts_no_size():
 
 @given(random_input.rngs, st.text("0123@AO_PQ`o/p\xe9\0", max_size=9), st.booleans())
 def test_run_lengths_that_may_be_damaged(rng, junk, damage):
-    runs = [rng.choice([0, 1, 15, 16, 600, 2**27], rng.integers(0, 12)) for _ in range(5)]
-    texts, sizes = list(map(reference.compress, runs)), np.array([sum(each) for each in runs])
-    assert compiled.decode("".join(texts).encode(), np.cumsum([0, *map(len, texts)]), sizes)
+    lengths = np.int64([0, 1, 15, 16, 600, 2**27])
+    runs = [rng.choice(lengths, rng.integers(0, 12)) for _ in range(5)]
+    texts, sizes = list(map(reference.compress, runs)), np.int64([sum(each) for each in runs])
+    bounds = np.cumsum([0, *map(len, texts)], dtype=np.int64)
+    assert compiled.decode("".join(texts).encode(), bounds, sizes)
     for _ in range(20 if damage else 1):
         changed, mask = list(texts), rng.integers(5)
         start, stop = np.sort(rng.integers(0, len(texts[mask]) + 1, 2))
@@ -505,7 +508,7 @@ def test_rectangles_and_similarities_survive_any_doubles_and_rows(rng):
     assert compiled.enclose_points(values, offsets).shape == (19, 6)
     with pytest.raises(ValueError, match="malformed"):
         compiled.corners(np.ones((3, 5)), np.ones(3), np.ones(2))
-    kind, rows = _core.Kind.QUADS, np.arange(70)
+    kind, rows = _core.Kind.QUADS, np.arange(70, dtype=np.int64)
     quads = _core.Shapes(kind, values, compiled.extents(kind, values, None, None)[1])
     for similarity in _core.Similarity:
         compiled.matrix(quads, quads, None, similarity, np.zeros((70, 70)), 0, 70)

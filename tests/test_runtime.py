@@ -142,7 +142,7 @@ def aligned_pairs_that_are_apart():
     from geomkit._core.native import compiled  # around it, NumPy itself would give the GIL away
 
     boxes = gk._core.prepare(gk._core.Kind.BOXES, np.array([[0, 0, 1, 1], [2, 2, 3, 3]]))
-    i, j = np.arange(2).repeat(10**7).reshape(2, -1)
+    i, j = np.arange(2, dtype=np.int64).repeat(10**7).reshape(2, -1)
     out = np.empty(len(i))
     return lambda: compiled.aligned(boxes, i, boxes, j, gk._core.Divisor.UNION, out)
 

@@ -89,7 +89,8 @@ bool read_element(const Py_buffer *view, Element *element)
     format += *format == '@' || *format == '=' || *format == own_byte_order;
     int letter = format[0] && !format[1] ? format[0] : '?';
     bool is_wide = view->itemsize == 8;
-    if (letter == 'd' || letter == 'f') {
+    /* Where a long double is a double, NumPy hands one over when asked for the other. */
+    if (letter == 'd' || letter == 'f' || (letter == 'g' && is_wide)) {
         *element = is_wide ? FLOAT64 : FLOAT32;
         return true;
     }
