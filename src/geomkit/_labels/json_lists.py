@@ -29,7 +29,7 @@ from geomkit._labels.faults import UNCONVERTIBLE, Faults, InList, failures, unfi
 T = TypeVar("T")
 LISTS = {list, tuple, np.ndarray}
 # The objects of a piece this large stay in cache. It affects speed and memory, never a result.
-_BYTES_PER_PIECE = 2**18
+_BYTES_PER_PIECE = 2**17
 _TEXTS_AT_ONCE = 64  # likewise, for the floats of segmentations
 _PACKED_FLOAT = np.dtype([("type", "u1"), ("value", ">f8")])  # in MessagePack
 _BETWEEN_OBJECTS = re.compile(rb"\}\s*,\s*\{")

@@ -187,7 +187,7 @@ class Segmentations(NamedTuple):
     @_skippable()
     def decoded(self) -> tuple[Ints, Ints]:
         rows = self.is_encoded.nonzero()[0]
-        pixels = self.sizes.take(rows, axis=0).prod(axis=1)
+        pixels = np.multiply(*self.sizes.T).take(rows)
 
         def name_of(place: int) -> str:
             return f"{self.where(rows[place])}: counts"
@@ -328,7 +328,7 @@ def _counts(rles: list[Any], sizes: Ints, where: Where) -> list[Any]:
 
 
 def _fit(sizes: Ints) -> bool:
-    return bool(sizes.prod(axis=1).max(initial=0) <= _checks.MAX_CELLS)
+    return bool(np.multiply(*sizes.T).max(initial=0) <= _checks.MAX_CELLS)
 
 
 def _woven(filled: tuple[Ints, Ints], decoded: tuple[Ints, Ints], rows: Bools) -> tuple[Ints, Ints]:
