@@ -240,6 +240,36 @@ def test_files_read_together_equal_those_read_by_line(written, kind, edits):
         assert outcome(read, folder, on_error="skip") == together
 
 
+@pytest.mark.parametrize(
+    "odd",
+    [
+        *({"bbox": box} for box in ([1, 1, 2], [1, 1, 2, 2, 0.5], None, [1, 1, 2, True])),
+        *(
+            {"segmentation": {"size": size, "counts": "0`0"}}
+            for size in ([4], [4, 4, 1], [4.5, 4], [4.0, 4], [-4, 4], [2**40, 4])
+        ),
+        *(
+            {"segmentation": rings}
+            for rings in ([], [[]], [0, 0, 3, 0, 3, 3], [[0, 0], [3, 0], [3, 3]], [[0, 0, 3]], 7)
+        ),
+        *({"segmentation": [[0, 0, 3, 0, 3, last]]} for last in ("3", None, 1e30, 10**30)),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("usual", [[[0, 0, 2, 0, 2, 2.5]], {"size": [4, 4], "counts": "0`0"}])
+def test_an_odd_row_in_a_later_piece_equals_its_parsed_value(written, monkeypatch, usual, odd):
+    monkeypatch.setattr(json_lists, "_TEXTS_AT_ONCE", 2)
+    row = {"image_id": 1, "category_id": 1, "bbox": [0, 0, 2, 2], "segmentation": usual}
+    content = {
+        "images": [{"id": 1, "width": 4, "height": 4}],
+        "annotations": [row, row, row, row | odd, row],
+    }
+    path = written({"a.json": json.dumps(content)}) / "a.json"
+    in_pieces, whole = (outcome(read_coco, each, on_error="skip") for each in (path, content))
+    assert in_pieces[:3] == whole[:3] and len(in_pieces[0][0][1]) >= 4
+    assert [own.replace(str(path), "`source`") for own in in_pieces[3]] == list(whole[3])
+
+
 @pytest.mark.parametrize("kind", ["coco", "results"])
 @given(EDITS, st.integers(1, 200))
 def test_a_file_read_in_pieces_equals_its_parsed_value(written, kind, edits, size):

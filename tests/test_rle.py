@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pycocotools import mask as coco_mask
 
 import geomkit as gk
-from geomkit import _core
+from geomkit._core import reference
 from geomkit._masks import counts, runs
 from tests.support import random_input
 
@@ -89,7 +89,9 @@ def test_bare_counts_need_a_resolution():
 def test_many_masks_decode_at_once(rng, compressed):
     """Runs of length 0 and masks without pixels included."""
     lists = [rng.choice([0, 1, 2, 40, 3000], rng.integers(0, 9)) for _ in range(rng.integers(9))]
-    rles = [_core.compress(lengths) if rng.random() < compressed else lengths for lengths in lists]
+    rles = [
+        reference.compress(lengths) if rng.random() < compressed else lengths for lengths in lists
+    ]
     found, offsets = counts.read(rles, np.array([lengths.sum() for lengths in lists]), str)
     assert len(offsets) == len(lists) + 1
     for row, lengths in enumerate(lists):
@@ -113,7 +115,7 @@ def test_a_damaged_mask_among_many_is_named(rng, row):
         counts.read(rles, np.full(400, 100), "mask {}".format)
 
 
-@pytest.mark.parametrize("form", [list, tuple, np.array, lambda c: _core.compress(np.int64(c))])
+@pytest.mark.parametrize("form", [list, tuple, np.array, lambda c: reference.compress(np.int64(c))])
 def test_any_number_of_empty_runs_is_read(form):
     rle, expected = form([1, 3] + [0] * 1100), [[False, True], [True, True]]
     assert gk.rle_to_mask(rle, (2, 2)).tolist() == expected

@@ -350,10 +350,3 @@ def to_spans(counts: Ints, offsets: Ints, sizes: Ints, name_of: _Namer) -> tuple
     from geomkit._core import reference
 
     return reference.to_spans(counts, offsets, sizes, name_of)
-
-
-def compress(counts: Ints) -> str:
-    """Return one mask's counts as a compressed string."""
-    from geomkit._core import reference
-
-    return reference.compress(counts)
