@@ -1,6 +1,7 @@
 """Build the compiled core where that is possible. Everything else is in `pyproject.toml`."""
 
 import runpy
+import subprocess
 import sys
 import sysconfig
 from importlib.machinery import EXTENSION_SUFFIXES
@@ -8,18 +9,14 @@ from pathlib import Path
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError
+
+sys.path.insert(0, "tools/building")
+import zig
 
 NATIVE = Path("src/geomkit/_core/native")
 # The stable ABI has the buffer protocol from 3.11 on. One such build serves all later versions.
 STABLE_ABI = sys.version_info >= (3, 11) and not sysconfig.get_config_var("Py_GIL_DISABLED")
-FLAGS = [
-    "-std=c11",
-    "-O3",  # gcc 12 does not vectorise the kernel below this
-    "-fno-fast-math",
-    "-ffp-contract=off",  # fused multiply-add would round differently from NumPy
-    "-fno-trapping-math",  # lets a choice between two doubles be made without a branch
-    "-fvisibility=hidden",
-]
 MSVC_FLAGS = ["/std:c11", "/O2", "/fp:precise"]
 
 
@@ -40,10 +37,28 @@ class FreshBuild(build_ext):
         super().run()
 
     def build_extension(self, extension: Extension) -> None:
-        """Choose the flags, now that the compiler is known."""
-        is_msvc = self.compiler.compiler_type == "msvc"
-        extension.extra_compile_args = MSVC_FLAGS if is_msvc else FLAGS
-        super().build_extension(extension)
+        """Compile with this machine's compiler, or else with zig."""
+        if zig.is_needed():
+            self.build_with_zig(extension)
+        else:
+            is_msvc = self.compiler.compiler_type == "msvc"
+            extension.extra_compile_args = MSVC_FLAGS if is_msvc else zig.FLAGS
+            super().build_extension(extension)
+
+    def build_with_zig(self, extension: Extension) -> None:
+        """Fail as setuptools' own compilers do, so that the install goes on without the core."""
+        version = "3" if STABLE_ABI else sysconfig.get_config_var("py_version_nodot")
+        try:
+            zig.compile_module(
+                extension.sources,
+                extension.define_macros,
+                self.get_ext_fullpath(extension.name),
+                include=sysconfig.get_path("include"),
+                system=sysconfig.get_platform(),
+                windows_lib=Path(sys.base_prefix, "libs", f"python{version}.lib"),
+            )
+        except (OSError, subprocess.CalledProcessError) as error:
+            raise CompileError(error) from error
 
 
 digest = runpy.run_path(str(NATIVE / "digest.py"))["source_digest"]()
