@@ -63,7 +63,9 @@ def test_a_core_that_cannot_be_used(tmp_path, fault):
     code = "print(gk.backend(), gk.box_iou([0, 0, 4, 2], [1, 0, 5, 2]))"
     fallback = run(code, PYTHONPATH=str(tmp_path), GEOMKIT_BACKEND="")
     assert fallback.stdout == "numpy 0.6\n"
-    assert ("other source" in fallback.stderr) == (fault == "stale")
+    [warning] = [line for line in fallback.stderr.splitlines() if "Warning: " in line]
+    assert "path/to/geomkit" in warning and ("other source" in warning) == (fault == "stale")
+    assert not run(code, PYTHONPATH=str(tmp_path), GEOMKIT_BACKEND="numpy").stderr
     error = run(code, PYTHONPATH=str(tmp_path), GEOMKIT_BACKEND="native").stderr.splitlines()[-1]
     assert error.startswith("ImportError") and "C compiler" in error and "path/to/geomkit" in error
 

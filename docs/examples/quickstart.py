@@ -15,11 +15,6 @@ parser.add_argument(
 path = parser.parse_args().picture
 
 print(f"Backend: {gk.backend()}")
-if gk.backend() == "numpy":
-    print(
-        "For the same results much faster, install a C compiler and Python's headers, install "
-        "geomkit again, and leave GEOMKIT_BACKEND unset."
-    )
 
 # Rows of (centre x, centre y, width, height, degrees clockwise).
 labels = gk.cxcywhr_to_xyxyxyxy(

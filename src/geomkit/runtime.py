@@ -13,7 +13,7 @@ __all__ = ["backend", "get_num_threads", "set_num_threads"]
 def backend() -> str:
     """Return `"native"` if the compiled core does the work, else `"numpy"`.
 
-    The results are the same. Installing builds the core wherever there is a C compiler. Before
+    The results are the same. Installing builds the core, and importing warns if that failed. Before
     geomkit is imported, the environment variable `GEOMKIT_BACKEND` can demand either.
 
     Examples:

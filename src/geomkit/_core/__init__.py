@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import math
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -56,13 +57,15 @@ def _choose_backend() -> str:
     try:
         import_module("geomkit._core.native")
     except ImportError as error:
+        cause_and_fix = (
+            f"the compiled core is not usable: {error}. Install Python's headers and, if you can, "
+            "a C compiler. Then install geomkit again from its folder or git URL, as in "
+            "`pip install -v --force-reinstall --no-deps --no-cache-dir path/to/geomkit`. "
+            "Or set GEOMKIT_BACKEND=numpy to do without it."
+        )
         if wanted == "native":
-            raise ImportError(
-                f"GEOMKIT_BACKEND is 'native', but the compiled core is not usable: {error}. "
-                "Install a C compiler and Python's headers, then install geomkit again from its "
-                "folder or git URL, as in `pip install --force-reinstall --no-deps "
-                "--no-cache-dir path/to/geomkit`. Or unset GEOMKIT_BACKEND to run on NumPy."
-            ) from error
+            raise ImportError(f"GEOMKIT_BACKEND is 'native', but {cause_and_fix}") from error
+        warnings.warn(f"geomkit runs on NumPy, many times slower, as {cause_and_fix}", stacklevel=1)
         return "numpy"
     return "native"
 

@@ -5,7 +5,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial, wraps
@@ -24,11 +23,6 @@ if TYPE_CHECKING:
     from geomkit._core.clusters import Blend, FusionRule
 
 if source_digest() not in (None, compiled.SOURCE_DIGEST):
-    warnings.warn(
-        "geomkit's compiled core was built from other source, so it is not used. "
-        "Install geomkit again to rebuild it.",
-        stacklevel=1,
-    )
     raise ImportError("it was built from other source")
 
 try_coordinates = compiled.try_coordinates
