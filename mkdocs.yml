@@ -5,6 +5,7 @@ site_description: Exact, fast geometry for object detections
 nav:
   - Start: index.md
   - Manual:
+      - installing.md
       - detections.md
       - overlap.md
       - suppression.md

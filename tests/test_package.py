@@ -141,8 +141,8 @@ def test_type_checkers_see_every_module():
     assert starred == [name for name in PUBLIC if name not in gk.__all__]
 
 
-def test_the_readme_example_prints_what_it_says(capsys):
-    [code] = re.findall(r"```python\n(.*?)```", PAGES[0].read_text("utf-8"), re.S)
+def test_the_readme_examples_print_what_they_say(capsys):
+    code = "".join(re.findall(r"```python\n(.*?)```", PAGES[0].read_text("utf-8"), re.S))
     exec(code, {})
     assert capsys.readouterr().out.splitlines() == re.findall(r"^print.*  # (.*)", code, re.M)
 
