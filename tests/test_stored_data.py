@@ -5,7 +5,6 @@ import pathlib
 import pickle
 import subprocess
 import sys
-import tempfile
 from dataclasses import fields, is_dataclass
 from enum import Enum
 from functools import cache
@@ -15,7 +14,12 @@ import pytest
 
 import geomkit as gk
 from geomkit import metrics
-from tests.cases import make_stored_0_1_0, make_stored_0_2_0, make_stored_0_2_0_files
+from tests.cases import (
+    make_stored_0_1_0,
+    make_stored_0_2_0,
+    make_stored_0_2_0_files,
+    make_stored_0_3_0,
+)
 from tests.support.dtypes import widened
 from tests.support.public_data import ROOT
 
@@ -93,6 +97,31 @@ def test_sets_from_files_keep_their_rows_and_the_words_of_their_errors(name):
         assert hasattr(labels, "note") == name.startswith("coco,")
 
 
+STORED_BY_0_3_0 = pickle.loads((ROOT / "tests/cases/stored_0_3_0.pickle").read_bytes())
+WRITTEN_BY_0_3_0 = ROOT / "tests/cases/written_0_3_0"
+
+
+@pytest.mark.parametrize("name", STORED_BY_0_3_0["objects"])
+def test_what_0_3_0_stored_shows_all_that_it_showed_then(name):
+    stored, description = STORED_BY_0_3_0["objects"][name]
+    assert make_stored_0_3_0.describe(pickle.loads(stored)) == description
+
+
+@pytest.mark.parametrize("name", STORED_BY_0_3_0["files"])
+def test_the_files_that_0_3_0_wrote_read_as_they_did_then(name):
+    labels = make_stored_0_3_0.read_back(WRITTEN_BY_0_3_0, name)
+    assert make_stored_0_3_0.describe(labels) == STORED_BY_0_3_0["files"][name]
+
+
+def test_the_writers_give_those_bytes_on_every_platform(tmp_path):
+    make_stored_0_3_0.write(tmp_path)
+    ours, stored = (
+        {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.*")}
+        for folder in (tmp_path, WRITTEN_BY_0_3_0)
+    )
+    assert ours == stored
+
+
 def test_old_pickles_load_before_anything_is_imported():
     code = (
         "import pathlib; pathlib.PosixPath = type(pathlib.Path());"
@@ -134,11 +163,7 @@ CLASSES = [item for item in PUBLIC if isinstance(item, type)]
 
 @cache
 def instances():
-    made = [*make_stored_0_2_0.objects().values(), *make_stored_0_2_0_files.objects().values()]
-    made += [gk.Rect(1, 2, 3, 4), gk.Vector(gk.Point(0, 1), gk.Point(2, 3))]
-    made += make_stored_0_1_0.updated_metrics().values()
-    with tempfile.TemporaryDirectory() as folder:
-        made.append(gk.labels.write_dota({"a": gk.Detections.empty()}, folder))
+    made = [*make_stored_0_3_0.objects().values(), *make_stored_0_2_0_files.objects().values()]
     return [item for value in made for item in (value if type(value) is list else [value])]
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from geomkit import _core  # noqa: F401 (the backend is chosen, or refused, on import)
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # A module is loaded on the first use of one of its names, so a program pays only for what it uses.
 _SUBMODULES = ("config", "labels", "metrics")
