@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-from functools import lru_cache
 from typing import Literal, overload
 
 import numpy as np
@@ -136,7 +134,7 @@ def match_detections(
     values_b = geometry.read(detections_b, "detections_b")
     a, b = map(geometry.prepare, geometry.alike(values_a, values_b, _BOTH))
 
-    floor = (_signed_floor if lowest else _geometry.float32_floor)(threshold)
+    floor = _geometry.float32_floor(threshold, signed=lowest < 0)
     i, j, values = _core.pairs(a, b, measure, floor, key_a, key_b, setting="iou_threshold")
     if assignment == "optimal":
         chosen = optimal.assign(i, j, values - lowest)
@@ -156,15 +154,6 @@ def _measure(similarity: object) -> Measure:
     if not isinstance(name, str) or name.lower() not in _MEASURES:
         raise ValueError(f"`similarity` is {similarity!r}. Pass one of {tuple(_MEASURES)}.")
     return _MEASURES[name.lower()]
-
-
-@lru_cache
-def _signed_floor(threshold: float) -> float:
-    """Return the least float64 that, rounded to float32, reaches a `threshold` of either sign."""
-    with np.errstate(under="ignore"):
-        least = np.float32(threshold)
-        halfway = (float(least) + float(np.nextafter(least, np.float32(-2)))) / 2
-        return halfway if np.float32(halfway) == least else math.nextafter(halfway, 1)
 
 
 def _others(rows: Ints, count: int) -> Ints:

@@ -91,6 +91,43 @@ def _exact_side(values: list[float]) -> int:
     return (determinant > 0) - (determinant < 0)
 
 
+def clipped(x: Floats, y: Floats, starts: Ints, windows: Floats) -> tuple[Floats, Floats, Ints]:
+    """Return the part of each ring in its xyxy window, by Sutherland and Hodgman's method (1974).
+
+    Vertices inside stay as they are. A ring that is cut in two stays one, joined along the border,
+    and one that is outside is left without points.
+    """
+    for corner, outward in ((windows[:, :2], -1), (windows[:, 2:], 1)):
+        x, y, starts = _without_beyond(x, y, starts, corner[:, 0], outward)
+        y, x, starts = _without_beyond(y, x, starts, corner[:, 1], outward)
+    return x, y, starts
+
+
+def _without_beyond(
+    u: Floats, v: Floats, starts: Ints, bounds: Floats, outward: int
+) -> tuple[Floats, Floats, Ints]:
+    """Return the rings without what lies past their `bounds` in `u`, on the `outward` side."""
+    bound = bounds.repeat(np.diff(starts))
+    past = (u - bound) * outward
+    if (is_inside := past <= 0).all():
+        return u, v, starts
+    after, sides = following(starts), np.sign(past)
+    crosses = sides * sides.take(after) < 0
+    edge = crosses.nonzero()[0]
+    end = after.take(edge)
+    # From the nearer end, since the other may be too far away to have the digits. A tie goes to
+    # the end that is inside, so that an edge and its reverse are cut at the same point.
+    is_nearer = (past.take(edge) + past.take(end) >= 0) == is_inside.take(edge)
+    near, far = np.where(is_nearer, edge, end), np.where(is_nearer, end, edge)
+    share = past.take(near) / (past.take(near) - past.take(far))
+    counts = is_inside.astype(np.int64) + crosses
+    places = offsets_of(counts)
+    new_u, new_v, added = u.repeat(counts), v.repeat(counts), places.take(edge + 1) - 1
+    new_u[added] = bound.take(edge)
+    new_v[added] = v.take(near) + (v.take(far) - v.take(near)) * share
+    return new_u, new_v, places.take(starts)
+
+
 def in_order(edges: Floats, owner: Ints) -> tuple[Floats, Ints]:
     """Return the edges and their owners by owner, and then by left x."""
     order = _core.best_first(-edges[:, LEFT], owner)

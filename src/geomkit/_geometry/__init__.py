@@ -64,11 +64,15 @@ def threshold(value: object, name: str = "iou_threshold") -> float:
 
 
 @lru_cache
-def float32_floor(threshold: float) -> float:
-    """Return the least float64 that, rounded to float32, reaches `threshold` and is above 0."""
+def float32_floor(threshold: float, *, signed: bool = False) -> float:
+    """Return the least float64 that, rounded to float32, reaches `threshold`.
+
+    Unless the measure is `signed`, that is also above 0.
+    """
     with np.errstate(under="ignore"):
-        least = max(np.float32(threshold), np.finfo(np.float32).smallest_subnormal)
-        halfway = (float(least) + float(np.nextafter(least, np.float32(0)))) / 2
+        least = np.float32(threshold)
+        least = least if signed else max(least, np.finfo(np.float32).smallest_subnormal)
+        halfway = (float(least) + float(np.nextafter(least, np.float32(-2)))) / 2
         return halfway if np.float32(halfway) == least else math.nextafter(halfway, 1)
 
 

@@ -67,11 +67,7 @@ class MaskGeometry(Geometry):
         taken = [CompactMask._read(masks, "mask")._take(rows)._runs for masks, rows in parts]
         heights = np.array([own.height for own in taken], np.int64)
         joined = spans.concatenate([(own.spans, own.offsets) for own in taken])
-        return self.prepare_spans(*joined, heights.repeat([len(rows) for _, rows in parts]))
-
-    def prepare_spans(self, spans: Ints, offsets: Ints, heights: Ints) -> Shapes:
-        """As `prepare`, for the spans of masks whose canvases differ in height."""
-        return _core.prepare(Kind.RUNS, spans, offsets, heights)
+        return _core.prepare(Kind.RUNS, *joined, heights.repeat([len(rows) for _, rows in parts]))
 
     def area(self, masks: Stack) -> Ints:
         return masks.area if isinstance(masks, CompactMask) else dense.areas(masks)

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit._arrays import Bools, Ints
+from geomkit._arrays import Bools, Ints, owners_of
 
 Where: TypeAlias = Callable[[int], str]  # what an error calls a row
 
@@ -63,8 +63,7 @@ class InFiles:
 
     def file_of_rows(self) -> Ints:
         """Return the place in `paths` of each row's file."""
-        counts = np.diff(self.first_rows, append=len(self.lines))
-        return np.arange(len(self.paths), dtype=np.int64).repeat(counts)
+        return owners_of(np.diff(self.first_rows, append=len(self.lines)))
 
 
 class Faults:

@@ -14,7 +14,7 @@ from unicodedata import normalize
 import numpy as np
 
 from geomkit import _checks
-from geomkit._arrays import Ints
+from geomkit._arrays import Ints, distinct_ids
 from geomkit._labels.faults import Faults
 from geomkit._labels.files import IMAGE_SUFFIXES
 
@@ -231,7 +231,7 @@ def find_classes(
     Named classes take the id that their name has in `like`. Ids stay if either set has no names,
     provided that the file itself `numbered` its classes.
     """
-    distinct, places = _distinct(ids)
+    distinct, places = distinct_ids(ids)
     used = distinct[np.bincount(places[faults.are_sound(len(ids))], minlength=len(distinct)) > 0]
     lent = like or Classes(own or {}, declared=numbered and own is not None)
     known, namesakes = dict(lent.names), _grouped(own or {}, tidy)
@@ -282,14 +282,6 @@ def find_named_classes(
     id_of = {name: class_id for class_id, name in enumerate(listed)}
     ids = np.array([id_of.get(name, 0) for name in names], np.int64).take(own)
     return find_classes(ids, dict(enumerate(id_of)), like, faults, numbered=False)
-
-
-def _distinct(ids: Ints) -> tuple[Ints, Ints]:
-    """Return what `np.unique` does with `return_inverse`, without sorting the usual small ids."""
-    if not len(ids) or ids.min() < 0 or ids.max() > len(ids):
-        return np.unique(ids, return_inverse=True)
-    occurs = np.bincount(ids) > 0
-    return occurs.nonzero()[0], (occurs.cumsum() - 1).take(ids)
 
 
 def _grouped(names: dict[int, str], spelling: Callable[[str], str]) -> dict[str, list[int]]:

@@ -16,7 +16,14 @@ from geomkit._detections import fields
 from geomkit._labels.faults import Faults, InFiles, InList
 from geomkit._labels.linking import Classes, Images, checked_classes
 from geomkit._labels.segmentations import CocoValues, Unread
-from geomkit._labels.table import FromDetections, LabelSet, Rows, assemble, from_detections
+from geomkit._labels.table import (
+    FromDetections,
+    LabelSet,
+    Rows,
+    assemble,
+    from_detections,
+    have_masks,
+)
 from geomkit._polygons.pack import Nested
 from geomkit.polygons import Polygons
 
@@ -50,8 +57,7 @@ def from_state(saved: dict[str, Any]) -> LabelSet:
     if "detections" in saved:
         each = zip(images.keys, saved["detections"], strict=True)
         table = from_detections({key: SimpleNamespace(**own) for key, own in each}, classes.names)
-        has_masks = table.sizes.any(axis=1) & (np.diff(table.offsets) > 0)
-        require((table.sizes == images.sizes)[has_masks].all(), "sizes")
+        require((table.sizes == images.sizes)[have_masks(table)].all(), "sizes")
         return replace(table, **images._asdict(), **rest)
     rows = _rows(saved, len(images.keys), classes)
     faults = Faults(where=_where(saved["where"], len(rows.image)))

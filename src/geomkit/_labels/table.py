@@ -192,7 +192,7 @@ def described(table: LabelSet, resolution_wh: object, file_names: object) -> Lab
                 f"such as {table.keys[0]!r:.60}. Use the same keys."
             )
     sizes = with_resolution(table.sizes, resolution_wh, table.places)
-    for image in (_have_masks(table) & (sizes != table.sizes).any(axis=1)).nonzero()[0][:1]:
+    for image in (have_masks(table) & (sizes != table.sizes).any(axis=1)).nonzero()[0][:1]:
         raise ValueError(
             f"`resolution_wh` is {tuple(sizes[image].tolist())} for {table.keys[image]!r:.60}, "
             f"but its masks are {tuple(table.sizes[image].tolist())}. Both are (width, height)."
@@ -227,7 +227,7 @@ def mapped(table: LabelSet, function: Callable[[Detections], DetectionsLike]) ->
     return replace(
         new,
         **table.images._replace(
-            sizes=np.where(_have_masks(new)[:, None], new.sizes, table.sizes)
+            sizes=np.where(have_masks(new)[:, None], new.sizes, table.sizes)
         )._asdict(),
         normalised=stays,
         classes=dict(sorted((table.classes | added).items())),
@@ -237,7 +237,7 @@ def mapped(table: LabelSet, function: Callable[[Detections], DetectionsLike]) ->
     )
 
 
-def _have_masks(table: LabelSet) -> Bools:
+def have_masks(table: LabelSet) -> Bools:
     """Return which images have rows with masks, in a set that `from_detections` has just built."""
     return np.asarray(table.sizes.any(axis=1) & (np.diff(table.offsets) > 0))
 

@@ -171,7 +171,10 @@ def _neighbours_in_sweep(points: Floats, after: Ints, owner: Ints) -> tuple[Ints
 
 
 def _side(a: Floats, b: Floats, point: Floats) -> Floats:
-    """Return which side of the line from `a` to `b` each point is on, or 0 if that is unsure."""
+    """Return which side of the line from `a` to `b` each point is on, or 0 if that is unsure.
+
+    The exact `edges.side` would not do: the sweep rounds, so a near miss must count as a touch.
+    """
     (dx, dy), (x, y) = (b - a).T, (point - a).T
     cross, terms = dx * y - dy * x, np.abs(dx * y) + np.abs(dy * x)
     return np.where(np.abs(cross) > _UNSURE_SIGN * terms, np.sign(cross), 0)

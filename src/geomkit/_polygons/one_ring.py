@@ -9,7 +9,7 @@ import numpy as np
 from geomkit import _core
 from geomkit._arrays import Bools, Floats, Ints, expand, ignoring_underflow, offsets_of, owners_of
 from geomkit._core import Shapes
-from geomkit._core.edges import following
+from geomkit._core.edges import clipped, following
 from geomkit._core.shapes import LEFT, RIGHT, SIGN, SLOPE, Y
 from geomkit._polygons import bridges, pack
 from geomkit._polygons.pack import Nested
@@ -20,30 +20,11 @@ _ROUNDING = 1e-11
 
 @ignoring_underflow
 def clip(nested: Nested, windows: Floats) -> Nested:
-    """Return the part of each shape in its xyxy window, by Sutherland and Hodgman's method (1974).
-
-    Vertices inside stay as they are. A ring that is cut in two stays one, joined along the border,
-    and one that is outside is left without points.
-    """
-    for side in range(4):
-        axis, points = side % 2, nested.points
-        limit = windows[:, side].repeat(np.diff(nested.point_starts))
-        depth = (points[:, axis] - limit) * (1 if side < 2 else -1)
-        if (is_inside := depth >= 0).all():
-            continue
-        after = following(nested.ring_starts)
-        crosses = np.sign(depth) * np.sign(depth.take(after)) < 0
-        # From the end that is inside, so that an edge and its reverse are cut at the same point.
-        rows = crosses.nonzero()[0]
-        near, far = np.where(is_inside[rows], [rows, after[rows]], [after[rows], rows])
-        share = depth[near] / (depth[near] - depth[far])
-        cuts = points[near] + (points[far] - points[near]) * share[:, None]
-        cuts[:, axis] = limit[rows]
-        counts = is_inside.astype(np.int64) + crosses
-        places, points = offsets_of(counts), points.repeat(counts, axis=0)
-        points[places[rows + 1] - 1] = cuts
-        nested = nested._replace(points=points, ring_starts=places.take(nested.ring_starts))
-    return nested
+    """Return the part of each shape in its xyxy window, with as many rings as before."""
+    of_rings = windows.repeat(np.diff(nested.part_starts[nested.shape_starts]), axis=0)
+    x, y = nested.points.T
+    x, y, ring_starts = clipped(x, y, nested.ring_starts, of_rings)
+    return nested._replace(points=np.column_stack([x, y]), ring_starts=ring_starts)
 
 
 @ignoring_underflow

@@ -266,7 +266,7 @@ def _label_sets(predictions: object, targets: object) -> list[LabelSet]:
         if isinstance(side, str | PathLike):
             raise TypeError(
                 f"`{name}` is of type {type(side).__name__}. Read a file or folder first, with "
-                "`read_coco`, `read_dota` or `read_yolo` from `geomkit.labels`."
+                "`read_coco`, `read_dota`, `read_voc` or `read_yolo` from `geomkit.labels`."
             )
     if isinstance(predictions, Mapping) != isinstance(targets, Mapping):
         raise TypeError(

@@ -25,6 +25,7 @@ from geomkit._arrays import (
     Ints,
     batches,
     count_within_runs,
+    distinct_ids,
     expand,
     first_positions,
     label_keys,
@@ -144,11 +145,7 @@ class Overlaps:
     def classes(self) -> Classes:
         """The classes of both sides."""
         labels = np.concatenate([self.predictions.class_id, self.targets.class_id])
-        if len(labels) and labels.min() >= 0 and labels.max() < len(labels):  # no sort is needed
-            occurs = np.bincount(labels) > 0
-            ids, places = occurs.nonzero()[0], (occurs.cumsum() - 1).take(labels)
-        else:
-            ids, places = np.unique(labels, return_inverse=True)
+        ids, places = distinct_ids(labels)
         return Classes(ids, *np.split(places, [len(self.rank)]))
 
     def bucket(self, low: float, high: float) -> Bucket:

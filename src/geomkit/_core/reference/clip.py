@@ -31,7 +31,14 @@ from geomkit._arrays import (
     owners_of,
     run_starts,
 )
-from geomkit._core.edges import TooTangledError, envelope_areas, envelopes, following, in_order
+from geomkit._core.edges import (
+    TooTangledError,
+    clipped,
+    envelope_areas,
+    envelopes,
+    following,
+    in_order,
+)
 from geomkit._core.reference import boxes
 from geomkit._core.reference.gate import Envelopes, Gate
 from geomkit._core.shapes import LEFT, RIGHT, Divisor, Kind, Rings, Shapes, Y
@@ -203,15 +210,11 @@ def _pieces(rings: Rings, rows: Ints, windows: Floats, most: float) -> Shapes | 
     ) is None:
         return None
     (x, y), starts = _moved(*thinned, frames)
-    width, height = frames.T[2:] - frames.T[:2]
-    for bounds, outward in ((0 * width, -1), (width, 1)):
-        x, y, starts = _clipped(x, y, starts, bounds, outward)
-    for bounds, outward in ((0 * height, -1), (height, 1)):
-        y, x, starts = _clipped(y, x, starts, bounds, outward)
+    x, y, starts = clipped(x, y, starts, frames - frames[:, [0, 1, 0, 1]])
     shapes = window.take(outers).searchsorted(np.arange(len(rows) + 1))
-    clipped = np.column_stack([x, y]), starts, np.append(outers, len(ring)), shapes
+    inside = np.column_stack([x, y]), starts, np.append(outers, len(ring)), shapes
     try:
-        return replace(_core.prepare_polygons(clipped), rings=None)
+        return replace(_core.prepare_polygons(inside), rings=None)
     except TooTangledError as error:
         place, limit = error.args
         raise TooTangledError(rows[place], limit) from None
@@ -309,28 +312,3 @@ def _two_product(a: Floats, b: Floats) -> tuple[Floats, Floats]:
     high_a, high_b = scaled_a - (scaled_a - a), scaled_b - (scaled_b - b)
     low_a, low_b, product = a - high_a, b - high_b, a * b
     return product, ((high_a * high_b - product) + high_a * low_b + low_a * high_b) + low_a * low_b
-
-
-def _clipped(
-    u: Floats, v: Floats, starts: Ints, bounds: Floats, outward: int
-) -> tuple[Floats, Floats, Ints]:
-    """Return the rings without what lies past their `bounds` in `u`, on the `outward` side."""
-    bound, after = bounds.repeat(np.diff(starts)), following(starts)
-    past = (u - bound) * outward
-    is_inside = past <= 0
-    if is_inside.all():
-        return u, v, starts
-    crosses = is_inside != is_inside.take(after)
-    edge = crosses.nonzero()[0]
-    end = after.take(edge)
-    # From the nearer end, since the other may be too far away to have the digits.
-    is_nearer = np.abs(past.take(edge)) <= np.abs(past.take(end))
-    near, far = np.where(is_nearer, edge, end), np.where(is_nearer, end, edge)
-    share = past.take(near) / (past.take(near) - past.take(far))
-
-    counts = is_inside.astype(np.int64) + crosses
-    places = offsets_of(counts)
-    new_u, new_v, added = u.repeat(counts), v.repeat(counts), places.take(edge + 1) - 1
-    new_u[added] = bound.take(edge)
-    new_v[added] = v.take(near) + (v.take(far) - v.take(near)) * share
-    return new_u, new_v, places.take(starts)
