@@ -12,6 +12,7 @@ ROOT = Path(__file__).parents[1]
 OURS = "geomkit"
 LABELS = {
     "geomkit-tenth": "a tenth of the input",
+    "geomkit-scoring": "`evaluate` itself",
     "geomkit-two-threads": "two threads",
     "opencv-engine": '`engine="opencv"`',
     "powerboxes-rtree": "powerboxes' R-tree",
