@@ -467,7 +467,7 @@ def test_one_value_for_all_rows_counts_as_a_column_of_it(key, value):
 
 
 def test_classes_without_targets_cost_no_curves():
-    count = 20_000
+    count = 80_000  # so many that `update` measures them, and `compute` only accumulates
     predicted = gk.Detections(np.tile([0, 0, 10, 10], (count, 1)), class_id=np.arange(count))
     metric = metrics.MeanAveragePrecision().update(predicted, predicted[7])
     tracemalloc.start()

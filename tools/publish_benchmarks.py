@@ -153,9 +153,11 @@ def machine(run, groups):
     host, versions = run["machine_info"], run["geomkit"]["versions"]
     names = sorted(LIBRARIES.union(*groups.values()) & versions.keys() - {OURS})
     is_cpu_time = "process_time" in run["benchmarks"][0]["options"]["timer"]
+    flags = host["cpu"].get("flags", [])
+    vectors = " with AVX-512" if "avx512f" in flags else " with AVX2" if "avx2" in flags else ""
     return (
         f"- Hardware: {host['cpu']['count']} cores of {host['cpu']['brand_raw']}, "
-        f"{host['machine']}, on {host['system']}.\n"
+        f"{host['machine']}{vectors}, on {host['system']}.\n"
         f"- Clock: {'CPU time' if is_cpu_time else 'wall time'}.\n"
         f"- Software: Python {host['python_version']}, "
         f"{', '.join(f'{name} {versions[name]}' for name in names)}."
