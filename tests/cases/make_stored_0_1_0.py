@@ -18,11 +18,11 @@ def detections():
     xyxy = np.array([[0, 0, 4, 3], [2, 1, 6, 5]], np.float32)
     mask = np.arange(60).reshape(2, 5, 6) % 3 == 0
     corners = np.array([[[2, 0], [4, 1], [2, 3], [0, 2]], [[4, 1], [6, 3], [4, 5], [2, 3]]], float)
-    scored = {"confidence": np.array([0.75, 0.5]), "class_id": np.array([3, 1])}
+    scored = {"confidence": np.array([0.75, 0.5]), "class_id": np.int64([3, 1])}
     return {
         "empty": gk.Detections.empty(),
         "plain": gk.Detections(xyxy),
-        "masks": gk.Detections(xyxy, mask, tracker_id=np.array([8, 9]), **scored),
+        "masks": gk.Detections(xyxy, mask, tracker_id=np.int64([8, 9]), **scored),
         "corners": gk.Detections.from_oriented_boxes(corners, **scored),
         "data": gk.Detections(xyxy, data={"class_name": np.array(["a", "bé"]), "note": [1, None]}),
         "metadata": gk.Detections(xyxy, metadata={"source": "x.png", "scale": np.array([1.5, 2])}),
