@@ -173,7 +173,8 @@ def test_new_pickles_name_nothing_private(kind):
     assert own, "Add an instance of each new public class."
     unversioned = type | Enum | Exception
     for value in [kind, *own]:
-        for name in globals_named(value):
+        # Early releases of Python 3.11 pickle an enum's member by its name.
+        for name in globals_named(value) - {"builtins.getattr"}:
             assert name.startswith("numpy.") or (name.startswith("geomkit.") and "._" not in name)
         keys = state_keys(value)
         assert not [key for key in keys if key.startswith("_")]
