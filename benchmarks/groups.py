@@ -105,7 +105,7 @@ class Group:
             self.benchmark.pedantic(call.run)
         elif seconds > LONG_CALL_SECONDS:
             rounds = min(math.ceil(SECONDS_OF_ROUNDS / seconds), MOST_ROUNDS)
-            self.benchmark.pedantic(call.run, rounds=max(rounds, 1 if seconds > 10 else 3))
+            self.benchmark.pedantic(call.run, rounds=1 if rounds == 1 else max(rounds, 3))
         else:
             self.benchmark(call.run)
 
