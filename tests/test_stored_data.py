@@ -5,6 +5,7 @@ import pathlib
 import pickle
 import subprocess
 import sys
+import uuid
 from dataclasses import fields, is_dataclass
 from enum import Enum
 from functools import cache
@@ -172,9 +173,10 @@ def test_new_pickles_name_nothing_private(kind):
     own = [value for value in instances() if isinstance(value, kind)]
     assert own, "Add an instance of each new public class."
     unversioned = type | Enum | Exception
+    # Early releases of Python 3.11 pickle every enum's members through `getattr`.
+    by_python = globals_named(uuid.SafeUUID.safe) & {"builtins.getattr"}
     for value in [kind, *own]:
-        # Early releases of Python 3.11 pickle an enum's member by its name.
-        for name in globals_named(value) - {"builtins.getattr"}:
+        for name in globals_named(value) - by_python:
             assert name.startswith("numpy.") or (name.startswith("geomkit.") and "._" not in name)
         keys = state_keys(value)
         assert not [key for key in keys if key.startswith("_")]
