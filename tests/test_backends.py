@@ -121,6 +121,7 @@ def test_rectangles_have_the_same_bits(rng, count):
         steps * rng.normal(size=2) + rng.choice([0, 4e6]),  # on one line, but for rounding
         steps * [1e-17, 1] + rng.integers(0, 2, (40, 1)) * [1, 0],
         random_input.circle(count),
+        *(random_input.near_copies(rng, size) for size in [3, 4, 5, 6] * 5),
     ]
     agree("min_area_rect", [ring.astype(float) for ring in rings])
 

@@ -43,6 +43,18 @@ def test_rectangles_are_smallest_also_on_a_map(rng, far):
         assert_smallest(corners, points, 1e-8 if far else 1e-11)
 
 
+def test_a_ring_that_closes_a_rounding_error_away_has_the_same_rectangle():
+    ring = [[29.7, 27.3], [19.8, 19.1], [98.8, 56.6], [65.5, 28.2], [29.700000000000003, 27.3]]
+    assert_smallest(min_area_rect([ring])[0], np.array(ring[:4]))
+
+
+@given(random_input.rngs)
+def test_rectangles_of_near_copies_are_smallest(rng):
+    shapes = [random_input.near_copies(rng, size) for size in [3, 4, 5, 6] * 5]
+    for corners, points in zip(min_area_rect(shapes), shapes, strict=True):
+        assert_smallest(corners, points, 1e-10)
+
+
 @given(random_input.rngs)
 def test_rectangles_of_masks_hold_whole_pixels(rng):
     masks = random_input.masks(rng, 4, side=40)

@@ -60,6 +60,12 @@ def circle(count, radius=1.0):
     return np.column_stack([np.cos(angles), np.sin(angles)]) * radius
 
 
+def near_copies(rng, count):
+    """Points that each come three times, a rounding error or two apart."""
+    points = rng.uniform(0, 100, (count, 2)).repeat(3, axis=0)
+    return points + rng.integers(-2, 3, points.shape) * np.spacing(points)
+
+
 def predictions(scores, classes=None, xyxy=None):
     xyxy = np.zeros((len(scores), 4)) if xyxy is None else xyxy
     return np.column_stack([xyxy, scores] + ([] if classes is None else [classes]))

@@ -54,8 +54,8 @@ INLINE void fill_box_matrix_body(Job *job, const Shapes *a, const Shapes *b, flo
 {
     size_t columns = b->count;
     /* The last strip ends with the row, and so may measure some cells again. */
-    for (size_t next = 0; next < columns && keep_going(job, a->count); next += STRIP) {
-        size_t first = columns - next < STRIP ? columns - STRIP : next;
+    for (size_t done = 0; done < columns && keep_going(job, a->count); done += STRIP) {
+        size_t first = columns - done < STRIP ? columns - STRIP : done;
         Strip strip;
         for (size_t k = 0; k < STRIP; k++) {
             const Extent *extent = &b->extents[first + k];

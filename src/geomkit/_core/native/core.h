@@ -166,8 +166,8 @@ bool bitmask_extents(Job *job, const Shapes *shapes, Extent *extents);
 bool run_extents(Job *job, const Shapes *shapes, Extent *extents);
 /* A quick upper bound on the area that lies in just one of two quads. */
 double most_unshared_by_quads(const Shapes *shapes, Row i, Row j);
-/* Writes every IoU of boxes, with no gate and a strip of columns at a time. `b` fills a strip. */
 enum { STRIP = 8 };
+/* Writes every IoU, with no gate and STRIP columns at a time. `b` must have that many boxes. */
 void fill_box_matrix(Job *job, const Shapes *a, const Shapes *b, float *cells);
 /* Each fills `shared` and `noise`. */
 void intersect_boxes(Job *job, Batch *batch);
@@ -188,8 +188,7 @@ typedef struct {
     size_t first, count, capacity; /* the mask being made begins at `first` */
 } SpanList;
 
-/* Appends a span, unless it is empty or only extends the last. Returns false if there is no room.
- */
+/* Appends a span, unless it is empty or only extends the last. Returns false without room. */
 INLINE bool add_span(SpanList *list, uint64_t start, uint64_t stop)
 {
     if (list->count > list->first && list->spans[list->count - 1].stop == start) {
@@ -288,7 +287,7 @@ typedef struct {
 Window bound_pixels(Job *job, const Pixels *pixels);
 /* Returns the x (as the key) and y at which each span starts and stops, column after column. */
 const Item *find_changes(Job *job, const Pixels *pixels, size_t *count);
-/* Makes spans of twice as many changes as the list has room for. */
+/* Reads `2 * list->capacity` changes, and makes a span of each two. */
 void pair_changes(const Item *changes, Placement at, SpanList *list);
 /* Sets the spans in a blank mask, which lies row after row in memory. */
 void paint_spans(Job *job, const Span *spans, size_t count, Placement at, uint8_t *mask,

@@ -50,6 +50,7 @@ static Weight plus(Weight sum, int64_t times, Weight weight)
 
 static bool is_negative(Weight weight)
 {
+    /* Sums let the low digit grow past DIGIT, so carry first. */
     int64_t high = weight.high + weight.low / DIGIT;
     return high < 0 || (high == 0 && weight.low % DIGIT < 0);
 }
@@ -113,11 +114,11 @@ static size_t count_votes(const Tally *tally)
 typedef struct {
     Row seed;
     double seed_weight, other_weights;
-    uint64_t sources; /* a bit for each */
-    double sides[4];  /* of a box */
-    Tally tally;      /* of a mask, once a second has joined, and ... */
-    const Span *spans;
-    int64_t offsets[2]; /* ... which of these spans are its shape */
+    uint64_t sources;   /* a bit for each */
+    double sides[4];    /* of a box */
+    Tally tally;        /* of a mask, once a second has joined */
+    const Span *spans;  /* the rows' own, or the tally's winners */
+    int64_t offsets[2]; /* which of those spans are this mask */
 } Cluster;
 
 typedef struct {
@@ -259,7 +260,8 @@ bool fuse(Job *job, const Candidates *candidates, Divisor divisor, double thresh
         } else if (terms->can_seed && !terms->can_seed[row]) {
             labels[row] = -1;
             continue;
-        } else if (fusing.count++ < room) {
+        } else if (fusing.count < room) {
+            fusing.count++;
             *cluster = (Cluster){.seed = row, .seed_weight = terms->weights[row]};
             take_shape_of_seed(rows, cluster);
         } else {

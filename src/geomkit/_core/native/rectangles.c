@@ -136,10 +136,29 @@ INLINE Point keep_outside(Point *candidates, Range *range, Point from, Point to,
     return farthest;
 }
 
+/* Rounding can take the inner of two near copies for the farthest. That leaves a dent, whose short
+ * side may point anywhere. Returns how many vertices stay of a chain that leads on to `end`. */
+static size_t drop_dents(Job *job, Point *chain, size_t count, Point end)
+{
+    for (size_t before = 0; count != before && keep_going(job, 1 + count / 4);) {
+        before = count;
+        count = 1;
+        Point previous = chain[0];
+        for (size_t k = 1; k < before; k++) {
+            Point in = step_between(previous, chain[k]);
+            Point out = step_between(chain[k], k + 1 < before ? chain[k + 1] : end);
+            previous = chain[count] = chain[k];
+            count += !(in.x * out.y < in.y * out.x);
+        }
+    }
+    return count;
+}
+
 /* Adds `from` and the vertices after it, up to but without `to`. It uses up the candidates. */
 static void add_chain(Job *job, Hull *hull, size_t count, Point from, Point to, double heading)
 {
     Point *candidates = hull->candidates;
+    size_t first = hull->count;
     size_t start = 0;
     size_t goals = 0;
     hull->goals[goals++] = (Goal){to, count};
@@ -154,7 +173,8 @@ static void add_chain(Job *job, Hull *hull, size_t count, Point from, Point to, 
             goals--;
             continue;
         }
-        /* The farthest stays in the first part, and is dropped there since it is on the side. */
+        /* The farthest stays in the first part, and is dropped there since it is on the side. That
+         * bounds the goals, and holds exactly because the build forbids fused multiply-adds. */
         size_t middle = start;
         for (size_t k = start; k < goal.stop; k++) {
             Point point = candidates[k];
@@ -164,6 +184,7 @@ static void add_chain(Job *job, Hull *hull, size_t count, Point from, Point to, 
         }
         hull->goals[goals++] = (Goal){farthest, middle};
     }
+    hull->count = first + drop_dents(job, hull->vertices + first, hull->count - first, to);
 }
 
 INLINE Point seen_from(Point origin, const double *xy)
@@ -207,6 +228,7 @@ INLINE size_t vertex_at(const double *turned, size_t count, double quarters, siz
     return at < count ? at : 0;
 }
 
+/* `turned` runs from 0 to 4. It is no angle, but rises with it, and by 1 in a quarter turn. */
 static void measure_sides(const Hull *hull, Frame *frames, double *turned)
 {
     const Point *vertices = hull->vertices;

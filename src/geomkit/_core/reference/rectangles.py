@@ -80,7 +80,8 @@ def _hulls(x: Floats, y: Floats, offsets: Ints) -> Ints:
     step = expand(np.zeros_like(counts), 2 * counts)
     rows = offsets[:-1].repeat(2 * counts) + np.minimum(step, 2 * turn - 1 - step)
     is_end = ((step == turn - 1) & (step > 0)) | (step == 2 * turn - 1)
-    is_vertex = is_end | (step == 0) | (step == turn)
+    is_tip = is_end | (step == 0) | (step == turn)  # the leftmost point or the rightmost
+    is_vertex = is_tip.copy()
     while len(open_ := (~is_vertex).nonzero()[0]):
         vertices, side = rows[is_vertex], is_vertex.cumsum().take(open_)
         a, b, p = vertices.take(side - 1), vertices.take(side), rows.take(open_)
@@ -89,9 +90,20 @@ def _hulls(x: Floats, y: Floats, offsets: Ints) -> Ints:
         is_vertex[open_[_first_where(outside == _each(np.maximum, outside, starts), side)]] = True
         kept = np.ones(len(rows), dtype=bool)
         kept[open_] = outside > 0
-        rows, is_vertex, is_end = rows[kept], is_vertex[kept], is_end[kept]
+        rows, is_vertex, is_tip, is_end = (own[kept] for own in (rows, is_vertex, is_tip, is_end))
+    # Rounding can take the inner of two near copies for the farthest. That leaves a dent, whose
+    # short side may point anywhere.
+    while not (kept := is_tip | ~_are_dents(x.take(rows), y.take(rows))).all():
+        rows, is_tip, is_end = rows[kept], is_tip[kept], is_end[kept]
     hulls: Ints = rows[~is_end]
     return hulls
+
+
+def _are_dents(x: Floats, y: Floats) -> Bools:
+    """Return at which points a path turns anticlockwise on screen."""
+    dx, dy, is_dent = np.diff(x), np.diff(y), np.zeros(len(x), dtype=bool)
+    is_dent[1:-1] = dx[:-1] * dy[1:] < dy[:-1] * dx[1:]
+    return is_dent
 
 
 def _calipers(x: Floats, y: Floats, owners: Ints) -> tuple[Floats, ...]:

@@ -1,5 +1,5 @@
 /* Make masks, their strings, and polygons. Those that make spans or edges return how many, and the
- * arrays. None leaves the work to NumPy. */
+ * arrays. A result of None leaves the work to NumPy. */
 #include "binding.h"
 
 static const double *borrow_points(Call *call, PyObject *array, size_t *count)
