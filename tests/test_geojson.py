@@ -145,6 +145,16 @@ def test_geopandas_takes_detections():
     frame = geopandas.GeoDataFrame.from_features(detections)
     assert frame.area.tolist()[:2] == [63, 36] and frame["class_id"].tolist() == [4, 5, 6]
     assert frame.dissolve().area.tolist() == [63]
+    assert gk.fraction_inside(detections[1], frame[:2]).tolist() == [[1, 1]]
+
+
+def test_what_pandas_calls_missing_is_null_and_no_column_hides_the_shapes():
+    pandas = pytest.importorskip("pandas")
+    data = {"seen": [pandas.NA, pandas.NaT], "geometry": ["round", "flat"]}
+    features = gk.Detections.from_polygons([SQUARE, SQUARE], data=data).__geo_interface__
+    assert [feature["properties"] for feature in features["features"]] == [
+        {"seen": None, "data.geometry": shape} for shape in data["geometry"]
+    ]
 
 
 @pytest.mark.parametrize("make", [gk.Polygons, gk.Detections.from_polygons])

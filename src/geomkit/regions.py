@@ -79,7 +79,7 @@ def fraction_inside(detections: DetectionsLike, zones: PolygonsLike | Detections
         detections: N objects. Their most precise geometry is measured exactly: polygons, else
             masks, whose pixels count as unit squares, else corners, else `xyxy`.
         zones: M zones in the same unit: a `Polygons` or anything that it takes, a `Detections`,
-            or supervision's `PolygonZone`s.
+            supervision's `PolygonZone`s, or a GeoDataFrame.
 
     Returns:
         `(N, M)` float64 from 0 to 1. An object without area has 0 everywhere.
@@ -145,8 +145,7 @@ def _zones(zones: Any) -> Shapes:
     if _is_detections(zones):
         prepared = _outlines(zones, "zones")
     else:
-        if _is_polygon_zone(zones):
-            zones = [zones]
+        zones = [zones] if _is_polygon_zone(zones) else getattr(zones, "geometry", zones)
         if isinstance(zones, Iterable) and not isinstance(
             zones, Polygons | np.ndarray | Mapping | str
         ):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Collection
 from typing import Any
 
@@ -21,7 +22,8 @@ def feature_collection(detections: DetectionsLike) -> geojson.Json:
     columns = {name: column for name, column in columns.items() if column is not None}
     for key, column in detections.data.items():
         if key != geometry.key and isinstance(column, list | np.ndarray):
-            columns[f"data.{key}" if key in columns else str(key)] = fields.per_row(column, count)
+            is_taken = key in columns or key == "geometry"  # geopandas would overwrite the shapes
+            columns[f"data.{key}" if is_taken else str(key)] = fields.per_row(column, count)
     properties: list[geojson.Json] = [{} for _ in range(count)]
     for name, column in columns.items():
         if (values := _plain_column(column)) is not None:
@@ -52,7 +54,8 @@ def _has_parts(value: object) -> bool:
 
 def _plain(value: Any) -> bool | int | float | str | None:
     """JSON has no NaN, so what is missing is None. What is no number, such as a date, is text."""
-    if value is None or value is np.ma.masked:
+    pandas = sys.modules.get("pandas")
+    if value is None or value is np.ma.masked or (pandas and pandas.isna(value)):
         return None
     if isinstance(value, np.datetime64 | np.timedelta64):
         return None if np.isnat(value) else str(value)
