@@ -182,6 +182,22 @@ def test_predictions_in_the_models_frame_warn(coco_sample, to_input):
     assert "model's input" in messages(predictions, targets)
 
 
+@pytest.mark.parametrize(
+    ("written", "words"),
+    [
+        (lambda x, y, w, h: [x, y, x + w, y + h], "had (x1, y1, x2, y2) in their file"),
+        (lambda x, y, w, h: [x + w / 2, y + h / 2, w, h], "had centres in their file"),
+        (lambda x, y, w, h: [x - w / 2, y - h / 2, w, h], "had top left corners in their file"),
+    ],
+)
+def test_boxes_in_another_form_than_their_file_says_warn(coco_sample, written, words):
+    results, targets = coco_sample
+    predictions = read_coco(
+        [row | {"bbox": written(*row["bbox"])} for row in results], like=targets
+    )
+    assert words in messages(predictions, targets)
+
+
 def test_image_ids_that_are_the_stems_of_other_images_warn():
     predictions, targets = simulated()
     stems = np.random.default_rng(0).permutation(len(targets)).tolist()

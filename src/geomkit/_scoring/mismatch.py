@@ -295,6 +295,13 @@ def _slips(sample: Batch) -> Iterator[tuple[str, Floats, Ints]]:
     )
     yield "were (x, y, w, h). Convert them with `xywh_to_xyxy`.", corners, image
     yield "were (cx, cy, w, h). Convert them with `xcycwh_to_xyxy`.", centred, image
+    # The same slips within a file, whose reader has converted the numbers as its format says.
+    size = second - first
+    half = np.tile(size / 2, 2)
+    in_coco = 'Write COCO\'s "bbox" as [left, top, width, height].'
+    yield f"had (x1, y1, x2, y2) in their file. {in_coco}", np.hstack([first, size]), image
+    yield f"had centres in their file. {in_coco}", a - half, image
+    yield "had top left corners in their file. Write YOLO's `cx cy w h`.", a + half, image
     yield "had x and y swapped. Pass x first.", a[:, [1, 0, 3, 2]], image
     for step, which in ((1, "next"), (-1, "previous")):
         yield f"were of the {which} image. Check both sets' keys or order.", a, image + step
