@@ -99,6 +99,7 @@ def test_the_coco_sample_gets_pycocotools_figures(run):
             "roboflow/valid/_annotations.coco.json yolo --target boxes --task obb --classes-from 0",
             1,
         ),
+        ("voc yolo --target boxes --task obb --resolution 640 640", 1),
         ("voc yolo --target boxes --task obb --inclusive --iou 0.9 --max-detections none", 1),
     ],
 )
@@ -150,6 +151,29 @@ def test_a_set_without_sizes_gets_them_from_a_flag(run):
     assert written["xyxyxyxy"][0].ravel() == pytest.approx(IN_PIXELS)
 
 
+def test_images_without_sizes_get_them_and_the_others_keep_theirs(run, tmp_path):
+    images = [{"id": 1, "file_name": "dock.png"}, {"id": 2, "width": 7, "height": 5}]
+    (tmp_path / "a.json").write_text(json.dumps({"images": images}))
+    for flag in ("--resolution 100 50", "--images images/val"):
+        assert run(f"convert a.json b.json --to coco --overwrite {flag}")[0] == 0
+        written = gk.labels.read_coco("b.json")
+        assert written.resolution_wh == {1: (100, 50), 2: (7, 5)}
+        assert written.file_names == {1: "dock.png"}
+
+
+def test_classes_number_a_converted_split(run, tmp_path):
+    (tmp_path / "names.txt").write_text("plane\nship")
+    run("convert voc out --to yolo --target boxes --classes names.txt")
+    assert (tmp_path / "out/dock.txt").read_text() == "1 0.4 0.3 0.8 0.6\n"
+
+
+def test_roboflows_parent_category_is_not_counted_under_a_name_of_its_own(run, tmp_path):
+    path = tmp_path / "roboflow/valid/_annotations.coco.json"
+    path.write_text(path.read_text().replace('0, "name": "ship"', '0, "name": "fleet"'))
+    printed = run("score --target boxes --task obb --classes-from 0 --json", path, "yolo")[1]
+    assert json.loads(printed)["mAP"] == pytest.approx(1)
+
+
 @pytest.mark.parametrize(
     ("command", "words"),
     [
@@ -159,7 +183,8 @@ def test_a_set_without_sizes_gets_them_from_a_flag(run):
         ("score data.yaml comment.json --target obb", ["comment.json", "//"]),
         ("score data.yaml broken --target obb", ["Task1_ship.txt", "line 2", "--skip-errors"]),
         ("score data.yaml task1 --target obb --split test", ["data.yaml", "test"]),
-        ("score voc task1 --target obb", ["dock.xml", "geomkit convert --target obb"]),
+        ("score voc task1 --target obb", ["dock.xml", "geomkit convert --target obb --to dota"]),
+        ("convert yolo out --format yolo --task obb --to dota", ["by --images, --resolution or"]),
         ("score data.yaml task1 --target obb --iou 2", ["--iou"]),
         ("score data.yaml task1 --target obb --plot absent/chart.png", ["chart.png"]),
         ("score data.yaml task1 --target obb --classes-from 1", ["task1", "--classes-from"]),

@@ -191,6 +191,24 @@ def test_other_attributes_change_nothing(attributes):
     assert same(read_coco(instances({"attributes": attributes})), read_coco(instances({})))
 
 
+def test_rotated_boxes_and_polygons_in_one_file_each_keep_their_shape(tmp_path):
+    slanted = shapely.Polygon([(0, 5), (5, 0), (40, 35), (35, 40)])
+    turned, upright = affinity.rotate(shapely.box(10, 45, 90, 55), 30), shapely.box(60, 0, 70, 9)
+    rows = [
+        {"bbox": [0, 0, 40, 40], "segmentation": [np.ravel(slanted.exterior.coords).tolist()]},
+        {"bbox": [10, 45, 80, 10], "segmentation": [], "attributes": {"rotation": 30}},
+        {"bbox": [60, 0, 10, 9], "segmentation": []},
+    ]
+    truth = read_coco(instances(*rows, images=[{"id": 7, "width": 100, "height": 100}]))
+    shapes, image = [slanted, turned, upright], truth[7]
+    for kept in (image, image.to_geometry("obb"), image.to_geometry("polygons")):
+        assert kept.area == pytest.approx(shapely.area(shapes))
+    assert image.mask.area == pytest.approx(shapely.area(shapes), rel=0.1)
+    corners = [shape.exterior.coords[:4] for shape in shapes]
+    found = gk.Detections.from_oriented_boxes(corners, confidence=[1] * 3, class_id=[3] * 3)
+    assert gk.metrics.evaluate({7: found}, truth, metric_target="obb").mAP == pytest.approx(1)
+
+
 def test_ultralytics_rotated_results_are_scored(tmp_path):
     poly = [4, 0, 8, 3, 4, 6, 0, 3]
     truth = read_dota(tree(tmp_path, {"P1.txt": " ".join(map(str, poly)) + " small-vehicle 0"}))
@@ -511,10 +529,38 @@ def test_voc_finds_the_images_and_classes_of_like(tmp_path):
 
 def test_a_stale_filename_leads_no_prediction_astray(tmp_path):
     tree(tmp_path, {"a.xml": voc(head="<filename>c.jpg</filename>"), "b.xml": voc(), "a.txt": BOX})
-    with warns("b.xml", "`filename` is that of another"):
+    with warns("a.xml", "not the file's own"), warns("b.xml", "`filename` is that of another"):
         truth = read_voc(tmp_path)
     found = read_yolo(tmp_path, task="detect", resolution_wh=(8, 8), like=truth)
     assert images_with_rows(found) == ["a"]
+
+
+@pytest.mark.parametrize("file_name", ["clip.3", "clip.3.jpg"])
+def test_a_filename_keeps_its_dots_with_or_without_an_extension(tmp_path, file_name):
+    tree(tmp_path, {"clip.3.xml": voc(CAT, head=f"<filename>{file_name}</filename>")})
+    assert gk.labels.write_dota(read_voc(tmp_path), tmp_path / "out").files == ["clip.3.txt"]
+
+
+def test_voc_objects_may_be_wrapped(tmp_path):
+    wrapped = f"<annotation><objects><object>{CAT}</object></objects></annotation>"
+    assert read_voc(tree(tmp_path, {"a.xml": wrapped}))["a"].xyxy.tolist() == [[1, 2.5, 9, 5]]
+
+
+@pytest.mark.parametrize(
+    ("read", "name", "text"),
+    [
+        (read_voc, "a.xml", voc(CAT)),
+        (read_dota, "a.txt", "1 1 9 1 9 5 1 5 cat 0"),
+        (read_dota, "Task1_cat.txt", "a 0.5 1 1 9 1 9 5 1 5"),
+    ],
+)
+def test_classes_number_every_split_alike(tmp_path, read, name, text):
+    labels = read(tree(tmp_path, {name: text}), classes=["dog", "bird", "Cat"])
+    assert class_ids(labels) == [2] and labels.classes == {0: "dog", 1: "bird", 2: "Cat"}
+    with refuses(name, "class cat is not among those of `classes`"):
+        read(tmp_path, classes=["dog"])
+    with refuses("`classes` and `like`"):
+        read(tmp_path, classes=["cat"], like=labels)
 
 
 @pytest.mark.parametrize(

@@ -223,6 +223,12 @@ def test_a_row_with_a_blank_shape_keeps_its_box(source, target):
     assert result.area.tolist() == [9 if target in ("boxes", "obb") else 0, 6]
 
 
+def test_a_row_with_a_blank_shape_keeps_its_corners():
+    diamond = gk.Detections.from_oriented_boxes([[4, 0, 8, 4, 4, 8, 0, 4]])
+    diamond.mask = np.zeros((1, 9, 9), bool)
+    assert diamond.to_geometry("obb").area.tolist() == [32]
+
+
 def test_the_canvas_of_new_masks():
     boxes = gk.Detections(np.array([[1, 1, 5, 3]]))
     with pytest.raises(ValueError, match="`resolution_wh` is None"):

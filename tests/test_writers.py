@@ -387,6 +387,27 @@ def test_normalised_yolo_stays_as_it_was_and_has_no_pixels(tmp_path):
             write(labels, tmp_path / "other")
 
 
+def test_a_set_that_is_built_of_another_keeps_what_that_knows(tmp_path):
+    named = Labels({1: boxes([0, 0, 5, 5]), 2: boxes([0, 0, 5, 5])}, file_names={1: "dock.jpg"})
+    sized = Labels(named, ["ship"], resolution_wh=(10, 10), file_names={2: "sea.jpg"})
+    write_yolo(Labels(sized, ["boat"]), tmp_path / "out", task="detect")
+    for name in ("dock", "sea"):
+        assert lines(tmp_path / f"out/{name}.txt") == ["0 0.25 0.25 0.5 0.5"]
+
+    normalised = read_yolo(tmp_path / "out", task="detect")
+    with pytest.raises(ValueError, match=r"normalised.*`resolution_wh` to `read_yolo`"):
+        Labels(normalised, resolution_wh=(10, 10))
+    write_yolo(Labels(normalised, ["barge"]), tmp_path / "again", task="detect")
+    assert lines(tmp_path / "again/dock.txt") == ["0 0.25 0.25 0.5 0.5"]
+
+
+def test_rectangles_are_not_fitted_to_normalised_rings(tmp_path):
+    (tmp_path / "a.txt").write_text("0 .1 .2 .2 .1 .9 .8 .8 .9")
+    with pytest.raises(ValueError, match=r"normalised.*rectangle.*resolution_wh"):
+        write_yolo(read_yolo(tmp_path, task="segment"), tmp_path / "out", task="obb")
+    assert write_yolo(read_yolo(tmp_path, task="obb"), tmp_path / "out", task="obb").written == 1
+
+
 def test_holes_become_run_lengths_and_crowds_areas_and_flags_stay(tmp_path):
     data = {"iscrowd": np.array([0, 1, 0]), "area": np.array([1.5, 2, 3]), "ignore": [0, 0, 1]}
     labels = one(polygons([SQUARE, HOLE], [SQUARE, HOLE], [[SQUARE], [HOLE[:2]]], data=data))

@@ -22,11 +22,13 @@ if TYPE_CHECKING:
 _Announce = Callable[[str], None]  # names the step that begins
 
 _TASKS = {"boxes": "detect", "obb": "obb", "polygons": "segment", "masks": "segment"}
+_ROBOFLOW = "_annotations.coco.json"  # the name of every COCO file that it exports
 # The library's messages name its arguments. Here the same advice needs the flags.
 _FLAGS = {
     r'on_error="skip"': "--skip-errors",
     r"Labels\.skipped": "This list",
     r"overwrite=True": "--overwrite",
+    r"resolution_wh`, `images` or `like": "--images, --resolution or --like",
     r"(Labels\(labels, classes, )?resolution_wh(=\.\.\.\))?": "--images or --resolution",
     r"max_detection_thresholds=\([^`]*None\)": "--max-detections none",
     r"max_detection_thresholds": "--max-detections",
@@ -35,6 +37,7 @@ _FLAGS = {
     r"min_iou": "--min-iou",
     r"(?:read_coco\([^`]*)?classes=\{\w \+ (\d+)[^`]*": r"--classes-from \1",
     r"read_coco\([^`]*classes=[^`]*": "--classes",
+    r'labels\.map\([^`]*to_geometry\("obb"[^`]*': "geomkit convert --target obb --to dota",
     r'labels\.map\([^`]*to_geometry\("(\w+)"[^`]*': r"geomkit convert --target \1",
     r'task="(\w+)"': r"--task \1",
     r"(task|split|images|classes|inclusive)": r"--\1",
@@ -71,7 +74,8 @@ def _score(options: argparse.Namespace, announce: _Announce) -> str:
     announce("reading the targets")
     targets = _read(options.targets, options.format, options)
     announce("reading the predictions")
-    predictions = _read(options.predictions, None, options, targets, _class_names(options, targets))
+    names = _class_names(options, targets, options.targets)
+    predictions = _read(options.predictions, None, options, targets, names)
     announce("scoring")
     try:
         report = gk.metrics.evaluate(
@@ -106,7 +110,7 @@ def _convert(options: argparse.Namespace, announce: _Announce) -> str:
     announce("reading")
     like = options.like and _read(options.like, options.format, options)
     form = None if options.like else options.format
-    labels = _read(options.source, form, options, like, _class_names(options, like))
+    labels = _read(options.source, form, options, like, _class_names(options, like, options.like))
     announce("writing")
     geometry = {"target": options.target}
     if options.to == "yolo":
@@ -126,26 +130,32 @@ def _read(
     form = form or _format_of(path, are_predictions=like is not None)
     given: dict[str, Any] = {"like": like, "on_error": "skip" if options.skip_errors else "raise"}
     if classes is not None:
-        if form not in ("coco", "yolo"):
+        if form not in ("coco", "yolo") and like is not None:
             raise ValueError(f"{path} names its classes. Leave out --classes and --classes-from.")
         given["classes"] = classes
     if form == "yolo":
         if not (task := options.task or _TASKS.get(options.target)):
             raise ValueError(f"{path} holds YOLO files. Say what their lines are with --task.")
-        given |= {"task": task, "split": options.split, "resolution_wh": options.resolution}
-        given["images"] = options.images if like is None else None
+        given |= {"task": task, "split": options.split}
+        if like is None:  # which would lend its sizes
+            given |= {"images": options.images, "resolution_wh": options.resolution}
     labels: Labels = getattr(gk.labels, f"read_{form}")(path, **given)
     for cause in labels.skipped[1:]:  # the reader's own warning has the first
         warnings.warn(f"also left out: {cause}", stacklevel=1)
-    if labels.resolution_wh or not (options.resolution or options.images):
+    is_sized = form == "yolo" or like is not None or len(labels.resolution_wh) == len(labels)
+    if is_sized or not (options.resolution or options.images):
         return labels
-    sizes, names = options.resolution, labels.file_names
+    sizes, names = {}, {}
     if options.images:
         import tempfile
 
         with tempfile.TemporaryDirectory() as no_labels:
-            found = gk.labels.read_yolo(no_labels, task="detect", images=options.images)
-        sizes, names = sizes or found.resolution_wh, names or found.file_names
+            by_id = labels if form == "coco" else None  # the other formats' keys are stems
+            found = gk.labels.read_yolo(no_labels, task="detect", images=options.images, like=by_id)
+        sizes, names = found.resolution_wh, found.file_names
+    if options.resolution:
+        sizes = dict.fromkeys(labels, options.resolution)
+    sizes |= labels.resolution_wh
     return gk.labels.Labels(labels, labels.classes, resolution_wh=sizes, file_names=names)
 
 
@@ -163,7 +173,7 @@ def _format_of(path: Path, *, are_predictions: bool) -> str:
         return "dota"
     if are_predictions:  # those of DOTA were named above, and VOC's XML has no scores
         return "yolo"
-    if exported := next(path.glob("*/_annotations.coco.json"), None):  # by Roboflow
+    if exported := next(path.glob(f"*/{_ROBOFLOW}"), None):
         raise ValueError(f"{path} holds COCO files. Pass one of them, such as {exported}.")
     is_yolo = names & {"classes.txt", "labels", "train", "val", "valid"} or ".yaml" in suffixes
     if ".xml" in suffixes:
@@ -177,8 +187,10 @@ def _format_of(path: Path, *, are_predictions: bool) -> str:
     raise ValueError(f"{path} could hold two formats. Pass --format {other} or --format yolo.")
 
 
-def _class_names(options: argparse.Namespace, like: Labels | None) -> dict[int, str] | None:
-    """Return the name of each id in the predictions, if a flag gives them."""
+def _class_names(
+    options: argparse.Namespace, like: Labels | None, path: Path
+) -> dict[int, str] | None:
+    """Return the name of each id in the predictions, if a flag gives them. `like` is of `path`."""
     first = options.classes_from
     if options.classes:
         try:
@@ -192,8 +204,11 @@ def _class_names(options: argparse.Namespace, like: Labels | None) -> dict[int, 
         raise ValueError("--classes-from needs the names. Pass --classes or --like too.")
     if all(name == str(number) for number, name in like.classes.items()):  # some may never occur
         return {number + first: name for number, name in like.classes.items()}
-    parent, *others = names = like.classes.values()  # Roboflow's parent category repeats a name
-    return dict(enumerate(others if parent in others else names, first))
+    # Roboflow's category 0 is a parent that no model learns. It often repeats a class's name.
+    (number, parent), *others = like.classes.items()
+    names = [name for _, name in others]
+    has_parent = parent in names or (number == 0 and bool(names) and path.name == _ROBOFLOW)
+    return dict(enumerate(names if has_parent else [parent, *names], first))
 
 
 def _print(text: str) -> int:

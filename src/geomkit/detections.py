@@ -329,8 +329,8 @@ class Detections:
         """Return a copy that has only the `target` geometry, made from the most precise one.
 
         `xyxy` is the envelope of the new shape, where a mask's pixels count as unit squares. A row
-        whose mask or polygon is blank keeps its box, which gives its corners too; as a mask or
-        polygon it stays blank. All other fields and columns are copied, `data["area"]` too.
+        whose mask or polygon is blank keeps its box, and its corners or else the box's; as a mask
+        or polygon it stays blank. All other fields and columns are copied, `data["area"]` too.
 
         Args:
             target: `"boxes"`, the envelopes; `"obb"`, a box's corners or the smallest rectangle

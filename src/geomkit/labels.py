@@ -38,7 +38,8 @@ class Labels(Mapping[Any, Detections]):
 
     Args:
         mapping: Detections by key. Every row needs a whole number as its `class_id`. The arrays
-            are not copied, so leave them unchanged.
+            are not copied, so leave them unchanged. A `Labels` also passes on its images' sizes
+            and file names.
         classes: Names by id, or a list of names for the ids from 0. None takes the names in
             `data["class_name"]`, or else each id's digits.
         resolution_wh: `(width, height)` of all images, or of each by key. Masks have their own.
@@ -47,7 +48,8 @@ class Labels(Mapping[Any, Detections]):
 
     Raises:
         ValueError: For a class that is missing or not in `classes`, or a score, area or flag that
-            is not finite, or a size that is not that of the image's masks.
+            is not finite, a size that is not that of the image's masks, or sizes for `Labels` that
+            were read as normalised.
         TypeError: If `mapping` does not hold `Detections`, or `classes` does not hold names.
 
     Examples:
@@ -68,6 +70,8 @@ class Labels(Mapping[Any, Detections]):
         file_names: Mapping[Any, str] | None = None,
     ) -> None:
         self._table = table.from_detections(mapping, classes)
+        if isinstance(mapping, Labels) and mapping._table.keys == self._table.keys:
+            self._table = table.inherited(self._table, mapping._table)
         if resolution_wh is not None or file_names is not None:
             self._table = table.described(self._table, resolution_wh, file_names)
 
@@ -194,6 +198,7 @@ def read_coco(
 def read_dota(
     folder: str | PathLike[str],
     *,
+    classes: Mapping[int, str] | Sequence[str] | None = None,
     like: Labels | None = None,
     on_error: Literal["raise", "skip"] = "raise",
 ) -> Labels:
@@ -204,8 +209,9 @@ def read_dota(
 
     Args:
         folder: Holds `.txt` files in UTF-8, each of at most 1 GiB.
-        like: Another set, which lends its images, their sizes and its class ids. Without it,
-            classes are numbered in the order of their names.
+        classes: All names, as a list or by id, so that every split is numbered alike. Without it
+            or `like`, the classes that occur are numbered in the order of their names.
+        like: Another set, which lends its images, their sizes and, in place of `classes`, its ids.
         on_error: `"skip"` leaves out what cannot be read, with one warning. `Labels.skipped` then
             says where and why.
 
@@ -223,12 +229,13 @@ def read_dota(
         ({0: 'ship'}, [[1.0, 1.0, 9.0, 5.0]], [True])
     """
     faults = _faults(on_error)
-    return _read(dota.read(folder, _lent(like), faults), faults)
+    return _read(dota.read(folder, classes, _lent(like), faults), faults)
 
 
 def read_voc(
     folder: str | PathLike[str],
     *,
+    classes: Mapping[int, str] | Sequence[str] | None = None,
     like: Labels | None = None,
     on_error: Literal["raise", "skip"] = "raise",
 ) -> Labels:
@@ -239,8 +246,9 @@ def read_voc(
 
     Args:
         folder: Holds `.xml` files, each of at most 64 MiB and without entities of its own.
-        like: Another set, which lends its images, their sizes and its class ids. Without it,
-            classes are numbered in the order of their names.
+        classes: All names, as a list or by id, so that every split is numbered alike. Without it
+            or `like`, the classes that occur are numbered in the order of their names.
+        like: Another set, which lends its images, their sizes and, in place of `classes`, its ids.
         on_error: `"skip"` leaves out what cannot be read, with one warning. `Labels.skipped` then
             says where and why.
 
@@ -262,7 +270,7 @@ def read_voc(
     from geomkit._labels import voc  # few need an XML parser
 
     faults = _faults(on_error)
-    return _read(voc.read(folder, _lent(like), faults), faults)
+    return _read(voc.read(folder, classes, _lent(like), faults), faults)
 
 
 def read_yolo(
@@ -427,7 +435,7 @@ def write_yolo(
 
     Raises:
         ValueError: For an image without a size, scores outside 0 to 1 or on only some rows, a
-            damaged shape, or names that are unfit or would collide.
+            damaged shape, names that are unfit or would collide, or `"obb"` of normalised rings.
         FileExistsError: If the folder has files and `overwrite` is false, or it has other `.txt`
             files, which would be read as part of the set.
         OSError: If a file cannot be written. Any old set is then unchanged.

@@ -13,7 +13,7 @@ from geomkit import _checks, _geometry
 from geomkit._arrays import Array, Floats, Ints, lengths_of, owners_of
 from geomkit._detections import fields
 from geomkit._detections.fields import Fields
-from geomkit._geometry import BOXES, DetectionsLike, Geometry, most_precise, present
+from geomkit._geometry import BOXES, QUADS, DetectionsLike, Geometry, most_precise, present
 from geomkit.config import CLASS_NAME_DATA_FIELD, KEYPOINTS_XY_DATA_FIELD
 
 # A determinant this many bits below its terms is what rounding leaves of 0.
@@ -163,13 +163,15 @@ def converted_fields(detections: DetectionsLike, target: Geometry, resolution_wh
     given = source.read(detections, "detections")
     shapes = target.convert(source, given, resolution_wh)
     xyxy = target.envelope(shapes)
-    # A row with a blank mask or polygon still has its box, which must not be lost.
+    # A row with a blank mask or polygon still has its box or corners, which must not be lost.
     if not xyxy.any(axis=1).all() and (is_blank := ~source.envelope(given).any(axis=1)).any():
         boxes = BOXES.read(detections, "detections")
         xyxy = np.where(is_blank.reshape(-1, 1), boxes, xyxy)
         if target.row_shape:
             is_blank = is_blank.reshape(-1, *(1 for _ in target.row_shape))
-            shapes = np.where(is_blank, target.convert(BOXES, boxes, resolution_wh), shapes)
+            spare = QUADS if QUADS in present(detections) else BOXES
+            kept = target.convert(spare, spare.read(detections, "detections"), resolution_wh)
+            shapes = np.where(is_blank, kept, shapes)
     result = fields.select(detections, np.arange(len(shapes)), skip=("xyxy", "mask"))
     for geometry in present(detections):
         geometry.home(result).pop(geometry.key, None)

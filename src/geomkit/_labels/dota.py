@@ -11,7 +11,7 @@ import numpy as np
 from geomkit._arrays import Floats, corner_envelopes
 from geomkit._labels import files, linking
 from geomkit._labels.faults import Faults
-from geomkit._labels.linking import Images
+from geomkit._labels.linking import Classes, Images
 from geomkit._labels.table import LabelSet, Rows, assemble
 from geomkit._labels.text import Line, LineError, Lines, as_numbers, is_number
 
@@ -23,8 +23,9 @@ _DIFFICULTIES = ("0", "1", "2")
 _NO_CLASS = "the class column is empty. Write `x1 y1 x2 y2 x3 y3 x4 y4 class`, then a difficulty."
 
 
-def read(folder: object, like: LabelSet | None, faults: Faults) -> LabelSet:
+def read(folder: object, classes: object, like: LabelSet | None, faults: Faults) -> LabelSet:
     """Return the label set of a folder. The arguments are those of `read_dota`."""
+    lent = linking.numbering(classes, like.class_list if like else None)
     paths = files.in_folder(files.path_of(folder, "folder", "the path of a folder"), ".txt")
     stems = list(map(files.stem_of, paths))
     tasks = [(match := RESULTS_STEM.fullmatch(stem)) and match[1] for stem in stems]
@@ -35,12 +36,12 @@ def read(folder: object, like: LabelSet | None, faults: Faults) -> LabelSet:
             "and Task2 results in a folder each."
         )
     if task := next(iter(by_task), None):
-        return _read_results(paths, stems, 8 if task == "1" else 4, like, faults)
-    return _read_labels(paths, stems, like, faults)
+        return _read_results(paths, stems, 8 if task == "1" else 4, lent, like, faults)
+    return _read_labels(paths, stems, lent, like, faults)
 
 
 def _read_labels(
-    paths: list[str], stems: list[str], like: LabelSet | None, faults: Faults
+    paths: list[str], stems: list[str], lent: Classes | None, like: LabelSet | None, faults: Faults
 ) -> LabelSet:
     lines = Lines(paths, faults, _read_label, plain=None)
     coordinates, difficulty, has_difficulty = np.hsplit(lines.numbers.reshape(-1, 10), [8, 9])
@@ -60,7 +61,6 @@ def _read_labels(
 
     known = like.images if like else Images.unsized(sorted(set(stems)))
     image = known.of_stems(stems, lines.where.file_of_rows(), faults)
-    lent = like.class_list if like else None
     class_id, classes = linking.find_named_classes(lines.words, lines.word_of_rows, lent, faults)
     data = {"difficult": difficult, "ignore": difficult}
     rows = Rows(image, class_id, None, *_shapes(coordinates, faults), data=data)
@@ -98,14 +98,19 @@ def _class_and_difficulty(*fields: str) -> tuple[str, float | None]:
 
 
 def _read_results(
-    paths: list[str], stems: list[str], coordinates: int, like: LabelSet | None, faults: Faults
+    paths: list[str],
+    stems: list[str],
+    coordinates: int,
+    lent: Classes | None,
+    like: LabelSet | None,
+    faults: Faults,
 ) -> LabelSet:
-    lent: Container[object] = like.images.by_name() if like else ()
+    lent_images: Container[object] = like.images.by_name() if like else ()
 
     def read_result(line: Line) -> tuple[str, list[float]]:
         words = line.fields[: -1 - coordinates]
         name = " ".join(words)
-        if not words or (len(words) > 1 and name not in lent):
+        if not words or (len(words) > 1 and name not in lent_images):
             raise LineError(
                 f"there are {len(line.fields)} fields. Write the image, the score and "
                 f"{coordinates} coordinates: Task1 files have 8, and Task2 files 4."
@@ -114,7 +119,9 @@ def _read_results(
 
     lines = Lines(paths, faults, read_result, plain=1 + coordinates)
     names, own = lines.words, lines.word_of_rows
-    is_tile = np.array([name not in lent and bool(_TILE.search(name)) for name in names], bool)
+    is_tile = np.array(
+        [name not in lent_images and bool(_TILE.search(name)) for name in names], bool
+    )
     faults.require(
         ~is_tile.take(own),
         lambda row: (
@@ -135,7 +142,7 @@ def _read_results(
     class_id, classes = linking.find_named_classes(
         [linking.tidy(stem.partition("_")[2]) for stem in stems],
         lines.where.file_of_rows(),
-        like.class_list if like else None,
+        lent,
         faults,
     )
     return assemble(known, classes, Rows(image, class_id, confidence, *shapes), faults)

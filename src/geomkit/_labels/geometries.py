@@ -85,7 +85,7 @@ class Batch:
         is_quad = self.has_corners | ~self.has_outline
         corners = BOXES.as_corners(np.nan_to_num(self.xyxy))
         corners[self.has_corners] = QUADS.prepare(self.corners[self.has_corners]).values
-        return pack.overwrite(self.rings, is_quad, rings_of(corners[is_quad]))
+        return pack.overwrite(self.rings, is_quad, pack.of_quads(corners[is_quad]))
 
     @cached_property
     def outlines(self) -> Polygons:
@@ -188,8 +188,8 @@ def require_pixels(table: LabelSet, form: str) -> None:
     """Refuse a set whose coordinates run from 0 to 1."""
     if table.normalised:
         raise ValueError(
-            f"`labels` has normalised coordinates, but {form} has pixels. Read it with the sizes "
-            "of its images, by `resolution_wh`, `images` or `like`."
+            f"`labels` has normalised coordinates, but {form} needs pixels. Read it with the "
+            "sizes of its images, by `resolution_wh`, `images` or `like`."
         )
 
 
@@ -210,11 +210,6 @@ def place(table: LabelSet, row: Any) -> str:
     """Return what errors call a row."""
     image, within = locate(row, table.offsets)
     return f"`labels[{table.keys[image]!r:.100}]` row {within}"
-
-
-def rings_of(corners: Floats) -> Nested:
-    """Return `(N, 4, 2)` corners as shapes."""
-    return pack.of_rings(corners.reshape(-1, 2), 4 * np.arange(len(corners) + 1, dtype=np.int64))
 
 
 def is_out_of_range(*xyxy: Floats) -> Bools:

@@ -154,7 +154,10 @@ class Classes:
     Attributes:
         names: By rising id, with every id that occurs.
         declared: Whether they were given in full, not gathered from the rows.
+        argument: What errors say that they came from.
     """
+
+    argument = "like"
 
     def __init__(self, names: dict[int, str], declared: bool, class_id: Ints | None = None) -> None:
         self.names, self.declared, self._class_id = names, declared, class_id
@@ -198,6 +201,17 @@ def checked_classes(classes: object) -> dict[int, str]:
                 "int ids to names."
             )
     return {int(class_id): str(classes[class_id]) for class_id in sorted(classes)}
+
+
+def numbering(classes: object, like: Classes | None) -> Classes | None:
+    """Return what numbers the classes of files that have only names: `classes`, or else `like`."""
+    if classes is None:
+        return like
+    if like is not None:
+        raise ValueError("`classes` and `like` would both number the classes. Pass only one.")
+    listed = Classes(checked_classes(classes), declared=True)
+    listed.argument = "classes"
+    return listed
 
 
 def tidy(name: str) -> str:
@@ -257,8 +271,9 @@ def find_classes(
             class_id = meant[0] if meant else added.setdefault(name, next_free)
         if like and like.declared and class_id not in like.names:
             problems[given] = (
-                f"class {name:.60} is not among those of `like` ({_some(like.names)}). Number and "
-                f"name the classes as it does.{'' if own else _shift_advice(used, like.names)}"
+                f"class {name:.60} is not among those of `{like.argument}` ({_some(like.names)}). "
+                "Number and name the classes as it does."
+                + ("" if own else _shift_advice(used, like.names))
             )
             continue
         if class_id not in known or not by_name:

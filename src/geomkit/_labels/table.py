@@ -29,11 +29,12 @@ from geomkit._arrays import (
 from geomkit._core import Kind, Shapes
 from geomkit._detections import fields
 from geomkit._detections.columns import Columns
-from geomkit._geometry import BY_TARGET, DetectionsLike
+from geomkit._geometry import BY_TARGET, POLYGONS, DetectionsLike
 from geomkit._labels import segmentations
 from geomkit._labels.faults import HOW_TO_SKIP, Faults, InFiles, InList, require
 from geomkit._labels.linking import Classes, Images, checked_classes, with_resolution
 from geomkit._labels.segmentations import Segmentations, Unread
+from geomkit._polygons import pack
 from geomkit.compact import CompactMask
 from geomkit.config import (
     AREA_DATA_FIELD,
@@ -178,6 +179,13 @@ def from_detections(mapping: object, classes: object, name: str = "mapping") -> 
     )
 
 
+def inherited(new: LabelSet, old: LabelSet) -> LabelSet:
+    """Return a set that was made of the images of `old`, with what that knows about them."""
+    sizes = np.where(have_masks(new)[:, None], new.sizes, old.sizes)
+    images = old.images._replace(sizes=sizes)._asdict()
+    return replace(new, **images, normalised=old.normalised, skips=old.skips, skipped=old.skipped)
+
+
 def described(table: LabelSet, resolution_wh: object, file_names: object) -> LabelSet:
     """Return a set of detections with these arguments of `Labels`."""
     for name, given in (("resolution_wh", resolution_wh), ("file_names", file_names)):
@@ -191,6 +199,11 @@ def described(table: LabelSet, resolution_wh: object, file_names: object) -> Lab
                 f"`{name}` has keys such as {next(iter(given))!r:.60}, but `mapping` has others, "
                 f"such as {table.keys[0]!r:.60}. Use the same keys."
             )
+    if table.normalised and resolution_wh is not None:
+        raise ValueError(
+            "`mapping` has normalised coordinates, which would pass for pixels with a size. Pass "
+            "`resolution_wh` to `read_yolo` instead, which scales them."
+        )
     sizes = with_resolution(table.sizes, resolution_wh, table.places)
     for image in (have_masks(table) & (sizes != table.sizes).any(axis=1)).nonzero()[0][:1]:
         raise ValueError(
@@ -199,11 +212,8 @@ def described(table: LabelSet, resolution_wh: object, file_names: object) -> Lab
         )
     if file_names is None:
         return replace(table, sizes=sizes)
-    names = (
-        [file_names.get(key, "") for key in table.keys]
-        if isinstance(file_names, Mapping)
-        else [None]
-    )
+    known = table.file_names or [""] * len(table.keys)
+    names = [*map(file_names.get, table.keys, known)] if isinstance(file_names, Mapping) else [None]
     if not all(isinstance(name, str | PathLike) for name in names):
         raise TypeError("`file_names` must be a dict from each image's key to its file's name.")
     return replace(table, sizes=sizes, file_names=list(map(fspath, names)))  # type: ignore[arg-type]
@@ -225,15 +235,10 @@ def mapped(table: LabelSet, function: Callable[[Detections], DetectionsLike]) ->
     reach = 2 * FARTHEST_NORMALISED
     stays = table.normalised and all((np.abs(own.xyxy) <= reach).all() for own in each.values())
     return replace(
-        new,
-        **table.images._replace(
-            sizes=np.where(have_masks(new)[:, None], new.sizes, table.sizes)
-        )._asdict(),
+        inherited(new, table),
         normalised=stays,
         classes=dict(sorted((table.classes | added).items())),
         declared=table.declared,
-        skips=table.skips,
-        skipped=table.skipped,
     )
 
 
@@ -339,7 +344,10 @@ class FromFiles(NamedTuple):
         names = [table.classes[each] for each in class_id.tolist()]
         data[CLASS_NAME_DATA_FIELD] = np.array(names, dtype=str)
         if self.stored.corners is not None:
-            data[ORIENTED_BOX_COORDINATES] = some.corner_array()
+            data[ORIENTED_BOX_COORDINATES] = corners = some.corner_array()
+            if found.is_present.any():  # or a rotated box beside a polygon would cover nothing
+                quads = pack.of_quads(corners[~found.is_present])
+                found = found._replace(rings=pack.overwrite(found.rings, ~found.is_present, quads))
         mask, is_segmented = None, found.is_present
         if is_segmented.any() and found.have_canvases.all():
             width, height = table.sizes[image].tolist()
@@ -354,7 +362,7 @@ class FromFiles(NamedTuple):
 
     def select(self, table: LabelSet, rows: Ints) -> _Selection:
         """Return some of the set's rows."""
-        return _Selection(self, self.order.take(rows), table.sizes)
+        return _Selection(self, self.order.take(rows), table.sizes, table.skips)
 
 
 class _Selection(NamedTuple):
@@ -363,6 +371,7 @@ class _Selection(NamedTuple):
     source: FromFiles
     rows: Ints
     image_sizes: Ints
+    skips: bool
 
     def boxes(self) -> Measured:
         xyxy = self.source.stored.xyxy.take(self.rows, axis=0)
@@ -387,12 +396,20 @@ class _Selection(NamedTuple):
         return _with_area(_core.prepare_polygons(self.complete().polygons()))
 
     def corner_array(self) -> Floats:
-        if (stored := self.source.stored.corners) is None and len(self.rows):
+        """Return each row's own corners, or else the smallest rectangle around its shape."""
+        stored = self.source.stored
+        if stored.corners is None:
+            if not len(self.rows):
+                return np.empty((0, 4, 2))
             problem = "there are no corners, so measure boxes instead."
             raise ValueError(f"{self.where(0)}: {problem} {_HOW_TO_CONVERT.format('obb')}")
-        corners = np.empty((0, 4, 2)) if stored is None else stored.take(self.rows, axis=0)
-        if (is_derived := np.isnan(corners[:, 0, 0])).any():
-            corners[is_derived] = self.boxes().shapes.values[is_derived][:, BOX_CORNERS]
+        corners = stored.corners.take(self.rows, axis=0)
+        if stored.segmentations is not None or np.isnan(corners[:, 0, 0]).any():
+            upright = self.boxes().shapes.values[:, BOX_CORNERS]
+            rows = (np.isnan(corners) | (corners == upright)).all(axis=(1, 2)).nonzero()[0]
+            found = self._replace(rows=self.rows[rows]).segmentations()
+            fitted = POLYGONS.rectangles(Polygons._around(found.polygons()))
+            corners[rows] = np.where(fitted.any(axis=(1, 2), keepdims=True), fitted, upright[rows])
         return corners
 
     def segmentations(self) -> Segmentations:
@@ -403,8 +420,9 @@ class _Selection(NamedTuple):
     def complete(self, needed: str = "a segmentation, or measure boxes instead") -> Segmentations:
         """Return the segmentations, of which none may be empty."""
         found = self.segmentations()
-        is_coco = isinstance(self.source.where, InList)  # elsewhere no row has one, or all have
-        advice = HOW_TO_SKIP if is_coco else _HOW_TO_CONVERT.format("polygons")
+        # Skipping cannot help where no row has one.
+        has_none = self.skips or self.source.stored.segmentations is None
+        advice = _HOW_TO_CONVERT.format("polygons") if has_none else HOW_TO_SKIP
         problem = segmentations.absent(needed) + " " + advice
         require(found.is_present, found.where, problem)
         return found

@@ -16,7 +16,7 @@ from geomkit._core import Kind
 from geomkit._geometry import BOXES, QUADS
 from geomkit._labels import geometries, linking, saving
 from geomkit._labels.dota import RESULTS_STEM
-from geomkit._labels.geometries import Batch, rings_of, rounded
+from geomkit._labels.geometries import Batch, rounded
 from geomkit._labels.report import (
     CROWD,
     NO_AREA,
@@ -98,7 +98,9 @@ def _dota_numbers(table: LabelSet, are_boxes: bool, is_scored: bool, tally: Tall
             NO_AREA: shapes.area <= 0,
             OUT_OF_RANGE: geometries.is_out_of_range(shapes.xyxy),
         }
-        is_written = tally.note(batch.rows, batch.iou(rings_of(shapes.values)), shapes.xyxy, unfit)
+        is_written = tally.note(
+            batch.rows, batch.iou(pack.of_quads(shapes.values)), shapes.xyxy, unfit
+        )
         numbers = corners.reshape(-1, 8)
         if is_scored:
             scores = table.confidence[batch.rows]
@@ -172,6 +174,9 @@ def _yolo_labels(
 ) -> Iterator[bytes]:
     needs_outline = task == "segment" and geometries.has_outlines(table)
     for batch in geometries.in_batches(table):
+        if task == "obb" and table.normalised and (batch.has_outline & ~batch.has_corners).any():
+            # A right angle in normalised coordinates is none in pixels.
+            geometries.require_pixels(table, "a rectangle around an outline")
         sizes = np.ones_like(batch.sizes) if table.normalised else batch.sizes
         decimals = np.minimum(_PIXEL_DECIMALS + geometries.digits(sizes), _MOST_DECIMALS)
         decimals[:] = _MOST_DECIMALS if table.normalised else decimals
@@ -219,7 +224,7 @@ def _centres_and_sizes(batch: Batch, windows: Floats, min_iou: float) -> _Points
 
 def _corners(batch: Batch, windows: Floats, min_iou: float) -> _Points:
     corners = batch.rectangles()
-    return *rings_of(corners)[:2], QUADS.area(corners) > 0
+    return *pack.of_quads(corners)[:2], QUADS.area(corners) > 0
 
 
 def _one_ring(batch: Batch, windows: Floats, min_iou: float) -> _Points:
@@ -236,9 +241,9 @@ def _as_read(points: Floats, offsets: Ints, task: str) -> pack.Nested:
     if task == "segment":
         return pack.of_rings(points, offsets)
     if task == "obb":
-        return rings_of(QUADS.prepare(points.reshape(-1, 4, 2)).values)
+        return pack.of_quads(QUADS.prepare(points.reshape(-1, 4, 2)).values)
     centre, half = points[0::2], points[1::2] / 2
-    return rings_of(BOXES.as_corners(np.hstack([centre - half, centre + half])))
+    return pack.of_quads(BOXES.as_corners(np.hstack([centre - half, centre + half])))
 
 
 def _as_lines(numbers: list[float], ends: Ints) -> tuple[bytes, Ints]:

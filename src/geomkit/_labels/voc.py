@@ -36,8 +36,9 @@ class _Image(NamedTuple):
     objects: list[_Object]
 
 
-def read(folder: object, like: LabelSet | None, faults: Faults) -> LabelSet:
+def read(folder: object, classes: object, like: LabelSet | None, faults: Faults) -> LabelSet:
     """Return the label set of a folder. The arguments are those of `read_voc`."""
+    lent = linking.numbering(classes, like.class_list if like else None)
     paths = files.in_folder(files.path_of(folder, "folder", "the path of a folder"), ".xml")
     paths.sort(key=files.stem_of)
     images = [_read_image(file, path, faults) for file, path in enumerate(paths)]
@@ -49,12 +50,12 @@ def read(folder: object, like: LabelSet | None, faults: Faults) -> LabelSet:
     stems = list(map(files.stem_of, paths))
     known, places = _images(paths, stems, images, like, faults)
     image = known.of_rows(stems, places, where.file_of_rows(), faults)
-    names, lent = [own.name for own in objects], like.class_list if like else None
-    class_id, classes = linking.find_named_classes(names, np.arange(len(names)), lent, faults)
+    names = [own.name for own in objects]
+    class_id, found = linking.find_named_classes(names, np.arange(len(names)), lent, faults)
     difficult = np.array([own.difficult for own in objects], bool)
     data = {"difficult": difficult, "ignore": difficult}
     rows = Rows(image, class_id, None, *_shapes([own.box for own in objects]), data=data)
-    return assemble(known, classes, rows, faults)
+    return assemble(known, found, rows, faults)
 
 
 def _images(
@@ -74,14 +75,22 @@ def _images(
         twice = next(path for path, own in zip(paths, stems, strict=True) if stems.count(own) > 1)
         raise ValueError(f"{twice} differs from another file only in its extension. Remove one.")
     # Files that were renamed often keep their old `filename`, which would lead others astray.
-    stale = [file for file, name in enumerate(shown) if name != stems[file] and name in keys]
-    if stale:
+    others = [k for k, own in enumerate(stems) if shown[k] and own not in (shown[k], file_names[k])]
+    if stale := [file for file in others if shown[file] in keys]:
         faults.warnings.append(
             f"In {len(stale):,} files, such as {paths[stale[0]]}, `filename` is that of another "
             "file's image. It is ignored there, and the file's own name counts."
         )
+    if doubtful := [file for file in others if shown[file] not in keys]:
+        faults.warnings.append(
+            f"In {len(doubtful):,} files, such as {paths[doubtful[0]]}, `filename` is not the "
+            "file's own name. Labels are written under `filename`, so remove it if it is outdated."
+        )
     for file in stale:
         file_names[file] = ""
+    for file, name in enumerate(file_names):
+        if name == stems[file] != shown[file] and not name.lower().endswith(files.IMAGE_SUFFIXES):
+            file_names[file] = ""  # it has no extension, so its last part must not be cut off
     return Images(list(stems), sizes, file_names), list(range(len(stems)))
 
 
@@ -103,11 +112,11 @@ def _read_image(file: int, path: str, faults: Faults) -> _Image:
         faults.note((file, 0), str(error))
         return _Image("", (0, 0), [])
     size, objects = (0.0, 0.0), []
-    for element in root:
+    for element in [*root.iterfind("size"), *root.iter("object")]:  # some wrap their objects
         try:
             if element.tag == "size":
                 size = _size(element)
-            elif element.tag == "object":  # its `part`s are no objects
+            else:  # its `part`s are no objects
                 objects.append(_object(element, line_of[element]))
         except LineError as error:
             faults.note((file, line_of[element]), f"{path} line {line_of[element]}: {error}")

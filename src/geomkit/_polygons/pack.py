@@ -89,6 +89,11 @@ def of_rings(points: Floats, ring_starts: Ints) -> Nested:
     return Nested(points, ring_starts.astype(np.int64, copy=False), each, each)
 
 
+def of_quads(corners: Floats) -> Nested:
+    """Return `(N, 4, 2)` corners as shapes."""
+    return of_rings(corners.reshape(-1, 2), 4 * np.arange(len(corners) + 1, dtype=np.int64))
+
+
 def empty(count: int) -> Nested:
     """Return shapes without parts."""
     none = np.zeros(1, np.int64)
