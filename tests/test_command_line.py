@@ -161,6 +161,18 @@ def test_images_without_sizes_get_them_and_the_others_keep_theirs(run, tmp_path)
         assert written.file_names == {1: "dock.png"}
 
 
+def test_sizes_from_a_flag_do_not_close_the_list_of_classes(run, tmp_path):
+    (tmp_path / "names.txt").write_text("ship\nplane")
+    (tmp_path / "yolo/dock.txt").write_text(f"0 {DIAMOND} 0.9\n1 {DIAMOND} 0.8")
+    flags = "--target obb --format dota --classes names.txt --resolution 100 50 --json"
+    assert json.loads(run(f"score dota yolo {flags}")[1])["mAP"] == pytest.approx(1)
+
+    result = {"image_id": "a", "category_id": 7, "bbox": [0, 0, 5, 5], "score": 0.5}
+    (tmp_path / "a.json").write_text(json.dumps([result]))
+    run("convert a.json out --to yolo --target boxes --resolution 10 10")
+    assert (tmp_path / "out/a.txt").read_text() == "7 0.25 0.25 0.5 0.5 0.5\n"
+
+
 def test_classes_number_a_converted_split(run, tmp_path):
     (tmp_path / "names.txt").write_text("plane\nship")
     run("convert voc out --to yolo --target boxes --classes names.txt")

@@ -183,6 +183,8 @@ def inherited(new: LabelSet, old: LabelSet) -> LabelSet:
     """Return a set that was made of the images of `old`, with what that knows about them."""
     sizes = np.where(have_masks(new)[:, None], new.sizes, old.sizes)
     images = old.images._replace(sizes=sizes)._asdict()
+    if new.classes == old.classes:  # handing them on does not make the list complete
+        new = replace(new, declared=new.declared and old.declared)
     return replace(new, **images, normalised=old.normalised, skips=old.skips, skipped=old.skipped)
 
 
