@@ -54,8 +54,7 @@ def _has_parts(value: object) -> bool:
 
 def _plain(value: Any) -> bool | int | float | str | None:
     """JSON has no NaN, so what is missing is None. What is no number, such as a date, is text."""
-    pandas = sys.modules.get("pandas")
-    if value is None or value is np.ma.masked or (pandas and pandas.isna(value)):
+    if value is None or value is np.ma.masked:
         return None
     if isinstance(value, np.datetime64 | np.timedelta64):
         return None if np.isnat(value) else str(value)
@@ -65,4 +64,7 @@ def _plain(value: Any) -> bool | int | float | str | None:
         return float(value) if math.isfinite(value) else None
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
-    return value if isinstance(value, int | str) else str(value)
+    if isinstance(value, int | str):
+        return value
+    pandas = sys.modules.get("pandas")
+    return None if pandas and pandas.isna(value) else str(value)

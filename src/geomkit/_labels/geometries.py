@@ -85,7 +85,7 @@ class Batch:
         is_quad = self.has_corners | ~self.has_outline
         corners = BOXES.as_corners(np.nan_to_num(self.xyxy))
         corners[self.has_corners] = QUADS.prepare(self.corners[self.has_corners]).values
-        return pack.overwrite(self.rings, is_quad, pack.of_quads(corners[is_quad]))
+        return pack.overwrite(self.rings, is_quad, pack.of_array(corners[is_quad]))
 
     @cached_property
     def outlines(self) -> Polygons:

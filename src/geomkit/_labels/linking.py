@@ -157,10 +157,15 @@ class Classes:
         argument: What errors say that they came from.
     """
 
-    argument = "like"
-
-    def __init__(self, names: dict[int, str], declared: bool, class_id: Ints | None = None) -> None:
+    def __init__(
+        self,
+        names: dict[int, str],
+        declared: bool,
+        class_id: Ints | None = None,
+        argument: str = "like",
+    ) -> None:
         self.names, self.declared, self._class_id = names, declared, class_id
+        self.argument = argument
 
     @cached_property
     def _by_name(self) -> dict[str, list[int]]:
@@ -209,9 +214,7 @@ def numbering(classes: object, like: Classes | None) -> Classes | None:
         return like
     if like is not None:
         raise ValueError("`classes` and `like` would both number the classes. Pass only one.")
-    listed = Classes(checked_classes(classes), declared=True)
-    listed.argument = "classes"
-    return listed
+    return Classes(checked_classes(classes), declared=True, argument="classes")
 
 
 def tidy(name: str) -> str:

@@ -348,7 +348,7 @@ class FromFiles(NamedTuple):
         if self.stored.corners is not None:
             data[ORIENTED_BOX_COORDINATES] = corners = some.corner_array()
             if found.is_present.any():  # or a rotated box beside a polygon would cover nothing
-                quads = pack.of_quads(corners[~found.is_present])
+                quads = pack.of_array(corners[~found.is_present])
                 found = found._replace(rings=pack.overwrite(found.rings, ~found.is_present, quads))
         mask, is_segmented = None, found.is_present
         if is_segmented.any() and found.have_canvases.all():
@@ -422,9 +422,8 @@ class _Selection(NamedTuple):
     def complete(self, needed: str = "a segmentation, or measure boxes instead") -> Segmentations:
         """Return the segmentations, of which none may be empty."""
         found = self.segmentations()
-        # Skipping cannot help where no row has one.
-        has_none = self.skips or self.source.stored.segmentations is None
-        advice = _HOW_TO_CONVERT.format("polygons") if has_none else HOW_TO_SKIP
+        can_skip = not self.skips and self.source.stored.segmentations is not None
+        advice = HOW_TO_SKIP if can_skip else _HOW_TO_CONVERT.format("polygons")
         problem = segmentations.absent(needed) + " " + advice
         require(found.is_present, found.where, problem)
         return found

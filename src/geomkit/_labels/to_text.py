@@ -99,7 +99,7 @@ def _dota_numbers(table: LabelSet, are_boxes: bool, is_scored: bool, tally: Tall
             OUT_OF_RANGE: geometries.is_out_of_range(shapes.xyxy),
         }
         is_written = tally.note(
-            batch.rows, batch.iou(pack.of_quads(shapes.values)), shapes.xyxy, unfit
+            batch.rows, batch.iou(pack.of_array(shapes.values)), shapes.xyxy, unfit
         )
         numbers = corners.reshape(-1, 8)
         if is_scored:
@@ -224,7 +224,7 @@ def _centres_and_sizes(batch: Batch, windows: Floats, min_iou: float) -> _Points
 
 def _corners(batch: Batch, windows: Floats, min_iou: float) -> _Points:
     corners = batch.rectangles()
-    return *pack.of_quads(corners)[:2], QUADS.area(corners) > 0
+    return *pack.of_array(corners)[:2], QUADS.area(corners) > 0
 
 
 def _one_ring(batch: Batch, windows: Floats, min_iou: float) -> _Points:
@@ -241,9 +241,9 @@ def _as_read(points: Floats, offsets: Ints, task: str) -> pack.Nested:
     if task == "segment":
         return pack.of_rings(points, offsets)
     if task == "obb":
-        return pack.of_quads(QUADS.prepare(points.reshape(-1, 4, 2)).values)
+        return pack.of_array(QUADS.prepare(points.reshape(-1, 4, 2)).values)
     centre, half = points[0::2], points[1::2] / 2
-    return pack.of_quads(BOXES.as_corners(np.hstack([centre - half, centre + half])))
+    return pack.of_array(BOXES.as_corners(np.hstack([centre - half, centre + half])))
 
 
 def _as_lines(numbers: list[float], ends: Ints) -> tuple[bytes, Ints]:

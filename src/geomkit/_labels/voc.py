@@ -75,22 +75,28 @@ def _images(
         twice = next(path for path, own in zip(paths, stems, strict=True) if stems.count(own) > 1)
         raise ValueError(f"{twice} differs from another file only in its extension. Remove one.")
     # Files that were renamed often keep their old `filename`, which would lead others astray.
-    others = [k for k, own in enumerate(stems) if shown[k] and own not in (shown[k], file_names[k])]
-    if stale := [file for file in others if shown[file] in keys]:
+    stale, doubtful = [], []
+    for file, (own, name, its_stem) in enumerate(zip(stems, file_names, shown, strict=True)):
+        if its_stem == own:
+            continue
+        if name == own:
+            if not name.lower().endswith(files.IMAGE_SUFFIXES):
+                file_names[file] = ""  # it has no extension, so its last part must not be cut off
+        elif its_stem and its_stem in keys:
+            stale.append(file)
+            file_names[file] = ""
+        elif its_stem:
+            doubtful.append(file)
+    if stale:
         faults.warnings.append(
             f"In {len(stale):,} files, such as {paths[stale[0]]}, `filename` is that of another "
             "file's image. It is ignored there, and the file's own name counts."
         )
-    if doubtful := [file for file in others if shown[file] not in keys]:
+    if doubtful:
         faults.warnings.append(
             f"In {len(doubtful):,} files, such as {paths[doubtful[0]]}, `filename` is not the "
             "file's own name. Labels are written under `filename`, so remove it if it is outdated."
         )
-    for file in stale:
-        file_names[file] = ""
-    for file, name in enumerate(file_names):
-        if name == stems[file] != shown[file] and not name.lower().endswith(files.IMAGE_SUFFIXES):
-            file_names[file] = ""  # it has no extension, so its last part must not be cut off
     return Images(list(stems), sizes, file_names), list(range(len(stems)))
 
 

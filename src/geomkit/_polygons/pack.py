@@ -89,9 +89,10 @@ def of_rings(points: Floats, ring_starts: Ints) -> Nested:
     return Nested(points, ring_starts.astype(np.int64, copy=False), each, each)
 
 
-def of_quads(corners: Floats) -> Nested:
-    """Return `(N, 4, 2)` corners as shapes."""
-    return of_rings(corners.reshape(-1, 2), 4 * np.arange(len(corners) + 1, dtype=np.int64))
+def of_array(rings: Floats) -> Nested:
+    """Return each of `(N, K, 2)` rings as a shape."""
+    count, length, _ = rings.shape
+    return of_rings(rings.reshape(-1, 2), length * np.arange(count + 1, dtype=np.int64))
 
 
 def empty(count: int) -> Nested:
@@ -201,8 +202,7 @@ def read_shapes(shapes: object, name: str) -> Nested:
     shapes = unwrap_contour(shapes)
     if isinstance(shapes, np.ndarray) and shapes.dtype != object and shapes.shape[2:] == (2,):
         points = _checks.coordinates(_checks.numbers(shapes, name), name)
-        flat = points.astype(np.float64, order="C").reshape(-1, 2)
-        return of_rings(flat, np.arange(len(points) + 1, dtype=np.int64) * points.shape[1])
+        return of_array(points.astype(np.float64, order="C"))
     items = _checks.sequence(shapes, name, _MANY)
     return _read_named(items, lambda row: f"{name}[{row}]")
 
