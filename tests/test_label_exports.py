@@ -15,8 +15,8 @@ from pycocotools.cocoeval import COCOeval
 from shapely import affinity
 
 import geomkit as gk
-from geomkit._labels import voc as voc_reader
-from geomkit._labels import yolo_sets
+from geomkit._formats import voc as voc_reader
+from geomkit._formats import yolo_sets
 from geomkit.labels import Labels, read_coco, read_dota, read_voc, read_yolo
 from tests.support.label_files import instances, picture, refuses, same, tags, tree, voc, warns
 from tests.support.public_data import ROOT, oriented_labels

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import geomkit as gk
-from geomkit._labels import json_lists, text
+from geomkit._formats import json_lists, text
 from geomkit.labels import read_coco, read_dota, read_voc, read_yolo
 from tests.support.label_files import instances, picture, refuses, same, tags, tree, voc, warns
 from tests.support.public_data import data_file

@@ -19,8 +19,8 @@ from pycocotools.cocoeval import COCOeval
 from pycocotools.mask import toBbox
 
 import geomkit as gk
+from geomkit._formats import files
 from geomkit._geometry import BY_TARGET
-from geomkit._labels import files
 from geomkit.labels import Labels, read_coco, read_dota, read_yolo
 from tests.support.label_files import TRIANGLE, instances, refuses, same
 from tests.support.public_data import data_file, oriented_labels

@@ -26,9 +26,10 @@ LAYERS = [
     ["compact"],
     ["_geometry"],
     ["_detections", "detections"],
-    ["_results", "_labels", "labels"],
+    ["_formats", "labels"],
     ["_scoring"],
 ]  # Above these come the modules of public functions, which only `__init__` imports.
+STUBS = ["_labels", "_outlines", "_results"]  # for old pickles
 CONTAINERS = {
     "polygons": {"Polygons", "PolygonsLike"},
     "compact": {"CompactMask"},
@@ -96,7 +97,7 @@ def imports():
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("geomkit"):
                 for other in node.module.split(".")[1:2] or [alias.name for alias in node.names]:
-                    if home not in (other, "__init__", "__main__"):
+                    if home not in (other, "__init__", "__main__", *STUBS):
                         yield home, other, node
 
 

@@ -11,7 +11,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import geomkit as gk
-from geomkit._labels import saving
+from geomkit._formats import saving
 from geomkit.labels import (
     Labels,
     read_coco,

@@ -345,7 +345,7 @@ def test_the_bytes_are_the_same_on_every_platform(tmp_path):
 def test_batches_change_no_byte(tmp_path, monkeypatch):
     labels, written = read_coco(sample()), []
     for rows in (4096, 50):
-        monkeypatch.setattr("geomkit._labels.geometries._ROWS_PER_BATCH", rows)
+        monkeypatch.setattr("geomkit._formats.geometries._ROWS_PER_BATCH", rows)
         folder = tmp_path / str(rows)
         reports = [
             write_coco(labels, folder / "a.json", target="polygons"),

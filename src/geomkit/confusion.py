@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from geomkit import _checks, _core, _geometry
 from geomkit._arrays import Array, Bools, Ints, locate
 from geomkit._checks import state
-from geomkit._labels.linking import checked_classes
+from geomkit._formats.linking import checked_classes
 from geomkit._scoring.accumulate import share
 from geomkit._scoring.display import heat_map
 from geomkit._scoring.ingest import ImageSet, Options, SetPair

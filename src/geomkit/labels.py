@@ -7,13 +7,13 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal
 
-from geomkit import _checks, _results
+from geomkit import _checks
 from geomkit._checks import state
+from geomkit._formats import coco, dota, files, pickling, table, yolo, yolo_sets
+from geomkit._formats.faults import Faults
+from geomkit._formats.report import WriteReport
+from geomkit._formats.table import LabelSet
 from geomkit._geometry import DetectionsLike
-from geomkit._labels import coco, dota, files, pickling, segmentations, table, yolo, yolo_sets
-from geomkit._labels.faults import Faults
-from geomkit._labels.report import WriteReport
-from geomkit._labels.table import LabelSet
 from geomkit.detections import Detections
 from geomkit.options import MetricTarget, parse_option
 
@@ -30,7 +30,6 @@ __all__ = [
 ]
 
 WriteReport.__module__ = __name__  # pickles name the public place
-_results.register_old_names(table, segmentations)
 
 
 class Labels(Mapping[Any, Detections]):
@@ -149,7 +148,7 @@ class Labels(Mapping[Any, Detections]):
 
     def __setstate__(self, stored: object) -> None:
         with state.reading(stored, self, latest=1) as (version, saved):
-            saved = saved if version else _results.migrate_labels(saved)
+            saved = saved if version else saved.pop("_table").migrated(saved)  # see `_labels.py`
             vars(self).update(saved["attributes"], _table=pickling.from_state(saved))
 
 
@@ -267,7 +266,7 @@ def read_voc(
         >>> labels.classes, labels["a"].xyxy.tolist()
         ({0: 'cat'}, [[1.0, 2.0, 9.5, 5.0]])
     """
-    from geomkit._labels import voc  # few need an XML parser
+    from geomkit._formats import voc  # few need an XML parser
 
     faults = _faults(on_error)
     return _read(voc.read(folder, classes, _lent(like), faults), faults)
@@ -358,7 +357,7 @@ def write_coco(
         ...     print(pathlib.Path(folder, "results.json").read_text())
         [{"image_id":7,"category_id":1,"score":0.5,"bbox":[1.0,2.0,30.0,10.0]}]
     """
-    from geomkit._labels import to_coco  # it imports msgspec
+    from geomkit._formats import to_coco  # it imports msgspec
 
     place = files.path_of(path, "path", "the path of a file")
     kind = None if target is None else parse_option(MetricTarget, target, "target")
@@ -401,7 +400,7 @@ def write_dota(
         ...     pathlib.Path(folder, "P1.txt").read_text().splitlines()
         ['4.0 0.0 8.0 4.0 4.0 8.0 0.0 4.0 storage-tank 0']
     """
-    from geomkit._labels import to_text  # it imports msgspec
+    from geomkit._formats import to_text  # it imports msgspec
 
     place = files.path_of(folder, "folder", "the path of a folder")
     kind = None if target is None else parse_option(MetricTarget, target, "target")
@@ -450,7 +449,7 @@ def write_yolo(
         ...     pathlib.Path(folder, "a.txt").read_text().splitlines(), report.iou.tolist()
         (['0 0.0 0.0 1.0 0.0 1.0 0.5 0.0 0.5'], [0.975])
     """
-    from geomkit._labels import to_text  # it imports msgspec
+    from geomkit._formats import to_text  # it imports msgspec
 
     place = files.path_of(folder, "folder", "the path of a folder")
     yolo.check_task(task)

@@ -40,6 +40,7 @@ from geomkit._checks.settings import (
     image_shape,
     length,
     number,
+    optional,
     pair,
     pixel_shift,
     positive,

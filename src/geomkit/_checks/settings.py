@@ -6,7 +6,9 @@ import math
 from collections.abc import Iterable
 from contextlib import suppress
 from enum import Enum
+from importlib import import_module
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -166,3 +168,14 @@ def caps(value: object) -> tuple[int, int, int | None]:
             "(1, 10, 100). The last may be None, for no cap."
         )
     return int(items[0]), int(items[1]), None if items[2] is None else int(items[2])
+
+
+def optional(module: str, purpose: str, package: str | None = None) -> Any:
+    """Import an optional dependency, or say that `purpose` needs it and what to install."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        package = package or module.partition(".")[0]
+        raise ImportError(
+            f"{purpose} needs {package}. Install it with `pip install {package}`."
+        ) from error

@@ -20,8 +20,8 @@ from geomkit._arrays import Ints, batches, expand, offsets_of, owners_of
 from geomkit._core import Shapes, TooManyPairsError
 from geomkit._detections import fields
 from geomkit._detections.fields import DetectionsLike
+from geomkit._formats.table import LabelSet, from_detections
 from geomkit._geometry import BOXES, BY_TARGET
-from geomkit._labels.table import LabelSet, from_detections
 from geomkit._scoring import match
 from geomkit._scoring.match import Batch, Overlaps, Predictions, Targets
 from geomkit.labels import Labels

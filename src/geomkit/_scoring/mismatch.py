@@ -15,9 +15,9 @@ import numpy as np
 from geomkit import _core
 from geomkit._arrays import Bools, Floats, Ints, count_within_runs
 from geomkit._core import Divisor, Kind, Pairs, TooManyPairsError
+from geomkit._formats.linking import folded
+from geomkit._formats.table import FromDetections
 from geomkit._geometry import BY_TARGET
-from geomkit._labels.linking import folded
-from geomkit._labels.table import FromDetections
 from geomkit._scoring.ingest import LARGEST_NORMALISED, Options, SetPair
 from geomkit._scoring.match import Batch, Overlaps, best_of_each, take_pairs
 from geomkit.options import MetricTarget

@@ -13,7 +13,7 @@ from geomkit import _checks
 from geomkit._arrays import Array, Floats, Ints
 from geomkit._checks import state
 from geomkit._detections.equality import equal
-from geomkit._labels.linking import checked_classes
+from geomkit._formats.linking import checked_classes
 from geomkit._scoring.accumulate import RECALL_LEVELS, Ranking, count_hits, count_targets, share
 from geomkit._scoring.display import MOST_CLASSES_PRINTED, curve_chart, optional, plain, text_table
 from geomkit._scoring.match import Overlaps

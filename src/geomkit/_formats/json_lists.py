@@ -23,8 +23,8 @@ import numpy as np
 
 from geomkit import _checks
 from geomkit._arrays import Array, Floats, Ints, lengths_of
-from geomkit._labels import files
-from geomkit._labels.faults import UNCONVERTIBLE, Faults, InList, failures, unfit
+from geomkit._formats import files
+from geomkit._formats.faults import UNCONVERTIBLE, Faults, InList, failures, unfit
 
 T = TypeVar("T")
 LISTS = {list, tuple, np.ndarray}

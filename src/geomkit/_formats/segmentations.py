@@ -16,8 +16,8 @@ import numpy as np
 
 from geomkit import _checks, _core
 from geomkit._arrays import Bools, Floats, Ints, expand, lengths_of, offsets_of
-from geomkit._labels import json_lists
-from geomkit._labels.faults import (
+from geomkit._formats import json_lists
+from geomkit._formats.faults import (
     HOW_TO_SKIP,
     UNCONVERTIBLE,
     Faults,
@@ -26,7 +26,7 @@ from geomkit._labels.faults import (
     require,
     unfit,
 )
-from geomkit._labels.json_lists import JSON_TEXT, LISTS, PARSED
+from geomkit._formats.json_lists import JSON_TEXT, LISTS, PARSED
 from geomkit._masks import counts
 from geomkit._polygons import fill, pack, trace
 from geomkit._polygons.pack import Nested

@@ -13,11 +13,10 @@ import numpy as np
 from geomkit import _core
 from geomkit._arrays import Bools, Floats, Ints, expand, offsets_of
 from geomkit._core import Kind
-from geomkit._geometry import BOXES, QUADS
-from geomkit._labels import geometries, linking, saving
-from geomkit._labels.dota import RESULTS_STEM
-from geomkit._labels.geometries import Batch, rounded
-from geomkit._labels.report import (
+from geomkit._formats import geometries, linking, saving
+from geomkit._formats.dota import RESULTS_STEM
+from geomkit._formats.geometries import Batch, rounded
+from geomkit._formats.report import (
     CROWD,
     NO_AREA,
     NO_GEOMETRY,
@@ -26,9 +25,10 @@ from geomkit._labels.report import (
     Tally,
     WriteReport,
 )
-from geomkit._labels.table import FARTHEST_NORMALISED, LabelSet
-from geomkit._labels.text import is_number
-from geomkit._labels.yolo_sets import NAMES_FILE
+from geomkit._formats.table import FARTHEST_NORMALISED, LabelSet
+from geomkit._formats.text import is_number
+from geomkit._formats.yolo_sets import NAMES_FILE
+from geomkit._geometry import BOXES, QUADS
 from geomkit._polygons import edges, one_ring, pack, visvalingam
 from geomkit.options import MetricTarget
 

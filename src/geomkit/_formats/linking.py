@@ -15,8 +15,8 @@ import numpy as np
 
 from geomkit import _checks
 from geomkit._arrays import Ints, distinct_ids
-from geomkit._labels.faults import Faults
-from geomkit._labels.files import IMAGE_SUFFIXES
+from geomkit._formats.faults import Faults
+from geomkit._formats.files import IMAGE_SUFFIXES
 
 _DIGITS = re.compile("[0-9]{1,100}")
 _SEPARATORS = re.compile(r"[\s_-]+")

@@ -26,9 +26,9 @@ from geomkit._arrays import (
 )
 from geomkit._core import Divisor, Kind, spans
 from geomkit._detections.columns import Columns
+from geomkit._formats import segmentations
+from geomkit._formats.table import FromDetections, FromFiles, LabelSet
 from geomkit._geometry import BOXES, MASKS, POLYGONS, QUADS, present
-from geomkit._labels import segmentations
-from geomkit._labels.table import FromDetections, FromFiles, LabelSet
 from geomkit._masks import runs
 from geomkit._polygons import fill, pack, trace
 from geomkit._polygons.pack import Nested

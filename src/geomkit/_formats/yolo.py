@@ -11,12 +11,12 @@ import numpy as np
 
 from geomkit import _checks
 from geomkit._arrays import Bools, Floats, Ints, corner_envelopes, offsets_of
-from geomkit._labels import linking, yolo_sets
-from geomkit._labels.faults import Faults
-from geomkit._labels.linking import NOT_FOUND, Classes, Images
-from geomkit._labels.table import FARTHEST_NORMALISED, LabelSet, Rows, assemble
-from geomkit._labels.text import Line, LineError, Lines, as_numbers, is_number, rows_with
-from geomkit._labels.yolo_sets import Split
+from geomkit._formats import linking, yolo_sets
+from geomkit._formats.faults import Faults
+from geomkit._formats.linking import NOT_FOUND, Classes, Images
+from geomkit._formats.table import FARTHEST_NORMALISED, LabelSet, Rows, assemble
+from geomkit._formats.text import Line, LineError, Lines, as_numbers, is_number, rows_with
+from geomkit._formats.yolo_sets import Split
 from geomkit._polygons.pack import Nested
 
 # Corners may leave the image a little. Where more than this share of the shapes leaves it by more

@@ -11,11 +11,11 @@ import numpy as np
 
 from geomkit import _checks
 from geomkit._arrays import BOX_CORNERS, Floats, corner_envelopes
-from geomkit._labels import files, linking
-from geomkit._labels.faults import Faults, InFiles
-from geomkit._labels.linking import NOT_FOUND, Images
-from geomkit._labels.table import LabelSet, Rows, assemble
-from geomkit._labels.text import LineError, is_number
+from geomkit._formats import files, linking
+from geomkit._formats.faults import Faults, InFiles
+from geomkit._formats.linking import NOT_FOUND, Images
+from geomkit._formats.table import LabelSet, Rows, assemble
+from geomkit._formats.text import LineError, is_number
 from geomkit._polygons.min_rect import corners_of
 
 # Room for 100,000 objects in one image.

@@ -14,11 +14,11 @@ import numpy as np
 
 from geomkit import _core
 from geomkit._arrays import Bools, Floats, offsets_of
-from geomkit._labels import geometries, saving
-from geomkit._labels.coco import key_of_id
-from geomkit._labels.geometries import Batch
-from geomkit._labels.report import NO_AREA, NO_GEOMETRY, OUT_OF_RANGE, Tally, WriteReport
-from geomkit._labels.table import LabelSet
+from geomkit._formats import geometries, saving
+from geomkit._formats.coco import key_of_id
+from geomkit._formats.geometries import Batch
+from geomkit._formats.report import NO_AREA, NO_GEOMETRY, OUT_OF_RANGE, Tally, WriteReport
+from geomkit._formats.table import LabelSet
 from geomkit._masks import counts
 from geomkit._polygons import one_ring, pack
 from geomkit.options import MetricTarget

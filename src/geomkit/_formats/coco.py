@@ -20,13 +20,13 @@ from geomkit._arrays import (
     run_lengths,
     run_starts,
 )
+from geomkit._formats import files, json_lists, linking, segmentations
+from geomkit._formats.faults import Faults, InList
+from geomkit._formats.json_lists import NotInPiecesError, Records
+from geomkit._formats.linking import NOT_FOUND, Images
+from geomkit._formats.segmentations import CocoValues, Texts
+from geomkit._formats.table import LabelSet, Rows, assemble
 from geomkit._geometry import QUADS
-from geomkit._labels import files, json_lists, linking, segmentations
-from geomkit._labels.faults import Faults, InList
-from geomkit._labels.json_lists import NotInPiecesError, Records
-from geomkit._labels.linking import NOT_FOUND, Images
-from geomkit._labels.segmentations import CocoValues, Texts
-from geomkit._labels.table import LabelSet, Rows, assemble
 from geomkit._polygons.min_rect import corners_of
 from geomkit.config import AREA_DATA_FIELD, ISCROWD_DATA_FIELD
 

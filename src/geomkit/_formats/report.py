@@ -8,7 +8,7 @@ import numpy as np
 
 from geomkit._arrays import Bools, Floats, Ints, owners_of
 from geomkit._checks import state
-from geomkit._labels.table import LabelSet
+from geomkit._formats.table import LabelSet
 
 CROWD, NO_GEOMETRY, NO_AREA = "crowd", "no geometry", "no area"
 OFF_THE_IMAGE, OUT_OF_RANGE = "outside the image", "out of range"

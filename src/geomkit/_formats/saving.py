@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from unicodedata import normalize
 
-from geomkit._labels import files, linking
-from geomkit._labels.table import LabelSet
+from geomkit._formats import files, linking
+from geomkit._formats.table import LabelSet
 
 HOW_TO_RENAME = "Give it another name by `Labels(labels, classes, file_names=..., ...)`."
 NOT_ON_WINDOWS = '<>:"|?*'

@@ -15,8 +15,8 @@ import numpy as np
 
 from geomkit._arrays import Array, Bools, Floats, Ints, expand, lengths_of, offsets_of
 from geomkit._checks import FARTHEST_PIXEL
-from geomkit._labels import files, json_lists
-from geomkit._labels.faults import Faults, InFiles
+from geomkit._formats import files, json_lists
+from geomkit._formats.faults import Faults, InFiles
 
 # Files are joined up to this size, at which NumPy's temporaries stay in cache.
 _BYTES_PER_BATCH = 2**18

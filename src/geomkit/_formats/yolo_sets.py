@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from geomkit._labels import files, linking
-from geomkit._labels.faults import Faults
+from geomkit._formats import files, linking
+from geomkit._formats.faults import Faults
 
 # The names of ImageNet's 21,000 classes take half of this.
 MAX_YAML_BYTES = 2**20

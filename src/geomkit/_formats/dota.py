@@ -9,11 +9,11 @@ from functools import lru_cache
 import numpy as np
 
 from geomkit._arrays import Floats, corner_envelopes
-from geomkit._labels import files, linking
-from geomkit._labels.faults import Faults
-from geomkit._labels.linking import Classes, Images
-from geomkit._labels.table import LabelSet, Rows, assemble
-from geomkit._labels.text import Line, LineError, Lines, as_numbers, is_number
+from geomkit._formats import files, linking
+from geomkit._formats.faults import Faults
+from geomkit._formats.linking import Classes, Images
+from geomkit._formats.table import LabelSet, Rows, assemble
+from geomkit._formats.text import Line, LineError, Lines, as_numbers, is_number
 
 RESULTS_STEM = re.compile(r"task([12])_(.+)", re.IGNORECASE)
 _HEADER = re.compile(r"[A-Za-z][\w ]*:")  # as in `imagesource:GoogleEarth` and `gsd:0.14`

@@ -13,10 +13,10 @@ from geomkit import _checks
 from geomkit._arrays import BOX_CORNERS, Array, Floats
 from geomkit._checks.state import require
 from geomkit._detections import fields
-from geomkit._labels.faults import Faults, InFiles, InList
-from geomkit._labels.linking import Classes, Images, checked_classes
-from geomkit._labels.segmentations import CocoValues, Unread
-from geomkit._labels.table import (
+from geomkit._formats.faults import Faults, InFiles, InList
+from geomkit._formats.linking import Classes, Images, checked_classes
+from geomkit._formats.segmentations import CocoValues, Unread
+from geomkit._formats.table import (
     FromDetections,
     LabelSet,
     Rows,

@@ -29,11 +29,11 @@ from geomkit._arrays import (
 from geomkit._core import Kind, Shapes
 from geomkit._detections import fields
 from geomkit._detections.columns import Columns
+from geomkit._formats import segmentations
+from geomkit._formats.faults import HOW_TO_SKIP, Faults, InFiles, InList, require
+from geomkit._formats.linking import Classes, Images, checked_classes, with_resolution
+from geomkit._formats.segmentations import Segmentations, Unread
 from geomkit._geometry import BY_TARGET, POLYGONS, DetectionsLike
-from geomkit._labels import segmentations
-from geomkit._labels.faults import HOW_TO_SKIP, Faults, InFiles, InList, require
-from geomkit._labels.linking import Classes, Images, checked_classes, with_resolution
-from geomkit._labels.segmentations import Segmentations, Unread
 from geomkit._polygons import pack
 from geomkit.compact import CompactMask
 from geomkit.config import (
