@@ -19,7 +19,7 @@ SOURCE = Path(gk.__file__).parent
 PUBLIC = sorted(path.stem for path in SOURCE.glob("[!_]*.py"))
 # From the bottom up. A file or folder imports only itself and what comes before it here.
 LAYERS = [
-    ["_arrays", "options", "config", "_checks"],
+    ["_wording", "_arrays", "options", "config", "_checks"],
     ["_core"],
     ["_masks"],
     ["_polygons", "polygons"],
@@ -129,17 +129,19 @@ def test_importing_loads_only_numpy():
     assert set(loaded.split()) - {"numpy"} == {"geomkit"}
 
 
-@pytest.mark.parametrize("module", ["iou", "compact", "raster", "tiles", "config", "metrics"])
-def test_a_module_can_be_the_first_that_is_used(module):
-    code = f"import geomkit; print(geomkit.{module}.__name__)"
-    assert subprocess.check_output([sys.executable, "-c", code]).split() == [
-        f"geomkit.{module}".encode()
-    ]
+@pytest.mark.parametrize("name", ["labels", "metrics", "confusion", "ConfusionMatrix"])
+def test_label_files_and_scoring_load_on_first_use(name):
+    code = f"import sys, geomkit; print(*sys.modules); print(geomkit.{name}.__name__, *sys.modules)"
+    lines = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
+    before, after = (line.split() for line in lines)
+    assert not {"geomkit.labels", "geomkit.metrics", "geomkit.confusion"} & set(before)
+    assert after[0].endswith(name)
+    assert not {f"geomkit.{stub}" for stub in STUBS} & set(after)
 
 
 def test_type_checkers_see_every_module():
     starred = re.findall(r"from geomkit\.(\w+) import \*", (SOURCE / "__init__.py").read_text())
-    assert starred == [name for name in PUBLIC if name not in gk.__all__]
+    assert sorted(starred) == [name for name in PUBLIC if name not in gk.__all__]
 
 
 def test_the_readme_examples_print_what_they_say(capsys):
