@@ -20,6 +20,7 @@ from geomkit._core import Candidates
 from geomkit._geometry import MASKS, Geometry
 from geomkit._geometry import DetectionsLike as DetectionsLike
 from geomkit.compact import CompactMask
+from geomkit.config import CLASS_NAME_DATA_FIELD
 
 Fields: TypeAlias = dict[str, Any]  # the constructor's keyword arguments
 Column: TypeAlias = Array | list[Any]
@@ -231,6 +232,17 @@ def classes(detections: DetectionsLike, name: str, missing: type[Exception] = Va
 def class_ids(detections: DetectionsLike, name: str, missing: type[Exception] = ValueError) -> Ints:
     """Return the checked classes, where only whole numbers will do."""
     return _checks.whole_ids(classes(detections, name, missing), f"{name}.class_id")
+
+
+def named_classes(detections: DetectionsLike) -> set[tuple[Any, str]]:
+    """Return each `(class_id, class name)` that the rows have, for `_checks.same_class_ids`."""
+    names = detections.data.get(CLASS_NAME_DATA_FIELD)
+    if detections.class_id is None or not isinstance(names, list | np.ndarray):
+        return set()
+    names = per_row(names, len(detections.xyxy))
+    names = names if isinstance(names, list) else names.ravel().tolist()
+    pairs = zip(np.ravel(detections.class_id).tolist(), names, strict=False)
+    return {(class_id, name) for class_id, name in pairs if isinstance(name, str)}
 
 
 def per_row(column: Column, count: int) -> Column:

@@ -6,7 +6,7 @@ Code above this folder never asks which kind it has. It picks one here, and call
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -49,6 +49,30 @@ def most_precise(detections: DetectionsLike, overlap_on: object = None) -> Geome
     if wants_masks:
         return MASKS
     return BOXES if QUADS.stored(detections) is None else QUADS
+
+
+def held(detections: DetectionsLike) -> frozenset[str]:
+    """Return the `metric_target` of each geometry that the rows have. No rows have none."""
+    return frozenset(kind.target.value for kind in present(detections) if len(detections.xyxy))
+
+
+def default_geometry(holdings: Iterable[frozenset[str]]) -> Geometry:
+    """Return what `metric_target=None` measures, given what each image of each side has `held`.
+
+    Neither order nor repeats matter, so the holdings of shards can be united.
+
+    Examples:
+        >>> rotated, upright, empty = {"boxes", "obb"}, {"boxes"}, set()
+        >>> [default_geometry([rotated, other]).target.value for other in (empty, upright)]
+        ['obb', 'boxes']
+    """
+    filled = [kinds for kinds in holdings if kinds]
+    if filled and all("obb" in kinds for kinds in filled):
+        return QUADS
+    # A set with masks is scored by its boxes unless it asks, as COCO and supervision do.
+    if filled and all("polygons" in kinds and "masks" not in kinds for kinds in filled):
+        return POLYGONS
+    return BOXES
 
 
 def divisor(overlap_metric: object) -> Divisor:
