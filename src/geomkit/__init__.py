@@ -35,7 +35,7 @@ else:
     __all__ = [n for n, item in globals().items() if n[0] != "_" and type(item) is not _ModuleType]
     __all__ = sorted([*__all__, "ConfusionMatrix", "config", "labels", "metrics"])
 
-    def __getattr__(name):
+    def __getattr__(name: str) -> object:
         # Label files and scoring load on first use: a running program seldom needs them.
         if name in ("confusion", "labels", "metrics"):
             return _import_module(f"geomkit.{name}")
@@ -43,5 +43,5 @@ else:
             return _import_module("geomkit.confusion").ConfusionMatrix
         raise AttributeError(f"module 'geomkit' has no attribute {name!r}")
 
-    def __dir__():
+    def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
