@@ -13,7 +13,8 @@ from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
 import geomkit as gk
-from geomkit._polygons import simplify, topology
+from geomkit import _simplify as simplify
+from geomkit import _simplify as topology
 from tests.support import quadratic_scenes, random_input
 
 SQUARE = np.array([[0, 0], [2, 0], [2, 2], [0, 2]])

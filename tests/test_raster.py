@@ -11,8 +11,9 @@ from pycocotools import mask as coco_mask
 from scipy import ndimage
 
 import geomkit as gk
+from geomkit import _pixels as trace
 from geomkit._masks import runs
-from geomkit._polygons import fill, pack, trace
+from geomkit._polygons import fill, pack
 from tests.support import random_input
 
 

@@ -12,7 +12,7 @@ from geomkit import _checks, _core
 from geomkit._arrays import Array, Floats, despite_underflow
 from geomkit._core.shapes import TIE
 from geomkit._geometry import QUADS
-from geomkit._polygons.min_rect import around_quads, corners_of, turn_back
+from geomkit._rings import around_quads, corners_of, turn_back
 
 __all__ = ["cxcywhr_to_xyxyxyxy", "xyxyxyxy_to_cxcywhr"]
 

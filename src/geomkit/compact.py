@@ -8,13 +8,11 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from geomkit import _checks, _core
+from geomkit import _checks, _core, _pixels, _runs
 from geomkit._arrays import Array, Bools, Ints
 from geomkit._checks import state
 from geomkit._core.spans import concatenate
-from geomkit._masks import counts, runs
-from geomkit._masks.runs import Runs, is_compact
-from geomkit._polygons import fill
+from geomkit._runs import Runs, is_compact
 from geomkit.polygons import Polygons, PolygonsLike
 
 __all__ = ["CompactMask"]
@@ -46,7 +44,7 @@ class CompactMask:
 
     __slots__ = ("_runs", "_tight", "_windows")
     _runs: Runs
-    _windows: Ints | None  # the crops, as `_masks/runs.py` says; None for tight ones
+    _windows: Ints | None  # the crops, as `_runs.py` says; None for tight ones
     _tight: Ints  # those, once they have been asked for
 
     def __init__(
@@ -61,8 +59,8 @@ class CompactMask:
         sizes = _pairs(crop_shapes, "crop_shapes", len(items), "rles")
         corners = _pairs(offsets, "offsets", len(items), "rles")
         self._windows = _windows_at(corners, sizes, "crop_shapes", *canvas)
-        own = counts.read(items, sizes[:, 0] * sizes[:, 1], "rles[{}]".format)
-        self._runs = runs.placed(*own, self._windows, *canvas)
+        own = _runs.read_counts(items, sizes[:, 0] * sizes[:, 1], "rles[{}]".format)
+        self._runs = _runs.placed(*own, self._windows, *canvas)
 
     @classmethod
     def _of(cls, masks: Runs, windows: Ints | None = None) -> CompactMask:
@@ -82,12 +80,12 @@ class CompactMask:
             return value
         if is_compact(value):
             rles = value.to_coco_rle(compressed=False)
-            masks = counts.read_dicts(rles, value.image_shape, resize=False)
+            masks = _runs.read_dicts(rles, value.image_shape, resize=False)
             windows = _windows_of_boxes(value.bbox_xyxy, len(rles), name, masks.height, masks.width)
-            return cls._of(masks, runs.at_least_a_pixel(windows, masks.height, masks.width))
+            return cls._of(masks, _runs.at_least_a_pixel(windows, masks.height, masks.width))
         stack = _checks.masks(value, name)
         canvas = _checks.image_shape(stack.shape[1:], f"{name}.shape[1:]")
-        return cls._from_spans(*runs.from_masks(stack), canvas)
+        return cls._from_spans(*_runs.from_masks(stack), canvas)
 
     @classmethod
     def from_dense(
@@ -120,8 +118,8 @@ class CompactMask:
         windows = _windows_of_boxes(xyxy, len(stack), "masks", *canvas)
         rows = zip(stack, windows.tolist(), strict=True)
         crops = [mask[y1:y2, x1:x2] for mask, (x1, y1, x2, y2) in rows]
-        own = runs.from_crops(crops, windows, *canvas)
-        return cls._of(own, runs.at_least_a_pixel(windows, *canvas))
+        own = _runs.from_crops(crops, windows, *canvas)
+        return cls._of(own, _runs.at_least_a_pixel(windows, *canvas))
 
     @classmethod
     def from_crops(
@@ -154,7 +152,7 @@ class CompactMask:
         sizes = np.array([mask.shape for mask in masks], dtype=np.int64).reshape(-1, 2)
         corners = _pairs(offsets, "offsets", len(masks), "crops")
         windows = _windows_at(corners, sizes, "crops", *canvas)
-        return cls._of(runs.from_crops(masks, windows, *canvas), windows)
+        return cls._of(_runs.from_crops(masks, windows, *canvas), windows)
 
     @classmethod
     def from_coco_rle(
@@ -182,14 +180,14 @@ class CompactMask:
             >>> CompactMask.from_coco_rle([{"size": [1, 3], "counts": "021"}]).area.tolist()
             [2]
         """
-        masks = counts.read_dicts(rles, image_shape, _checks.flag(resize, "resize"))
+        masks = _runs.read_dicts(rles, image_shape, _checks.flag(resize, "resize"))
         count, canvas = len(masks.offsets) - 1, (masks.height, masks.width)
         if xyxy is None:
             windows = np.array([[0, 0, masks.width, masks.height]], np.int64).repeat(count, axis=0)
         else:
             windows = _windows_of_boxes(xyxy, count, "rles", *canvas)
-            masks = runs.joined(runs.clipped(runs.shifted(masks, 0, 0), windows), *canvas)
-        return cls._of(masks, runs.at_least_a_pixel(windows, *canvas))
+            masks = _runs.joined(_runs.clipped(_runs.shifted(masks, 0, 0), windows), *canvas)
+        return cls._of(masks, _runs.at_least_a_pixel(windows, *canvas))
 
     @classmethod
     def from_polygons(
@@ -218,7 +216,7 @@ class CompactMask:
         _checks.choice(rule, "rule", ("coco", "center"))
         canvas = _checks.image_shape(image_shape, "image_shape")
         return cls._from_spans(
-            *fill.runs(Polygons._of(polygons, "polygons")._nested, *canvas, rule), canvas
+            *_pixels.fill(Polygons._of(polygons, "polygons")._nested, *canvas, rule), canvas
         )
 
     @staticmethod
@@ -272,7 +270,7 @@ class CompactMask:
     @property
     def area(self) -> Ints:
         """`(N,)` int64 pixel counts."""
-        return runs.sums(self._runs.spans[:, 1] - self._runs.spans[:, 0], self._runs.offsets)
+        return _runs.sums(self._runs.spans[:, 1] - self._runs.spans[:, 0], self._runs.offsets)
 
     @property
     def offsets(self) -> NDArray[np.int32]:
@@ -288,7 +286,7 @@ class CompactMask:
         if self._windows is not None:
             return self._windows
         if not hasattr(self, "_tight"):
-            self._tight = runs.at_least_a_pixel(runs.extents(self._runs), *self.image_shape)
+            self._tight = _runs.at_least_a_pixel(_runs.extents(self._runs), *self.image_shape)
         return self._tight
 
     def __len__(self) -> int:
@@ -306,7 +304,7 @@ class CompactMask:
             return self._between(*index.indices(len(self))[:2])
         if _is_one_row(index):
             _checks.dense_masks(1, *self.image_shape)
-            return runs.to_mask(self._spans_of(index), *self.image_shape)
+            return _runs.to_mask(self._spans_of(index), *self.image_shape)
         return self._take(_checks.rows(index, len(self)))
 
     def _spans_of(self, index: Any) -> Ints:
@@ -321,7 +319,7 @@ class CompactMask:
         return self._of(taken, None if self._windows is None else self._windows[start:stop].copy())
 
     def _take(self, rows: Ints) -> CompactMask:
-        taken = Runs(*runs.take(*self._runs[:2], rows), *self.image_shape)
+        taken = Runs(*_runs.take(*self._runs[:2], rows), *self.image_shape)
         return self._of(taken, None if self._windows is None else self._windows.take(rows, axis=0))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
@@ -403,7 +401,7 @@ class CompactMask:
         """
         _checks.dense_masks(*self.shape)
         dense = np.zeros(self.shape, dtype=bool)
-        for mask, own in zip(dense, runs.each(self._runs), strict=True):
+        for mask, own in zip(dense, _runs.each(self._runs), strict=True):
             _core.paint(mask, own, 0, 0, len(mask))
         return dense
 
@@ -417,7 +415,7 @@ class CompactMask:
             >>> CompactMask.from_crops([[[1, 1]]], [[0, 0]], (1, 3)).to_coco_rle()
             [{'size': [1, 3], 'counts': '021'}]
         """
-        return counts.write_dicts(self._runs, _checks.flag(compressed, "compressed"))
+        return _runs.write_dicts(self._runs, _checks.flag(compressed, "compressed"))
 
     def sum(
         self,
@@ -443,7 +441,7 @@ class CompactMask:
             >>> CompactMask.from_crops([[[0, 1, 0]]], [[0, 0]], (4, 4)).repack().bbox_xyxy.tolist()
             [[1, 0, 1, 0]]
         """
-        tight, corners = runs.extents(self._runs), self._crops()[:, :2]
+        tight, corners = _runs.extents(self._runs), self._crops()[:, :2]
         return self._of(
             self._runs, np.where(tight[:, 2:3], tight, np.hstack([corners, corners + 1]))
         )
@@ -461,7 +459,7 @@ class CompactMask:
         """
         canvas = _checks.image_shape(new_image_shape, "new_image_shape")
         dx, dy = _checks.pixel_shift(dx, "dx"), _checks.pixel_shift(dy, "dy")
-        return self._of(*runs.move(self._runs, self._crops(), dx, dy, *canvas))
+        return self._of(*_runs.move(self._runs, self._crops(), dx, dy, *canvas))
 
     def resize(self, new_image_shape: tuple[int, int]) -> CompactMask:
         """Return the masks scaled to `(height, width)`, as by OpenCV's `INTER_NEAREST`.
@@ -477,12 +475,12 @@ class CompactMask:
         old = self._crops()
         if (height, width) == self.image_shape and height and width:
             return self._of(self._runs, old)
-        across, down = runs.samples(self._runs, height, width, "new_image_shape")
+        across, down = _runs.samples(self._runs, height, width, "new_image_shape")
         windows = np.where(
             [True, False] * 2, across.take(old, mode="clip"), down.take(old, mode="clip")
         )
-        windows = runs.at_least_a_pixel(windows, height, width)
-        return self._of(runs.resized(self._runs, across, down), windows)
+        windows = _runs.at_least_a_pixel(windows, height, width)
+        return self._of(_runs.resized(self._runs, across, down), windows)
 
 
 def _is_one_row(index: object) -> bool:
@@ -515,7 +513,7 @@ def _windows_of_boxes(xyxy: object, count: int, counted: str, height: int, width
     _checks.same_length(count, counted, len(boxes), "xyxy")
     edges = boxes.astype(np.float64).clip(-1, _checks.MAX_SIDE).astype(np.int64)
     edges[:, 2:] += 1
-    return runs.on_canvas(edges, height, width)
+    return _runs.on_canvas(edges, height, width)
 
 
 def _is_tidy(masks: Runs) -> bool:
@@ -531,7 +529,7 @@ def _is_tidy(masks: Runs) -> bool:
 
 def _are_crops(windows: Ints, masks: Runs) -> bool:
     """Return whether each window is on the canvas and around its mask."""
-    tight = runs.extents(masks)
+    tight = _runs.extents(masks)
     if len(windows) != len(tight):
         return False
     low, high = windows[:, :2], windows[:, 2:]

@@ -14,9 +14,7 @@ from numpy.typing import ArrayLike
 from geomkit import _checks, _core
 from geomkit._arrays import Bools, Ints
 from geomkit._geometry import MASKS
-from geomkit._masks.dense import Convention, crop, is_inclusive, within_distance
-from geomkit._polygons.trace import has_holes
-from geomkit._polygons.trace import trace as trace  # programs import it from here
+from geomkit._pixels import Convention, crop, has_holes, is_inclusive, within_distance
 from geomkit.compact import CompactMask
 
 __all__ = [

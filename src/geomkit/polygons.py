@@ -12,11 +12,10 @@ from typing import Any, TypeAlias, TypeVar, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks, _core
+from geomkit import _bridges, _checks, _core, _geojson, _rings, _simplify
 from geomkit._arrays import Array, Floats, ignoring_underflow
 from geomkit._checks import state
 from geomkit._core import Shapes
-from geomkit._polygons import bridges, pack, simplify, topology, visvalingam
 
 __all__ = [
     "Point",
@@ -84,7 +83,7 @@ class Polygons:
         [[0.0, 0.0, 4.0, 4.0], [0.0, 0.0, 2.0, 2.0]]
     """
 
-    _nested: pack.Nested
+    _nested: _rings.Nested
 
     def __init__(self, shapes: PolygonsLike) -> None:
         vars(self).update(vars(self._of(shapes, "shapes")))
@@ -92,11 +91,13 @@ class Polygons:
     @classmethod
     def _of(cls, shapes: object, name: str) -> Polygons:
         return (
-            shapes if isinstance(shapes, Polygons) else cls._around(pack.read_shapes(shapes, name))
+            shapes
+            if isinstance(shapes, Polygons)
+            else cls._around(_geojson.read_shapes(shapes, name))
         )
 
     @classmethod
-    def _around(cls, nested: pack.Nested) -> Polygons:
+    def _around(cls, nested: _rings.Nested) -> Polygons:
         polygons = cls.__new__(cls)
         polygons._nested = nested
         return polygons
@@ -123,10 +124,8 @@ class Polygons:
             >>> Polygons([[[0, 0], [0, 2], [4, 0]]]).__geo_interface__["features"][0]["geometry"]
             {'type': 'Polygon', 'coordinates': [[[0.0, 0.0], [4.0, 0.0], [0.0, 2.0], [0.0, 0.0]]]}
         """
-        from geomkit._polygons import geojson  # few programs need it
-
-        shapes = geojson.geometries(self._nested, self.area, "Polygons")
-        return geojson.feature_collection(shapes, ({} for _ in shapes))
+        shapes = _geojson.geometries(self._nested, self.area, "Polygons")
+        return _geojson.feature_collection(shapes, ({} for _ in shapes))
 
     def __len__(self) -> int:
         return len(self._nested.shape_starts) - 1
@@ -140,11 +139,11 @@ class Polygons:
             if not -len(self) <= index < len(self):
                 raise IndexError(f"`index` is {index}, but there are {len(self)} shapes.")
             row = int(index) % len(self)
-            return next(iter(self._around(pack.take(self._nested, np.array([row])))))
+            return next(iter(self._around(_rings.take(self._nested, np.array([row])))))
         rows = np.arange(len(self))[index]
         if rows.ndim != 1:
             raise TypeError("`index` must be an int, a slice, or a flat list of ints or bools.")
-        return self._around(pack.take(self._nested, rows))
+        return self._around(_rings.take(self._nested, rows))
 
     def __iter__(self) -> Iterator[list[list[Floats]]]:
         points, ring_starts, *levels = self._nested
@@ -166,7 +165,7 @@ class Polygons:
 
     def __setstate__(self, stored: object) -> None:
         with state.reading(stored, self, latest=1) as (_, fields):
-            self._nested = pack.from_state(fields)
+            self._nested = _rings.from_state(fields)
 
 
 PolygonsLike: TypeAlias = Polygons | Iterable[Any]
@@ -185,7 +184,7 @@ def polygon_area(polygon: ArrayLike) -> float:
         0.0625
     """
     points = _checks.polygon(polygon, "polygon")
-    return abs(float(pack.signed_areas(points, np.array([len(points)]))[0]))
+    return abs(float(_rings.signed_areas(points, np.array([len(points)]))[0]))
 
 
 def polygon_to_xyxy(polygon: ArrayLike) -> Array:
@@ -258,8 +257,8 @@ def filter_polygons_by_area(
         return polygons
     low = -np.inf if min_area is None else _checks.number(min_area, "min_area")
     high = np.inf if max_area is None else _checks.number(max_area, "max_area")
-    items = _checks.sequence(pack.unwrap_contour(polygons), "polygons", "(K, 2) arrays")
-    areas = np.abs(pack.signed_areas(*_checks.polygons(items, "polygons")))
+    items = _checks.sequence(_geojson.unwrap_contour(polygons), "polygons", "(K, 2) arrays")
+    areas = np.abs(_rings.signed_areas(*_checks.polygons(items, "polygons")))
     return list(compress(items, ((low <= areas) & (areas <= high)).tolist()))
 
 
@@ -307,10 +306,10 @@ def approximate_polygon(
         return polygon if isinstance(polygon, np.ndarray) else points
     with np.errstate(under="ignore"):
         if step is None:
-            rows = simplify.most_significant(points, budget)
+            rows = _simplify.most_significant(points, budget)
         else:
-            rows = simplify.by_steps(points, budget, step)
-        return points.take(simplify.untangled(points, rows) if preserve_topology else rows, axis=0)
+            rows = _simplify.by_steps(points, budget, step)
+        return points.take(_simplify.untangled(points, rows) if preserve_topology else rows, axis=0)
 
 
 def simplify_polygon(
@@ -347,7 +346,7 @@ def simplify_polygon(
     min_iou = None if min_iou is None else _checks.number(min_iou, "min_iou", 0, 1)
     tolerance = None if tolerance is None else _checks.number(tolerance, "tolerance", 0)
     points = _checks.polygon(polygon, "polygon")
-    return points.take(visvalingam.simplify_ring(points, min_iou, tolerance), axis=0)
+    return points.take(_simplify.simplify_ring(points, min_iou, tolerance), axis=0)
 
 
 def merge_multi_segment(
@@ -395,9 +394,9 @@ def merge_multi_segment(
         _checks.coordinates(part, f"segments[{place}]")
 
     with np.errstate(under="ignore"):
-        outlines = bridges.measurable(placed)
+        outlines = _bridges.measurable(placed)
         if orient:
-            for place in topology.to_reverse(outlines):
+            for place in _bridges.to_reverse(outlines):
                 parts[place], outlines[place] = parts[place][::-1], outlines[place][::-1]
-        join = bridges.spanning_tree if shortest_seams else bridges.in_list_order
-        return bridges.walk(parts, join(outlines))
+        join = _bridges.spanning_tree if shortest_seams else _bridges.in_list_order
+        return _bridges.walk(parts, join(outlines))

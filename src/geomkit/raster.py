@@ -7,13 +7,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from geomkit import _checks
+from geomkit import _checks, _pixels, _runs
 from geomkit._arrays import Bools
-from geomkit._masks import runs
-from geomkit._masks.dense import Convention, is_inclusive
-from geomkit._polygons import fill, trace
-from geomkit._polygons.fill import fill_polygon
-from geomkit._polygons.pack import read_shape
+from geomkit._geojson import read_shape
+from geomkit._pixels import Convention, fill_polygon, is_inclusive
 
 __all__ = ["mask_to_polygon_groups", "mask_to_polygons", "polygon_to_mask", "xyxy_to_mask"]
 
@@ -60,8 +57,8 @@ def polygon_to_mask(
         return canvas
     shape = read_shape(polygon, "polygon")
     height, width = _checks.canvas(resolution_wh)
-    filled = fill.runs(shape, height, width, rule, "polygon")[0]
-    return runs.to_mask(filled, height, width).view(np.uint8)
+    filled = _pixels.fill(shape, height, width, rule, "polygon")[0]
+    return _runs.to_mask(filled, height, width).view(np.uint8)
 
 
 def xyxy_to_mask(
@@ -109,7 +106,7 @@ def mask_to_polygons(mask: ArrayLike) -> list[NDArray[np.int32]]:
         >>> mask_to_polygons([[0, 1, 1], [0, 1, 1]])[0].tolist()
         [[1, 0], [1, 1], [2, 1], [2, 0]]
     """
-    return trace.outlines(_checks.mask(mask, "mask"))
+    return _pixels.outlines(_checks.mask(mask, "mask"))
 
 
 def mask_to_polygon_groups(
@@ -139,4 +136,4 @@ def mask_to_polygon_groups(
         [[1, 0], [1, 1], [2, 1], [2, 0]]
     """
     _checks.choice(outline, "outline", ("centers", "edges"))
-    return trace.parts(_checks.mask(mask, "mask"), along_edges=outline == "edges")
+    return _pixels.trace_parts(_checks.mask(mask, "mask"), along_edges=outline == "edges")

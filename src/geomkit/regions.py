@@ -14,7 +14,7 @@ from geomkit._arrays import Floats, Ints
 from geomkit._core import Divisor, Shapes
 from geomkit._detections.fields import check_detections
 from geomkit._geometry import MASKS, POLYGONS, DetectionsLike, most_precise
-from geomkit._masks.runs import is_compact
+from geomkit._runs import is_compact
 from geomkit.compact import CompactMask
 from geomkit.polygons import Polygons, PolygonsLike
 

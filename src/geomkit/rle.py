@@ -7,9 +7,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from geomkit import _checks
+from geomkit import _checks, _runs
 from geomkit._arrays import Bools
-from geomkit._masks import counts, runs
 
 __all__ = ["is_compressed_rle", "mask_to_rle", "rle_to_mask"]
 
@@ -38,7 +37,7 @@ def mask_to_rle(mask: ArrayLike, compressed: bool = False) -> list[int] | str:
     whole = _checks.mask(mask, "mask")
     if not whole.size:
         raise ValueError(f"`mask` has shape {whole.shape}, so no pixels. Pass an (H, W) mask.")
-    return counts.write_one(runs.from_mask(whole), whole.size, compressed)
+    return _runs.write_counts(_runs.from_mask(whole), whole.size, compressed)
 
 
 def rle_to_mask(
@@ -63,7 +62,7 @@ def rle_to_mask(
         [[1, 1, 0]]
     """
     if isinstance(rle, Mapping):
-        rle, height, width = counts.unpack(rle, "rle")
+        rle, height, width = _runs.unpack_dict(rle, "rle")
         if resolution_wh is not None and _checks.canvas(resolution_wh) != (height, width):
             raise ValueError(
                 f'`rle["size"]` is {[height, width]}, height first, but `resolution_wh` is '
@@ -73,4 +72,4 @@ def rle_to_mask(
         raise TypeError("`resolution_wh` is missing. Pass (width, height), or COCO's whole dict.")
     else:
         height, width = _checks.canvas(resolution_wh)
-    return runs.to_mask(counts.read_one(rle, height * width, "rle"), height, width)
+    return _runs.to_mask(_runs.read_one(rle, height * width, "rle"), height, width)

@@ -15,17 +15,28 @@ from typing import NamedTuple
 
 import numpy as np
 
+from geomkit import _core, _rings
 from geomkit._arrays import (
+    BATCH_SIZE,
     Array,
+    Bools,
     Floats,
     Ints,
+    batches,
+    expand,
     first_positions,
+    ignoring_underflow,
     lengths_of,
+    offsets_of,
     owners_of,
     run_lengths,
     run_starts,
 )
-from geomkit._polygons.topology import child_pairs
+from geomkit._core import Shapes
+from geomkit._core.edges import envelopes, following
+from geomkit._core.shapes import LEFT, RIGHT, SIGN, SLOPE, Y
+from geomkit._rings import Nested, signed_areas
+from geomkit._simplify import _ON_EDGE, _PAIRS_AN_ITEM, child_pairs
 
 # Within this span, squared integer distances are exact in float64.
 _WIDEST_INTEGER_SPAN = 2**25
@@ -317,3 +328,158 @@ def _squared(dx: Floats, dy: Floats) -> Floats:
     dy *= dy
     dx += dy
     return dx
+
+
+def to_reverse(rings: list[Floats]) -> Ints:
+    """Return which rings to reverse, so that parts wind alike and their holes the other way."""
+    points, lengths = np.concatenate(rings), lengths_of(rings)
+    areas, starts = signed_areas(points, lengths), offsets_of(lengths)
+    size, after = np.abs(areas), points[following(starts)]
+    # Grown by the least step, so that touching counts.
+    xyxy = np.nextafter(envelopes(points, starts), [-np.inf, -np.inf, np.inf, np.inf])
+    low, high = xyxy[:, :2], xyxy[:, 2:]
+    margins = _ON_EDGE * (high - low).max(axis=1)
+    is_hole = np.zeros(len(rings), dtype=bool)
+    for i, j in _core.meeting(xyxy):
+        outer, inner = np.where(size[i] >= size[j], [i, j], [j, i])
+        slack = margins[outer, None]
+        fits = ((low[outer] - slack <= low[inner]) & (high[inner] <= high[outer] + slack)).all(1)
+        order = fits.nonzero()[0][outer[fits].argsort()]
+        firsts = run_starts(outer[order])
+        # Each ring is read once for all that it may hold: every vertex and midpoint must be in it.
+        for around, held in zip(
+            outer[order[firsts]], np.split(inner[order], firsts)[1:], strict=True
+        ):
+            own, rows = slice(*starts[around : around + 2]), expand(starts[held], lengths[held])
+            origin = rings[around][0]
+            edges = np.vstack([(points[own] - origin).T, (after[own] - origin).T])
+            vertices = points[rows] - origin
+            probes = np.concatenate([vertices, (vertices + (after[rows] - origin)) / 2])
+            covered = _covers(edges, probes, margins[around]).reshape(2, -1).all(axis=0)
+            is_hole[held] ^= np.logical_and.reduceat(covered, first_positions(lengths[held]))
+    winding = np.sign(areas) * np.where(is_hole, -1, 1)
+    first = winding[np.argmax((winding != 0) & ~is_hole)]
+    return np.flatnonzero(winding * first < 0)
+
+
+def _covers(edges: Floats, probes: Floats, margin: float) -> Bools:
+    """Return which probes are in a ring, given as rows of x0, y0, x1 and y1, or on its edge.
+
+    A ray goes to the right from each. Where rays meet many edges, the probes are halved by x:
+    edges to the right of a whole half are then counted without a look at each probe.
+    """
+    crossings, on_edge = np.zeros(len(probes), dtype=np.int64), np.zeros(len(probes), dtype=bool)
+    pending = [(probes[:, 1].argsort(), edges)]
+    while pending:
+        rows, edges = pending.pop()
+        x, y = probes[rows].T
+        # Each edge meets only the probes at its own height.
+        first = y.searchsorted(np.minimum(edges[1], edges[3]) - margin)
+        count = y.searchsorted(np.maximum(edges[1], edges[3]) + margin, side="right") - first
+        if count.sum() > BATCH_SIZE + _PAIRS_AN_ITEM * (len(rows) + len(count)):
+            is_left = np.zeros(len(rows), dtype=bool)
+            is_left[x.argpartition(len(rows) // 2)[: len(rows) // 2]] = True
+            edges = edges[:, count > 0]
+            for half in (is_left, ~is_left):
+                is_past = np.minimum(edges[0], edges[2]) > x[half].max() + margin
+                is_before = np.maximum(edges[0], edges[2]) < x[half].min() - margin
+                # An edge spans a probe's height if just one of its ends is not below it.
+                crossings[rows[half]] += np.sort(edges[1::2, is_past], None).searchsorted(
+                    y[half], "right"
+                )
+                pending.append((rows[half], edges[:, ~is_past & ~is_before]))
+            continue
+        for part in batches(count):
+            probe = expand(first[part], count[part])
+            x0, y0, x1, y1 = edges[:, part].repeat(count[part], axis=1)
+            ax, ay, bx, by = x0 - x[probe], y0 - y[probe], x1 - x[probe], y1 - y[probe]
+            side = ax * by - ay * bx
+            np.add.at(crossings, rows[probe[((ay > 0) != (by > 0)) & ((side > 0) == (by > ay))]], 1)
+            beside = (np.minimum(ax, bx) <= margin) & (np.maximum(ax, bx) >= -margin)
+            touches = beside & (np.abs(side) <= margin * np.hypot(bx - ax, by - ay))
+            on_edge[rows[probe[touches]]] = True
+    covered: Bools = on_edge | (crossings % 2 == 1)
+    return covered
+
+
+# Lengths and areas that differ by less than this share differ only by rounding.
+_ROUNDING = 1e-11
+
+
+@ignoring_underflow
+def join(nested: Nested) -> tuple[Floats, Ints]:
+    """Return the points and `(N + 1,)` offsets of one ring for each shape; none without area.
+
+    A ring winds once round what its shape covers and not at all elsewhere, so the even-odd rule
+    and the winding rule fill it alike. Shapes that cross or overlap themselves are made valid
+    first. The others keep their vertices, and the direction of their first ring.
+    """
+    nested = _rings.keep_points(nested, _rings.is_distinct(nested))
+    shapes, count = _core.prepare_polygons(nested), len(nested.shape_starts) - 1
+    sizes, ring_offsets = np.diff(nested.ring_starts), nested.part_starts[nested.shape_starts]
+    owner, signs = owners_of(np.diff(ring_offsets)), _rings.inside_signs(nested)
+    has_area, is_valid = shapes.area > 0, _is_valid(nested, shapes, signs, owner)
+
+    kept = ((is_valid & has_area).take(owner) & (sizes > 2)).nonzero()[0]
+    is_reversed = (signs != signs.take(ring_offsets.take(owner))).repeat(sizes)
+    mirrored = (nested.ring_starts[:-1] + nested.ring_starts[1:] - 1).repeat(sizes)
+    rows = np.arange(len(nested.points))
+    points = nested.points.take(np.where(is_reversed, mirrored - rows, rows), axis=0)
+    traced, traced_owner = _boundary_rings(shapes, has_area & ~is_valid)
+    rings = _rings.concatenate([_rings.of_rings(points, nested.ring_starts), traced])
+    owner = np.concatenate([owner.take(kept), traced_owner])
+    kept = np.concatenate([kept, len(sizes) + np.arange(len(traced_owner))])
+    points, ring_starts = _rings.take(rings, kept.take(owner.argsort(kind="stable")))[:2]
+
+    # Each bridge adds two points.
+    ring_counts = np.bincount(owner, minlength=count)
+    first_rings = offsets_of(ring_counts)
+    lengths = np.diff(ring_starts.take(first_rings))
+    offsets = offsets_of(lengths + 2 * np.maximum(ring_counts - 1, 0))
+    joined = np.empty((offsets[-1], 2))
+    joined[expand(offsets[:-1], lengths)] = points
+    for shape in (ring_counts > 1).nonzero()[0].tolist():
+        own = ring_starts[first_rings[shape] : first_rings[shape + 1] + 1].tolist()
+        parts = [points[start:stop] for start, stop in pairwise(own)]
+        joined[offsets[shape] : offsets[shape + 1]] = walk(parts, spanning_tree(parts))
+    return joined, offsets
+
+
+def _is_valid(nested: Nested, shapes: Shapes, signs: Floats, owner: Ints) -> Bools:
+    """Return which shapes' rings, turned by `signs`, wind once round the inside and nowhere else.
+
+    Making a shape valid drops edges round what it winds twice, which shortens its boundary, and
+    turns those round what it winds backwards, which changes its area.
+    """
+    assert shapes.offsets is not None
+    count, sizes, x = len(shapes), np.diff(nested.ring_starts), nested.points[:, 0]
+    runs = np.abs(x.take(following(nested.ring_starts)) - x)
+    drawn = np.bincount(owner.repeat(sizes), runs, count)
+    valid_runs = shapes.values[:, RIGHT] - shapes.values[:, LEFT]
+    valid = np.bincount(owners_of(np.diff(shapes.offsets)), valid_runs, count)
+    area = np.bincount(owner, _rings.signed_areas(nested.points, sizes) * signs, count)
+    is_as_long: Bools = np.abs(drawn - valid) <= _ROUNDING * drawn
+    return is_as_long & (np.abs(area - shapes.area) <= _ROUNDING * shapes.area)
+
+
+def _boundary_rings(shapes: Shapes, chosen: Bools) -> tuple[Nested, Ints]:
+    """Return the signed edges of the `chosen` shapes as clockwise rings, and the shape of each."""
+    assert shapes.offsets is not None
+    owner = owners_of(np.diff(shapes.offsets))
+    own, owner = shapes.values[chosen.take(owner)], owner[chosen.take(owner)]
+    top, bottom = shapes.xyxy[owner, 1], shapes.xyxy[owner, 3]
+    rise = own[:, SLOPE] * (own[:, RIGHT] - own[:, LEFT])
+    left = np.array([own[:, LEFT], (top + own[:, Y]).clip(top, bottom)])
+    right = np.array([own[:, RIGHT], (top + (own[:, Y] + rise)).clip(top, bottom)])
+    start, end = np.where(own[:, SIGN] > 0, [left, right], [right, left])
+    # As many edges end on a vertical line as start there. Any pairing winds round the same, and in
+    # sorted order the vertical edges between them are shortest.
+    successor = np.empty(len(own), dtype=np.int64)
+    successor[np.lexsort((*end[::-1], owner))] = np.lexsort((*start[::-1], owner))
+    order, bounds = _rings.cycles(successor)
+    rings = _rings.of_rings(
+        np.vstack([start, end]).T.take(order, axis=0).reshape(-1, 2), 2 * bounds
+    )
+    is_apart = np.abs(start[1].take(successor) - end[1]) > _ROUNDING * (bottom - top)
+    kept = np.column_stack([np.ones(len(order), dtype=bool), is_apart.take(order)]).ravel()
+    return _rings.keep_points(rings, kept), owner.take(order.take(bounds[:-1]))
