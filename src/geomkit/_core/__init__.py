@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from geomkit._arrays import Array, Bools, Floats, Ints, ignoring_underflow
-from geomkit._core.reach import similar_pairs
+from geomkit._core.edges import in_order as in_order
 from geomkit._core.shapes import (
     Candidates,
     Divisor,
@@ -34,7 +34,7 @@ from geomkit._core.shapes import (
 from geomkit._core.threads import TooManyPairsError
 
 if TYPE_CHECKING:
-    from geomkit._core.clusters import Blend, FusionRule
+    from geomkit._fusion import Blend, FusionRule
 
 __all__ = [
     "Candidates",
@@ -191,6 +191,8 @@ def pairs(
     try:
         if isinstance(measure, Divisor):
             return _backend.pairs(a, b, measure, floor, key_a, key_b, most)
+        from geomkit._reach import similar_pairs  # SWEEP
+
         assert b is not None
         return similar_pairs(a, b, measure, floor, key_a, key_b, most)
     except TooManyPairsError as error:

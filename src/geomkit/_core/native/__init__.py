@@ -20,7 +20,7 @@ from geomkit._core.native.digest import source_digest
 from geomkit._core.shapes import Candidates, Divisor, Groups, Kind, Pairs, Rings, Shapes, Similarity
 
 if TYPE_CHECKING:
-    from geomkit._core.clusters import Blend, FusionRule
+    from geomkit._fusion import Blend, FusionRule
 
 if source_digest() not in (None, compiled.SOURCE_DIGEST):
     raise ImportError("it was built from other source")

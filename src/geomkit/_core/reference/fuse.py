@@ -24,7 +24,7 @@ from geomkit._arrays import Bools, Floats, Ints, batches, expand, owners_of, run
 from geomkit._core.shapes import Candidates, Divisor, Kind, Shapes
 
 if TYPE_CHECKING:
-    from geomkit._core.clusters import Blend, FusionRule
+    from geomkit._fusion import Blend, FusionRule
 
 # Parts that compete for a row are united, which settles them in one round. But a part takes one
 # step a row, so if the union would be this many times its largest part, only those rows move.

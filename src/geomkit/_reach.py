@@ -31,7 +31,8 @@ def similar_pairs(
     floor: float,
     key_a: Ints | None,
     key_b: Ints | None,
-    most: int | None,
+    most: int | None = None,
+    setting: str = "",
 ) -> Pairs:
     """Return the pairs of equal key whose similarity is at least `floor`, sorted."""
     if len(a) * len(b) <= _FEW_CELLS:
