@@ -426,7 +426,7 @@ def test_a_damaged_image_is_named(tmp_path, content):
 @pytest.mark.parametrize(("module", "package"), [("yaml", "PyYAML"), ("PIL.Image", "Pillow")])
 def test_a_missing_library_is_named(tmp_path, monkeypatch, module, package):
     monkeypatch.setitem(sys.modules, module, None)
-    with refuses(package, "extra `labels`", kind=ImportError):
+    with refuses(f"pip install {package}", kind=ImportError):
         read_yolo(tree(tmp_path, LAYOUTS["a folder"][1]), task="detect")
 
 

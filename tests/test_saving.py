@@ -1,7 +1,11 @@
 """Writers keep names as text, and never lose or mix what is on disk."""
 
+import io
 import os
+import sys
 import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -11,7 +15,6 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import geomkit as gk
-from geomkit._formats import saving
 from geomkit.labels import (
     Labels,
     read_coco,
@@ -82,12 +85,27 @@ def test_images_are_named_as_trainers_look_for_them(tmp_path, write):
     assert set(os.listdir(tmp_path)) - {"classes.txt"} == set(expected)
 
 
+@in_folders
+def test_only_the_extension_of_an_image_is_dropped(tmp_path, write):
+    labels = labelled([1, 2], file_names={1: "2024.01.02_cam", 2: "2024.01.03.TIF"})
+    assert write(labels, tmp_path).files[:2] == ["2024.01.02_cam.txt", "2024.01.03.txt"]
+
+
+@in_folders
+@pytest.mark.parametrize("top", ["", "/data/set/", "../../", "C:\\set\\"])
+def test_images_that_share_a_stem_keep_their_folders_inside_the_destination(tmp_path, write, top):
+    names = dict(enumerate(top + name for name in ["day/1.jpg", "../night/1.jpg", "day/2.jpg"]))
+    write(labelled(names, file_names=names), tmp_path / "out")
+    written = {path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("?.txt")}
+    assert written == {"out/day/1.txt", "out/night/1.txt", "out/day/2.txt"}
+
+
 @pytest.mark.parametrize(
     ("write", "labels", "message"),
     [
         (write_boxes, labelled(["a", "A"]), "'a' and 'A' would both"),
         (write_dota, labelled(["\u00e9", "e\u0301"]), "would both"),
-        (write_dota, labelled([1, 2], file_names={1: "x/a.jpg", 2: "y/a.png"}), "1 and 2"),
+        (write_dota, labelled([1, 2], file_names={1: "x/a.jpg", 2: "x/a.png"}), "1 and 2"),
         (write_coco, labelled([1, "1"]), "1 and '1'"),
         (write_boxes, labelled(["Classes"]), "taken"),
         (write_boxes, labelled([1], ["a b", "a\nb"]), "classes 'a b' and"),
@@ -107,7 +125,7 @@ def test_names_that_collide_are_refused_before_anything_is_written(
 
 @pytest.mark.parametrize("key", ["C:a", "a?", "nul", "COM1.b"])
 def test_names_that_windows_cannot_have_are_refused_there(tmp_path, monkeypatch, key):
-    monkeypatch.setattr(saving, "_IS_WINDOWS", True)
+    monkeypatch.setattr(sys, "platform", "win32")
     with pytest.raises(ValueError, match="file_names"):
         write_dota(labelled([key]), tmp_path)
 
@@ -121,6 +139,44 @@ def test_what_exists_is_replaced_only_on_request(tmp_path, write):
     assert on_disk(tmp_path) == old
     write(labelled("ab", width=5), tmp_path / "x" / "out", overwrite=True)
     assert on_disk(tmp_path).keys() == old.keys() and on_disk(tmp_path) != old
+
+
+@everywhere
+def test_a_detour_through_an_absent_folder_replaces_nothing(tmp_path, write):
+    write(labelled("a"), tmp_path / "out")
+    old = on_disk(tmp_path)
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        write(labelled("a", width=5), tmp_path / "runs" / ".." / "out")
+    assert on_disk(tmp_path) == old
+
+
+@everywhere
+@pytest.mark.parametrize("start", ["absent", "empty", "full"])
+def test_of_two_writers_one_is_refused_and_nothing_is_mixed(tmp_path, write, start):
+    sets = [labelled(range(30), width=width) for width in (4, 5)]
+
+    def contents(out):
+        return [path.read_bytes() for path in sorted([out, *out.glob("*")]) if path.is_file()]
+
+    def attempt(labels, out, barrier):
+        barrier.wait()
+        try:
+            return bool(write(labels, out, overwrite=start == "full"))
+        except FileExistsError:
+            return False
+
+    for number, labels in enumerate(sets):
+        write(labels, tmp_path / f"alone{number}")
+    for out in (tmp_path / str(run) for run in range(10)):
+        if start == "full":
+            write(labelled(range(30), width=6), out)
+        elif start == "empty" and write is not write_coco:
+            out.mkdir()
+        with ThreadPoolExecutor(2) as pool:
+            done = list(pool.map(attempt, sets, [out] * 2, [threading.Barrier(2)] * 2))
+        assert sum(done) == 1 or start == "full"
+        assert contents(out) in [contents(tmp_path / f"alone{k}") for k in (0, 1) if done[k]]
+    assert not list(tmp_path.rglob(".geomkit*"))
 
 
 @in_folders
@@ -179,26 +235,27 @@ def test_a_failure_at_any_step_leaves_the_old_set_or_the_new(tmp_path, write, ha
             write(labelled("ab"), home / "out")
         return home, lambda: {path.relative_to(home): own for path, own in on_disk(home).items()}
 
+    # Failing to remove the hidden files is no error, but Ctrl-C may come then too.
+    changes = [os.rename, os.replace, *[os.unlink, os.rmdir] * (error is KeyboardInterrupt)]
+    changes += [io.open]
     home, state = states("whole")
     old, _, new = state(), write(labelled("abc", width=5), home / "out", overwrite=True), state()
     for last in count():
         (home, state), steps = states(str(last)), count()
 
-        def step(function, *arguments, last=last, steps=steps, **settings):
-            """Fail just before the call or just after it."""
-            if next(steps) == last:
+        def step(frame, event, function, last=last, steps=steps):
+            """Fail just before a call that changes the disk. Ctrl-C may also come just after it."""
+            events = ["c_call", "c_return"] if error is KeyboardInterrupt else ["c_call"]
+            if event in events and function in changes and next(steps) == last:
                 raise error
-            result = function(*arguments, **settings)
-            if next(steps) == last:
-                raise error
-            return result
 
-        with pytest.MonkeyPatch.context() as patch:
-            for name in ("write", "rename", "replace"):
-                patch.setattr(os, name, partial(step, getattr(os, name)))
-            try:
-                write(labelled("abc", width=5), home / "out", overwrite=True)
-                break
-            except error:
-                assert state() in (old, new)
-    assert last >= 4 and state() == new
+        sys.setprofile(step)
+        try:
+            write(labelled("abc", width=5), home / "out", overwrite=has_old)
+        except error:
+            assert state() in (old, new)
+        finally:
+            sys.setprofile(None)
+        if next(steps) <= last:
+            break
+    assert last >= 2 and state() == new

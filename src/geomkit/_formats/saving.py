@@ -5,54 +5,77 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from unicodedata import normalize
 
-from geomkit._formats import files, linking
+from geomkit._formats import files
 from geomkit._formats.table import LabelSet
+from geomkit._wording import either
 
-HOW_TO_RENAME = "Give it another name by `Labels(labels, classes, file_names=..., ...)`."
 NOT_ON_WINDOWS = '<>:"|?*'
 # Control characters, line breaks, and halves of a character, which UTF-8 cannot hold.
 UNPRINTABLE = "\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff"
+HOW_TO_RENAME = "Give it another name."  # SWEEP
 
 _MOST_BYTES = 255  # in a file's name, on the usual file systems
 _UNFIT = re.compile(f"[{UNPRINTABLE}]")
 _UNFIT_ON_WINDOWS = re.compile(
-    rf"[{NOT_ON_WINDOWS}]|^(con(in\$|out\$)?|prn|aux|nul|(com|lpt)[1-9¹²³]) *\.", re.IGNORECASE
+    rf"[{NOT_ON_WINDOWS}]|^(con(in\$|out\$)?|prn|aux|nul|(com|lpt)[1-9¹²³]) *(\.|$)", re.IGNORECASE
 )
-_IS_WINDOWS = os.name == "nt"
-_A_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+# Folders that lead elsewhere, that readers pass over, or that Ultralytics swaps for `labels`.
+_DROPPED_FOLDER = re.compile(r"|\..*|[A-Za-z]:|__MACOSX.*|images", re.DOTALL)
+_HIDDEN = ".geomkit-"
 
 
-def image_names(table: LabelSet) -> list[str]:
-    """Return the stem of each image's file name, or else its key without folders or `.jpg`.
+def image_names(table: LabelSet, *, with_folders: bool = False) -> list[str]:
+    """Return the stem of each image's file name, or else of its key.
 
-    A label finds its image by this name, so one that is unfit is refused, never mended.
+    If two images share a stem, all keep the folders in which they differ, as in `day/1`. A label
+    finds its image by this name, so one that is unfit is refused, never mended.
     """
-    names = []
-    file_names = table.file_names or [""] * len(table.keys)
-    for key, file_name in zip(table.keys, file_names, strict=True):
-        given = file_name or str(key)
-        has_extension = file_name or given.lower().endswith(files.IMAGE_SUFFIXES)
-        name = linking.stem(given if has_extension else f"{given}.txt")
-        if not is_file_name(f"{name}.txt") or given.endswith(("/", "\\")) or not given:
-            raise ValueError(
-                f"Image {key!r:.100} would be named {name!r:.100}, which no label file can be "
-                f"named after here. {HOW_TO_RENAME}"
-            )
-        names.append(name)
-    require_distinct(list(map(on_any_disk, names)), table.keys, "images", HOW_TO_RENAME)
+    given = zip(table.keys, table.file_names or [""] * len(table.keys), strict=True)
+    paths = [re.split(r"[/\\]", files.without_suffix(name or str(key))) for key, name in given]
+    names = [parts.pop() for parts in paths]
+    if with_folders or len(set(names)) < len(names):
+        paths = [[part for part in parts if not _DROPPED_FOLDER.fullmatch(part)] for parts in paths]
+        shared = len(os.path.commonprefix(paths))
+        names = ["/".join([*own[shared:], name]) for own, name in zip(paths, names, strict=True)]
+
+    def is_unfit(name: str) -> bool:
+        return name[-1:] in ("", "/") or not all(map(is_file_name, f"{name}.txt".split("/")))
+
+    refuse_names(table, names, is_unfit, "no label file can be named so here")
+    require_distinct(list(map(on_any_disk, names)), table.keys, "images", _how_to_rename())
     return names
+
+
+def refuse_names(
+    table: LabelSet, names: list[str], is_unfit: Callable[[str], object], cause: str
+) -> None:
+    """Refuse the first image whose name `is_unfit`."""
+    for key, name in zip(table.keys, names, strict=True):
+        if is_unfit(name):
+            raise ValueError(
+                f"Image {key!r:.100} would be named {name!r:.100}, but {cause}. {_how_to_rename()}"
+            )
+
+
+def _how_to_rename() -> str:
+    return either(
+        "Give it another name by `Labels(labels, classes, file_names=..., ...)`.",
+        "Rename it in the source.",
+    )
 
 
 def is_file_name(name: str) -> bool:
     """Return whether a name without slashes suits a file on this system, and our readers."""
-    if _UNFIT.search(name) or (_IS_WINDOWS and _UNFIT_ON_WINDOWS.search(name)):
+    if _UNFIT.search(name) or (sys.platform == "win32" and _UNFIT_ON_WINDOWS.search(name)):
         return False
-    return len(name.encode()) <= _MOST_BYTES and not name.startswith(("._", ".DS_Store"))
+    return len(name.encode()) <= _MOST_BYTES and not name.startswith("._")
 
 
 def on_any_disk(name: str) -> str:
@@ -73,108 +96,148 @@ def require_distinct(
             )
 
 
+def taken(what: str) -> FileExistsError:
+    """Return the error for `what` stands in the way, unless it may be replaced."""
+    return FileExistsError(
+        f"{what}. Pass another path, or {either('`overwrite=True`', '--overwrite')}."
+    )
+
+
 def check_file(path: Path, overwrite: bool) -> None:
     """Refuse to put a file where one is, unless told to, or where anything else is."""
-    if path.exists() and not path.is_file():
+    place = Path(os.path.realpath(path))  # `runs/../a.json` is `a.json`, even without a `runs`
+    if place.exists() and not place.is_file():
         raise FileExistsError(f"{path} exists, and is not a regular file. Pass another path.")
-    if not overwrite and os.path.lexists(path):
-        raise FileExistsError(f"{path} exists. Pass another path, or `overwrite=True`.")
+    if not overwrite and (place.exists() or path.is_symlink()):
+        raise taken(f"{path} exists")
+
+
+def check_folder(
+    folder: Path, names: Iterable[str], overwrite: bool, suffixes: str | tuple[str, ...] = ".txt"
+) -> None:
+    """Refuse to put files among others, unless told to, or among some that would join the set."""
+    place = Path(os.path.realpath(folder))
+    if not os.path.lexists(place):
+        return
+    if not place.is_dir():
+        raise FileExistsError(f"{folder} exists, and is not a folder. Pass another path.")
+    there = sorted(name for name in os.listdir(place) if not name.startswith(_HIDDEN))
+    ours = set(names)
+    if stale := [name for name in files.under(place, suffixes) if name not in ours]:
+        raise FileExistsError(
+            f"{folder} has {len(stale):,} files that this set does not replace, such as "
+            f"{stale[0]!r}. They would be read as part of it. Remove them, or pass another folder."
+        )
+    if there and not overwrite:
+        raise taken(f"{folder} has files, such as {there[0]!r}")
+    for name in ours if there else ():
+        if (place / name).is_dir():
+            raise FileExistsError(f"{folder / name} is not a regular file. Pass another folder.")
 
 
 def save_file(path: Path, content: bytes, overwrite: bool) -> None:
     """Write a file beside its place, and then move it there in one step."""
     check_file(path, overwrite)
-    path = Path(os.path.realpath(path))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = _unused(path.parent)
-    try:
-        _create(draft, content)
+    place = Path(os.path.realpath(path))
+    with _workspace(place.parent) as work:
+        draft = work / "new"
+        draft.write_bytes(content)
         with suppress(FileNotFoundError):
-            shutil.copymode(path, draft)
-        os.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
+            shutil.copymode(place, draft)
+        try:
+            if not overwrite:
+                place.touch(exist_ok=False)  # only one writer can claim the name
+            draft.replace(place)
+        except FileExistsError:
+            raise taken(f"{path} exists") from None
+        except BaseException:
+            if place.exists() and not (overwrite or place.stat().st_size):
+                place.unlink()
+            raise
 
 
 def save_folder(folder: Path, names: list[str], contents: Iterable[bytes], overwrite: bool) -> None:
-    """Write `.txt` files to a hidden folder as their `contents` come, and then move them all."""
-    _check_folder(folder, names, overwrite)
-    is_new = not folder.exists()
-    home = folder.parent if is_new else folder  # on the disk where the files will be
-    home.mkdir(parents=True, exist_ok=True)
-    draft = _unused(home)
-    try:
-        draft.mkdir()
-        prefix = f"{draft}{os.sep}"
+    """Write a folder of `.txt` files."""
+    save(folder, names, contents, lambda: check_folder(folder, names, overwrite))
+
+
+def save(
+    folder: Path, names: list[str], contents: Iterable[bytes | Path], check: Callable[[], None]
+) -> None:
+    """Write files to a hidden folder as their `contents` come, and then move them all.
+
+    A `Path` becomes a link to that file. `check` refuses what is in the way. It runs first, and
+    again when no other writer can move files into the folder.
+    """
+    check()
+    place = Path(os.path.realpath(folder))
+    with _workspace(place if place.exists() else place.parent) as work:
+        draft = work / "new"
+        _make_folders(draft, names)
         for name, content in zip(names, contents, strict=True):
-            _create(prefix + name, content)
-        if is_new:
-            draft.rename(folder)
-        else:
-            _swap(draft, folder, names)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+            if isinstance(content, bytes):
+                (draft / name).write_bytes(content)
+                continue
+            try:
+                (draft / name).symlink_to(content)
+            except OSError:  # as on FAT, and for most users of Windows
+                shutil.copyfile(content, draft / name)
+        try:
+            draft.rename(place)  # the system refuses if that has files
+        except OSError:
+            if not place.is_dir():
+                raise
+            _swap(work, place, names, check)
 
 
-def _check_folder(folder: Path, names: list[str], overwrite: bool) -> None:
-    if not os.path.lexists(folder):
-        return
-    if not folder.is_dir():
-        raise FileExistsError(f"{folder} exists, and is not a folder. Pass another path.")
-    there = sorted(os.listdir(folder))
-    if there and not overwrite:
-        raise FileExistsError(
-            f"{folder} has files, such as {there[0]!r}. Pass another folder, or `overwrite=True`."
-        )
-    ours = set(names)
-    for name in ours.intersection(there):
-        check_file(folder / name, overwrite)
-    labels = [name for name in there if name.lower().endswith(".txt") and name[:2] != "._"]
-    if stale := [name for name in labels if name not in ours]:
-        raise FileExistsError(
-            f"{folder} has {len(stale):,} .txt files that this set does not replace, such as "
-            f"{stale[0]!r}. They would be read as part of it. Remove them, or pass another folder."
-        )
+@contextmanager
+def _workspace(home: Path) -> Iterator[Path]:
+    """Yield a hidden folder on the disk where the files will be."""
+    home.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=f"{_HIDDEN}new-", dir=home) as work:
+        try:
+            yield Path(work)
+        finally:
+            shutil.rmtree(work, ignore_errors=True)  # if Ctrl-C stops this, `with` does the rest
 
 
-def _swap(draft: Path, folder: Path, names: list[str]) -> None:
+def _swap(work: Path, folder: Path, names: list[str], check: Callable[[], None]) -> None:
     """Move the old files aside and the new ones in, or else put everything back.
 
     All the old go before any new one comes, so even a killed process never leaves a mix of both.
+    The folder for the old files is also the lock: it cannot be moved onto another writer's.
     """
-    aside = _unused(folder, "old")
-    new, place, old = (f"{each}{os.sep}" for each in (draft, folder, aside))
+    draft, lock, aside = work / "new", work / "old", folder / f"{_HIDDEN}old"
+    _make_folders(lock, [*names, f"{_HIDDEN}lock/"])
     try:
-        aside.mkdir()
+        try:
+            lock.rename(aside)
+        except OSError as error:
+            raise FileExistsError(
+                f"Another writer is moving files into {folder}. If it was killed, the files that "
+                f"it replaced lie in {aside}: remove that folder, and write again."
+            ) from error
+        check()
+        _make_folders(folder, names)
+        for name in filter(lambda name: os.path.lexists(folder / name), names):
+            if not ((folder / name).is_symlink() or (draft / name).is_symlink()):
+                shutil.copymode(folder / name, draft / name)
+            shutil.move(folder / name, aside / name)
         for name in names:
-            with suppress(FileNotFoundError):
-                os.rename(place + name, old + name)
-                shutil.copymode(old + name, new + name)
-        for name in names:
-            os.rename(new + name, place + name)
+            shutil.move(draft / name, folder / name)
+        aside.rename(lock)
     except BaseException:
         # The disk says what has moved, since Ctrl-C may come between any two steps.
-        for name in names:
-            if not os.path.lexists(new + name):
-                os.unlink(place + name)
-            if os.path.lexists(old + name):
-                os.rename(old + name, place + name)
-        with suppress(FileNotFoundError):
-            aside.rmdir()
+        if not lock.exists():
+            for name in names:
+                if not os.path.lexists(draft / name):
+                    (folder / name).unlink()
+                if os.path.lexists(aside / name):
+                    shutil.move(aside / name, folder / name)
+            aside.rename(lock)
         raise
-    shutil.rmtree(aside, ignore_errors=True)
 
 
-def _create(path: str | Path, content: bytes) -> None:
-    """Write a new file, in half the system calls of `open`."""
-    file, rest = os.open(path, _A_NEW_FILE, 0o666), memoryview(content)
-    try:
-        while rest:
-            rest = rest[os.write(file, rest) :]
-    finally:
-        os.close(file)
-
-
-def _unused(folder: Path, kind: str = "new") -> Path:
-    """Return a hidden name. What `tempfile` makes, only its owner could read."""
-    return folder / f".geomkit-{kind}-{os.urandom(6).hex()}"
+def _make_folders(top: Path, names: list[str]) -> None:
+    for within in {"", *(name.rpartition("/")[0] for name in names)}:
+        (top / within).mkdir(parents=True, exist_ok=True)

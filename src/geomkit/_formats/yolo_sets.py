@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from geomkit import _checks
 from geomkit._formats import files, linking
 from geomkit._formats.faults import Faults
 
@@ -22,9 +23,6 @@ NAMES_FILE = "classes.txt"
 # What an export's root holds besides: Roboflow's notes, and lists of images.
 _NOT_LABELS = re.compile(r"(classes|notes|readme.*|licen[sc]e|train|val|valid|test)\.txt", re.I)
 _NULLS = ("", "~", "null", "Null", "NULL")
-_IMAGE_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "AVIF", "JPEG2000", "GIF", "PPM", "HEIF")
-# The tags of TIFF and EXIF. From orientation 5 on, the stored rows are shown as columns.
-_WIDTH, _HEIGHT, _ORIENTATION, _SIDEWAYS = 256, 257, 274, (5, 6, 7, 8)
 
 
 class Split(NamedTuple):
@@ -141,7 +139,10 @@ def _settings(path: Path) -> dict[str, Any]:
     """Return a YAML file's mapping. The base loader builds only text, lists and dicts."""
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise NotADirectoryError(f"{path} is neither a folder nor a .yaml file. Pass one of those.")
-    yaml, text = files.optional("yaml", "PyYAML", "Reading YAML"), files.text(path, MAX_YAML_BYTES)
+    yaml, text = (
+        _checks.optional("yaml", "Reading YAML", "PyYAML"),
+        files.text(path, MAX_YAML_BYTES),
+    )
     depth = aliases = 0
     try:
         for event in yaml.parse(text, yaml.BaseLoader):
@@ -267,29 +268,4 @@ def _warn_of_strays(
         )
 
 
-def shown_size(path: str) -> tuple[int, int]:
-    """Return the width and height of an image as it is shown, from its header alone."""
-    pillow = files.optional("PIL.Image", "Pillow", "Reading the sizes of images")
-    pillow.init()
-    cause = "its format is unknown"
-    try:
-        files.check_size(path, 2**63)
-        with open(path, "rb") as file:
-            start = file.read(16)
-            # `Image.open` would refuse a large aerial image, for the sake of pixels we never load.
-            for opener, accepts in filter(None, map(pillow.OPEN.get, _IMAGE_FORMATS)):
-                if accepts(start) is True:
-                    file.seek(0)
-                    image = opener(file, path)
-                    tags = pillow.Image.getexif(image)  # PNG's own method decodes the pixels
-                    is_tiff = image.format == "TIFF"  # whose `size` only some releases turn
-                    width, height = (tags[_WIDTH], tags[_HEIGHT]) if is_tiff else image.size
-                    is_sideways = tags.get(_ORIENTATION) in _SIDEWAYS
-                    size = (height, width) if is_sideways else (width, height)
-                    return tuple(linking.checked_size(size, "size").tolist())
-    except Exception as error:  # Pillow's plugins raise all kinds for a damaged header
-        cause = str(error) or type(error).__name__
-    raise ValueError(
-        f"{path}: the size of this image cannot be read ({cause}). Replace it, or pass "
-        "`resolution_wh`."
-    )
+shown_size = files.shown_size  # SWEEP
