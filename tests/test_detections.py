@@ -220,9 +220,7 @@ def test_merge_keeps_values_exact_or_refuses(first, second, kind):
     assert (column.tolist(), column.dtype.kind) == (expected, kind)
     for name in ("class_id", "tracker_id"):
         parts = [gk.Detections(BOX, **{name: ids}) for ids in (first, second)]
-        if first.dtype.kind == "S":
-            assert getattr(gk.Detections.merge(parts), name).tolist() == ["a", "a"]
-        elif kind == "O":
+        if kind == "O":
             with pytest.raises(ValueError, match=f"`{name}`.*one dtype"):
                 gk.Detections.merge(parts)
         else:
@@ -293,13 +291,6 @@ def test_masked_keypoints_move_and_stay_masked():
     points = np.ma.masked_equal([[[1, 2], [-1, -1]]], -1)
     moved = gk.Detections(BOX, data={"keypoints_xy": points}).translate((10, 20))
     assert moved["keypoints_xy"].tolist() == [[[11, 22], [None, None]]]
-
-
-def test_ids_as_bytes_merge_with_ids_as_text():
-    parts = [gk.Detections(BOX, class_id=np.array([name])) for name in (b"a", "b", b"\xff")]
-    assert gk.Detections.merge(parts[:2]).class_id.tolist() == ["a", "b"]
-    with pytest.raises(ValueError, match="one dtype"):
-        gk.Detections.merge(parts)
 
 
 def test_a_row_of_strided_fields_costs_only_that_row():
@@ -388,6 +379,36 @@ def test_from_arrays_keeps_ids_exact():
 def test_remap_classes_names_what_is_wrong(arguments, error, message):
     with pytest.raises(error, match=message):
         gk.Detections(BOX, data={"class_name": ["car"]}).remap_classes(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("classes", "renames", "expected"),
+    [
+        (["ship", "small vehicle"], None, {0: 1, 1: 1, 2: 0, 3: 0}),
+        (["Ship", "ship"], None, {2: 0, 3: 1}),
+        (["road user"], {"Small Vehicle": "road_user"}, {0: 0, 1: 0}),
+        (["ship", "boat"], {"Ship": "boat"}, {2: 1, 3: 0}),
+        (["cafe\u0301"], None, {4: 0}),
+    ],
+)
+def test_remap_classes_matches_names_as_the_readers_do(classes, renames, expected):
+    names = ["small-vehicle", "Small_Vehicle", "Ship", "ship", "caf\u00e9"]
+    named = gk.Detections(np.zeros((5, 4)), tracker_id=np.arange(5), data={"class_name": names})
+    kept = named.remap_classes(classes, renames)
+    assert dict(zip(kept.tracker_id, kept.class_id, strict=True)) == expected
+    assert kept["class_name"].tolist() == [classes[number] for number in expected.values()]
+
+
+@pytest.mark.parametrize("method", ["with_nmm", "with_fusion"])
+@pytest.mark.parametrize("target", ["boxes", "obb", "masks"])
+def test_the_area_of_a_merged_row_follows_its_shape(method, target):
+    boxes = [[0, 0, 10, 10], [0, 0, 16, 10], [0, 0, 16, 10], [20, 0, 22, 2]]
+    given = gk.Detections.from_arrays(boxes, confidence=[0.9, 0.8, 0.8, 0.1], class_id=[0] * 4)
+    given = given.to_geometry(target, resolution_wh=(30, 10))
+    given["area"] = [25, 40, 40, 1]
+    result = getattr(given, method)()
+    assert result.area[0] > 130 and result["area"] == pytest.approx(result.area / 4)
+    assert given["area"].tolist() == [25, 40, 40, 1]
 
 
 def outlined(seed=0):
@@ -519,6 +540,36 @@ def test_subclasses_and_extra_attributes_survive_pickling(detections, kind, agai
     assert (after.tag, after.version) == ("night", 7)
 
 
+@pytest.mark.parametrize("count", [0, 2])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda d: d[:],
+        lambda d: d.empty(),
+        lambda d: d.from_arrays(d.xyxy),
+        lambda d: d.from_oriented_boxes(gk.xyxy_to_polygons(d.xyxy)),
+        lambda d: d.from_polygons(gk.xyxy_to_polygons(d.xyxy)),
+        lambda d: d.with_nms(),
+        lambda d: d.with_soft_nms(),
+        lambda d: d.with_nmm(),
+        lambda d: d.with_fusion(),
+        lambda d: d.remap_classes(["car"]),
+        lambda d: d.to_compact_masks(),
+        lambda d: d.to_geometry("obb"),
+        lambda d: d.complement((9, 9)),
+        lambda d: d.translate((1, 1), resolution_wh=(9, 9)),
+        lambda d: d.transform(np.eye(3)),
+        lambda d: d.merge([]),
+        lambda d: gk.Detections.merge([gk.Detections.empty(), d]),
+        lambda d: gk.Detections.fuse(gk.Detections.empty(), d),
+        lambda d: gk.merge_tiles([gk.Detections.empty(), d], [[0, 0, 2, 2]] * 2),
+    ],
+)
+def test_a_subclass_stays_that_subclass(make, count):
+    fields = BOX.repeat(2, 0), np.ones((2, 2, 2), bool), np.ones(2), np.zeros(2, int)
+    assert type(make(Tagged(*fields, data={"class_name": ["car"] * 2})[:count])) is Tagged
+
+
 def test_a_state_without_a_header_is_that_of_an_earlier_release(detections):
     loaded = gk.Detections.__new__(gk.Detections)
     loaded.__setstate__(vars(detections) | {"version": 7})
@@ -601,16 +652,26 @@ def test_the_extra_axis_that_models_return_is_dropped(make, count):
 
 
 @pytest.mark.parametrize("make", list(CONSTRUCTORS)[1:])
-@pytest.mark.parametrize("method", ["with_nms", "with_nmm", "with_soft_nms"])
-def test_shapes_that_stayed_in_their_tiles_warn(make, method, recwarn):
+@pytest.mark.parametrize(
+    "use",
+    [
+        gk.Detections.with_nms,
+        gk.Detections.with_nmm,
+        gk.Detections.with_soft_nms,
+        lambda d: d.area,
+        lambda d: d.transform(np.eye(3)),
+        lambda d: d.__geo_interface__,
+        lambda d: gk.match_detections(d, d),
+        lambda d: gk.merge_tiles([d], [[0, 0, 99, 99]]),
+    ],
+)
+def test_shapes_that_stayed_in_their_tiles_are_refused(make, use):
     tiles = make(CONSTRUCTORS[make] * 4, confidence=[0.9] * 4, class_id=[0] * 4)
     for harmless in (tiles.xyxy + 1, tiles.xyxy * 0 - 1, tiles.xyxy.astype(int)):
-        getattr(replace(tiles, xyxy=harmless), method)()
-    assert not recwarn
+        use(replace(tiles, xyxy=harmless))
     tiles.xyxy += np.tile([[0, 0], [9, 0], [0, 9], [9, 9]], 2)
-    with pytest.warns(UserWarning, match=r"row 1 lies outside its box.*3 such rows") as caught:
-        getattr(tiles, method)()
-    assert caught[0].filename == __file__
+    with pytest.raises(ValueError, match=r"row 1 lies outside its box.*3 such rows"):
+        use(tiles)
 
 
 @pytest.mark.filterwarnings("error")

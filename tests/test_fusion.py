@@ -11,8 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import geomkit as gk
-from geomkit import _core
-from geomkit._core.reference import fuse
 from geomkit.compact import CompactMask
 from geomkit.fusion import box_weighted_box_fusion
 from tests.support import random_input, scenes
@@ -91,12 +89,8 @@ def test_agrees_with_supervision(kind, rng):
     assert_same(ours, theirs)
 
 
-@pytest.mark.parametrize("growth", [0, 2, 32])
 @pytest.mark.parametrize("seed", range(4))
-def test_rows_that_change_parts_end_up_as_in_the_plain_loop(monkeypatch, growth, seed):
-    """A dense field, in which most first guesses are wrong. At 0, no parts are ever united."""
-    monkeypatch.setattr(fuse, "_MOST_GROWTH", growth)
-    monkeypatch.setattr(_core, "cluster", fuse.cluster)
+def test_a_dense_field_is_clustered_as_by_supervision(seed):
     rng = np.random.default_rng(seed)
     fields, options = fields_of(rng, 400, "boxes", side=300), options_of(rng, 400)
     options |= {"threshold": 0.2, "overlap_metric": "IOU"}
@@ -310,27 +304,28 @@ def test_a_source_with_weight_0_is_left_out(kind):
     assert not gk.Detections.fuse(a, a[:0], source_weights=[0, 1])
 
 
-def test_fuse_warns_of_a_geometry_that_it_drops(recwarn):
-    rotated = gk.Detections(**fields_of(np.random.default_rng(0), 4, "corners"))
-    gk.Detections.fuse(rotated, gk.Detections.empty(), rotated)
-    assert not recwarn
-    upright = gk.Detections(rotated.xyxy, None, rotated.confidence, rotated.class_id)
-    with pytest.warns(UserWarning, match=r"\[1\]` has 'xyxyxyxy' but `detections\[0\]`") as caught:
-        gk.Detections.fuse(upright, rotated)
-    assert caught[0].filename == __file__
+@pytest.mark.parametrize("kind", ["corners", "masks"])
+def test_sources_of_different_geometries_are_refused(kind):
+    finer = gk.Detections(**fields_of(np.random.default_rng(0), 4, kind))
+    assert gk.Detections.fuse(finer, gk.Detections.empty(), finer)
+    upright = gk.Detections(finer.xyxy, None, finer.confidence, finer.class_id)
+    with pytest.raises(ValueError, match=r"\[1\]` has '\w+' but `detections\[0\]`.*to_geometry"):
+        gk.Detections.fuse(upright, finer)
 
 
 @pytest.mark.parametrize(
     ("second", "conflicts"),
     [
-        ({0: "dog"}, True),
+        ({0: "automobile"}, False),
         ({5: "car"}, True),
+        ({5: "C-AR"}, True),
+        ({0: "car", 5: "Car"}, False),
         ({0: "bus", 1: "car"}, True),
         ({0: "Car", 7: "dog"}, False),
         ({1: "bus", 2: "bus"}, False),
     ],
 )
-def test_fuse_warns_of_class_names_that_conflict(second, conflicts, recwarn):
+def test_a_class_name_with_two_ids_is_refused(second, conflicts):
     sources = [
         gk.Detections.from_arrays(
             [[0, 0, 4, 4]] * len(names),
@@ -340,7 +335,10 @@ def test_fuse_warns_of_class_names_that_conflict(second, conflicts, recwarn):
         )
         for names in ({0: "car", 1: "bus"}, second)
     ]
-    gk.Detections.fuse(*sources, class_agnostic=True)
-    assert not recwarn
-    gk.Detections.fuse(*sources)
-    assert ["remap_classes" in str(each.message) for each in recwarn] == [True] * conflicts
+    for combine in (gk.Detections.fuse, gk.match_detections):
+        assert len(combine(*sources, class_agnostic=True)[0])
+        if conflicts:
+            with pytest.raises(ValueError, match=r"the class '\w+' the id \d.*remap_classes"):
+                combine(*sources)
+        else:
+            assert len(combine(*sources)[0])

@@ -386,11 +386,19 @@ FLAGS = [
 
 @pytest.mark.parametrize(("name", "argument"), FLAGS)
 def test_flags(name, argument):
-    words = ("", "true", "Yes", " 1\n", b"on", np.array("TRUE"), argument)
-    for value in (0, 1, None, np.True_, np.array(False), 2.0, *words):
+    for value in (0, 1, None, np.True_, np.array(False), 2.0):
         expected = numbers_in(call(name, **{argument: bool(value)}))
         assert numbers_in(call(name, **{argument: value})) == expected
-    for bad in ("IOS", "false", "0", b"no", np.array("no"), gk.OverlapMetric.IOS, np.ones(2)):
+    for bad in (
+        "IOS",
+        "false",
+        "true",
+        "",
+        b"on",
+        np.array("yes"),
+        gk.OverlapMetric.IOS,
+        np.ones(2),
+    ):
         with pytest.raises(TypeError, match=f"`{argument}`"):
             call(name, **{argument: bad})
 
@@ -494,6 +502,8 @@ def test_bad_settings(name, argument, kind):
         "positive": [0, -1, np.inf],
         "resolution": [(-1, 5), (5, np.nan), (1, 2, 3), (10**400, 1), None],
     }
+    if name == "Detections.transform":  # without a canvas, masks become polygons
+        out_of_range["resolution"].remove(None)
     for bad in (np.nan, "text", [[1, 2, 3]], *out_of_range.get(kind, [])):
         refused(name, argument, bad)
 

@@ -9,11 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import geomkit as gk
-from geomkit import _core, _geometry
 from tests.support import oracles, random_input, scenes
 from tests.support.public_data import ROOT, oriented_labels
-
-pytestmark = pytest.mark.usefixtures("every_path")
 
 
 @pytest.mark.parametrize("target", gk.MetricTarget)
@@ -30,10 +27,11 @@ def test_equals_the_naive_loop_on_ties(target, rng, threshold, agnostic):
             )
         )
         data = {"xyxyxyxy": quads, gk.config.POLYGON_DATA_FIELD: gk.xyxy_to_polygons(xyxy)}
-        return gk.Detections(xyxy, masks, None, rng.integers(0, 2, count), data=data)
+        around = gk.xyxyxyxy_to_xyxy(quads) if target.value == "obb" else xyxy
+        return gk.Detections(around, masks, None, rng.integers(0, 2, count), data=data), xyxy
 
-    a, b = side(), side()
-    overlaps = oracles.matrix(oracles.box_overlap, a.xyxy, b.xyxy)
+    (a, boxes_a), (b, boxes_b) = side(), side()
+    overlaps = oracles.matrix(oracles.box_overlap, boxes_a, boxes_b)
     expected = oracles.match(
         overlaps, a.class_id * (not agnostic), b.class_id * (not agnostic), threshold
     )
@@ -41,6 +39,41 @@ def test_equals_the_naive_loop_on_ties(target, rng, threshold, agnostic):
     assert pairs.tolist() == expected
     assert only_a.tolist() == sorted(set(range(len(a))) - set(pairs[:, 0]))
     assert only_b.tolist() == sorted(set(range(len(b))) - set(pairs[:, 1]))
+
+
+RISING, FALLING = [0, 1, 1, 0, 10, 9, 9, 10], [9, 0, 10, 1, 1, 10, 0, 9]
+
+
+def bar(corners, *geometries):
+    rotated = gk.Detections.from_oriented_boxes([corners], class_id=[0])
+    result = rotated.to_geometry("boxes")
+    for target in geometries:
+        own = rotated.to_geometry(target, resolution_wh=(10, 10))
+        result.data |= own.data
+        result.mask = own.mask if target == "masks" else result.mask
+    return result
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ("obb", "obb", 1 / 17),
+        ("obb masks", "obb polygons", 1 / 17),
+        ("polygons", "polygons obb", 1 / 17),
+        ("obb", "", 1),
+        ("obb", "polygons", 1),
+        ("masks", "masks", 1),
+        ("polygons masks", "polygons", 1),
+    ],
+)
+def test_the_default_is_the_geometry_that_both_sides_have(first, second, expected):
+    a, b = bar(RISING, *first.split()), bar(FALLING, *second.split())
+    for sides in [(a, b), (b, a)]:
+        assert gk.match_detections(*sides, 0, return_similarity=True)[3] == pytest.approx(
+            [expected]
+        )
+    assert gk.match_detections(a, b, metric_target="boxes")[0].tolist() == [[0, 0]]
+    assert gk.match_detections(a, gk.Detections.empty())[1].tolist() == [0]
 
 
 def test_a_chain_of_ever_worse_pairs():
@@ -163,16 +196,16 @@ def test_greedy_by_a_similarity_equals_the_naive_loop(target, name, rng, thresho
     assert (values.astype(table.dtype) == table[tuple(pairs.T)]).all()
 
 
-@pytest.mark.parametrize("geometry", [_geometry.BOXES, _geometry.QUADS], ids=["boxes", "obb"])
-@pytest.mark.parametrize("similarity", _core.Similarity)
+@pytest.mark.parametrize("target", ["boxes", "obb"])
+@pytest.mark.parametrize("name", ["giou", "diou"])
 @given(random_input.rngs, SIGNED_THRESHOLDS)
-def test_no_pair_within_reach_is_missed(geometry, similarity, rng, floor):
-    a, b = (geometry.prepare(geometry.read(side, "side")) for side in mixed_shapes(rng, 50))
-    table = np.zeros((50, 50))
-    _core.similarity_matrix(a, b, similarity, table)
-    i, j, values = _core.pairs(a, b, similarity, floor)
-    assert np.column_stack([i, j]).tolist() == np.argwhere(table >= floor).tolist()
-    assert (values == table[i, j]).all()
+def test_no_pair_within_reach_is_missed(target, name, rng, threshold):
+    """Each pair has a class of its own, and there are too many rows to measure all pairs."""
+    a, b = mixed_shapes(rng, 300)
+    a.class_id = b.class_id = np.arange(300)
+    table = similarity_table(a, b, target, name)
+    pairs = gk.match_detections(a, b, threshold, metric_target=target, similarity=name)[0]
+    assert sorted(pairs.tolist()) == np.argwhere(passing(table, a, b, threshold, name)).tolist()
 
 
 @pytest.mark.parametrize("name", ["iou", "ios", "giou", "diou"])

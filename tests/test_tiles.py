@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -10,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import geomkit as gk
-from geomkit._detections.tiles import grouped
 from geomkit.compact import CompactMask
 from geomkit.config import POLYGON_DATA_FIELD
 from geomkit.tiles import merge_tiles, tile_windows
@@ -103,18 +103,6 @@ def test_a_turned_end_does_not_widen_an_upright_object():
     assert gk.xyxyxyxy_to_cxcywhr(scene["xyxyxyxy"])[0, 2:4] == pytest.approx([548, 40], abs=1)
 
 
-def test_groups_do_not_depend_on_the_default_integer(monkeypatch):
-    """On Windows with NumPy 1 it has 32 bits, too few for a row's number times the tiles'."""
-    tile = np.zeros(2**16 + 3, np.int32)
-    tile[[1, -3, -2, -1]] = 2**16 - 1, 7, 8, 9
-    arange = np.arange
-    monkeypatch.setattr(np, "arange", lambda *ends, dtype=np.int32: arange(*ends, dtype=dtype))
-    i, j = len(tile) - np.array([[3, 2, 1], [2, 1, len(tile) - 2]])
-    tile[2] = 7
-    group = grouped(i, j, tile)
-    assert group[-3] == group[-2] == group[-1] != group[2]
-
-
 def test_a_confident_stub_yields_to_the_whole():
     tiles = ships(([937, 100, 174, 44, 4], 0.9), ([950, 100, 200, 40, 0], 0.8))
     assert merge_tiles(tiles, TWO) == tiles[1].translate(TWO[1][:2])
@@ -130,15 +118,15 @@ def plain_groups(pairs, tile):
     return {frozenset(group) for group in groups}
 
 
-@pytest.mark.parametrize("stalled", [0, 0.7, 1])
 @given(random_input.rngs)
-def test_groups_are_those_of_the_plain_loop(monkeypatch, stalled, rng):
-    monkeypatch.setattr("geomkit._detections.tiles._STALLED", stalled)
-    tile, (i, j) = rng.integers(0, 9, 60), rng.integers(0, 60, (2, 150))
-    i, j = i[tile[i] != tile[j]], j[tile[i] != tile[j]]
-    group = grouped(i, j, tile)
-    actual = {frozenset(np.flatnonzero(group == label)) for label in group}
-    assert actual == plain_groups(zip(i, j, strict=True), tile)
+def test_piles_of_boxes_are_grouped_as_by_the_plain_loop(rng):
+    """Nine tiles see one place, so most pairs are between groups that share a tile."""
+    windows, tile = np.array([[0, 0, 99, 99]] * 9), np.sort(rng.integers(0, 9, 40))
+    boxes, scores = rng.uniform(0, 20, (40, 4)) + np.array([9, 9, 40, 40]), rng.random(40)
+    tiles = [gk.Detections(boxes[tile == k], confidence=scores[tile == k]) for k in range(9)]
+    expected = plain_merge(shapely.box(*boxes.T), scores, 0 * tile, tile, windows, 0.5, 3)
+    scene = merge_tiles(tiles, windows, class_agnostic=True)
+    assert scene.confidence.tolist() == scores[list(expected)].tolist()
 
 
 def plain_merge(regions, scores, classes, tile, windows, threshold, margin):
@@ -159,6 +147,10 @@ def plain_merge(regions, scores, classes, tile, windows, threshold, margin):
                 pairs.append((-iou, i, j))
     result = {}
     for group in plain_groups([pair[1:] for pair in sorted(pairs)], tile):
+        reach = shapely.total_bounds(regions[list(group)])
+        for row in group:
+            own = windows[tile[row]]
+            is_cut[row] |= any(((reach - own) * [1, 1, -1, -1] < 0) & (own != scene))
         best = min(group, key=lambda row: (is_cut[row], -scores[row], row))
         result[best] = sorted(group) if is_cut[best] else [best]
     return dict(sorted(result.items()))
@@ -188,7 +180,8 @@ def test_agrees_with_the_plain_method(kind, rng):
     for window in windows:
         seen = scenes.jitter(boxes, int(rng.integers(999))) - [*window[:2], 0, 0, 0]
         seen = seen[(np.abs(seen[:, :2] - 35) < 42).all(axis=1)]
-        tiles.append(detections_of(kind, seen, rng, side=70))
+        found = detections_of(kind, seen, rng, side=70)
+        tiles.append(found[(found.xyxy[:, :2] <= 70).all(1) & (found.xyxy[:, 2:] >= 0).all(1)])
     tile = np.arange(len(tiles)).repeat([len(each) for each in tiles])
     local = np.concatenate([regions_of(each, kind) for each in tiles])
     moves = zip(local, windows[tile, :2], strict=True)
@@ -298,12 +291,38 @@ def test_the_example_finds_each_ship_once(tmp_path):
     assert counts["merge_tiles"] == counts["Ships"] < counts["NMS"]
 
 
-def test_rows_that_are_in_the_scenes_coordinates_already_warn(recwarn):
-    tile = gk.Detections.from_arrays(
-        [[-5, 0, 9, 9], [900, 0, 1030, 9]], confidence=[1, 1], class_id=[0, 0]
+@pytest.mark.parametrize("kind", KINDS)
+def test_rows_that_are_in_the_scenes_coordinates_already_are_refused(kind):
+    boxes = np.array([[2, 9, 12, 9, 0], [66, 40, 12, 9, 0]])
+    tile = detections_of(kind, boxes, np.random.default_rng(0), side=70)
+    windows = [[0, 0, 70, 70], [50, 0, 120, 70]]
+    assert len(merge_tiles([tile, tile], windows)) == 4
+    moved = replace(tile.translate((50, 0), resolution_wh=(120, 70)), mask=tile.mask)
+    with pytest.raises(ValueError, match=r"`detections\[1\]` row 1 lies wholly outside"):
+        merge_tiles([tile, moved], windows)
+
+
+@pytest.mark.parametrize("short", [4, 10, 17])
+def test_a_fragment_that_stops_short_of_its_edge_yields_to_the_whole(short):
+    piece = gk.Detections.from_arrays([[600, 100, 640 - short, 140]], confidence=[0.9])
+    whole = gk.Detections.from_arrays([[88, 100, 188, 140]], confidence=[0.8])
+    scene = merge_tiles(
+        [piece, whole], [[0, 0, 640, 640], [512, 0, 1152, 640]], class_agnostic=True
     )
-    merge_tiles([tile, tile], TWO)
-    assert not recwarn
-    with pytest.warns(UserWarning, match=r"`detections\[1\]` row 1 lies wholly outside") as caught:
-        merge_tiles([tile, tile.translate((824, 0))], TWO)
-    assert caught[0].filename == __file__
+    assert scene.xyxy.tolist() == [[600, 100, 700, 140]]
+
+
+def test_a_partner_past_the_scenes_edge_cuts_nothing():
+    tiles = ships(([900, 22, 60, 40, 0], 0.9), ([900, 18, 60, 40, 0], 0.8))
+    assert merge_tiles(tiles, TWO) == tiles[0]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_area_of_a_joined_row_is_that_of_the_whole(kind):
+    rng, windows = np.random.default_rng(0), [[0, 0, 70, 70], [50, 0, 120, 70]]
+    tiles = [detections_of(kind, np.array([[x, 30, 60, 20, 0]]), rng) for x in (45, 25)]
+    for tile in tiles:
+        tile["area"] = tile.area / 4
+    scene = merge_tiles(tiles, windows, threshold=0.1, class_agnostic=True)
+    assert len(scene) == 1 and scene.area > 1.3 * tiles[0].area
+    assert scene["area"] == pytest.approx(scene.area / 4)

@@ -6,6 +6,7 @@ import pytest
 import shapely
 import supervision as sv
 from hypothesis import given
+from hypothesis import strategies as st
 from pycocotools import mask as coco_mask
 
 import geomkit as gk
@@ -126,9 +127,78 @@ def test_bad_matrices_are_refused(matrix, message):
         gk.Detections(np.array([[0, 0, 4, 1e10]])).transform(matrix)
 
 
-def test_masks_need_a_canvas():
-    with pytest.raises(ValueError, match="`resolution_wh` is None"):
-        gk.Detections(np.zeros((1, 4)), np.ones((1, 2, 2), dtype=bool)).transform(np.eye(3))
+@pytest.mark.parametrize("compact", [False, True])
+def test_without_a_canvas_masks_become_their_exact_polygons(compact):
+    boxes = random_input.angled(rng := np.random.default_rng(0), 5, 70)
+    masked = detections_of("masks", boxes, rng)
+    to_map = [[0.5, 0, 5e5], [0, -0.5, 4e6]]
+    moved = (masked.to_compact_masks() if compact else masked).transform(to_map)
+    expected = shapely.transform(
+        regions_of(masked, "masks"), lambda p: p * [0.5, -0.5] + [5e5, 4e6]
+    )
+    found = [
+        shapely.geometry.shape(each["geometry"]) for each in moved.__geo_interface__["features"]
+    ]
+    assert moved.mask is None and shapely.equals(found, expected).all()
+    assert moved.area.tolist() == (masked.area / 4).tolist()
+
+
+def test_without_a_canvas_a_mask_stands_in_only_for_a_blank_polygon():
+    both = gk.Detections.from_polygons([[[0, 0], [2, 0], [0, 2]], []], mask=np.ones((2, 2, 2)))
+    assert both.transform(np.eye(3)).area.tolist() == [2, 4]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("matrix", "expected"),
+    [
+        (np.eye(3), [9.5, 8, 52, 41]),
+        ([[-2, 0, 140], [0, 1, 5]], [36, 13, 121, 46]),
+        (cv2.getRotationMatrix2D((35, 35), 90, 1), [8, 18, 41, 60.5]),
+    ],
+)
+def test_a_matrix_that_keeps_boxes_upright_maps_the_detectors_box(kind, matrix, expected):
+    found = detections_of(kind, np.array([[30, 25, 30, 12, 0.4]]), np.random.default_rng(0))
+    found.xyxy = np.array([[9.5, 8, 52, 41]])
+    for canvas in (None, (140, 70)):
+        np.testing.assert_allclose(found.transform(matrix, resolution_wh=canvas).xyxy, [expected])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@given(random_input.rngs, st.booleans())
+def test_area_follows_the_shape(kind, rng, is_affine):
+    detections, matrix = detections_of(kind, random_input.angled(rng, 4, 70), rng), perspective(rng)
+    matrix[2, :2] *= not is_affine
+    regions = regions_of(detections, kind)
+    detections["area"] = shapely.area(regions)
+    expected = shapely.area(shapely.transform(regions, lambda points: by_opencv(points, matrix)))
+    np.testing.assert_allclose(detections.transform(matrix, resolution_wh=(9, 9))["area"], expected)
+
+
+@given(random_input.rngs)
+def test_heading_follows_a_step_from_the_centre(rng):
+    boxes, matrix = random_input.angled(rng, 5, 70), perspective(rng) * [rng.choice([1, -1]), 1, 1]
+    detections, heading = detections_of("corners", boxes, rng), rng.uniform(-6, 6, 5)
+    detections["heading"] = heading
+    ahead = boxes[:, :2] + 1e-4 * np.column_stack([np.cos(heading), np.sin(heading)])
+    step = (by_opencv(ahead, matrix) - by_opencv(boxes[:, :2], matrix)) @ [1, 1j]
+    turned = np.exp(1j * detections.transform(matrix)["heading"])
+    np.testing.assert_allclose(turned, step / np.abs(step), atol=1e-6)
+
+
+def test_columns_keep_their_form_and_only_numbers_follow():
+    def mapped(key, column, matrix=((0, -2, 9), (2, 0, 0))):
+        return gk.Detections(np.ones((2, 4)), data={key: column}).transform(matrix)[key]
+
+    assert mapped("area", [1, 3]) == [4, 12]
+    assert mapped("area", np.array(2)).tolist() == [8, 8]
+    assert mapped("area", np.ma.masked_equal([[5], [-1]], -1)).tolist() == [[20], [None]]
+    assert mapped("area", ["north", "south"]) == ["north", "south"]
+    assert mapped("heading", np.array([True, False])).tolist() == [True, False]
+    assert mapped("heading", [0.0, np.nan]) == pytest.approx([np.pi / 2, np.nan], nan_ok=True)
+    assert mapped("heading", [0, 270], [[2, 0, 5], [0, 2, 5]]) == [0, 270]
+    with pytest.raises(ValueError, match=r"heading'\]` row 1 .* radians"):
+        mapped("heading", [0, 270])
 
 
 def test_keypoints_move_as_in_supervisions_slicer():

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import EllipsisType
-from typing import Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks, _core, _geometry
-from geomkit._arrays import FLOAT64, Array, Floats, Ints, columns, despite_underflow
-from geomkit._detections import fields, fusion, merge, transform
-from geomkit._detections.equality import equal
-from geomkit._detections.fields import Column
+from geomkit import _checks, _core, _geojson, _geometry, fusion
+from geomkit._arrays import Array, Floats, ignoring_underflow
+from geomkit._detections import columns, fields, reshaping
+from geomkit._detections.fields import Column, equal
 from geomkit._geometry import BOXES, MASKS, POLYGONS, QUADS, DetectionsLike, most_precise, present
 from geomkit.compact import CompactMask
+from geomkit.config import CLASS_NAME_DATA_FIELD
 from geomkit.options import (
     FusionBoxWeights,
     MetricTarget,
@@ -26,6 +26,9 @@ from geomkit.options import (
     parse_option,
 )
 from geomkit.polygons import PolygonsLike
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 __all__ = ["Detections"]
 
@@ -38,7 +41,8 @@ class Detections:
 
     `from_arrays` takes lists and tensors too. Objects compare by value. Each equals itself, but
     otherwise NaN equals NaN only in `metadata`. A masked array keeps its mask through every method,
-    and is a `ValueError` only where a masked value would have to be read.
+    and is a `ValueError` only where a masked value would have to be read. Every method that returns
+    detections keeps a subclass.
 
     Attributes:
         xyxy: `(N, 4)` rows of `(x1, y1, x2, y2)`, usually in pixels.
@@ -74,7 +78,7 @@ class Detections:
         fields.validate(self)
 
     @classmethod
-    def empty(cls) -> Detections:
+    def empty(cls) -> Self:
         """Return an object with no rows: float32 boxes and scores, int64 classes.
 
         Examples:
@@ -98,7 +102,7 @@ class Detections:
         tracker_id: ArrayLike | None = None,
         data: Mapping[str, Any] | None = None,
         metadata: Mapping[str, Any] | None = None,
-    ) -> Detections:
+    ) -> Self:
         """Return detections from what a model returns: lists, arrays or torch tensors.
 
         Tensors may need gradients or sit on any device. bfloat16 becomes float32, masks become
@@ -129,7 +133,7 @@ class Detections:
         mask: ArrayLike | None = None,
         data: dict[str, Column] | None = None,
         metadata: dict[str, Any] | None = None,
-    ) -> Detections:
+    ) -> Self:
         """Return detections with `corners` in `data["xyxyxyxy"]` and their envelopes in `xyxy`.
 
         `corners` is `(N, 4, 2)` or `(N, 8)`, and is stored as an `(N, 4, 2)` copy. The other
@@ -156,7 +160,7 @@ class Detections:
         mask: ArrayLike | None = None,
         data: Mapping[str, Any] | None = None,
         metadata: Mapping[str, Any] | None = None,
-    ) -> Detections:
+    ) -> Self:
         """Return detections that are measured by exact polygons, with their envelopes in `xyxy`.
 
         `polygons` is N shapes as for `Polygons`, or one of those. `data["geomkit_polygons"]` gets
@@ -177,7 +181,7 @@ class Detections:
         return cls(*fields.from_arguments(POLYGONS, polygons, "polygons", *others))
 
     @classmethod
-    def merge(cls, detections_list: Iterable[DetectionsLike]) -> Detections:
+    def merge(cls, detections_list: Iterable[DetectionsLike]) -> Self:
         """Return the rows of several objects in one. Objects with no rows are skipped.
 
         No value changes: a column of `data` that no other dtype can hold has dtype `object`.
@@ -196,14 +200,29 @@ class Detections:
         for place, item in enumerate(items):
             fields.check_detections(item, f"detections_list[{place}]")
         parts = {place: item for place, item in enumerate(items) if len(item.xyxy)}
-        return cls(**merge.concatenate(parts, "detections_list")) if parts else cls.empty()
+        kind = fields.subclass_among(items, cls)
+        return kind(**fields.concatenate(parts, "detections_list")) if parts else kind.empty()
 
     def __len__(self) -> int:
         return len(self.xyxy)
 
     def __iter__(self) -> Iterator[tuple[Any, Any, Any, Any, Any, dict[str, Any]]]:
         """Yield `(xyxy, mask, confidence, class_id, tracker_id, data)` for each row."""
-        return fields.each_row(self)
+        for row in range(len(self.xyxy)):
+            data: dict[str, Any] = {}
+            for key, column in self.data.items():
+                if isinstance(column, list):
+                    data[key] = [column[row]]  # a list of one, as in supervision
+                else:
+                    data[key] = column[row] if column.ndim else column
+            yield (
+                self.xyxy[row],
+                None if self.mask is None else self.mask[row],
+                None if self.confidence is None else self.confidence[row],
+                None if self.class_id is None else self.class_id[row],
+                None if self.tracker_id is None else self.tracker_id[row],
+                data,
+            )
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Detections):
@@ -216,13 +235,12 @@ class Detections:
     @overload
     def __getitem__(self, index: str) -> Column | None: ...
     @overload
-    def __getitem__(self, index: Index) -> Detections: ...
-    def __getitem__(self, index: Index | str) -> Detections | Column | None:
+    def __getitem__(self, index: Index) -> Self: ...
+    def __getitem__(self, index: Index | str) -> Self | Column | None:
         return self.get_data(index) if isinstance(index, str) else self.select(index)
 
     def __setitem__(self, key: str, value: Column) -> None:
-        if type(value) is not np.ndarray:
-            value = fields.as_column(key, value)
+        value = fields.as_column(key, value)
         fields.validate_column(key, value, len(self.xyxy))
         self.data[key] = value
 
@@ -249,9 +267,10 @@ class Detections:
             >>> feature["geometry"]["type"], feature["properties"]
             ('Polygon', {'class_id': 3})
         """
-        from geomkit._detections import features  # few programs need it
-
-        return features.feature_collection(self)
+        geometry = most_precise(self)
+        polygons = geometry.as_polygons(geometry.read(self, "detections"))
+        shapes = _geojson.geometries(polygons._nested, polygons.area, "detections")
+        return _geojson.feature_collection(shapes, columns.properties(self, geometry.key))
 
     def is_empty(self) -> bool:
         """Return whether there are no rows.
@@ -271,7 +290,7 @@ class Detections:
         """
         return self.data.get(key)
 
-    def select(self, index: Index) -> Detections:
+    def select(self, index: Index) -> Self:
         """Return a copy of some rows. `detections[index]` does the same.
 
         Args:
@@ -285,12 +304,17 @@ class Detections:
             >>> Detections(np.arange(8).reshape(2, 4)).select(-1).xyxy
             array([[4, 5, 6, 7]])
         """
-        return type(self)(**fields.select(self, fields.row_numbers(index, len(self.xyxy))))
+        # As in supervision, any index suits an empty object.
+        rows = _checks.rows(index if len(self.xyxy) else [], len(self.xyxy))
+        return type(self)(**fields.select(self, rows))
 
     def remap_classes(
         self, classes: Sequence[str], class_name_mapping: Mapping[str, str] | None = None
-    ) -> Detections:
+    ) -> Self:
         """Return the rows whose `data["class_name"]` is in `classes`, numbered as they are there.
+
+        A name that is not there as it is matches the one that differs only in case, spaces,
+        hyphens and underscores, and takes that spelling.
 
         Args:
             classes: Distinct names. A name's place in them is its new `class_id`.
@@ -307,9 +331,19 @@ class Detections:
             >>> kept.class_id.tolist(), kept["class_name"].tolist()
             ([1, 0], ['vehicle', 'ship'])
         """
-        return type(self)(**transform.remapped_fields(self, classes, class_name_mapping))
+        id_of, names = _ids_by_name(classes), _class_names(self)
+        renames = _checked_renames({} if class_name_mapping is None else class_name_mapping, id_of)
+        # Together, so that a class's own name wins over another spelling of a name to replace.
+        new = {name: name for name in id_of} | renames
+        meant = _checks.match_names(set(names), new)
+        names = [new[meant[name]] if name in meant else name for name in names]
+        class_id = np.array([id_of.get(name, -1) for name in names], np.int64)
+        result = self.select(kept := class_id >= 0)
+        result.class_id = class_id[kept]
+        result.data[CLASS_NAME_DATA_FIELD] = np.array(names, dtype=str)[kept]
+        return result
 
-    def to_compact_masks(self) -> Detections:
+    def to_compact_masks(self) -> Self:
         """Return the same rows with every pixel of their masks in a `CompactMask`.
 
         Returns:
@@ -325,7 +359,7 @@ class Detections:
 
     def to_geometry(
         self, target: MetricTarget | str, *, resolution_wh: tuple[int, int] | None = None
-    ) -> Detections:
+    ) -> Self:
         """Return a copy that has only the `target` geometry, made from the most precise one.
 
         `xyxy` is the envelope of the new shape, where a mask's pixels count as unit squares. A row
@@ -351,7 +385,7 @@ class Detections:
             <CompactMask of shape (1, 8, 10)>
         """
         geometry = _geometry.BY_TARGET[parse_option(MetricTarget, target, "target")]
-        return type(self)(**transform.converted_fields(self, geometry, resolution_wh))
+        return type(self)(**reshaping.converted(self, geometry, resolution_wh))
 
     @property
     def area(self) -> Array:
@@ -377,6 +411,7 @@ class Detections:
         return BOXES.area(BOXES.check(self.xyxy, "xyxy"))
 
     @property
+    @ignoring_underflow
     def box_aspect_ratio(self) -> Floats:
         """`(N,)` float64 width over height of `xyxy`; NaN where the height is 0.
 
@@ -384,10 +419,10 @@ class Detections:
             >>> Detections(np.array([[0, 0, 4, 2], [0, 0, 4, 0]])).box_aspect_ratio.tolist()
             [2.0, nan]
         """
-        x1, y1, x2, y2 = columns(BOXES.check(self.xyxy, "xyxy").astype(FLOAT64, copy=False))
+        x1, y1, x2, y2 = BOXES.check(self.xyxy, "xyxy").astype(np.float64, copy=False).T
         height = y2 - y1
         height[np.abs(height) <= _checks.NO_LENGTH] = np.nan
-        return despite_underflow(np.divide, x2 - x1, height)
+        return np.asarray((x2 - x1) / height)
 
     def get_anchors_coordinates(self, anchor: Position | str) -> Array:
         """Return one `(x, y)` on each detection, as `(N, 2)`.
@@ -409,7 +444,7 @@ class Detections:
         geometry = [kind for kind in (MASKS, *present(self)) if kind.has_sides == on_sides][-1]
         return geometry.anchors(geometry.read(self, "detections"), anchor, self.xyxy)
 
-    def complement(self, resolution_wh: tuple[int, int]) -> Detections:
+    def complement(self, resolution_wh: tuple[int, int]) -> Self:
         """Return one full-frame row of class 0, whose mask is every pixel that no row covers.
 
         A polygon covers the pixels whose centres are inside it.
@@ -431,9 +466,7 @@ class Detections:
             frame, mask[None], class_id=np.zeros(1, np.int64), metadata=dict(self.metadata)
         )
 
-    def translate(
-        self, offset: ArrayLike, *, resolution_wh: tuple[int, int] | None = None
-    ) -> Detections:
+    def translate(self, offset: ArrayLike, *, resolution_wh: tuple[int, int] | None = None) -> Self:
         """Return a copy with all its geometry moved together, as from a tile to its scene.
 
         `data["keypoints_xy"]` moves too, except for the points that supervision takes as missing:
@@ -451,11 +484,9 @@ class Detections:
             >>> Detections(np.array([[0, 0, 4, 2]])).translate((100, 50)).xyxy
             array([[100,  50, 104,  52]])
         """
-        return type(self)(**transform.translated_fields(self, offset, resolution_wh))
+        return type(self)(**reshaping.translated(self, offset, resolution_wh))
 
-    def transform(
-        self, matrix: ArrayLike, *, resolution_wh: tuple[int, int] | None = None
-    ) -> Detections:
+    def transform(self, matrix: ArrayLike, *, resolution_wh: tuple[int, int] | None = None) -> Self:
         """Return a copy with boxes, corners, polygons, masks and keypoints mapped together.
 
         Use it to undo a letterbox, flip or quarter turn, or to go to map coordinates. Pixel
@@ -463,24 +494,25 @@ class Detections:
 
         Coordinates come back as float64. Corners keep their order, and are `(N, 4, 2)`. A mask
         gets the pixels whose centres lie in its image, and stays dense or compact. `xyxy` is the
-        envelope of the most precise geometry that the row has left. Keypoints are as for
-        `translate`, and all else is copied as it is.
+        mapped box if the matrix keeps boxes upright, and else the envelope of the most precise
+        geometry. Keypoints are as for `translate`. `data["area"]` grows as the shape does.
+        `data["heading"]` turns with it, in radians from the x axis towards the y axis.
 
         Args:
             matrix: `(2, 3)`, affine, or `(3, 3)`, perspective. It multiplies `(x, y, 1)`. Or
                 an `affine.Affine`, such as the `transform` of a rasterio dataset.
-            resolution_wh: `(width, height)` of the new canvas, which masks need and are cropped
-                to. Nothing else is clipped.
+            resolution_wh: `(width, height)` of the new canvas, to which masks are cropped. Nothing
+                else is clipped. With None, masks become their exact polygons.
 
         Raises:
             ValueError: For a matrix of another shape, or one that is not finite or cannot be
-                inverted; a shape that reaches its horizon; or masks with no resolution.
+                inverted; a shape that reaches its horizon; or a heading beyond 2π that must turn.
 
         Examples:
             >>> Detections(np.array([[0, 0, 4, 2]])).transform([[-1, 0, 10], [0, 2, 0]]).xyxy
             array([[ 6.,  0., 10.,  4.]])
         """
-        return type(self)(**transform.transformed_fields(self, matrix, resolution_wh))
+        return type(self)(**reshaping.transformed(self, matrix, resolution_wh))
 
     def with_nms(
         self,
@@ -488,7 +520,7 @@ class Detections:
         class_agnostic: bool = False,
         overlap_metric: OverlapMetric | str = OverlapMetric.IOU,
         overlap_on: OverlapOn | str | None = None,
-    ) -> Detections:
+    ) -> Self:
         """Return the rows that non-maximum suppression keeps, in input order.
 
         Args:
@@ -516,7 +548,7 @@ class Detections:
         geometry = most_precise(self, overlap_on)
         candidates = fields.candidates(self, geometry, class_agnostic, overlap_metric)
         kept = _core.suppress(candidates, _geometry.threshold(threshold, "threshold"))
-        return self.select(kept)
+        return type(self)(**fields.select(self, kept.nonzero()[0]))
 
     def with_soft_nms(
         self,
@@ -525,7 +557,7 @@ class Detections:
         score_threshold: float | None = None,
         overlap_metric: OverlapMetric | str = OverlapMetric.IOU,
         overlap_on: OverlapOn | str | None = None,
-    ) -> Detections:
+    ) -> Self:
         """Return the rows in input order, with float64 scores decayed by soft-NMS.
 
         Args:
@@ -565,12 +597,13 @@ class Detections:
         class_agnostic: bool = False,
         overlap_metric: OverlapMetric | str = OverlapMetric.IOU,
         overlap_on: OverlapOn | str | None = None,
-    ) -> Detections:
+    ) -> Self:
         """Return one row for each group of non-maximum merging, by class and then by score.
 
         A merged row has its members' envelope, the union of their masks or polygons, the smallest
         rectangle around their corners that is aligned with the leader, and their mean score
-        weighted by `xyxy` area. The other fields are the leader's. Merged float16 becomes float32.
+        weighted by `xyxy` area. `data["area"]` grows as the leader's shape does, and the other
+        fields are the leader's. Merged float16 becomes float32.
 
         If there is a `data["heading"]`, a group of rows that are true in `data["native_obb"]`
         gives its best row unchanged, since their order of corners marks the front.
@@ -600,16 +633,16 @@ class Detections:
         geometry = most_precise(self, overlap_on)
         candidates = fields.candidates(self, geometry, class_agnostic, overlap_metric)
         groups = geometry.group(candidates, _geometry.threshold(threshold, "threshold"))
-        return type(self)(**merge.merged_fields(self, groups))
+        return type(self)(**reshaping.merged(self, groups))
 
     @overload
     def with_fusion(
         self, *arguments: Any, return_groups: Literal[False] = False, **options: Any
-    ) -> Detections: ...
+    ) -> Self: ...
     @overload
     def with_fusion(
         self, *arguments: Any, return_groups: Literal[True], **options: Any
-    ) -> tuple[Detections, list[list[int]]]: ...
+    ) -> tuple[Self, list[list[int]]]: ...
     def with_fusion(  # type: ignore[misc]
         self,
         threshold: float = 0.5,
@@ -623,7 +656,7 @@ class Detections:
         can_seed: ArrayLike | None = None,
         *,
         return_groups: bool = False,
-    ) -> Detections | tuple[Detections, list[list[int]]]:
+    ) -> Self | tuple[Self, list[list[int]]]:
         """Return one averaged row for each cluster of weighted box fusion, by falling score.
 
         By falling score, each row joins the cluster whose fused shape so far it overlaps most,
@@ -659,19 +692,10 @@ class Detections:
             >>> fused.xyxy.tolist(), fused.confidence.tolist()
             ([[0.5, 0.0, 8.0, 4.0]], [0.5])
         """
-        request = fusion.Request(
-            threshold,
-            class_agnostic,
-            overlap_metric,
-            overlap_on,
-            num_models,
-            sources,
-            box_weights,
-            source_weights,
-            can_seed,
-        )
-        rows, request = fusion.weighted_rows(len(self), request)
-        return (self if rows is None else self[rows])._fused(request, rows, return_groups)
+        options = threshold, class_agnostic, overlap_metric, overlap_on, box_weights, can_seed
+        request = fusion.check_request(len(self), num_models, sources, source_weights, *options)
+        weighted = self if len(request.rows) == len(self) else self[request.rows]
+        return weighted._fused(request, return_groups)
 
     def fusion_groups(
         self,
@@ -694,30 +718,20 @@ class Detections:
             >>> Detections(boxes, confidence=np.array([0.6, 0.9, 0.8])).fusion_groups(0.5, True)
             [[1], [2, 0]]
         """
-        request = fusion.Request(
-            threshold,
-            class_agnostic,
-            overlap_metric,
-            overlap_on,
-            num_models,
-            sources,
-            box_weights,
-            source_weights,
-            can_seed,
-        )
-        rows, request = fusion.weighted_rows(len(self), request)
-        return fusion.groups(fusion.cluster(self if rows is None else self[rows], request), rows)
+        options = threshold, class_agnostic, overlap_metric, overlap_on, num_models, sources
+        weights = box_weights, source_weights
+        return self.with_fusion(*options, *weights, can_seed, return_groups=True)[1]
 
     @overload
     @classmethod
     def fuse(
         cls, *detections: DetectionsLike, return_groups: Literal[False] = False, **options: Any
-    ) -> Detections: ...
+    ) -> Self: ...
     @overload
     @classmethod
     def fuse(
         cls, *detections: DetectionsLike, return_groups: Literal[True], **options: Any
-    ) -> tuple[Detections, list[list[int]]]: ...
+    ) -> tuple[Self, list[list[int]]]: ...
     @classmethod  # type: ignore[misc]
     def fuse(
         cls,
@@ -730,16 +744,16 @@ class Detections:
         source_weights: ArrayLike | None = None,
         can_seed: ArrayLike | None = None,
         return_groups: bool = False,
-    ) -> Detections | tuple[Detections, list[list[int]]]:
+    ) -> Self | tuple[Self, list[list[int]]]:
         """Return `with_fusion` of what several models or passes found, each as one source.
 
         A source that missed an object counts as score 0 for it, even if it found nothing at all.
         Only the fields, columns and metadata that all sources with rows share are kept. Masks are
         compact if any source's are. `can_seed` and the groups count rows through all sources.
-        Sources that differ in their geometries, or in their classes' names, give a warning.
 
         Raises:
-            ValueError: For no sources, masks of different sizes, or as in `with_fusion`.
+            ValueError: For no sources, sources of different geometries, masks of different sizes,
+                a class name that two sources give different ids, or as in `with_fusion`.
             TypeError: For an argument that is not a `Detections`, such as a list of them.
 
         Examples:
@@ -748,25 +762,54 @@ class Detections:
             [0.5]
         """
         sources = fusion.source_ids(detections)
-        request = fusion.Request(
-            threshold,
-            class_agnostic,
-            overlap_metric,
-            overlap_on,
-            len(detections),
-            sources,
-            box_weights,
-            source_weights,
-            can_seed,
-        )
-        rows, request = fusion.weighted_rows(len(sources), request)
-        return cls(**fusion.pooled(detections, request))._fused(request, rows, return_groups)
+        options = threshold, class_agnostic, overlap_metric, overlap_on, box_weights, can_seed
+        total = len(detections)
+        request = fusion.check_request(len(sources), total, sources, source_weights, *options)
+        pooled = fields.subclass_among(detections, cls)(**fusion.pooled(detections, request))
+        return pooled._fused(request, return_groups)
 
     def _fused(
-        self, request: fusion.Request, rows: Ints | None, return_groups: bool
-    ) -> Detections | tuple[Detections, list[list[int]]]:
+        self, request: fusion.Request, return_groups: bool
+    ) -> Self | tuple[Self, list[list[int]]]:
         return_groups = _checks.flag(return_groups, "return_groups")
-        result = self
-        if (fused := fusion.cluster(self, request)) is not None:
-            result = type(self)(**fusion.fused_fields(self, fused, request.overlap_on))
-        return (result, fusion.groups(fused, rows)) if return_groups else result
+        if self.is_empty():
+            return (self, []) if return_groups else self
+        arguments, groups = fusion.fused(self, request)
+        result = type(self)(**arguments)
+        return (result, groups.tolist() if len(result) else []) if return_groups else result
+
+
+def _ids_by_name(classes: object) -> dict[str, int]:
+    names = list(classes) if isinstance(classes, Mapping) else classes
+    id_of: dict[str, int] = {}
+    for place, name in enumerate(_checks.sequence(names, "classes", "class names")):
+        if not isinstance(name, str):
+            raise TypeError(f"`classes` item {place} is {name!r}. Pass class names, as text.")
+        if id_of.setdefault(name, place) != place:
+            raise ValueError(f"`classes` item {place} repeats {name!r}. List each name once.")
+    return id_of
+
+
+def _checked_renames(renames: object, id_of: Mapping[str, int]) -> dict[str, str]:
+    """Return each old name's new one, spelled as in `classes`."""
+    renames = fields.check_dict(renames, "class_name_mapping")
+    meant = _checks.match_names([new for new in renames.values() if isinstance(new, str)], id_of)
+    for old, new in renames.items():
+        if not isinstance(old, str):
+            raise TypeError(f"`class_name_mapping` has the key {old!r}. Use class names, not ids.")
+        if not isinstance(new, str) or new not in meant:
+            raise ValueError(
+                f"`class_name_mapping` turns {old!r} into {new!r}, which `classes` lacks. Add it."
+            )
+    return {old: meant[new] for old, new in renames.items()}
+
+
+def _class_names(detections: DetectionsLike) -> list[str]:
+    label, count = f"detections.data[{CLASS_NAME_DATA_FIELD!r}]", len(detections.xyxy)
+    if CLASS_NAME_DATA_FIELD not in detections.data:
+        raise ValueError(f"`{label}` is missing. Give each row its class name.")
+    names = _checks.array(fields.per_row(detections.data[CLASS_NAME_DATA_FIELD], count), label)
+    if names.shape not in ((count,), (count, 1)):
+        raise ValueError(f"`{label}` has shape {names.shape}. Pass one name a row: ({count},).")
+    as_text: list[str] = (names if names.dtype.kind == "T" else names.astype(str)).ravel().tolist()
+    return as_text

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Literal, overload
 
 import numpy as np
 
-from geomkit import _checks, _core, _geometry
-from geomkit._arrays import Floats, Ints, despite_underflow, label_keys
-from geomkit._core import Divisor, Similarity, optimal
-from geomkit._core.shapes import Measure
-from geomkit._detections.fields import check_detections, classes
+from geomkit import _assignment, _checks, _core, _geometry, _reach
+from geomkit._arrays import Floats, Ints, ignoring_underflow, label_keys
+from geomkit._core import Divisor, Similarity
+from geomkit._detections import fields
 from geomkit._geometry import BOXES, BY_TARGET, QUADS, DetectionsLike
 from geomkit.options import MetricTarget, OverlapMetric, parse_option
 
 __all__ = ["match_detections"]
 
 _BOTH = "`detections_a` and `detections_b`"
-_MEASURES: dict[str, Measure] = {
+_MEASURES: dict[str, Divisor | Similarity] = {
     "iou": Divisor.UNION,
     "ios": Divisor.SMALLER,
     "giou": Similarity.GIOU,
@@ -32,7 +32,7 @@ def match_detections(
     iou_threshold: float = ...,
     class_agnostic: bool = ...,
     *,
-    metric_target: MetricTarget | str = ...,
+    metric_target: MetricTarget | str | None = ...,
     similarity: OverlapMetric | str = ...,
     assignment: Literal["greedy", "optimal"] = ...,
     return_similarity: Literal[False] = ...,
@@ -44,7 +44,7 @@ def match_detections(
     iou_threshold: float = ...,
     class_agnostic: bool = ...,
     *,
-    metric_target: MetricTarget | str = ...,
+    metric_target: MetricTarget | str | None = ...,
     similarity: OverlapMetric | str = ...,
     assignment: Literal["greedy", "optimal"] = ...,
     return_similarity: Literal[True],
@@ -56,7 +56,7 @@ def match_detections(
     iou_threshold: float = ...,
     class_agnostic: bool = ...,
     *,
-    metric_target: MetricTarget | str = ...,
+    metric_target: MetricTarget | str | None = ...,
     similarity: OverlapMetric | str = ...,
     assignment: Literal["greedy", "optimal"] = ...,
     return_similarity: bool,
@@ -67,7 +67,7 @@ def match_detections(
     iou_threshold: float = 0.5,
     class_agnostic: bool = False,
     *,
-    metric_target: MetricTarget | str = MetricTarget.BOXES,
+    metric_target: MetricTarget | str | None = None,
     similarity: OverlapMetric | str = "iou",
     assignment: Literal["greedy", "optimal"] = "greedy",
     return_similarity: bool = False,
@@ -84,7 +84,8 @@ def match_detections(
             to 1, and a pair also needs more than 0. For GIoU and DIoU it is from -1 to 1.
         class_agnostic: Whether rows of different classes may pair up.
         metric_target: What to measure: `"boxes"`, `"obb"` (`data["xyxyxyxy"]`), `"masks"` or
-            `"polygons"`.
+            `"polygons"`. None measures corners if both sets have them, else polygons if both have
+            those and neither has masks, else boxes.
         similarity: `"iou"` or `"ios"`. For boxes and oriented boxes also `"giou"` or `"diou"`,
             by which shapes need not touch.
         assignment: `"greedy"` takes the best pair that is left, until none is. `"optimal"` needs
@@ -97,8 +98,8 @@ def match_detections(
         of each set. With `return_similarity`, `(K,)` float64 values follow.
 
     Raises:
-        ValueError: For a setting out of range, a needed field that is missing or not finite, or
-            over 2**27 pairs that pass the threshold.
+        ValueError: For a setting out of range, a needed field that is missing or not finite, a
+            class name that has another id in the other set, or over 2**27 passing pairs.
         ImportError: For an optimal assignment without SciPy.
 
     Examples:
@@ -114,41 +115,55 @@ def match_detections(
     measure = _measure(similarity)
     lowest = 0 if isinstance(measure, Divisor) else -1
     threshold = _checks.number(iou_threshold, "iou_threshold", lowest, 1)
-    geometry = BY_TARGET[parse_option(MetricTarget, metric_target, "metric_target")]
+    _checks.choice(assignment, "assignment", ("greedy", "optimal"))
+    return_similarity = _checks.flag(return_similarity, "return_similarity")
+    fields.check_detections(detections_a, "detections_a")
+    fields.check_detections(detections_b, "detections_b")
+    if metric_target is None:
+        geometry = _geometry.default_geometry(map(_geometry.held, (detections_a, detections_b)))
+    else:
+        geometry = BY_TARGET[parse_option(MetricTarget, metric_target, "metric_target")]
     if lowest and geometry not in (BOXES, QUADS):
         raise ValueError(
             f"`similarity` is {similarity!r}, which {geometry.target.value} do not have. Pass "
             "'iou' or 'ios', or a `metric_target` of 'boxes' or 'obb'."
         )
-    _checks.choice(assignment, "assignment", ("greedy", "optimal"))
-    return_similarity = _checks.flag(return_similarity, "return_similarity")
-    check_detections(detections_a, "detections_a")
-    check_detections(detections_b, "detections_b")
-    key_a = key_b = None
-    if not _checks.flag(class_agnostic, "class_agnostic"):
-        labels_a = classes(detections_a, "detections_a")
-        labels_b = classes(detections_b, "detections_b")
-        _checks.comparable(labels_a, labels_b, _BOTH)
-        key_a, key_b = label_keys(labels_a, labels_b)
+    is_agnostic = _checks.flag(class_agnostic, "class_agnostic")
+    key_a, key_b = (None, None) if is_agnostic else _class_keys(detections_a, detections_b)
     values_a = geometry.read(detections_a, "detections_a")
     values_b = geometry.read(detections_b, "detections_b")
     a, b = map(geometry.prepare, geometry.alike(values_a, values_b, _BOTH))
 
     floor = _geometry.float32_floor(threshold, signed=lowest < 0)
-    i, j, values = _core.pairs(a, b, measure, floor, key_a, key_b, setting="iou_threshold")
+    find: Callable[..., _core.Pairs] = _reach.similar_pairs if lowest else _core.pairs
+    i, j, values = find(a, b, measure, floor, key_a, key_b, setting="iou_threshold")
     if assignment == "optimal":
-        chosen = optimal.assign(i, j, values - lowest)
+        chosen = _assignment.assign(i, j, values - lowest)
         i, j, values = i[chosen], j[chosen], values[chosen]
-    order = _core.best_first(despite_underflow(values.astype, np.float32))
+    matched = _greedy(i, j, values, len(values_a), len(values_b))
+    return matched if return_similarity else matched[:3]
+
+
+def _class_keys(a: DetectionsLike, b: DetectionsLike) -> list[Ints]:
+    """Check the classes of both sets, and number them alike."""
+    labels = fields.classes(a, "detections_a"), fields.classes(b, "detections_b")
+    _checks.comparable(*labels, _BOTH)
+    if names := fields.named_classes(a):
+        _checks.same_class_ids({"detections_a": names, "detections_b": fields.named_classes(b)})
+    return label_keys(*labels)
+
+
+@ignoring_underflow
+def _greedy(
+    i: Ints, j: Ints, values: Floats, count_a: int, count_b: int
+) -> tuple[Ints, Ints, Ints, Floats]:
+    order = _core.best_first(values.astype(np.float32))
     order = order[_core.assign(i[order], j[order])]
     i, j = i[order], j[order]
-    pairs = np.empty((len(order), 2), np.int64)
-    pairs[:, 0], pairs[:, 1] = i, j
-    matched = pairs, _others(i, len(values_a)), _others(j, len(values_b))
-    return (*matched, values[order]) if return_similarity else matched
+    return np.column_stack([i, j]), _others(i, count_a), _others(j, count_b), values[order]
 
 
-def _measure(similarity: object) -> Measure:
+def _measure(similarity: object) -> Divisor | Similarity:
     """Check `similarity`, which like `overlap_metric` may be in either case."""
     name = similarity.value if isinstance(similarity, OverlapMetric) else similarity
     if not isinstance(name, str) or name.lower() not in _MEASURES:

@@ -1,25 +1,35 @@
-"""Cut a large scene into overlapping windows, and merge what a detector finds in them."""
+"""Cut a large scene into overlapping windows, and merge what a detector finds in them.
+
+The rows are moved into the scene and compared in pairs. Two tiles can only agree on what both saw,
+so a pair is compared within both their windows. Pairs are then united greedily, as in Kruskal's
+algorithm, into groups that hold at most one row of each tile.
+"""
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from geomkit import _checks, _core, _geometry
-from geomkit._arrays import Array, Floats, Ints, owners_of, run_starts
-from geomkit._core import Groups, Shapes
-from geomkit._detections import fields, merge, tiles
-from geomkit._geometry import BOXES, DetectionsLike, most_precise
-from geomkit._polygons.edges import shared_boxes
+from geomkit._arrays import Array, Bools, Floats, Ints, ignoring_underflow, owners_of, run_starts
+from geomkit._core import Divisor, Groups, Shapes
+from geomkit._detections import fields, reshaping
+from geomkit._geometry import BOXES, MASKS, DetectionsLike, most_precise, present
+from geomkit._rings import shared_boxes
+from geomkit.compact import CompactMask
 from geomkit.detections import Detections
 
 __all__ = ["merge_tiles", "tile_windows"]
 
 # 512 MiB of windows.
 _MOST_WINDOWS = 2**24
+# So many pairs are clipped at once. It affects speed and memory, never a result.
+_CLIPPED_AT_ONCE = 4096
+_FAR = np.array([-np.inf, -np.inf, np.inf, np.inf])  # a window that holds everything
 
 
 def tile_windows(
@@ -66,6 +76,7 @@ def tile_windows(
     return np.ascontiguousarray(np.hstack([low, low + tile]))
 
 
+@ignoring_underflow
 def merge_tiles(
     detections: Iterable[DetectionsLike],
     windows: ArrayLike,
@@ -86,23 +97,23 @@ def merge_tiles(
     rotated piece that is turned against the others, only the sides must be reached.
 
     Args:
-        detections: T `Detections`, each in its own tile's coordinates. Any may be empty. A row
-            that lies wholly outside its tile gives a warning.
+        detections: T `Detections`, each in its own tile's coordinates. Any may be empty.
         windows: `(T, 4)`, each tile's `(x1, y1, x2, y2)` in the scene, which is their envelope.
             With masks they are whole pixels from 0 on, and each has its masks' size.
         threshold: From 0 to 1. A pair is accepted at this IoU or more, and above 0. If either
             row is cut, this IoS is enough, provided that they share `threshold / 2` of that row.
         class_agnostic: Whether rows of different classes interact.
-        margin: A row is cut if it comes this close to an edge of its window, or passes it,
-            unless that is an edge of the scene.
+        margin: A row is cut if it comes this close to an edge of its window that is not an edge
+            of the scene. It is also cut if another row of its group reaches past that edge.
 
     Returns:
         A new object in the scene's coordinates, with its rows in input order. Masks are compact,
-        on a canvas from `(0, 0)` to the scene's far corner.
+        on a canvas from `(0, 0)` to the scene's far corner. Tiles of a subclass give that subclass.
 
     Raises:
-        ValueError: For windows that do not suit the tiles, an argument out of range, a needed
-            field that is missing or not finite, or tiles that `Detections.merge` would refuse.
+        ValueError: For windows that do not suit the tiles, a row that lies wholly outside its
+            tile, an argument out of range, a needed field that is missing or not finite, or tiles
+            that `Detections.merge` would refuse.
         TypeError: For an item that is not a `Detections`.
 
     Examples:
@@ -119,9 +130,10 @@ def merge_tiles(
     threshold = _geometry.threshold(threshold, "threshold")
     class_agnostic = _checks.flag(class_agnostic, "class_agnostic")
     margin = _checks.number(margin, "margin", 0, _checks.MAX_COORDINATE)
+    kind = fields.subclass_among(parts, Detections)
     if not parts:
-        return Detections.empty()
-    scene = Detections(**tiles.in_scene(parts, given, class_agnostic))
+        return kind.empty()
+    scene = kind(**_in_scene(parts, given, class_agnostic))
     if scene.is_empty():
         return scene
 
@@ -130,18 +142,26 @@ def merge_tiles(
     shapes, scores = geometry.prepare(values), fields.confidence(scene, "detections")
     key = None if class_agnostic else _geometry.class_key(fields.classes(scene, "detections"))
     tile = owners_of([len(each.xyxy) for each in parts])
-    _warn_of_strays(shapes, frames, tile)
-    is_cut = tiles.are_cut(shapes.xyxy, tile, frames, margin)
-    rows = tiles.Rows(shapes, lambda i, seen: geometry.clip(values[i], seen), tile, key, is_cut)
-    group = tiles.grouped(*tiles.agreeing(rows, frames, threshold), tile)
+    _refuse_strays(BOXES.prepare(scene.xyxy) if geometry is MASKS else shapes, frames, tile)
+
+    # The scene's own edges cut nothing, so they are moved out of reach.
+    inner = np.where(frames == [*frames.min(axis=0)[:2], *frames.max(axis=0)[2:]], _FAR, frames)
+    clear = np.nextafter(inner - margin * np.sign(_FAR), -_FAR)
+    is_cut = ~_holds(clear[tile], shapes.xyxy)
+    rows = _Rows(shapes, lambda i, seen: geometry.clip(values[i], seen), tile, key, is_cut)
+    group = _grouped(*_agreeing(rows, frames, threshold), tile)
+    is_cut |= ~_holds(inner[tile], _group_envelopes(shapes.xyxy, group))
+
     ranked = _core.best_first(scores, 2 * group + is_cut)  # whole rows lead their group
-    groups = Groups(ranked, run_starts(group.take(ranked)))
+    groups = Groups(ranked, run_starts(group[ranked]))
     groups = groups.take(groups.leaders.argsort())
-    result = fields.select(scene, groups.leaders)
-    if (joined := (groups.sizes > 1) & is_cut.take(groups.leaders)).any():
-        pieces = groups.take(joined.nonzero()[0])
-        merge.replace_shapes(result, joined, scene, lambda kind, own: kind.join(own, pieces))
-    return Detections(**result)
+    is_joined = (groups.sizes > 1) & is_cut[groups.leaders]
+    return kind(
+        **reshaping.one_row_a_group(scene, groups, is_joined, lambda of, *own: of.join(*own))
+    )
+
+
+# Checking
 
 
 def _size(value: object, name: str) -> Ints:
@@ -171,14 +191,170 @@ def _check_tiles(value: object) -> list[DetectionsLike]:
     return parts
 
 
-def _warn_of_strays(shapes: Shapes, windows: Floats, tile: Ints) -> None:
-    seen = shared_boxes(shapes.xyxy, windows.take(tile, axis=0))
+def _refuse_strays(shapes: Shapes, windows: Floats, tile: Ints) -> None:
+    seen = shared_boxes(shapes.xyxy, windows[tile])
     is_outside = (seen[:, 0] > seen[:, 2]) | (seen[:, 1] > seen[:, 3])
     if len(strays := (is_outside & (shapes.area > 0)).nonzero()[0]):
         place = tile[strays[0]]
-        warnings.warn(
+        raise ValueError(
             f"`detections[{place}]` row {strays[0] - tile.searchsorted(place)} lies wholly outside "
             f"its tile ({len(strays):,} such rows in all). Pass each tile's own coordinates, since "
-            "`merge_tiles` moves them into the scene.",
-            stacklevel=3,
+            "`merge_tiles` moves them into the scene, and drop rows that lie in a tile's padding."
         )
+
+
+# Moving the rows into the scene
+
+
+def _in_scene(tiles: list[DetectionsLike], windows: Array, class_agnostic: bool) -> fields.Fields:
+    """Return the rows of one tile or more, in the scene's coordinates, with compact masks."""
+    filled = [place for place, tile in enumerate(tiles) if len(tile.xyxy)]
+    # With no objects, the tile that shows the most kinds of geometry stands for all.
+    places = filled or [max(range(len(tiles)), key=lambda place: len(present(tiles[place])))]
+    has_masks = any(tiles[place].mask is not None for place in places)
+    canvas = _canvas(windows) if has_masks else None
+    moved = {}
+    for place in places:
+        tile, name = tiles[place], f"detections[{place}]"
+        if filled:
+            fields.confidence(tile, name)
+            if not class_agnostic:
+                fields.classes(tile, name)
+        if tile.mask is not None:
+            tile = _with_compact_masks(tile, name, windows[place])
+        try:
+            own = reshaping.translated(tile, windows[place, :2], canvas)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"In `{name}`, {error}") from None
+        moved[place] = SimpleNamespace(**{"mask": None} | own)
+    return fields.concatenate(moved, "detections")
+
+
+def _canvas(windows: Array) -> tuple[int, int]:
+    fits = (windows >= 0) & (windows <= _checks.MAX_SIDE) & (windows % 1 == 0)
+    problem = f"does not suit masks. Pass whole pixels, from 0 to {_checks.MAX_SIDE:,}."
+    _checks.require(fits, windows, "windows", problem)
+    return int(windows[:, 2].max()), int(windows[:, 3].max())
+
+
+def _with_compact_masks(tile: DetectionsLike, name: str, window: Array) -> DetectionsLike:
+    masks, (x1, y1, x2, y2) = CompactMask._read(tile.mask, f"{name}.mask"), map(int, window)
+    if len(masks) and masks.image_shape != (y2 - y1, x2 - x1):
+        raise ValueError(
+            f"`{name}.mask` has the height and width {masks.image_shape}, but its window has "
+            f"{(y2 - y1, x2 - x1)}. Undo any resizing or padding first, with `transform`."
+        )
+    return fields.snapshot(tile, mask=masks)
+
+
+# Finding the rows of one object
+
+
+def _holds(windows: Floats, xyxy: Floats) -> Bools:
+    """Return which boxes lie wholly in their window."""
+    (left, top, right, bottom), (x1, y1, x2, y2) = windows.T, xyxy.T
+    return np.asarray((left <= x1) & (top <= y1) & (x2 <= right) & (y2 <= bottom))
+
+
+class _Rows(NamedTuple):
+    """The rows of all tiles, in the scene."""
+
+    shapes: Shapes
+    clip: Callable[[Ints, Floats], Shapes]  # (rows, a window for each) to what lies within
+    tile: Ints
+    key: Ints | None
+    is_cut: Bools
+
+
+def _agreeing(rows: _Rows, windows: Floats, threshold: float) -> tuple[Ints, Ints]:
+    """Return the pairs that agree within both their windows, by falling IoU there."""
+    shapes, clip, tile, key, is_cut = rows
+    i, j, seen = _candidates(shapes, tile, windows, key)
+    pairs, overlaps = np.array([i, j]), np.empty(len(i))
+    is_plain = _holds(seen, shapes.xyxy[i]) & _holds(seen, shapes.xyxy[j])
+    plain = pairs[:, is_plain]
+    overlaps[is_plain] = _agreement(shapes, plain, is_cut[plain], threshold)
+    rest = (~is_plain).nonzero()[0]
+    for start in range(0, len(rest), _CLIPPED_AT_ONCE):
+        batch = rest[start : start + _CLIPPED_AT_ONCE]
+        some = pairs[:, batch]
+        clipped = clip(some.ravel(), np.tile(seen[batch], (2, 1)))
+        places = np.arange(some.size, dtype=np.int64).reshape(some.shape)
+        overlaps[batch] = _agreement(clipped, places, is_cut[some], threshold)
+
+    passed = overlaps.nonzero()[0]
+    by_row = passed[(i[passed] * len(tile) + j[passed]).argsort()]
+    order = by_row[_core.best_first(overlaps[by_row])]
+    return i[order], j[order]
+
+
+def _agreement(shapes: Shapes, pairs: Ints, is_cut: Bools, threshold: float) -> Floats:
+    """Return the IoU of the `(2, P)` pairs that agree, and 0 for the others."""
+    overlaps = _core.aligned(shapes, pairs[0], shapes, pairs[1], Divisor.UNION)
+    agrees = overlaps >= threshold
+    # The box around a piece is not a piece of the box around the whole: it can be far smaller,
+    # or twice as large, as around a cut-off corner. So for a cut row IoS will do, within that.
+    doubtful = (~agrees & (is_cut[0] | is_cut[1])).nonzero()[0]
+    pairs, is_cut = pairs[:, doubtful], is_cut[:, doubtful]
+    inside = _core.aligned(shapes, pairs[0], shapes, pairs[1], Divisor.SMALLER)
+    areas = shapes.area[pairs]
+    explained = is_cut & (inside * areas.min(axis=0) >= threshold * areas / 2)
+    agrees[doubtful] = (inside >= threshold) & explained.any(axis=0)
+    return overlaps * agrees
+
+
+def _candidates(
+    shapes: Shapes, tile: Ints, windows: Floats, key: Ints | None
+) -> tuple[Ints, Ints, Floats]:
+    """Return the pairs `i < j` whose envelopes meet within both windows, and where those do."""
+    # A view is a row's envelope, as far as its own tile and one other both saw it.
+    visible = shared_boxes(shapes.xyxy, windows[tile])
+    parts = [(tile[:0], tile[:0])]
+    for rows, others in _core.meeting(visible, windows):
+        foreign = tile[rows] != others
+        parts.append((rows[foreign], others[foreign]))
+    rows, others = map(np.concatenate, zip(*parts, strict=True))
+    views = shared_boxes(visible[rows], windows[others])
+
+    own = tile[rows]
+    border = _numbered(np.minimum(own, others) * len(windows) + np.maximum(own, others))
+    if key is not None:
+        border = _numbered(border << 31 | key[rows])
+    first, second = (own < others).nonzero()[0], (own > others).nonzero()[0]
+    a, b = (BOXES.prepare(views[side]) for side in (first, second))
+    i, j, _ = _core.pairs(a, b, Divisor.UNION, 0.0, border[first], border[second])
+    i, j = rows[first[i]], rows[second[j]]
+    return i, j, shared_boxes(windows[tile[i]], windows[tile[j]])
+
+
+def _numbered(values: Ints) -> Ints:
+    return np.unique(values, return_inverse=True)[1]
+
+
+def _grouped(i: Ints, j: Ints, tile: Ints) -> Ints:
+    """Return a row of each row's group.
+
+    In the given order, each pair unites its two groups, unless both hold a row of one tile.
+    """
+    group, tiles = list(range(len(tile))), tile.tolist()
+    members: dict[int, dict[int, int]] = {}  # of each group of several rows, by their tiles
+    for a, b in zip(i.tolist(), j.tolist(), strict=True):
+        a, b = group[a], group[b]
+        if a != b:
+            larger, smaller = members.get(a) or {tiles[a]: a}, members.get(b) or {tiles[b]: b}
+            if len(larger) < len(smaller):
+                a, larger, smaller = b, smaller, larger
+            if larger.keys().isdisjoint(smaller):
+                larger.update(smaller)
+                members[a] = larger
+                for row in smaller.values():
+                    group[row] = a
+    return np.array(group, np.int64)
+
+
+def _group_envelopes(xyxy: Floats, group: Ints) -> Floats:
+    """Return the box around each row's group."""
+    sides = xyxy.T.copy()
+    for side, own, extreme in zip(sides, xyxy.T, [np.minimum] * 2 + [np.maximum] * 2, strict=True):
+        extreme.at(side, group, own)
+    return sides.T[group]

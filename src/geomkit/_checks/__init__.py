@@ -34,7 +34,6 @@ MAX_CELLS = 2**31 - 1
 MAX_STACK_PIXELS = 2**34
 # For compact masks. Positions stay below 2**40, so that millions of masks fit on one int64 line.
 MAX_SIDE = 1_000_000
-_TRUE_WORDS = ("1", "true", "t", "yes", "y", "on", "enable", "enabled")
 _LISTS = (list, tuple)
 _PLAIN = {int, float, bool, str, np.ndarray, *np.sctypeDict.values()}
 _DEEPEST_LIST = 3  # masks and corners have the most axes
@@ -562,19 +561,11 @@ def positive(value: object, name: str) -> float:
 
 
 def flag(value: object, name: str) -> bool:
-    """Return the truth of `value`.
-
-    To Python any text but `""` is true. So other text is refused unless it means true: `"false"`
-    does not, and `"IOS"` is an option in the wrong place.
-    """
+    """Return the truth of `value`. Text and enums are refused: to Python, `"false"` is true."""
     if type(value) is bool:
         return value
-    text = value.value if isinstance(value, Enum) else value
-    if isinstance(text, np.ndarray) and text.size == 1:
-        text = text.item()
-    if isinstance(text, bytes):
-        text = text.decode("latin-1")
-    if not isinstance(text, str) or not text or text.strip().lower() in (*_TRUE_WORDS, name):
+    is_text = isinstance(value, np.ndarray) and value.dtype.kind in "SUTO"
+    if not is_text and not isinstance(value, str | bytes | Enum):
         with suppress(TypeError, ValueError, RuntimeError):  # as for an array of several values
             return bool(value)
     raise TypeError(

@@ -1,1 +1,1 @@
-"""The work behind `Detections`: its fields, its geometry, merging rows and placing them."""
+"""The work behind `Detections`: its fields, its columns, and new shapes for its rows."""

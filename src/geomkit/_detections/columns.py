@@ -1,11 +1,10 @@
-"""Read the detections of many images into flat, checked columns, image after image.
-
-This is the one way from detections to columns, for `Labels` and for all of scoring.
-"""
+"""Detections as flat columns: checked arrays for `Labels` and scoring, plain values for GeoJSON."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+import sys
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,7 @@ import numpy as np
 from geomkit import _checks, _geometry
 from geomkit._arrays import Array, Bools, Floats, Ints
 from geomkit._detections import fields
-from geomkit._detections.fields import DetectionsLike
-from geomkit._geometry import Geometry
+from geomkit._geometry import DetectionsLike, Geometry
 from geomkit.config import AREA_DATA_FIELD, CLASS_NAME_DATA_FIELD
 
 
@@ -125,3 +123,57 @@ def _refuse_negative_areas(image: DetectionsLike, name: str) -> None:
     if AREA_DATA_FIELD in image.data:
         given = np.array(fields.per_row(image.data[AREA_DATA_FIELD], len(image.xyxy)), np.float64)
         _checks.require(given >= 0, given, f"{name}.data['area']", "is negative. Fix or remove it.")
+
+
+def properties(detections: DetectionsLike, skip: str) -> list[dict[str, Any]]:
+    """Return each row's GeoJSON properties: the columns with one value a row, but for `skip`."""
+    count = len(detections.xyxy)
+    columns = {name: getattr(detections, name) for name in fields.ARRAY_FIELDS[2:]}
+    columns = {name: column for name, column in columns.items() if column is not None}
+    for key, column in detections.data.items():
+        if key != skip and isinstance(column, list | np.ndarray):
+            is_taken = key in columns or key == "geometry"  # geopandas would overwrite the shapes
+            columns[f"data.{key}" if is_taken else str(key)] = fields.per_row(column, count)
+    rows: list[dict[str, Any]] = [{} for _ in range(count)]
+    for name, column in columns.items():
+        if (values := _plain_column(column)) is not None:
+            for row, value in zip(rows, values, strict=True):
+                row[name] = value
+    return rows
+
+
+def _plain_column(column: fields.Column) -> list[Any] | None:
+    """Return a column as JSON's own types, or None unless it has one value a row."""
+    if isinstance(column, np.ndarray):
+        if math.prod(column.shape[1:]) != 1 or column.dtype.kind == "V":
+            return None
+        column = column.reshape(len(column))
+        if column.dtype.kind in "biuU":
+            return list(column.tolist())
+        column = list(column) if column.dtype.kind in "mM" else column.tolist()
+    if all(type(value) is float for value in column):
+        return [value if math.isfinite(value) else None for value in column]
+    return None if any(map(_has_parts, column)) else list(map(_plain, column))
+
+
+def _has_parts(value: object) -> bool:
+    is_text = isinstance(value, str | bytes)
+    return isinstance(value, Collection) and not is_text and getattr(value, "ndim", 1) > 0
+
+
+def _plain(value: Any) -> bool | int | float | str | None:
+    """JSON has no NaN, so what is missing is None. What is no number, such as a date, is text."""
+    if value is None or value is np.ma.masked:
+        return None
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return None if np.isnat(value) else str(value)
+    if getattr(value, "ndim", None) == 0:
+        value = value.item()
+    if isinstance(value, float | np.floating):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, int | str):
+        return value
+    pandas = sys.modules.get("pandas")
+    return None if pandas and pandas.isna(value) else str(value)

@@ -1,4 +1,4 @@
-"""The fields of `Detections`: build, check, read, index and pickle them.
+"""The fields of `Detections`: build, check, read, index, concatenate, compare and pickle them.
 
 The functions take any object with those fields, such as supervision's.
 """
@@ -6,22 +6,25 @@ The functions take any object with those fields, such as supervision's.
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from types import MemberDescriptorType, SimpleNamespace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from geomkit import _checks, _core, _geometry
-from geomkit._arrays import Array, Ints, take_rows
+from geomkit import _checks, _geometry
+from geomkit._arrays import Array, Ints, join_exactly
 from geomkit._checks import state
 from geomkit._core import Candidates
 from geomkit._geometry import MASKS, Geometry
 from geomkit._geometry import DetectionsLike as DetectionsLike
+from geomkit._runs import is_compact
 from geomkit.compact import CompactMask
 from geomkit.config import CLASS_NAME_DATA_FIELD
 
+_T = TypeVar("_T")
 Fields: TypeAlias = dict[str, Any]  # the constructor's keyword arguments
 Column: TypeAlias = Array | list[Any]
 
@@ -73,8 +76,7 @@ def from_arguments(
 
 def _copied_if_tensor(value: Any, name: str) -> Any:
     """A tensor on the CPU would share its memory, and models write to theirs again."""
-    is_tensor = type(value) is not np.ndarray and _checks.is_tensor(value)
-    return _checks.array(value, name).copy() if is_tensor else value
+    return _checks.array(value, name).copy() if _checks.is_tensor(value) else value
 
 
 def _as_masks(value: Any, keeps_dtype: bool) -> Any:
@@ -86,11 +88,10 @@ def _as_masks(value: Any, keeps_dtype: bool) -> Any:
 
 
 def _as_vector(value: Any, name: str, keeps_dtype: bool) -> Array:
-    if type(value) is not np.ndarray:
-        if np.ma.is_masked(value):
-            plain = _as_vector(value.filled(0), name, keeps_dtype)
-            return np.ma.array(plain, mask=value.mask.reshape(plain.shape).copy())
-        value = _copied_if_tensor(value, name)
+    if type(value) is not np.ndarray and np.ma.is_masked(value):
+        plain = _as_vector(value.filled(0), name, keeps_dtype)
+        return np.ma.array(plain, mask=value.mask.reshape(plain.shape).copy())
+    value = _copied_if_tensor(value, name)
     if name != "confidence":
         values = _checks.labels(value, name)
         if not keeps_dtype and values.dtype.kind == "f" and values.ndim:
@@ -125,6 +126,11 @@ def as_column(key: str, value: Any) -> Column:
     raise TypeError(f"`value` for {key!r} must be a list or an array, one entry a row.")
 
 
+def subclass_among(items: Iterable[object], base: type[_T]) -> type[_T]:
+    """Return the class of a result that is made from `items`: the first subclass of `base`."""
+    return next((kind for kind in map(type, items) if base in kind.__mro__[1:]), base)
+
+
 # Checking
 
 
@@ -144,7 +150,7 @@ def validate(detections: DetectionsLike) -> None:
     Masked entries are carried along, and refused only where they are read.
     """
     xyxy = detections.xyxy
-    if not _core.try_coordinates(xyxy, (4,)):
+    if not _geometry.is_plain(xyxy, (4,)):
         if not isinstance(xyxy, np.ndarray) or xyxy.shape[1:] != (4,):
             raise _wrong_array("xyxy", xyxy, "(N, 4)")
         _checks.finite(_checks.numbers(np.ma.filled(xyxy, 0), "xyxy"), "xyxy")
@@ -166,25 +172,20 @@ def validate(detections: DetectionsLike) -> None:
 
 def check_dict(value: object, name: str) -> Mapping[str, Any]:
     """Return `value`, which must be a mapping."""
-    if type(value) is dict or isinstance(value, Mapping):  # the first test is much quicker
+    if isinstance(value, (dict, Mapping)):
         return value
     raise TypeError(f"`{name}` must be a dict. Pass one, or leave it out.")
 
 
 def validate_column(key: str, value: object, count: int) -> None:
     """Raise a `ValueError` unless `value` can be stored under `data[key]`."""
-    if type(value) is np.ndarray and value.ndim and len(value) == count:
-        return
-    name = f"data[{key!r}]"
-    if isinstance(value, np.ndarray):
-        if not value.ndim:  # one value for every row
-            return
-    elif not isinstance(value, list):
+    if not isinstance(value, (np.ndarray, list)):
         raise ValueError(
-            f"`{name}` must be a list or an array with one entry a row. "
+            f"`data[{key!r}]` must be a list or an array with one entry a row. "
             "A value for all rows belongs in `metadata`."
         )
-    _checks.same_length(len(value), name, count, "xyxy")
+    if getattr(value, "ndim", 1) and len(value) != count:  # a 0-d array holds for every row
+        _checks.same_length(len(value), f"data[{key!r}]", count, "xyxy")
 
 
 def _wrong_array(name: str, value: Any, shape: str) -> ValueError:
@@ -206,7 +207,6 @@ def candidates(
     scores = confidence(detections, "detections")
     key = None if class_agnostic else _geometry.class_key(classes(detections, "detections"))
     shapes = geometry.prepare(geometry.read(detections, "detections"))
-    geometry.check_against_xyxy(shapes, detections)
     return Candidates(shapes, scores, key, _geometry.divisor(overlap_metric))
 
 
@@ -261,33 +261,7 @@ def snapshot(detections: DetectionsLike, **changes: Any) -> DetectionsLike:
     return SimpleNamespace(**as_dict(detections) | dicts | changes)
 
 
-# Indexing
-
-
-def each_row(detections: DetectionsLike) -> Iterator[tuple[Any, Any, Any, Any, Any, Fields]]:
-    """Yield the fields of each row. As in supervision, a list in `data` gives a list of one."""
-    xyxy, mask, confidence = detections.xyxy, detections.mask, detections.confidence
-    class_id, tracker_id, data = detections.class_id, detections.tracker_id, detections.data
-    for row in range(len(xyxy)):
-        entries = {}
-        for key, column in data.items():
-            if isinstance(column, list):
-                entries[key] = [column[row]]
-            else:
-                entries[key] = column[row] if column.ndim else column
-        yield (
-            xyxy[row],
-            None if mask is None else mask[row],
-            None if confidence is None else confidence[row],
-            None if class_id is None else class_id[row],
-            None if tracker_id is None else tracker_id[row],
-            entries,
-        )
-
-
-def row_numbers(index: object, count: int) -> Ints:
-    """Return the rows that `index` picks. As in supervision, any index suits an empty object."""
-    return _checks.rows(index, count) if count else np.empty(0, np.int64)
+# Indexing and concatenating
 
 
 def select(detections: DetectionsLike, rows: Ints, skip: tuple[str, ...] = ()) -> Fields:
@@ -306,8 +280,137 @@ def _pick(column: Any, rows: Ints) -> Any:
     if isinstance(column, list):
         return [column[row] for row in rows.tolist()]
     if not isinstance(column, np.ndarray):  # such as compact masks, of either library
-        return column._take(rows) if type(column) is CompactMask else column[rows]
-    return take_rows(column, rows) if column.ndim else column.copy()
+        return column[rows]
+    if not column.ndim:
+        return column.copy()
+    if column.flags.c_contiguous:  # `take` is several times as quick, but copies other arrays whole
+        return column.take(rows, axis=0)
+    return np.asanyarray(column[rows], order="C")
+
+
+def concatenate(parts: Mapping[int, DetectionsLike], argument: str) -> Fields:
+    """Return the rows of all `parts`, which are keyed by their place in `argument`."""
+    (first_place, first), *others = parts.items()
+    for place, part in others:
+        if difference := _difference(first, part):
+            raise ValueError(
+                f"`{argument}` items {first_place} and {place} differ in {difference}. "
+                "Make them agree before merging."
+            )
+    items = parts.values()
+    result: Fields = {"data": {}, "metadata": dict(first.metadata or {})}
+    for name in ARRAY_FIELDS:
+        if getattr(first, name) is not None:
+            result[name] = _join_field([getattr(part, name) for part in items], name, argument)
+    for key in first.data:
+        result["data"][key] = _join([per_row(part.data[key], len(part.xyxy)) for part in items])
+    return result
+
+
+def _difference(a: DetectionsLike, b: DetectionsLike) -> str | None:
+    for name in ARRAY_FIELDS:
+        if (getattr(a, name) is None) != (getattr(b, name) is None):
+            return f"whether `{name}` is None"
+    if a.mask is not None and a.mask.shape[1:] != b.mask.shape[1:]:
+        return f"mask size, {a.mask.shape[1:]} and {b.mask.shape[1:]}"
+    if a.data.keys() != b.data.keys():
+        return f"`data` keys, {list(a.data)} and {list(b.data)}"
+    for key, column in a.data.items():
+        both_arrays = isinstance(column, np.ndarray) and isinstance(b.data[key], np.ndarray)
+        if both_arrays and column.shape[1:] != b.data[key].shape[1:]:
+            return f"the shape of `data[{key!r}]`"
+    return None if equal(a.metadata or {}, b.metadata or {}, equal_nan=True) else "`metadata`"
+
+
+def _join(columns: Sequence[Any]) -> Column:
+    """Concatenate without changing a value. Masked entries stay masked."""
+    if any(isinstance(column, list) for column in columns):
+        return list(chain.from_iterable(columns))
+    if all(type(column) is np.ndarray for column in columns):
+        return join_exactly(columns)
+    joined = join_exactly([np.ma.getdata(column) for column in columns])
+    if any(map(np.ma.isMaskedArray, columns)):
+        return np.ma.array(joined, mask=np.concatenate([*map(np.ma.getmaskarray, columns)]))
+    return joined
+
+
+def _join_field(columns: Sequence[Any], name: str, argument: str) -> Any:
+    if name == "mask" and any(map(is_compact, columns)):
+        return CompactMask.merge([CompactMask._read(column, name) for column in columns])
+    joined = _join(columns)
+    if isinstance(joined, np.ndarray) and joined.dtype == object:
+        dtypes = sorted({str(column.dtype) for column in columns})
+        if "object" not in dtypes:
+            raise ValueError(
+                f"`{argument}` holds `{name}` as {' and '.join(dtypes)}, and no dtype keeps "
+                "all those values exact. Convert them to one dtype before merging."
+            )
+    return joined
+
+
+# Comparing whatever users keep in `data` and `metadata`
+
+
+def equal(a: Any, b: Any, equal_nan: bool = False) -> bool:
+    """Compare by value, through dicts and ragged lists. A list may equal an array.
+
+    Every object equals itself, even one that holds NaN.
+    """
+    if a is b:
+        return True
+    a, b = _plain(a), _plain(b)
+    if type(a) is type(b) is np.ndarray and a.dtype.kind != "O" != b.dtype.kind:
+        return _equal_arrays(a, b, equal_nan)
+    if isinstance(a, Mapping) and isinstance(b, Mapping):
+        return a.keys() == b.keys() and all(equal(a[key], b[key], equal_nan) for key in a)
+    if is_compact(a) or is_compact(b):
+        compact, other = (a, b) if is_compact(a) else (b, a)
+        return bool(CompactMask._read(compact, "mask") == other)
+    if _has_items(a) and _has_items(b):
+        return len(a) == len(b) and all(equal(x, y, equal_nan) for x, y in zip(a, b, strict=True))
+    if hasattr(a, "equals") or hasattr(b, "equals"):  # tables, whose labels count too
+        return type(a) is type(b) and bool(a.equals(b))
+    return _equal_objects(a, b, equal_nan)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray):  # a masked entry becomes None
+        return value.tolist() if np.ma.is_masked(value) else np.asarray(value)
+    if isinstance(value, np.integer | np.floating):
+        return value.item()  # Python compares ints with floats exactly
+    return _checks.array(value, "metadata") if _checks.is_tensor(value) else value
+
+
+def _has_items(value: object) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim > 0
+    return isinstance(value, Sequence) and not isinstance(value, str | bytes)
+
+
+def _equal_arrays(a: Array, b: Array, equal_nan: bool) -> bool:
+    if a.shape != b.shape:
+        return False
+    if a.dtype.kind != b.dtype.kind:
+        a, b = np.split(join_exactly([a.ravel(), b.ravel()]), 2)
+    if a.dtype.kind == "V" and a.dtype != b.dtype:  # records with other fields do not compare
+        return False
+    differs = a != b
+    if equal_nan:
+        differs &= (a == a) | (b == b)
+    return not np.count_nonzero(differs)
+
+
+def _equal_objects(a: Any, b: Any, equal_nan: bool) -> bool:
+    shape = getattr(a, "shape", ())
+    if shape != getattr(b, "shape", ()) or _has_items(a) != _has_items(b):
+        return False
+    try:
+        if shape:  # another library's array, which compares entry by entry
+            return not np.sum(a != b)
+        return bool(a == b or (equal_nan and a != a and b != b))
+    except (TypeError, ValueError, RuntimeError):  # as from a dataclass that holds arrays
+        has_state = type(a) is type(b) and bool(getattr(a, "__dict__", None))
+        return has_state and equal(vars(a), vars(b), equal_nan)
 
 
 # Pickling. The state has Python's usual layout, which subclasses may build on, and a header.
