@@ -31,7 +31,6 @@ pairs, missed, spurious = gk.match_detections(
     gk.Detections.from_oriented_boxes(labels),
     gk.Detections.from_oriented_boxes(guesses),
     class_agnostic=True,
-    metric_target="obb",
 )
 print(f"Matched {pairs.tolist()}; labels left {missed.tolist()}; guesses left {spurious.tolist()}")
 
