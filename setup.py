@@ -1,6 +1,5 @@
 """Build the compiled core where that is possible. Everything else is in `pyproject.toml`."""
 
-import runpy
 import subprocess
 import sys
 import sysconfig
@@ -13,6 +12,7 @@ from setuptools.errors import CompileError
 
 sys.path.insert(0, "tools/building")
 import zig
+from digest import source_digest
 
 NATIVE = Path("src/geomkit/_core/native")
 # The stable ABI has the buffer protocol from 3.11 on. One such build serves all later versions.
@@ -27,7 +27,7 @@ class FreshBuild(build_ext):
         """Clear every folder from which a library could be shipped or imported, and build."""
         built = Path(self.build_lib, *NATIVE.parts[1:])
         stale = [*built.glob("compiled.*")]
-        # Source that has since been renamed would be shipped too, and spoil the checksum.
+        # Source that has since been renamed would be shipped too.
         stale += [p for p in built.rglob("*.[ch]") if not (NATIVE / p.relative_to(built)).exists()]
         if self.inplace:
             stale += [NATIVE / f"compiled{suffix}" for suffix in EXTENSION_SUFFIXES]
@@ -61,11 +61,10 @@ class FreshBuild(build_ext):
             raise CompileError(error) from error
 
 
-digest = runpy.run_path(str(NATIVE / "digest.py"))["source_digest"]()
 core = Extension(
     "geomkit._core.native.compiled",
     sorted(path.as_posix() for path in NATIVE.rglob("*.c")),
-    define_macros=[("SOURCE_DIGEST", str(digest))]
+    define_macros=[("SOURCE_DIGEST", str(source_digest(NATIVE)))]
     + [("Py_LIMITED_API", "0x030B0000")] * STABLE_ABI,
     libraries=[] if sys.platform == "win32" else ["m"],
     py_limited_api=STABLE_ABI,

@@ -41,19 +41,11 @@ def coco_masks(coco):
 
 
 LOWERED = {
-    "_core.reference.gate._COMPARISONS_A_BOX": 0,
-    "_core.reference.greedy._FEW_PAIRS": 0,
-    "_core.reference.greedy._FEW_SCORES": 1,
-    "_core.reference.greedy._PILE_PAIRS_PER_SHAPE": 6,
-    "_core.reference.greedy._MOST_LISTED_NEIGHBOURS": 5,
-    "_core.reference.greedy._WORTHWHILE_WAVE": 0.2,
-    "_core.reference.greedy._FEW_PAIRS_TO_MATCH": 0,
     "_assignment._FEW_CELLS": 0,
     "_assignment._CELLS_A_PAIR": 1.5,
     "_assignment._MOST_ROUNDS": 2,
     "_assignment._LARGE_SHARE": 1,
     "_reach._FEW_CELLS": 0,
-    "_core.threads._HELD_UNCOUNTED": 5,
     "_scoring.match._PAIRS_AT_ONCE": 16,
     "_scoring.stream._ROWS_PER_BATCH": 20,
     "_scoring.ingest._ROWS_PER_BATCH": 20,

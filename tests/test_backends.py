@@ -3,6 +3,7 @@
 CI runs this file once more under AddressSanitizer and UBSan, so it imports no heavy peer.
 """
 
+import runpy
 import sys
 import threading
 from contextlib import suppress
@@ -14,9 +15,9 @@ from hypothesis import strategies as st
 
 import geomkit as gk
 from tests.support import random_input, scenes
-from tests.support.backends import on_both
+from tests.support.backends import numpy_backend, on_both
 from tests.support.hard_quads import FAMILIES
-from tests.support.public_data import oriented_labels
+from tests.support.public_data import ROOT, oriented_labels
 
 if gk.backend() != "native":
     pytest.skip("there is only one backend to compare", allow_module_level=True)
@@ -24,22 +25,10 @@ if gk.backend() != "native":
 from geomkit import _core
 from geomkit._core import reference, threads
 from geomkit._core.native import compiled
-from geomkit._masks import counts
-from geomkit._polygons import pack
 
 COUNTS = st.sampled_from([0, 1, 2, 15, 17, 32, 33, 49, 65, 129, 257, 600])
 
-
 INSTRUCTION_SETS = ["baseline", "AVX2", "AVX-512"]
-
-
-@pytest.fixture(params=INSTRUCTION_SETS)
-def instruction_set(request):
-    wanted = INSTRUCTION_SETS.index(request.param)
-    if compiled.use_at_most(wanted) != (wanted,):
-        pytest.skip(f"this processor has no {request.param}")
-    yield
-    compiled.use_at_most(len(INSTRUCTION_SETS) - 1)
 
 
 def bits(result):
@@ -48,9 +37,23 @@ def bits(result):
     return [bits(part) for part in result] if isinstance(result, list | tuple) else result
 
 
+def same_bits(call):
+    """The twin against the C for each instruction set that this processor has."""
+    with numpy_backend():
+        expected = bits(call())
+    for number, name in enumerate(INSTRUCTION_SETS):
+        if compiled.use_at_most(number) == (number,):
+            assert bits(call()) == expected, name
+
+
 def agree(name, *arguments, **options):
-    ours, twin = on_both(lambda: getattr(gk, name)(*arguments, **options))
-    assert bits(ours) == bits(twin), name
+    same_bits(lambda: getattr(gk, name)(*arguments, **options))
+
+
+def test_the_library_was_built_from_this_source():
+    source_digest = runpy.run_path(str(ROOT / "tools/building/digest.py"))["source_digest"]
+    expected = source_digest(ROOT / "src/geomkit/_core/native")
+    assert expected == compiled.SOURCE_DIGEST, "Build it again: `pip install -e .`"
 
 
 def test_the_second_backend_never_enters_c():
@@ -126,7 +129,6 @@ def test_rectangles_have_the_same_bits(rng, count):
     agree("min_area_rect", [ring.astype(float) for ring in rings])
 
 
-@pytest.mark.usefixtures("instruction_set")
 @pytest.mark.parametrize("kind", ["box", "oriented_box"])
 @pytest.mark.parametrize("similarity", _core.Similarity)
 @given(random_input.rngs, COUNTS)
@@ -142,11 +144,10 @@ def test_similarities_have_the_same_bits(kind, similarity, rng, count):
             _core.prepare(_core.Kind.BOXES if kind == "box" else _core.Kind.QUADS, s)
             for s in (a, b)
         )
-        aligned = _core.similarity_aligned(p, i, q, j, similarity)
-        return bits([batch(a, b[:19]), batch(b, b), batch(a.tolist(), b), aligned])
+        aligned = _core.aligned(p, i, q, j, similarity)
+        return [batch(a, b[:19]), batch(b, b), batch(a.tolist(), b), aligned]
 
-    ours, twin = on_both(measure)
-    assert ours == twin
+    same_bits(measure)
 
 
 @pytest.mark.parametrize("columns", [4096, 4097, 8300])
@@ -157,7 +158,6 @@ def test_similarities_on_both_sides_of_a_panel(columns):
         agree(f"{kind}_diou_batch", shapes[-3:].tolist(), shapes)
 
 
-@pytest.mark.usefixtures("instruction_set")
 @pytest.mark.parametrize("kind", ["box", "oriented_box", "mask", "polygon"])
 class TestSameBits:
     @given(random_input.rngs, COUNTS, random_input.metrics, random_input.thresholds)
@@ -190,7 +190,6 @@ class TestSameBits:
         agree(f"{kind}_soft_non_max_suppression", *arguments, rng.choice([0.5, 9]), metric)
 
 
-@pytest.mark.usefixtures("instruction_set")
 @pytest.mark.parametrize("family", FAMILIES)
 def test_hard_pairs(family):
     for metric in ("IOU", "IOS"):
@@ -225,16 +224,34 @@ def test_fusion_of_boxes(rng, count, metric, threshold):
     assert ours == twin
 
 
-@pytest.mark.parametrize("objects", [1024, 1025])
-def test_fusion_on_both_sides_of_the_most_clusters(objects):
-    boxes = scenes.jitter(scenes.scatter(objects, side=1e6).repeat(2, axis=0))
-    rows = random_input.predictions(scenes.scores(2 * objects), xyxy=scenes.envelopes(boxes))
-    assert len(gk.box_weighted_box_fusion(rows, 0.1)) == objects
-    agree("box_weighted_box_fusion", rows, 0.1)
+@pytest.mark.parametrize("kind", ["oriented_box", "mask"])
+@given(random_input.rngs, st.sampled_from([1, 17, 65, 129]), random_input.metrics)
+def test_fusion_of_quads_and_masks(kind, rng, count, metric):
+    shapes = shapes_of(kind, rng, count)[0]
+    count, models = len(shapes), int(rng.choice([2, 5, 99]))
+    scores = rng.integers(0, 4, count) / 3 if rng.random() < 0.5 else rng.random(count)
+    fields = {"confidence": scores, "class_id": rng.integers(0, rng.choice([1, 4]), count)}
+    if kind == "mask":
+        found = gk.Detections(np.zeros((count, 4)), shapes, **fields)
+    else:
+        found = gk.Detections.from_oriented_boxes(shapes, **fields)
+    options = {"num_models": models, "sources": rng.integers(0, models, count)}
+    options = options | {"can_seed": rng.random(count) < 0.7} if rng.random() < 0.5 else {}
+    threshold = rng.choice([0, 0.2, 0.5])
+    same_bits(lambda: found.fusion_groups(threshold, False, metric, **options))
 
 
-@pytest.mark.parametrize("models", [64, 65])
-def test_fusion_on_both_sides_of_the_most_sources(models):
+def test_a_cluster_is_found_wherever_it_has_drifted():
+    """Each row draws its cluster to the right, until it is far from the seed and its neighbours."""
+    drift = 10 * np.log(np.arange(1, 41))[:, None] * [0.9, 0, 0.9, 0] + [0, 0, 10, 10]
+    origins = np.indices((9, 9)).reshape(2, -1).T[:, [0, 1, 0, 1]] * 100
+    rows = random_input.predictions(np.ones(81 * 40), xyxy=np.vstack(origins[:, None] + drift))
+    assert len(gk.box_weighted_box_fusion(rows, 0)) == 81
+    agree("box_weighted_box_fusion", rows, 0)
+
+
+def test_fusion_of_many_sources():
+    models = 65
     # Each model saw one object twice, and a group takes one row from each.
     found = gk.Detections(
         np.tile([0.0, 0, 10, 10], (2 * models, 1)), confidence=np.linspace(1, 0.5, 2 * models)
@@ -278,6 +295,8 @@ def test_real_labels(name):
 def test_assign(rng, count, rows):
     i, j = rng.integers(0, rows, (2, count))
     assert bits(_core.assign(i, j)) == bits(reference.assign(i, j))
+    values = rng.choice([-0.5, 1e-60, 0, 0.5, 0.5 + 1e-12, *rng.random(5)], count)
+    same_bits(lambda: _core.match(i, j, values, rows, rows + 3))
 
 
 def layouts(values):
@@ -433,7 +452,8 @@ def test_values_that_turn_bad_after_the_checks():
 def test_scanning_noise_can_be_stopped(monkeypatch, order):
     """Noise takes a hundred times as long as blank pixels do, and must check in that often."""
     noise = np.asarray(np.random.default_rng(0).random((160, 160)) < 0.5, order=order)
-    monkeypatch.setattr(threads._helping, "failures", [KeyboardInterrupt()], raising=False)
+    monkeypatch.setattr(threads._helping, "abandoned", threading.Event(), raising=False)
+    threads._helping.abandoned.set()
     assert not len(_core.scan(np.zeros_like(noise), 0, 0, 160))
     with pytest.raises(InterruptedError):
         _core.scan(noise, 0, 0, 160)
@@ -458,10 +478,12 @@ def test_the_binding_trusts_no_size():
         lambda: compiled.matrix(five, three, gate, union, np.zeros((5, 3)), 0, 5),
         lambda: compiled.matrix(boxes, five, gate, union, np.zeros((5, 5)), 0, 5),
         lambda: compiled.pairs(five, None, five, None, union, 0, 0, 5),
-        lambda: compiled.suppress(five, np.ones(3), None, union, 0.5),
-        lambda: compiled.fuse((five, ones, None, union, 0.5), ones, None, None, 0),
-        lambda: compiled.fuse((boxes, ones, None, union, 0.5), ones[:3], None, None, 0),
-        lambda: compiled.fuse((boxes, ones, None, union, 0.5), ones, np.arange(3), None, 0),
+        lambda: compiled.suppress(five, np.ones(3), None, union, 0.5, None),
+        lambda: compiled.fuse((five, ones, None, union, 0.5, None), ones, None, None, ones, 0),
+        lambda: compiled.fuse((boxes, ones, None, union, 0.5, None), ones[:3], None, None, None, 0),
+        lambda: compiled.fuse((boxes, ones, None, union, 0.5, None), ones, ones[:3], None, None, 0),
+        lambda: compiled.match(np.arange(5), np.arange(5), ones, 5, 4),
+        lambda: compiled.match(np.arange(5), np.arange(4), ones, 5, 5),
         lambda: compiled.assign(np.arange(3), np.arange(2), 3),
     ):
         with pytest.raises(ValueError):
@@ -485,7 +507,9 @@ def test_run_lengths_that_may_be_damaged(rng, junk, damage):
             changed[mask] = (
                 texts[mask][:start] + junk * rng.choice([0, 1, 1, 400]) + texts[mask][stop:]
             )
-        same_outcome(counts.read, changed, sizes, "rle {}".format)
+        encoded = [text.encode() for text in changed]
+        arguments = b"".join(encoded), np.cumsum([0, *map(len, encoded)]), sizes, "rle {}".format
+        same_outcome(lambda *each: _core.decode(*each), *arguments)
 
 
 @given(random_input.rngs, st.sampled_from([1, 0.1, 9, 1e9]), st.sampled_from([1, 10, 1000]))
@@ -495,10 +519,16 @@ def test_filling_by_cocos_rule(rng, scale, fineness):
             rng.integers(-9 * fineness, 40 * fineness, (rng.integers(0, 9), 2)) / fineness * scale
         )
 
-    shapes = [[[ring()] for _ in range(rng.integers(0, 4))] for _ in range(12)]
-    rings, canvases = pack.read_shapes(shapes, "shapes"), rng.integers(0, 50, (2, 12))
-    ours, twin = on_both(lambda: _core.fill_rings(rings, *canvases, "coco"))
-    assert bits(ours) == bits(twin)
+    rings, canvases = [ring() for _ in range(20)], rng.integers(0, 50, (12, 2))
+    ring_starts, shape_starts = np.cumsum([0, *map(len, rings)]), np.sort(rng.integers(0, 21, 13))
+    same_bits(lambda: _core.fill_as_coco(np.vstack(rings), ring_starts, shape_starts, canvases))
+
+
+def test_filling_in_bands_of_columns():
+    """Each edge crosses about 700 columns, which makes 2.8 million crossings."""
+    points = np.random.default_rng(0).uniform([-9, -9], [2100, 30], (4000, 2))
+    offsets = np.array([0, 1500, 4000]), np.array([0, 2])
+    same_bits(lambda: _core.fill_as_coco(points, *offsets, np.array([[20, 2000]])))
 
 
 @given(random_input.rngs)

@@ -7,8 +7,6 @@ from hypothesis import strategies as st
 
 import geomkit as gk
 from geomkit import _core, _geometry
-from geomkit._core import reference
-from geomkit._core.reference.gate import Envelopes, Gate
 from geomkit._masks.runs import from_mask
 from tests.support import oracles, random_input, scenes
 
@@ -21,7 +19,6 @@ def listed(gate):
     return sorted(pair for i, j in gate for pair in zip(i.tolist(), j.tolist(), strict=True))
 
 
-@pytest.mark.usefixtures("every_path")
 @given(random_input.rngs, st.integers(0, 60), st.integers(0, 60), st.integers(1, 4))
 def test_each_overlapping_pair_comes_once(rng, count_a, count_b, groups):
     a, b = (random_input.lattice_boxes(rng, n, 12) + [0, 0, 1, 1] for n in (count_a, count_b))
@@ -45,10 +42,12 @@ def test_each_overlapping_pair_comes_once(rng, count_a, count_b, groups):
 
 
 @pytest.mark.parametrize("layout", scenes.LAYOUTS)
-def test_candidates_stay_linear_on_awkward_layouts(layout):
-    boxes, _, classes = scenes.LAYOUTS[layout](20_000)
-    shapes = reference.prepare(_core.Kind.BOXES, scenes.envelopes(boxes))
-    assert Gate(Envelopes.of(shapes, classes)).work < 40 * len(boxes)
+def test_awkward_layouts(layout):
+    boxes, _, classes = scenes.LAYOUTS[layout](2000)
+    xyxy, key = scenes.envelopes(boxes), np.zeros(2000, np.int64) if classes is None else classes
+    meets = (xyxy[:, None, :2] < xyxy[:, 2:]).all(axis=2)
+    expected = np.argwhere(np.triu(meets & meets.T & (key[:, None] == key), 1))
+    assert listed(_core.meeting(xyxy, None, key)) == list(map(tuple, expected.tolist()))
 
 
 @pytest.mark.parametrize(
@@ -120,6 +119,13 @@ def test_a_caller_may_lower_the_limit_on_pairs():
     assert len(_core.pairs(pile, pile, _core.Divisor.UNION, 0, most=40_000)[0]) == 40_000
     with pytest.raises(_core.TooManyPairsError, match="39,999 pairs"):
         _core.pairs(pile, pile, _core.Divisor.UNION, 0, most=39_999)
+
+
+def test_more_pairs_than_are_held_at_first_all_come():
+    """They are counted first, and then found again."""
+    i, j, overlaps = gk.box_iou_pairs(np.tile([0.0, 0, 1, 1], (4100, 1)))
+    assert len(i) == 4100 * 4099 // 2 > 2**23 and (overlaps == 1).all()
+    assert (i < j).all() and (np.diff(i * 4100 + j) > 0).all()
 
 
 def test_the_advice_for_too_many_pairs_names_the_callers_own_argument(monkeypatch):

@@ -10,9 +10,6 @@ from hypothesis import strategies as st
 from pycocotools import mask as coco_mask
 
 import geomkit as gk
-from geomkit._core import Divisor, Kind
-from geomkit._core.reference import overlap
-from geomkit._core.reference.masks import count_bits
 from tests.support import iou_baselines, oracles, random_input, scenes, suppression_scenes
 from tests.support.hard_quads import FAMILIES
 from tests.support.public_data import oriented_labels
@@ -166,10 +163,9 @@ def test_decimal_boxes_get_the_same_answers_as_quads(rng, metric, threshold, off
 
 
 @given(random_input.rngs)
-def test_gated_equals_ungated(rng):
-    shapes = overlap.prepare(Kind.QUADS, quads := random_input.quads(rng, 40, 300))
-    i, j = np.indices((40, 40)).reshape(2, -1)
-    ungated = overlap.measure(shapes, i, shapes, j, Divisor.UNION).reshape(40, 40)
+def test_the_gate_misses_no_pair(rng):
+    quads, (i, j) = random_input.quads(rng, 40, 300), np.indices((40, 40)).reshape(2, -1)
+    ungated = gk.oriented_box_iou_aligned(quads[i], quads[j]).reshape(40, 40)
     np.testing.assert_allclose(gk.oriented_box_iou_batch(quads, quads), ungated, atol=1e-13, rtol=0)
 
 
@@ -195,7 +191,6 @@ def test_real_labels_give_shapelys_figures(name, pairs, total, largest):
         assert [values.sum(), values.max(initial=0)] == pytest.approx([total, largest], abs=1e-9)
 
 
-@pytest.mark.usefixtures("every_path")
 class TestAgainstNaiveLoops:
     @given(random_input.rngs, random_input.metrics, st.sampled_from([4, 40]))
     def test_boxes(self, rng, metric, side):
@@ -240,10 +235,3 @@ def test_jaccard_equals_pycocotools(rng):
     true, detected, crowd = rng.uniform(1, 30, (6, 4)), rng.uniform(1, 30, (4, 4)), [0, 1] * 3
     found = gk.box_iou_batch_with_jaccard(true, detected, crowd)
     np.testing.assert_allclose(found, coco_mask.iou(detected, true, crowd), atol=1e-14)
-
-
-def test_bit_counts_without_numpy_2(monkeypatch):
-    monkeypatch.delattr(np, "bitwise_count", raising=False)
-    words = np.random.default_rng(0).integers(0, 2**64, 500, dtype=np.uint64)
-    words[:2] = 0, 2**64 - 1
-    assert count_bits(words).tolist() == [word.bit_count() for word in words.tolist()]

@@ -6,8 +6,6 @@ from hypothesis import given
 import geomkit as gk
 from tests.support import oracles, random_input, suppression_scenes
 
-pytestmark = suppression_scenes.EVERY_PATH
-
 
 @pytest.mark.parametrize("kind", suppression_scenes.KINDS)
 @given(random_input.rngs, random_input.metrics, random_input.thresholds)

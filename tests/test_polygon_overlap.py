@@ -1,7 +1,6 @@
 """`Polygons` and the functions that measure them."""
 
 import pickle
-import sys
 
 import numpy as np
 import pytest
@@ -10,10 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import geomkit as gk
-from geomkit import _core
 from geomkit._core import reference
-from geomkit._core.reference import large
-from geomkit._polygons import geojson, pack
 from tests.support import oracles, random_input, scenes
 from tests.support.backends import on_both
 
@@ -150,7 +146,7 @@ def star(count, inner=0.01):
 
 @pytest.mark.skipif(gk.backend() != "native", reason="the twin is all that there is")
 def test_c_leaves_neither_a_refusal_nor_many_crossings_to_the_slower_twin(monkeypatch):
-    monkeypatch.delattr(reference, "prepare_polygons")
+    monkeypatch.delattr(reference, "make_valid")
     with pytest.raises(ValueError, match=r"Polygon 2 .* above each other"):
         gk.polygon_iou_pairs([SQUARE, SQUARE, star(100_000)])
     bars = [SQUARE * [100, 0.25] + [0, 2 * k] for k in range(200)]
@@ -179,22 +175,20 @@ def test_a_scene_of_many_parts_is_one_shape():
     assert covered[0] == pytest.approx([0, painted[:40, 500:540].mean(), 0], abs=1e-9)
 
 
-@pytest.mark.parametrize("offset", [0, 4e6])
-@pytest.mark.parametrize("as_holes", [False, True])
-def test_bands_change_nothing_but_rounding(monkeypatch, offset, as_holes):
-    rng = np.random.default_rng(1)
-    rings = [random_input.outline(rng, 6, 20) + rng.uniform(0, [100, 3000]) for _ in range(200)]
-    scene = [[SQUARE * 1000 - 100, *rings]] if as_holes else [[ring] for ring in rings]
-    shapes = [moved(shape, lambda ring: ring + offset) for shape in (scene, [[SQUARE * 200]]) * 2]
-    whole = gk.Polygons(shapes)
-    expected = gk.polygon_iou_batch(whole, whole[:])
-    monkeypatch.setattr(_core, "_LARGE", 100)
-    monkeypatch.setattr(large, "_WORTH_BANDS", 0)
-    monkeypatch.setattr(large, "_LEAST_RINGS", 1)
-    assert len(gk.Polygons(shapes)._prepared.values) > len(whole._prepared.values)
-    ours, twin = on_both(lambda: gk.polygon_iou_batch(shapes, shapes[:]))
-    np.testing.assert_allclose(ours, expected, atol=1e-9 if offset else 1e-12, rtol=0)
-    assert (ours == twin).all() and ours[0, 2] == 1
+@pytest.mark.parametrize(("offset", "as_holes"), [(0, False), (4e6, True)])
+def test_bands_change_nothing_but_rounding(offset, as_holes):
+    """There are enough rings above each other for the scene to be made valid in bands."""
+    rng, frame = np.random.default_rng(1), SQUARE * [100, 10_000] - 100
+    rings = [random_input.outline(rng, 6, 20) + rng.uniform(0, [30, 36_000]) for _ in range(2400)]
+    rings = [ring + offset - offset for ring in rings]  # so that the offset is exact
+    covered = shapely.union_all(shapely.make_valid(shapely.polygons(rings)))
+    covered = shapely.Polygon(frame) - covered if as_holes else covered
+    scene, zone = [[frame, *rings]] if as_holes else [[ring] for ring in rings], SQUARE * 2000
+    shapes = [moved(shape, lambda ring: ring + offset) for shape in (scene, [[zone]])]
+    ours, twin = on_both(lambda: gk.polygon_iou_batch(shapes[:1], shapes))
+    expected = (covered & shapely.Polygon(zone)).area / (covered | shapely.Polygon(zone)).area
+    assert ours[0, 1] == pytest.approx(expected, abs=1e-9 if offset else 1e-12)
+    assert (ours == twin).all() and ours[0, 0] == 1
 
 
 def test_a_refusal_within_a_band_names_the_shape():
@@ -202,37 +196,3 @@ def test_a_refusal_within_a_band_names_the_shape():
     scene = [[SQUARE + [0, 5 * k]] for k in range(3000)]
     with pytest.raises(ValueError, match=r"Polygon 1 crosses"):
         gk.polygon_iou_pairs([SQUARE, [*scene, [scribble]]])
-
-
-def test_a_spiky_star_is_written_as_geojson_without_shapely(monkeypatch):
-    monkeypatch.setitem(sys.modules, "shapely", None)
-    spiky = star(4000)
-    [feature] = gk.Polygons([spiky]).__geo_interface__["features"]
-    assert feature["geometry"]["coordinates"] == [[*spiky.tolist(), spiky[0].tolist()]]
-
-
-@pytest.mark.parametrize("side", [4, 9, 1000])
-def test_the_sweep_finds_the_shapes_whose_edges_meet(monkeypatch, side):
-    rng = np.random.default_rng(side)
-    shapes = [
-        [[rng.integers(0, side, (rng.integers(3, 7), 2)) + k * side // 2] for k in range(count)]
-        for count in rng.integers(1, 3, 3000)
-    ]
-    nested = geojson._without_repeats(pack.read_shapes(shapes, "shapes"))
-    monkeypatch.setattr(geojson, "_MOST_NEIGHBOURS", -(2**20))
-    expected = [
-        row
-        for row, parts in enumerate(geojson._wound_parts(nested))
-        if not shapely.MultiLineString([ring for [ring] in parts]).is_simple
-    ]
-    assert 300 < len(expected) < 2900
-    assert np.unique(geojson._with_edges_that_meet(nested)).tolist() == expected
-
-
-def test_separate_parts_that_are_passed_as_holes_warn(recwarn):
-    square = np.array([[0, 0], [6, 0], [6, 6], [0, 6]])
-    meant = [[square, square / 2, square[:0]], [[square], [square + 10]]]
-    assert gk.Polygons(meant).area.tolist() == [27, 72]
-    assert not recwarn
-    with pytest.warns(UserWarning, match=r"`shapes\[2\]` has a hole wholly outside.*COCO"):
-        assert gk.Polygons([*meant, [square, square + 10]]).area[2] == 36

@@ -10,7 +10,6 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import geomkit as gk
-from geomkit._core.reference import clip
 from tests.support import oracles, random_input, scenes
 from tests.support.backends import on_both
 
@@ -71,6 +70,27 @@ def test_a_half_plane_takes_masks_and_suppresses():
     assert scores == pytest.approx([3, 2 * np.exp(-(0.5**2)), np.exp(-(0.595**2))])
 
 
+def test_a_half_plane_among_many_shapes_that_compete():
+    """Only its own pairs are handed back, in the middle of the pass."""
+    rng, zone = np.random.default_rng(0), np.array([[-1e16, -1e16], [1e16, 1e16], [1e16, -1e16]])
+    shapes = [*(random_input.outline(rng, 9, 20) + rng.uniform(0, 150, 2) for _ in range(99)), zone]
+    scores, overlaps = rng.random(100), gk.polygon_iou_batch(shapes, shapes, "IOS")
+    scores[-1], classes = 0.7, [0] * 100
+    rows = random_input.predictions(scores)
+    keep = same_on_both(lambda: gk.polygon_non_max_suppression(rows, shapes, 0.8, "IOS"))
+    assert keep.tolist() == oracles.nms(overlaps, scores, classes, 0.8).tolist()
+    decayed = same_on_both(lambda: gk.polygon_soft_non_max_suppression(rows, shapes, 1, "IOS"))
+    assert decayed == pytest.approx(oracles.soft_nms(overlaps, scores, classes, 1), rel=1e-9)
+
+
+def test_windows_that_hold_a_million_points_in_all():
+    ring, cuts = scenes.blob(9000), np.linspace(300, 1700, 130)
+    planes = [[[x, -1e12], [1e12, -1e12], [1e12, 1e12], [x, 1e12]] for x in cuts]
+    inside = shapely.intersection(shapely.Polygon(ring), shapely.box(cuts, 0, 2000, 2000))
+    found = gk.polygon_iou_batch([ring], planes, "IOS")[0]
+    assert found == pytest.approx(shapely.area(inside) / shapely.Polygon(ring).area, abs=1e-12)
+
+
 def exact_area(ring):
     x, y = ([Fraction(value) for value in column] for column in ring.T.tolist())
     return abs(sum(x[k - 1] * y[k] - x[k] * y[k - 1] for k in range(len(x)))) / 2
@@ -96,16 +116,12 @@ def test_parts_far_apart_may_overlap_others_and_have_holes():
     assert gk.polygon_iou_aligned([shape], [shape[:2]])[0] == pytest.approx(30 / 31, abs=1e-15)
 
 
-@given(random_input.rngs, random_input.metrics, st.sampled_from([40, 2**20]))
-def test_any_lattice_points_in_windows(rng, metric, most_points):
-    """Rings that cross, touch, repeat points and stray from their parts."""
-    a, b = ([random_input.tangle(rng, 9) for _ in range(2)] for _ in "ab")
+@given(random_input.rngs, random_input.metrics)
+def test_any_lattice_points_in_windows(rng, metric):
+    """Rings that cross, touch, repeat points and stray from their parts. One lies far off."""
+    a, b = ([[*random_input.tangle(rng, 9), [SQUARE + 2**20]] for _ in range(2)] for _ in "ab")
     exact = np.array([oracles.polygon_overlap(p, q, metric) for p, q in zip(a, b, strict=True)])
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(clip, "_WORST_CONDITION", 0)
-        patch.setattr(clip, "_MOST_POINTS", most_points)
-        patch.setattr(clip, "_FANOUT_BITS", 1)
-        found = on_both(lambda: gk.polygon_iou_aligned(a, b, metric))[1]
+    found = same_on_both(lambda: gk.polygon_iou_aligned(a, b, metric))
     np.testing.assert_allclose(found, exact, atol=1e-13, rtol=0)
     simple = np.isin(exact, np.arange(21) / 20)
     assert (found[simple] == exact[simple]).all()

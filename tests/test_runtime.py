@@ -49,22 +49,20 @@ def test_the_backend_is_the_one_asked_for():
     assert "ValueError: GEOMKIT_BACKEND is 'rust'" in run("", GEOMKIT_BACKEND="rust").stderr
 
 
-@pytest.mark.parametrize("fault", ["missing", "damaged", pytest.param("stale", marks=native)])
+@pytest.mark.parametrize("fault", ["missing", "damaged"])
 def test_a_core_that_cannot_be_used(tmp_path, fault):
     folder = shutil.copytree(Path(gk.__file__).parent, tmp_path / "geomkit") / "_core/native"
     for library in [*folder.glob("*.so"), *folder.glob("*.pyd")]:
         if fault == "missing":
             library.unlink()
-        elif fault == "damaged":
+        else:
             library.write_text("no library")
-    if fault == "stale":
-        (folder / "boxes.c").write_text((folder / "boxes.c").read_text().replace("0.25", "0.5"))
 
     code = "print(gk.backend(), gk.box_iou([0, 0, 4, 2], [1, 0, 5, 2]))"
     fallback = run(code, PYTHONPATH=str(tmp_path), GEOMKIT_BACKEND="")
     assert fallback.stdout == "numpy 0.6\n"
     [warning] = [line for line in fallback.stderr.splitlines() if "Warning: " in line]
-    assert "path/to/geomkit" in warning and ("other source" in warning) == (fault == "stale")
+    assert "path/to/geomkit" in warning
     assert not run(code, PYTHONPATH=str(tmp_path), GEOMKIT_BACKEND="numpy").stderr
     error = run(code, PYTHONPATH=str(tmp_path), GEOMKIT_BACKEND="native").stderr.splitlines()[-1]
     assert error.startswith("ImportError") and "C compiler" in error and "path/to/geomkit" in error
@@ -125,14 +123,14 @@ def test_work_goes_on_when_no_thread_can_start(started, monkeypatch):
 def test_an_error_on_another_thread_is_raised(started):
     failed = threading.Event()
 
-    def job():
+    def work(start, stop):
         if threading.current_thread() in started:
             failed.set()
             raise MemoryError
-        yield failed.wait(0.05)
+        failed.wait(0.05)
 
     with pytest.raises(MemoryError):
-        threads.exhaust([job() for _ in range(200)])
+        threads.in_parts(work, 200)
 
 
 def suppression_of_a_pile():

@@ -49,16 +49,16 @@ def assign(i: Ints, j: Ints, weights: Floats) -> Bools:
         return np.asarray(connected_components(graph, directed=False)[1][:rows], np.int64)
 
     claimed, ever_claimed, rounds = np.zeros(len(i), bool), np.zeros(len(i), bool), 0
-    claimed[_core.best_first(weights, i).take(run_starts(i))] = True  # each row is a group
-    while len(disputed := i[claimed & (np.bincount(j[claimed], minlength=columns) > 1).take(j)]):
+    claimed[_core.best_first(weights, i)[run_starts(i)]] = True  # each row is a group
+    while len(disputed := i[claimed & (np.bincount(j[claimed], minlength=columns) > 1)[j]]):
         rounds += 1
         ever_claimed |= claimed
         groups = groups_joined_by(ever_claimed)
         if rounds > _MOST_ROUNDS or np.bincount(groups).max() > _LARGE_SHARE * rows:
             groups = groups_joined_by(np.ones(len(i), bool))
-        again = np.isin(groups, groups.take(disputed)).take(i).nonzero()[0]
-        again = again.take(groups.take(i.take(again)).argsort(kind="stable"))
-        claimed[again] = _solve_each(groups.take(i[again]), i[again], j[again], weights[again])
+        again = np.isin(groups, groups[disputed])[i].nonzero()[0]
+        again = again[groups[i[again]].argsort(kind="stable")]
+        claimed[again] = _solve_each(groups[i[again]], i[again], j[again], weights[again])
     return claimed
 
 
@@ -92,7 +92,7 @@ def _solve_dense(i: Ints, j: Ints, weights: Floats, rows: int, columns: int) -> 
     table[i, j] = weights
     matched, chosen = linear_sum_assignment(table, maximize=True)
     partners[matched] = chosen
-    return np.asarray(partners.take(i) == j)
+    return np.asarray(partners[i] == j)
 
 
 def _solve_sparse(i: Ints, j: Ints, weights: Floats, rows: int, columns: int) -> Bools:
@@ -109,4 +109,4 @@ def _solve_sparse(i: Ints, j: Ints, weights: Floats, rows: int, columns: int) ->
     partners = min_weight_full_bipartite_matching(
         csr_array((costs, ends), shape=(rows, columns + rows))
     )[1]
-    return np.asarray(partners.take(i) == j)
+    return np.asarray(partners[i] == j)

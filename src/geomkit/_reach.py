@@ -31,18 +31,18 @@ def similar_pairs(
     floor: float,
     key_a: Ints | None,
     key_b: Ints | None,
-    most: int | None = None,
+    *,
     setting: str = "",
 ) -> Pairs:
-    """Return the pairs of equal key whose similarity is at least `floor`, sorted."""
+    """Return the pairs of equal key whose similarity is at least `floor`, as `_core.pairs` does."""
     if len(a) * len(b) <= _FEW_CELLS:
         table = np.zeros((len(a), len(b)))
-        _core.similarity_matrix(a, b, similarity, table)
+        _core.matrix(a, b, similarity, table)
         passes = table >= floor
         if key_a is not None:
             passes &= key_a[:, None] == key_b
-        cells = passes.ravel().nonzero()[0]
-        return *np.divmod(cells, len(b)), table.take(cells)
+        i, j = passes.nonzero()
+        return i, j, table[i, j]
 
     def within_reach() -> Iterator[tuple[Ints, Ints]]:
         grown_a, grown_b = (_grown_envelopes(side, similarity, floor) for side in (a, b))
@@ -52,21 +52,21 @@ def similar_pairs(
             yield from near
             return
         for i, j in near:
-            has_area = ~(flat_a.take(i) & flat_b.take(j))
+            has_area = ~(flat_a[i] & flat_b[j])
             yield i[has_area], j[has_area]
         # Shapes without area have a GIoU of 0 at any distance, if they lie on one line.
         wide_a, wide_b = (_everywhere(len(flat)) * flat[:, None] for flat in (flat_a, flat_b))
         yield from _core.meeting(wide_a, wide_b, key_a, key_b)
 
-    def passing() -> Iterator[Pairs]:
+    def passing(*_: int) -> Iterator[Pairs]:
         for i, j in within_reach():
-            values = _core.similarity_aligned(a, i, b, j, similarity)
+            values = _core.aligned(a, i, b, j, similarity)
             passed = (values >= floor).nonzero()[0]
-            yield i.take(passed), j.take(passed), values.take(passed)
+            yield i[passed], j[passed], values[passed]
 
-    i, j, values = collect(lambda: [passing()], most)
+    i, j, values = collect(passing, 1, None, setting)
     order = (i * len(b) + j).argsort()
-    return i.take(order), j.take(order), values.take(order)
+    return i[order], j[order], values[order]
 
 
 @ignoring_underflow

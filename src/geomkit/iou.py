@@ -2,24 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from geomkit import _checks, _core, _geometry
-from geomkit._arrays import Array, Floats, Ints
-from geomkit._core import Divisor, Shapes, Similarity
-from geomkit._geometry import (
-    BOXES,
-    IOU,
-    MASKS,
-    POLYGONS,
-    QUADS,
-    UNION,
-    Geometry,
-    divisor,
-)
+from geomkit._arrays import Array, Bools, Floats, Ints, ignoring_underflow
+from geomkit._core import Divisor, Kind, Shapes, Similarity
+from geomkit._core.shapes import Measure
+from geomkit._geometry import BOXES, MASKS, POLYGONS, QUADS, divisor
 from geomkit.options import OverlapMetric
 from geomkit.polygons import PolygonsLike
 
@@ -43,9 +35,8 @@ __all__ = [
 
 _BOTH_BOXES = "`boxes_true` and `boxes_detection`"
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-# Looking up a member of an enum would show in a call of one microsecond.
-_BOX_KIND, _QUAD_KIND = _core.Kind.BOXES, _core.Kind.QUADS
-_GIOU, _DIOU = Similarity.GIOU, Similarity.DIOU
+# OpenCV multiplies coordinates in float32, which overflows from about 1e19.
+_LARGEST_FOR_OPENCV = 1e15
 
 
 def box_iou(
@@ -71,10 +62,7 @@ def box_iou(
         0.6
     """
     a, b = _checks.box(box_true, "box_true"), _checks.box(box_detection, "box_detection")
-    matrix = _core.try_matrix(_BOX_KIND, a, b, divisor(overlap_metric), _FLOAT64)
-    if matrix is None:
-        matrix = _matrix(BOXES.prepare(a), BOXES.prepare(b), overlap_metric)
-    return float(matrix.item())
+    return float(_matrix(Kind.BOXES, a, b, divisor(overlap_metric), _FLOAT64).item())
 
 
 def box_iou_batch(
@@ -99,16 +87,7 @@ def box_iou_batch(
         >>> box_iou_batch([[0, 0, 4, 2]], [[0, 0, 2, 2], [4, 0, 6, 2]]).tolist()
         [[0.5, 0.0]]
     """
-    # Even the call of `divisor` is a twentieth of the time for ten boxes.
-    over = UNION if overlap_metric is IOU else divisor(overlap_metric)
-    matrix = _core.try_matrix(_BOX_KIND, boxes_true, boxes_detection, over, _FLOAT32)
-    if matrix is not None:
-        return matrix
-    true, detected = _both(BOXES, boxes_true, boxes_detection, "`box_iou_pairs`")
-    a = BOXES.prepare(true)
-    return _matrix(
-        a, a if detected is true else BOXES.prepare(detected), overlap_metric, np.float32
-    )
+    return _matrix(Kind.BOXES, boxes_true, boxes_detection, divisor(overlap_metric), _FLOAT32)
 
 
 def box_iou_batch_with_jaccard(
@@ -165,8 +144,8 @@ def oriented_box_iou_batch(
             either winding. A concave quad has its true area; crossing corners are reordered.
         boxes_detection: `(M, 4, 2)` or `(M, 8)`.
         overlap_metric: IoU or IoS.
-        engine: `"auto"` is the fastest way that is exact to float64 rounding. `"numpy"` gives the
-            same bits without the compiled core. `"opencv"` calls
+        engine: `"auto"` is the fastest way that is exact to float64 rounding. `"numpy"` measures
+            in NumPy, and gives the same bits. `"opencv"` calls
             `cv2.intersectConvexConvex`, which is slower and only right for ordinary pixel boxes.
 
     Returns:
@@ -184,14 +163,11 @@ def oriented_box_iou_batch(
     """
     _checks.choice(engine, "engine", ("auto", "numpy", "opencv"))
     if engine == "auto":
-        matrix = _core.try_matrix(
-            _QUAD_KIND, boxes_true, boxes_detection, divisor(overlap_metric), _FLOAT64
-        )
-        if matrix is not None:
-            return matrix
-    true, detected = _both(QUADS, boxes_true, boxes_detection, "`oriented_box_iou_pairs`")
-    matrix = np.zeros((len(true), len(detected)))
-    _core.quad_matrix(engine, true, detected, divisor(overlap_metric), matrix)
+        return _matrix(Kind.QUADS, boxes_true, boxes_detection, divisor(overlap_metric), _FLOAT64)
+    a, b = _sides(Kind.QUADS, boxes_true, boxes_detection, divisor(overlap_metric))
+    matrix = np.zeros((len(a), len(b)))
+    fill = _core.numpy_matrix if engine == "numpy" else _opencv_matrix
+    fill(a, b, divisor(overlap_metric), matrix)
     return matrix
 
 
@@ -254,7 +230,7 @@ def mask_iou_batch(
     true, detected = MASKS.alike(true, detected, names)
     _checks.dense_size(len(true), len(detected), names, "`match_detections`, or fewer masks a call")
     a = MASKS.prepare(true)
-    return _matrix(a, a if same else MASKS.prepare(detected), overlap_metric)
+    return _filled(a, a if same else MASKS.prepare(detected), divisor(overlap_metric), _FLOAT64)
 
 
 def box_iou_pairs(
@@ -347,7 +323,7 @@ def polygon_iou_batch(
     b = a if same else _polygons(polygons_detection, "polygons_detection")
     names = "`polygons_true` and `polygons_detection`"
     _checks.dense_size(len(a), len(b), names, "`polygon_iou_pairs`")
-    return _matrix(a, b, overlap_metric)
+    return _filled(a, b, divisor(overlap_metric), _FLOAT64)
 
 
 def polygon_iou_aligned(
@@ -425,10 +401,7 @@ def box_giou_batch(boxes_true: ArrayLike, boxes_detection: ArrayLike) -> NDArray
         >>> box_giou_batch([[0, 0, 2, 2]], [[0, 0, 4, 2], [2, 0, 4, 2], [6, 0, 8, 2]]).tolist()
         [[0.5, 0.0, -0.5]]
     """
-    matrix = _core.try_matrix(_BOX_KIND, boxes_true, boxes_detection, _GIOU, _FLOAT32)
-    if matrix is None:
-        matrix = _similarities(BOXES, boxes_true, boxes_detection, _GIOU, _FLOAT32)
-    return matrix
+    return _matrix(Kind.BOXES, boxes_true, boxes_detection, Similarity.GIOU, _FLOAT32)
 
 
 def box_diou_batch(boxes_true: ArrayLike, boxes_detection: ArrayLike) -> NDArray[np.float32]:
@@ -452,10 +425,7 @@ def box_diou_batch(boxes_true: ArrayLike, boxes_detection: ArrayLike) -> NDArray
         >>> box_diou_batch([[0, 0, 2, 2]], [[0, 0, 2, 2], [2, 2, 4, 4], [6, 6, 8, 8]]).tolist()
         [[1.0, -0.25, -0.5625]]
     """
-    matrix = _core.try_matrix(_BOX_KIND, boxes_true, boxes_detection, _DIOU, _FLOAT32)
-    if matrix is None:
-        matrix = _similarities(BOXES, boxes_true, boxes_detection, _DIOU, _FLOAT32)
-    return matrix
+    return _matrix(Kind.BOXES, boxes_true, boxes_detection, Similarity.DIOU, _FLOAT32)
 
 
 def oriented_box_giou_batch(boxes_true: ArrayLike, boxes_detection: ArrayLike) -> Floats:
@@ -480,10 +450,7 @@ def oriented_box_giou_batch(boxes_true: ArrayLike, boxes_detection: ArrayLike) -
         >>> oriented_box_giou_batch([diamond], [diamond, beside]).tolist()
         [[1.0, -0.6]]
     """
-    matrix = _core.try_matrix(_QUAD_KIND, boxes_true, boxes_detection, _GIOU, _FLOAT64)
-    if matrix is None:
-        matrix = _similarities(QUADS, boxes_true, boxes_detection, _GIOU, _FLOAT64)
-    return matrix
+    return _matrix(Kind.QUADS, boxes_true, boxes_detection, Similarity.GIOU, _FLOAT64)
 
 
 def oriented_box_diou_batch(boxes_true: ArrayLike, boxes_detection: ArrayLike) -> Floats:
@@ -508,46 +475,66 @@ def oriented_box_diou_batch(boxes_true: ArrayLike, boxes_detection: ArrayLike) -
         >>> oriented_box_diou_batch([diamond], [diamond, beside]).tolist()
         [[1.0, -0.4]]
     """
-    matrix = _core.try_matrix(_QUAD_KIND, boxes_true, boxes_detection, _DIOU, _FLOAT64)
-    if matrix is None:
-        matrix = _similarities(QUADS, boxes_true, boxes_detection, _DIOU, _FLOAT64)
-    return matrix
+    return _matrix(Kind.QUADS, boxes_true, boxes_detection, Similarity.DIOU, _FLOAT64)
 
 
-def _similarities(
-    geometry: Geometry,
-    boxes_true: object,
-    boxes_detection: object,
-    similarity: Similarity,
-    dtype: DTypeLike,
+def _matrix(
+    kind: Kind, boxes_true: object, boxes_detection: object, measure: Measure, dtype: np.dtype[Any]
 ) -> Array:
-    true, detected = _both(geometry, boxes_true, boxes_detection, "`match_detections`")
-    a, matrix = geometry.prepare(true), np.zeros((len(true), len(detected)), dtype)
-    _core.similarity_matrix(
-        a, a if detected is true else geometry.prepare(detected), similarity, matrix
-    )
+    """Measure a caller's boxes or quads. For small, plain arrays, C does the checks as well."""
+    matrix = _core.try_matrix(kind, boxes_true, boxes_detection, measure, dtype)
+    if matrix is None:
+        matrix = _filled(*_sides(kind, boxes_true, boxes_detection, measure), measure, dtype)
     return matrix
+
+
+def _sides(
+    kind: Kind, boxes_true: object, boxes_detection: object, measure: Measure
+) -> tuple[Shapes, Shapes]:
+    """Check and prepare the sides of a matrix. If they came as one object, they go back as one."""
+    geometry, sparse = (BOXES, "box") if kind is Kind.BOXES else (QUADS, "oriented_box")
+    true, same = geometry.check(boxes_true, "boxes_true"), boxes_detection is boxes_true
+    detected = true if same else geometry.check(boxes_detection, "boxes_detection")
+    way_out = f"`{sparse}_iou_pairs`" if isinstance(measure, Divisor) else "`match_detections`"
+    _checks.dense_size(len(true), len(detected), _BOTH_BOXES, way_out)
+    a = geometry.prepare(true)
+    return a, a if same else geometry.prepare(detected)
+
+
+def _filled(a: Shapes, b: Shapes, measure: Measure, dtype: np.dtype[Any]) -> Array:
+    matrix = np.zeros((len(a), len(b)), dtype)
+    _core.matrix(a, b, measure, matrix)
+    return matrix
+
+
+@ignoring_underflow
+def _opencv_matrix(a: Shapes, b: Shapes, over: Divisor, out: Floats) -> None:
+    """As `_core.matrix`, by `cv2.intersectConvexConvex` wherever that is safe."""
+    import cv2
+
+    (corners_a, safe_a), (corners_b, safe_b) = _in_float32(a), _in_float32(b)
+    for i, j in _core.meeting(a.xyxy, None if a is b else b.xyxy):
+        safe = safe_a[i] & safe_b[j]
+        out[i[~safe], j[~safe]] = _core.aligned(a, i[~safe], b, j[~safe], over)
+        pairs = zip(corners_a[i[safe]], corners_b[j[safe]], strict=True)
+        shared = np.array([max(0.0, cv2.intersectConvexConvex(p, q)[0]) for p, q in pairs])
+        out[i[safe], j[safe]] = _core.ratio(shared, a.area[i[safe]], b.area[j[safe]], over, 0.0)
+        if a is b:
+            out[j, i] = out[i, j]
+    if a is b:
+        np.fill_diagonal(out, np.sign(a.area))
+
+
+def _in_float32(quads: Shapes) -> tuple[Array, Bools]:
+    """Return the corners, and which are safe: some versions corrupt memory on any others."""
+    corners = quads.values.clip(-_LARGEST_FOR_OPENCV, _LARGEST_FOR_OPENCV).astype(np.float32)
+    dx, dy = np.diff(corners[:, [0, 1, 2, 3, 0, 1]].astype(np.float64), axis=1).T
+    is_strictly_convex = np.abs(np.sign(dx[:-1] * dy[1:] - dy[:-1] * dx[1:]).sum(axis=0)) == 4
+    return corners, is_strictly_convex & (np.abs(quads.xyxy).max(axis=1) < _LARGEST_FOR_OPENCV)
 
 
 def _polygons(value: object, name: str) -> Shapes:
     return POLYGONS.prepare(POLYGONS.check(value, name))
-
-
-def _both(
-    geometry: Geometry, boxes_true: object, boxes_detection: object, way_out: str
-) -> tuple[Array, Array]:
-    """Check the two sides of a matrix. If they came as one object, they come back as one."""
-    true = geometry.check(boxes_true, "boxes_true")
-    same = boxes_detection is boxes_true
-    detected = true if same else geometry.check(boxes_detection, "boxes_detection")
-    _checks.dense_size(len(true), len(detected), _BOTH_BOXES, way_out)
-    return true, detected
-
-
-def _matrix(a: Shapes, b: Shapes, overlap_metric: object, dtype: type = np.float64) -> Array:
-    matrix: Array = np.zeros((len(a), len(b)), dtype)
-    _core.matrix(a, b, divisor(overlap_metric), matrix)
-    return matrix
 
 
 def _aligned(a: Shapes, b: Shapes, overlap_metric: object) -> Floats:

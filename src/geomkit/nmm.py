@@ -5,11 +5,7 @@ from __future__ import annotations
 from numpy.typing import ArrayLike
 
 from geomkit import _core, _geometry
-from geomkit._geometry import (
-    MASKS,
-    POLYGONS,
-    QUADS,
-)
+from geomkit._geometry import MASKS, POLYGONS, QUADS
 from geomkit._masks import unions
 from geomkit.options import OverlapMetric
 from geomkit.polygons import PolygonsLike

@@ -6,15 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from geomkit import _checks, _core, _geometry
-from geomkit._arrays import Array, Bools, Floats, despite_underflow
-from geomkit._geometry import (
-    IOU,
-    MASKS,
-    POLYGONS,
-    QUADS,
-    UNION,
-    divisor,
-)
+from geomkit._arrays import Array, Bools, Floats, ignoring_underflow
+from geomkit._core import Kind
+from geomkit._geometry import MASKS, POLYGONS, QUADS, divisor
 from geomkit.options import OverlapMetric
 from geomkit.polygons import PolygonsLike
 
@@ -28,8 +22,6 @@ __all__ = [
     "polygon_non_max_suppression",
     "polygon_soft_non_max_suppression",
 ]
-# Looking up a member of an enum would show in a call of one microsecond.
-_BOX_KIND, _QUAD_KIND = _core.Kind.BOXES, _core.Kind.QUADS
 
 
 def box_non_max_suppression(
@@ -58,12 +50,7 @@ def box_non_max_suppression(
         >>> box_non_max_suppression([[0, 0, 4, 2, 0.8], [1, 0, 5, 2, 0.9]]).tolist()
         [False, True]
     """
-    over = UNION if overlap_metric is IOU else divisor(overlap_metric)  # as in `box_iou_batch`
-    keep = _core.try_suppress(_BOX_KIND, predictions, None, iou_threshold, over)
-    if keep is not None:
-        return keep
-    candidates = _geometry.box_candidates(predictions, overlap_metric)
-    return _core.suppress(candidates, _geometry.threshold(iou_threshold))
+    return _suppress(Kind.BOXES, predictions, None, iou_threshold, overlap_metric)
 
 
 def oriented_box_non_max_suppression(
@@ -93,13 +80,20 @@ def oriented_box_non_max_suppression(
         >>> oriented_box_non_max_suppression([[0, 0, 10, 10, 0.9]] * 2, bars).tolist()
         [True, True]
     """
-    keep = _core.try_suppress(
-        _QUAD_KIND, predictions, oriented_boxes, iou_threshold, divisor(overlap_metric)
-    )
+    return _suppress(Kind.QUADS, predictions, oriented_boxes, iou_threshold, overlap_metric)
+
+
+def _suppress(
+    kind: Kind, predictions: object, corners: object, iou_threshold: object, overlap_metric: object
+) -> Bools:
+    """Suppress a caller's boxes or quads. For plain arrays, C does the checks as well."""
+    keep = _core.try_suppress(kind, predictions, corners, iou_threshold, divisor(overlap_metric))
     if keep is not None:
         return keep
-    candidates = _geometry.candidates(
-        QUADS, predictions, oriented_boxes, "oriented_boxes", overlap_metric
+    candidates = (
+        _geometry.box_candidates(predictions, overlap_metric)
+        if kind is Kind.BOXES
+        else _geometry.candidates(QUADS, predictions, corners, "oriented_boxes", overlap_metric)
     )
     return _core.suppress(candidates, _geometry.threshold(iou_threshold))
 
@@ -135,6 +129,7 @@ def mask_non_max_suppression(
     return _core.suppress(candidates, _geometry.threshold(iou_threshold))
 
 
+@ignoring_underflow
 def box_soft_non_max_suppression(
     predictions: ArrayLike,
     sigma: float = 0.5,
@@ -166,7 +161,7 @@ def box_soft_non_max_suppression(
         _geometry.box_candidates(rows, overlap_metric), _checks.positive(sigma, "sigma")
     )
     narrow = rows.shape[1:] == (6,) and rows.dtype in (np.float16, np.float32)
-    return despite_underflow(scores.astype, np.float32) if narrow else scores
+    return scores.astype(np.float32) if narrow else scores
 
 
 def oriented_box_soft_non_max_suppression(

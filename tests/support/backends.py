@@ -5,14 +5,21 @@ from unittest import mock
 from geomkit import _core
 from geomkit._core import reference
 
+_IN_USE = _core._backend
+_BOUND = [
+    name
+    for name, value in vars(_core).items()
+    if callable(value) and value is getattr(_IN_USE, name, None) and hasattr(reference, name)
+]
+
 
 def numpy_backend():
     """Return a context, or decorator, within which every call runs on NumPy.
 
     `Polygons` and `CompactMask` keep their prepared shapes, so make them within it too.
     """
-    shortcuts = {name: getattr(reference, name) for name in vars(_core) if name.startswith("try_")}
-    return mock.patch.multiple(_core, BACKEND="numpy", _backend=reference, **shortcuts)
+    twins = {name: getattr(reference, name) for name in _BOUND}
+    return mock.patch.multiple(_core, BACKEND="numpy", _backend=reference, **twins)
 
 
 def on_both(call):

@@ -3,14 +3,11 @@
 from functools import cache
 
 import numpy as np
-import pytest
 
 import geomkit as gk
 from tests.support import iou_baselines, random_input, scenes
 from tests.support.public_data import oriented_labels
 
-# The cutoffs that suppression and merging meet are all in the NumPy backend.
-EVERY_PATH = [pytest.mark.usefixtures("every_path")] if gk.backend() == "numpy" else []
 KINDS = ["box", "oriented_box", "mask"]
 LAYOUTS = [*scenes.LAYOUTS, "pile"]
 

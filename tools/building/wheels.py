@@ -6,7 +6,6 @@ micromamba, to fetch that platform's Python headers.
 
 import argparse
 import os
-import runpy
 import shutil
 import subprocess
 import sys
@@ -15,6 +14,7 @@ import tempfile
 from pathlib import Path
 
 import zig
+from digest import source_digest
 
 ROOT = Path(__file__).resolve().parents[2]
 NATIVE = Path("geomkit/_core/native")
@@ -57,8 +57,7 @@ def add_core(tree, tag, scratch):
         run("micromamba", "create", "-y", "-p", home, *packages)
         library = native / "compiled.pyd"
         python = {"include": home / "include", "windows_lib": home / "libs/python3.lib"}
-    digest = runpy.run_path(str(native / "digest.py"))["source_digest"]()
-    macros = [("SOURCE_DIGEST", digest), ("Py_LIMITED_API", "0x030B0000")]
+    macros = [("SOURCE_DIGEST", source_digest(native)), ("Py_LIMITED_API", "0x030B0000")]
     sources, system = sorted(native.rglob("*.c")), tag.replace("_", "-")
     zig.compile_module(sources, macros, library, system=system, target=TARGETS[tag], **python)
     if tag.startswith("musllinux"):  # the standard asks for Alpine's name of the C library

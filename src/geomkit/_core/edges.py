@@ -1,4 +1,4 @@
-"""Polygons as rings of points and as signed edges: the NumPy arithmetic that all layers share.
+"""Rings of points and signed edges: the NumPy arithmetic that the twins and all layers share.
 
 An edge is a row of its left x, its right x, its y at the left below the shape's top, its slope and
 its sign: 1 if the inside lies below it, else -1. A shape's edges are sorted by their left x.
@@ -6,10 +6,11 @@ its sign: 1 if the inside lies below it, else -1. A shape's edges are sorted by 
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from geomkit import _core
-from geomkit._arrays import Floats, Ints, offsets_of
+from geomkit._arrays import Bools, Floats, Ints, expand, offsets_of, owners_of
 from geomkit._core.shapes import LEFT, RIGHT, SIGN, SLOPE, Kind, Rings, Shapes, Y
 
 # Areas are added up in integer steps of 2**-58 of the envelope, if a float can scale it that far.
@@ -26,6 +27,19 @@ _GRID, _EXACT_ON_GRID = 2.0**8, 2.0**36
 MOST_PIECES = 2**26
 # The work to measure one shape: the pairs of its edges whose x ranges overlap.
 MOST_STACKED = 2**30
+# More crossings of pixel columns are taken in bands. It bounds memory, never a result.
+_MOST_CROSSINGS = 2**21
+# Rounding moves an area by less than this times the width and height that it spans.
+NOISE = 8 * np.finfo(np.float64).eps
+# `native/polygons.c` has these four too. Past this ratio of the area that the sum of two polygons
+# spans to the smaller one's, rounding could reach 1e-9 of that shape.
+_WORST_CONDITION = 2.0**20
+# From this many edges on, clipping a zone is quicker than a sweep through all of them ...
+_MANY_EDGES = 2**13
+# ... if the other shape has this many times fewer, and an envelope this many times smaller.
+_LOPSIDED = 64
+# Clipping also has a fixed cost, which takes about this many shapes in the call to pay for.
+_MANY_SHAPES = 256
 
 
 class TooTangledError(ValueError):
@@ -128,10 +142,30 @@ def _without_beyond(
     return new_u, new_v, places.take(starts)
 
 
-def in_order(edges: Floats, owner: Ints) -> tuple[Floats, Ints]:
-    """Return the edges and their owners by owner, and then by left x."""
-    order = _core.best_first(-edges[:, LEFT], owner)
-    return edges.take(order, axis=0), owner.take(order)
+def in_order(edges: Floats, owner: Ints) -> tuple[Floats, Ints]:  # SWEEP
+    from geomkit import _core
+
+    return _core.in_order(edges, owner)
+
+
+def need_windows(a: Shapes, i: Ints, b: Shapes, j: Ints) -> tuple[Bools, Bools]:
+    """Return which pairs of polygons must be clipped to windows round `a[i]`, and round `b[j]`.
+
+    Measured whole, they would lose digits, or take too long.
+    """
+    p, q = a.extents[i].T, b.extents[j].T
+    (width_p, height_p), (width_q, height_q) = p[2:4] - p[:2], q[2:4] - q[:2]
+    spanned = (np.minimum(p[2], q[2]) - np.maximum(p[0], q[0])) * (height_p + height_q)
+    is_coarse = spanned > _WORST_CONDITION * np.minimum(p[4], q[4])
+    room_p, room_q = width_p * height_p, width_q * height_q
+    edges_p, edges_q = a.ranges(i)[1], b.ranges(j)[1]
+    in_q = (edges_q >= np.maximum(_MANY_EDGES, _LOPSIDED * edges_p)) & (room_q > _LOPSIDED * room_p)
+    in_p = (edges_p >= np.maximum(_MANY_EDGES, _LOPSIDED * edges_q)) & (room_p > _LOPSIDED * room_q)
+    pays = len(a) + len(b) >= _MANY_SHAPES
+    return (
+        np.where(is_coarse, p[4] <= q[4], in_q & pays) & (b.rings is not None),
+        np.where(is_coarse, p[4] > q[4], in_p & pays) & (a.rings is not None),
+    )
 
 
 def count_stacked(left: Floats, right: Floats) -> int:
@@ -158,9 +192,25 @@ def signed_areas(edges: Floats, owner: Ints, xyxy: Floats) -> Floats:
 
 
 def as_shapes(edges: Floats, owner: Ints, xyxy: Floats, area: Floats) -> Shapes:
-    """Return edges that are `in_order` as one shape for each owner."""
+    """Return edges that are sorted by owner and left x as one shape for each owner."""
     offsets = offsets_of(np.bincount(owner, minlength=len(area)))
-    return _core.laid_out(Shapes(Kind.POLYGONS, edges, np.column_stack([xyxy, area]), offsets))
+    return Shapes(Kind.POLYGONS, edges, np.column_stack([xyxy, area]), offsets)
+
+
+def sides_in_frames(corners: Floats, frames: Floats) -> Floats:
+    """Return the xyxy bounds of `(N, 4, 2)` corners along the axes of frames.
+
+    A frame is a row of the x and y of its origin, and the cosine and sine of its direction.
+    """
+    (x, y), cos, sin = corners.T - frames.T[:2, None], frames[:, 2], frames[:, 3]
+    u, v = x * cos + y * sin, y * cos - x * sin
+    return np.column_stack([u.min(axis=0), v.min(axis=0), u.max(axis=0), v.max(axis=0)])
+
+
+def corners_of_sides(sides: Floats, frames: Floats) -> Floats:
+    """Return the `(N, 4, 2)` corners of the rectangles that have these `sides_in_frames`."""
+    u, v, (x, y, cos, sin) = sides[:, [0, 2, 2, 0]], sides[:, [1, 1, 3, 3]], frames.T[:, :, None]
+    return np.stack([x + (u * cos - v * sin), y + (u * sin + v * cos)], axis=2)
 
 
 def on_fine_grid(values: Floats) -> Floats:
@@ -184,3 +234,18 @@ def crossed_columns(rings: Rings, widths: Ints, rule: str) -> tuple[Ints, Ints]:
     first_points = ring_starts[part_starts[shape_starts]]
     columns = next_columns(points[:, 0], widths.repeat(np.diff(first_points)), rule)
     return columns, offsets_of(np.abs(columns[following(ring_starts)] - columns) + 1)[first_points]
+
+
+def crossings(one: Ints, other: Ints) -> Iterator[tuple[Ints, Ints]]:
+    """Yield the edge and the column of each crossing, in bands of whole columns from the left.
+
+    `one` and `other` are the `next_columns` of the edges' ends.
+    """
+    first, counts = np.minimum(one, other), np.abs(other - one)
+    if counts.sum() > _MOST_CROSSINGS:
+        left, right = first[counts > 0].min(), (first + counts)[counts > 0].max()
+        if (middle := (left + right) // 2) > left:
+            yield from crossings(np.minimum(one, middle), np.minimum(other, middle))
+            yield from crossings(np.maximum(one, middle), np.maximum(other, middle))
+            return
+    yield owners_of(counts), expand(first, counts)

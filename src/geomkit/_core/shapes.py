@@ -2,24 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from geomkit._arrays import (
-    Array,
-    Bools,
-    Floats,
-    Ints,
-    batches,
-    expand,
-    first_positions,
-    run_lengths,
-    take_rows,
-)
+from geomkit._arrays import Array, Bools, Floats, Ints, expand, first_positions, run_lengths
 
 Pairs: TypeAlias = tuple[Ints, Ints, Floats]  # a row of each set, and their overlap
 # Points, and the offsets of rings into them, of parts into rings, and of shapes into parts.
@@ -66,7 +57,12 @@ class Shapes:
     values: Array
     extents: Floats  # (N, 5): the envelope's left, top, right and bottom, and the shape's area
     offsets: Ints | None = None  # (N + 1,): where each shape's spans or edges begin
-    rings: Rings | None = None  # what polygons were made from, if `reference/clip.py` may use it
+    # For polygons that can be clipped to windows: what they were made from, and what measures so.
+    rings: Rings | None = None
+    in_windows: Callable[[Shapes, Ints, Shapes, Ints, Divisor], Floats] | None = None
+
+    def __post_init__(self) -> None:
+        self.extents = np.ascontiguousarray(self.extents)
 
     def __len__(self) -> int:
         return len(self.extents)
@@ -84,26 +80,24 @@ class Shapes:
     def ranges(self, rows: Ints) -> tuple[Ints, Ints]:
         """Return where the spans or edges of these rows begin, and how many each has."""
         assert self.offsets is not None
-        first = self.offsets.take(rows)
-        return first, self.offsets.take(rows + 1) - first
+        return self.offsets[rows], self.offsets[rows + 1] - self.offsets[rows]
 
     def only(self, wanted: Bools) -> Shapes:
         """Return the same rows, of which only the `wanted` can overlap anything."""
-        extents = self.extents.copy(order="K")
+        extents = self.extents.copy()
         extents[:, 4] *= wanted
-        return Shapes(self.kind, self.values, extents, self.offsets, self.rings)
+        return Shapes(self.kind, self.values, extents, self.offsets, self.rings, self.in_windows)
 
 
-def gathered(
-    a: Shapes, i: Ints, b: Shapes, j: Ints
-) -> Iterator[tuple[slice, Array, Ints, Array, Ints]]:
-    """Yield batches of pairs: each side's spans or edges as columns, and the pair of each."""
-    (first_a, count_a), (first_b, count_b) = a.ranges(i), b.ranges(j)
-    for part in batches(count_a + count_b + 1):
-        pairs = np.arange(part.stop - part.start, dtype=np.int64)
-        p = a.values.take(expand(first_a[part], count_a[part]), axis=0).T.copy()
-        q = b.values.take(expand(first_b[part], count_b[part]), axis=0).T.copy()
-        yield part, p, pairs.repeat(count_a[part]), q, pairs.repeat(count_b[part])
+def completed(overlaps: Floats, a: Shapes, i: Ints, b: Shapes, j: Ints, divisor: Divisor) -> Floats:
+    """Fill in the overlaps of `a[i]` with `b[j]` that a backend has handed back, as NaN.
+
+    Those are the pairs of polygons that `edges.need_windows`.
+    """
+    in_windows = a.in_windows or b.in_windows
+    if in_windows and (is_open := np.isnan(overlaps)).any():
+        overlaps[is_open] = in_windows(a, i[is_open], b, j[is_open], divisor)
+    return overlaps
 
 
 class Candidates(NamedTuple):
@@ -113,6 +107,16 @@ class Candidates(NamedTuple):
     scores: Array  # (N,)
     key: Ints | None  # (N,) from 0 to below 2**31: only rows of one key interact
     divisor: Divisor
+
+
+class Terms(NamedTuple):
+    """The terms on which each of N rows takes part in fusion."""
+
+    weights: Floats  # (N,) from 0 to 1
+    sources: Ints | None  # (N,) like a key: a cluster holds at most one row of each
+    can_seed: Bools | None
+    frames: Floats | None  # (N, 4) for quads: the centre, cosine and sine of each one's rectangle
+    height: int  # of the canvas, for masks
 
 
 class Groups(NamedTuple):
@@ -139,20 +143,20 @@ class Groups(NamedTuple):
     @property
     def leaders(self) -> Ints:
         """The first member of each group."""
-        return self.members.take(self.starts)
+        return self.members[self.starts]
 
     def take(self, places: Ints) -> Groups:
         """Return these groups, in this order."""
-        sizes = self.sizes.take(places)
-        return self.of_sizes(self.members.take(expand(self.starts.take(places), sizes)), sizes)
+        sizes = self.sizes[places]
+        return self.of_sizes(self.members[expand(self.starts[places], sizes)], sizes)
 
     def envelopes(self, xyxy: Array) -> Array:
         """Return the box around each group, given that of each row."""
-        boxes = take_rows(xyxy, self.members)
+        boxes = xyxy[self.members]
         low = np.minimum.reduceat(boxes[:, :2], self.starts)
         return np.hstack([low, np.maximum.reduceat(boxes[:, 2:], self.starts)])
 
     def tolist(self) -> list[list[int]]:
         """Return one list of rows for each group."""
         members, starts = self.members.tolist(), self.starts.tolist()
-        return list(map(members.__getitem__, map(slice, starts, [*starts[1:], None])))
+        return [members[start:stop] for start, stop in pairwise([*starts, len(members)])]

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from geomkit._arrays import Ints
+from geomkit._arrays import Floats, Ints, owners_of
 
 _NO_SPANS, _NO_OFFSETS = np.empty((0, 2), np.int64), np.zeros(1, np.int64)
+# Votes are added in digits of this size, which int64 holds exactly.
+_DIGIT = 2**30
 
 
 def union(spans: Ints, owners: Ints, count: int) -> tuple[Ints, Ints]:
@@ -45,6 +47,30 @@ def subtract(kept: tuple[Ints, Ints], removed: tuple[Ints, Ints]) -> tuple[Ints,
     stops = np.sort(np.concatenate([kept[1], removed[0]]), kind="stable")
     filled = starts < stops
     return starts[filled], stops[filled]
+
+
+def majority(spans: Ints, counts: Ints, owners: Ints, weights: Floats) -> tuple[Ints, Ints]:
+    """Return the spans and offsets of the pixels that have half of each owner's weight or more.
+
+    Each voter is a mask with `counts` of the `spans`, an owner and a weight. The sums are exact.
+    """
+    stride, count = int(spans.max(initial=0)) + 1, int(owners.max()) + 1
+    edges = (spans + (owners * stride).repeat(counts)[:, None]).ravel()
+    order = edges.argsort(kind="stable")
+    edges, step = edges[order], 1 - 2 * (order[:-1] & 1)
+    voter = owners_of(2 * counts)[order[:-1]]
+    owner = owners[voter]
+
+    # The votes for, less those against, from each edge to the next. Highest digit first.
+    lead = np.zeros(len(voter), dtype=np.int64)
+    while weights.any():
+        weights, whole = np.modf(weights * _DIGIT)
+        digits, totals = whole.astype(np.int64), np.zeros(count, dtype=np.int64)
+        np.add.at(totals, owners, digits)
+        lead = lead.clip(-_DIGIT, _DIGIT) * _DIGIT  # no later digits make up for this much
+        lead += 2 * (digits[voter] * step).cumsum() - totals[owner]
+    won = lead >= 0
+    return split(*merge(edges[:-1][won], edges[1:][won]), stride, count)
 
 
 def split(starts: Ints, stops: Ints, stride: int, count: int) -> tuple[Ints, Ints]:

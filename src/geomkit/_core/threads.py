@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import os
 import threading
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from itertools import starmap
+from itertools import chain, pairwise
 from time import perf_counter
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,14 +19,16 @@ from geomkit._core.shapes import Pairs
 
 # Starting a thread takes about a tenth of this, so a thread is given no less work.
 _SECONDS_A_THREAD = 0.001
-# Enough to keep many threads evenly busy, and few enough that handing them out costs nothing.
-_MOST_BLOCKS = 256
+# One row in this many is done first, to see how long the others will take.
+_SAMPLE = 64
+# Enough to keep the threads evenly busy.
+_PARTS_A_THREAD = 8
 # 3 GiB of (i, j, overlap), and two or three times that while they are joined.
 MAX_PAIRS = 2**27
 # More pairs than this are only counted at first, so that a refusal takes 200 MB at most.
 _HELD_UNCOUNTED = 2**23
 
-Search = Callable[[], Sequence[Iterable[Pairs]]]
+_T = TypeVar("_T")
 _helping = threading.local()
 
 
@@ -50,112 +52,93 @@ def limit() -> int:
     return chosen_limit or default_limit()
 
 
-def blocks(rows: int, wanted: int) -> list[tuple[int, int]]:
-    """Cut rows into at most `wanted` even `(start, stop)`; into one if threads are off."""
-    count = min(wanted, rows, _MOST_BLOCKS)
-    if count < 2 or limit() == 1:
-        return [(0, rows)]
-    return [(rows * k // count, rows * (k + 1) // count) for k in range(count)]
-
-
 def stop_if_abandoned() -> None:
     """Raise on a helping thread whose call has failed. Long loops in C call this now and then."""
-    if getattr(_helping, "failures", None):
+    if hasattr(_helping, "abandoned") and _helping.abandoned.is_set():
         raise InterruptedError
 
 
-def call_each(work: Callable[[int, int], None], parts: Sequence[tuple[int, int]]) -> None:
-    """Call `work(start, stop)` for each part, as `exhaust` runs jobs."""
-    exhaust([starmap(work, [part]) for part in parts])
+def in_parts(work: Callable[[int, int], _T], rows: int) -> list[_T]:
+    """Return `work(start, stop)` for ranges that cover the rows, in their order."""
+    if rows < _SAMPLE or (most := limit()) == 1:
+        return [work(0, rows)]
+    began, done = perf_counter(), rows // _SAMPLE
+    sample = work(0, done)
+    threads = min(most, int((perf_counter() - began) * _SAMPLE / _SECONDS_A_THREAD))
+    if threads < 2:
+        return [sample, work(done, rows)]
+    cuts = [*range(done, rows, 1 + rows // (threads * _PARTS_A_THREAD)), rows]
+    return [sample, *_on_threads(work, list(pairwise(cuts)), threads)]
 
 
-def exhaust(jobs: Sequence[Iterable[object]]) -> None:
-    """Run each job to its end. Threads join in once the pace so far says that they will pay.
+def _on_threads(
+    work: Callable[[int, int], _T], parts: list[tuple[int, int]], threads: int
+) -> list[_T]:
+    """This thread takes parts too, so that it hears Ctrl-C, and needs no other to start."""
+    from concurrent.futures import ThreadPoolExecutor  # it would add a third to the time of import
 
-    An error or Ctrl-C ends every job soon, and is raised without waiting for that.
-    """
-    if len(jobs) == 1:
-        deque(jobs[0], maxlen=0)
-        return
-    waiting, failures = deque(jobs), list[BaseException]()
+    waiting, results, abandoned = iter(parts), {}, threading.Event()
 
-    def run_next() -> bool:
-        try:
-            job = waiting.popleft()
-        except IndexError:
-            return False
-        return not any(failures for _ in job)
+    def take_parts() -> None:
+        for part in waiting:
+            stop_if_abandoned()
+            results[part] = work(*part)
 
     def help_out() -> None:
-        _helping.failures = failures
-        try:
-            while run_next():
-                pass
-        except BaseException as failure:
-            failures.append(failure)
+        _helping.abandoned = abandoned
+        take_parts()
 
-    helpers: list[threading.Thread] = []
-    most, began = limit(), perf_counter()
-    try:
-        while run_next() and waiting:
-            seconds_left = (perf_counter() - began) * len(waiting) / (len(jobs) - len(waiting))
-            worthwhile = min(most, len(waiting), int(seconds_left / _SECONDS_A_THREAD))
-            for _ in range(worthwhile - 1 - len(helpers)):
-                with suppress(RuntimeError):  # the system has no more, or Python is exiting
-                    helper = threading.Thread(target=help_out, name="geomkit")
-                    helper.start()
-                    helpers.append(helper)
-        for helper in helpers:
-            helper.join()
-    except BaseException as failure:
-        failures.append(failure)
-        if isinstance(failure, NotImplementedError):  # a twin takes over, so none may still write
+    with ThreadPoolExecutor(threads - 1, "geomkit") as pool:
+        try:
+            helpers = []
+            for _ in range(threads - 1):
+                with suppress(RuntimeError):  # the system has no more threads, or Python is exiting
+                    helpers.append(pool.submit(help_out))
+            take_parts()
             for helper in helpers:
-                helper.join()
-        raise
-    if failures:
-        raise failures[0]
+                helper.result()
+        finally:
+            abandoned.set()
+    return [results[part] for part in parts]
 
 
 class TooManyPairsError(ValueError):
     """More pairs overlap than may be held."""
 
 
-def collect(search: Search, most: int | None = None) -> Pairs:
-    """Return all batches of all the parts that `search` returns, in their order.
-
-    The parts may run on several threads, and `search` may be called twice.
+def collect(
+    search: Callable[[int, int], Iterable[Pairs]], rows: int, most: int | None, setting: str
+) -> Pairs:
+    """Return all the batches that `search(start, stop)` yields for the rows, in their order.
 
     Raises:
-        TooManyPairsError: For more than `most`, or by default `MAX_PAIRS`.
+        TooManyPairsError: For more than `most`, or by default `MAX_PAIRS`. It advises raising the
+            argument called `setting`, if there is one.
     """
-    most = MAX_PAIRS if most is None else most
-    batches = _hold(search(), _HELD_UNCOUNTED, most)
-    if batches is None:
-        batches = _hold(search(), most, most) or []
-    if len(batches) == 1:
-        return batches[0]
-    none = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
-    i, j, overlap = map(np.concatenate, zip(none, *batches, strict=True))
-    return i, j, overlap
+    most, room, found = MAX_PAIRS if most is None else most, _HELD_UNCOUNTED, 0
+    counting = threading.Lock()
 
-
-def _hold(parts: Sequence[Iterable[Pairs]], most_held: int, most: int) -> list[Pairs] | None:
-    """Return the batches, or None if they hold more pairs than `most_held`."""
-    held: list[list[Pairs]] = [[] for _ in parts]
-    counts = [0] * len(parts)  # one for each part, so that no two threads add to one number
-
-    def run(place: int) -> Iterator[None]:
-        for batch in parts[place]:
-            counts[place] += len(batch[0])
-            if (total := sum(counts)) > most:
+    def hold(start: int, stop: int) -> list[Pairs]:
+        nonlocal found
+        held = []
+        for batch in search(start, stop):
+            with counting:
+                found += len(batch[0])
+            if found > most:
                 raise TooManyPairsError(
                     f"More than {most:,} pairs overlap, which is the limit. Suppress duplicates "
                     "first, or pass fewer shapes a call."
+                    + f" Or raise `{setting}`."
+                    * bool(setting)
                 )
-            if total <= most_held:
-                held[place].append(batch)
-            yield
+            if found <= room:
+                held.append(batch)
+        return held
 
-    exhaust([run(place) for place in range(len(parts))])
-    return [batch for part in held for batch in part] if sum(counts) <= most_held else None
+    parts = in_parts(hold, rows)
+    if found > room:
+        room, found, parts = most, 0, []
+        parts = in_parts(hold, rows)
+    none = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
+    i, j, overlap = map(np.concatenate, zip(none, *chain(*parts), strict=True))
+    return i, j, overlap

@@ -1,7 +1,14 @@
+from collections.abc import Callable
+from typing import TypeAlias
+
 from geomkit._arrays import Array, Bools, Floats, Ints
 from geomkit._core.shapes import Divisor, Kind, Measure, Shapes
 
 SOURCE_DIGEST: int
+
+# Candidates, a threshold or sigma, and what completes the pairs of a batch that need windows.
+Contest: TypeAlias = tuple[Shapes, Array, Ints | None, Divisor, float, _Complete]
+_Complete: TypeAlias = Callable[[bytes, bytes, bytes], bytes]
 
 class _Gate: ...
 
@@ -11,7 +18,7 @@ def extents(
 def gate(shapes: Shapes, key: Ints | None, queries: int, /) -> _Gate: ...
 def matrix(
     a: Shapes, b: Shapes, gate: _Gate | None, measure: Measure, out: Array, start: int, stop: int, /
-) -> None: ...
+) -> tuple[int]: ...
 def aligned(a: Shapes, i: Ints, b: Shapes, j: Ints, measure: Measure, out: Floats, /) -> None: ...
 def pairs(
     a: Shapes,
@@ -25,23 +32,45 @@ def pairs(
     /,
 ) -> tuple[int, Ints, Ints, Floats]: ...
 def suppress(
-    shapes: Shapes, scores: Array, key: Ints | None, divisor: Divisor, floor: float, /
+    shapes: Shapes,
+    scores: Array,
+    key: Ints | None,
+    divisor: Divisor,
+    floor: float,
+    complete: _Complete,
+    /,
 ) -> Bools: ...
 def group(
-    shapes: Shapes, scores: Array, key: Ints | None, divisor: Divisor, floor: float, /
+    shapes: Shapes,
+    scores: Array,
+    key: Ints | None,
+    divisor: Divisor,
+    floor: float,
+    complete: _Complete,
+    /,
 ) -> tuple[int, Ints, Ints]: ...
 def decay(
-    shapes: Shapes, scores: Array, key: Ints | None, divisor: Divisor, sigma: float, /
+    shapes: Shapes,
+    scores: Array,
+    key: Ints | None,
+    divisor: Divisor,
+    sigma: float,
+    complete: _Complete,
+    /,
 ) -> Floats: ...
 def fuse(
-    contest: tuple[Shapes, Array, Ints | None, Divisor, float],
+    contest: Contest,
     weights: Floats,
     sources: Ints | None,
     can_seed: Ints | None,
+    frames: Floats | None,
     height: int,
     /,
 ) -> Ints | None: ...
 def assign(i: Ints, j: Ints, count: int, /) -> Bools: ...
+def match(
+    i: Ints, j: Ints, values: Floats, count_a: int, count_b: int, /
+) -> tuple[int, Ints, Ints, Ints, Floats]: ...
 def best_first(scores: Array, key: Ints | None, /) -> Ints: ...
 def enclose_quads(corners: Floats, /) -> Floats: ...
 def enclose_points(points: Floats, offsets: Ints, /) -> Floats: ...

@@ -1,6 +1,5 @@
-/* The compiled core on one page. `../reference/` states the same operations in NumPy, under the
- * same file names. job.c, tables.c, sort.c and hilbert.c serve the others, and need no twin.
- * Nor do clip.py and large.py, which both backends use.
+/* The compiled core on one page. `../reference/` states the same operations in NumPy. job.c,
+ * tables.c, sort.c and hilbert.c serve the others, and need no twin.
  *
  * Shapes' values, scores and lists of rows may belong to a caller whose other threads change them.
  * So no size or index is ever derived from them twice, and any double, NaN too, is harmless. */
@@ -14,7 +13,7 @@
 
 /* ---- job.c: the memory and the pace of one call ---- */
 
-typedef enum { RUNNING, OUT_OF_MEMORY, BAD_ROW, DECLINED, STOPPED } State;
+typedef enum { RUNNING, OUT_OF_MEMORY, BAD_ROW, STOPPED } State;
 
 /* After a failure, functions return early and what they wrote means nothing. */
 typedef struct Job {
@@ -24,6 +23,7 @@ typedef struct Job {
     struct Allocation *allocations;
     char *scratch; /* used before the heap, from its end */
     size_t scratch_left;
+    bool has_open_pairs; /* whether `measure` has left some as NaN, since they need windows */
 } Job;
 
 /* Returns memory that lives until `release`, or NULL once the job has failed. */
@@ -155,7 +155,7 @@ bool find_extents(Job *job, const Shapes *shapes, Extent *extents);
 typedef double (*UnsharedBound)(const Shapes *shapes, Row i, Row j);
 UnsharedBound unshared_bound(Kind kind);
 void start_batch(Batch *batch, const Shapes *a, const Shapes *b, Divisor divisor);
-/* Fills `overlap`, for pairs whose envelopes meet. */
+/* Fills `overlap`, for pairs whose envelopes meet. It is NaN for polygons that need windows. */
 void measure(Job *job, Batch *batch);
 
 /* ---- boxes.c, masks.c, polygons.c: what differs between the kinds ---- */
@@ -176,7 +176,7 @@ void intersect_bitmasks(Job *job, Batch *batch);
 void intersect_runs(Job *job, Batch *batch);
 void intersect_polygons(Job *job, Batch *batch);
 
-/* ---- counts.c, fill.c: make run-length masks. They return false to leave one to NumPy. ---- */
+/* ---- counts.c, fill.c: make run-length masks. They return false for damage, or more room. ---- */
 
 /* Pixels from `start` to below `stop`, counted down one column after another. */
 typedef struct {
@@ -201,9 +201,6 @@ INLINE bool add_span(SpanList *list, uint64_t start, uint64_t stop)
     }
     return true;
 }
-
-/* A shape with more crossings of pixel columns is left to NumPy, which takes it in bands. */
-enum { MOST_CROSSINGS = 1 << 21 };
 
 /* The rings of one shape, which is their union, and its canvas. */
 typedef struct {
@@ -333,6 +330,9 @@ bool make_room(Job *job, const Gate *gate, Found *found);
 Range places_of_key(const Gate *gate, Key key);
 /* Finds the rows in play, within these places, whose envelopes more than touch the probe. */
 void find(const Gate *gate, const Extent *probe, Range places, Found *found);
+/* Puts a row in play, with its envelope grown to hold `extent`. */
+void enter(Gate *gate, Row row, const Extent *extent);
+void retire_all(Gate *gate);
 void prefetch_leaf(const Gate *gate, Row row);
 
 /* Takes a row out of play. */
@@ -408,7 +408,8 @@ void find_corners(Job *job, const double *boxes, const double *cosines, const do
 typedef struct {
     Shapes shapes;
     const double *scores;
-    const Key *keys; /* or NULL */
+    const Key *keys;                          /* or NULL */
+    void (*complete)(Job *job, Batch *batch); /* fills in what `measure` has left open */
 } Candidates;
 
 void suppress(Job *job, const Candidates *candidates, Cutoff cutoff, bool *keep);
@@ -421,15 +422,20 @@ void decay(Job *job, const Candidates *candidates, Divisor divisor, double sigma
 typedef struct {
     const double *weights;
     const Key *sources;
-    const Key *can_seed; /* 0 or 1 */
-    int64_t height;      /* of the canvas, for masks */
+    const Key *can_seed;  /* 0 or 1 */
+    const double *frames; /* for quads: the centre, cosine and sine of each one's rectangle */
+    int64_t height;       /* of the canvas, for masks */
 } Terms;
 
-/* Numbers each box's or run-length mask's cluster, or writes -1. Returns false if the job failed,
- * or to leave many clusters, high source numbers or a tiny vote to NumPy. */
+/* Numbers the cluster of each box, quad or run-length mask, or writes -1. Returns false if the job
+ * failed, or to leave a tiny vote or a million masks to NumPy. */
 bool fuse(Job *job, const Candidates *candidates, Divisor divisor, double threshold,
           const Terms *terms, int64_t *labels);
 /* Accepts each pair in turn if both its ends are still free. */
 void assign(Job *job, const Key *i, const Key *j, size_t count, bool *accepted);
+/* Does so by falling value as a float. Returns the accepted pairs as the
+ * rows of `count` items, and sets a cleared flag in `taken` for each of their ends. */
+Item *match(Job *job, const Key *i, const Key *j, const double *values, size_t *count,
+            bool *const taken[2]);
 
 #endif

@@ -1,5 +1,5 @@
 /* COCO's run-length encoding (RLE), straight to and from spans. The text comes from files, so
- * nothing in it is trusted. `../reference/counts.py` says what is wrong with a damaged string. */
+ * nothing in it is trusted. `../reference/masks.py` says what is wrong with a damaged string. */
 #include "core.h"
 
 enum { FIRST_CHARACTER = 48, BITS = 5, SIGN = 16, MORE = 32, MOST_GROUPS = 7 };

@@ -1,4 +1,4 @@
-/* Arithmetic on envelopes and areas, in the order of `../reference/boxes.py` and `overlap.py`. */
+/* Arithmetic on envelopes and areas, in the order of `../reference/boxes.py`. */
 #ifndef GEOMKIT_ENVELOPE_H
 #define GEOMKIT_ENVELOPE_H
 
@@ -91,16 +91,17 @@ INLINE double simple_fraction_near(double value)
 INLINE double overlap_from(double shared, double area_a, double area_b, Divisor divisor,
                            double noise)
 {
-    double part = smaller(shared, smaller(area_a, area_b));
+    double part = smaller(smaller(area_a, area_b), shared); /* this order passes NaN on */
     double whole = whole_area(part, area_a, area_b, divisor) + DBL_MIN; /* so that it is never 0 */
     double value = part / whole;
     double simple = simple_fraction_near(value);
     return fabs(value - simple) * whole <= noise ? simple : value;
 }
 
+/* A pair that is still open, as NaN, may yet count. */
 INLINE bool counts(double overlap, Cutoff cutoff)
 {
-    return overlap >= cutoff.floor && overlap > 0;
+    return !(overlap < cutoff.floor) && overlap != 0;
 }
 
 /* Whether two shapes would overlap by `least` if they shared all that their envelopes do. */

@@ -1,23 +1,25 @@
-/* Scan-line polygon fill by COCO's rule, straight to spans. `../reference/fill.py` explains the
- * arithmetic. */
+/* Scan-line polygon fill by COCO's rule, straight to spans. `fill_as_coco` in
+ * `../reference/masks.py` explains the arithmetic. */
 #include <string.h>
 
 #include "envelope.h"
 
 /* COCO draws on a grid this many times as fine. Column c lies just past its line 5 c + 2. */
 #define FINE 5.0
+/* More crossings or columns are taken in bands. It bounds memory, never a result. */
+enum { MOST_CROSSINGS = 1 << 21 };
 
-/* A vertex on the fine grid, with the first column of the canvas past it. */
+/* A vertex on the fine grid, with the first column of the band past it. */
 typedef struct {
     double x, y;
     size_t column;
 } Vertex;
 
-static Vertex vertex_at(const Outline *outline, size_t point)
+static Vertex vertex_at(const Outline *outline, size_t point, Range band)
 {
     double x = trunc(FINE * outline->points[2 * point] + 0.5);
     double y = trunc(FINE * outline->points[2 * point + 1] + 0.5);
-    double column = smaller(larger(ceil((x - 2) / FINE), 0), (double)outline->width);
+    double column = smaller(larger(ceil((x - 2) / FINE), (double)band.start), (double)band.stop);
     return (Vertex){x, y, (size_t)column};
 }
 
@@ -64,7 +66,7 @@ static void cross_columns(Filling *filling, const Vertex *a, const Vertex *b, Ro
 }
 
 /* Copies the vertices, so that counting the crossings and placing them must agree. */
-static bool read_rings(Job *job, Filling *filling)
+static bool read_rings(Job *job, Filling *filling, Range band)
 {
     const Outline *outline = filling->outline;
     filling->vertices = allocate(job, outline->point_count + outline->ring_count, sizeof(Vertex));
@@ -79,7 +81,7 @@ static bool read_rings(Job *job, Filling *filling)
         uint64_t end = (uint64_t)outline->ring_starts[ring + 1] - outline->first_point;
         size_t first = count;
         for (; point < end && point < outline->point_count; point++) {
-            Vertex vertex = filling->vertices[count++] = vertex_at(outline, point);
+            Vertex vertex = filling->vertices[count++] = vertex_at(outline, point, band);
             Range *all = &filling->columns;
             all->start = vertex.column < all->start ? vertex.column : all->start;
             all->stop = vertex.column > all->stop ? vertex.column : all->stop;
@@ -107,7 +109,7 @@ static size_t lay_out_slots(Filling *filling)
     }
     size_t depth = 0;
     size_t total = 0;
-    for (size_t column = 0; column < width && total <= MOST_CROSSINGS; column++) {
+    for (size_t column = 0; column < width; column++) {
         depth += slots[column];
         slots[column] = total;
         total += depth;
@@ -134,35 +136,58 @@ static bool fill_column(const Item *crossings, size_t count, uint64_t top, bool 
     return true;
 }
 
-bool fill_as_coco(Job *job, const Outline *outline, SpanList *list)
+static bool fill_columns(Job *job, Filling *filling, size_t total, SpanList *list)
 {
-    Filling filling = {.outline = outline};
-    if (!read_rings(job, &filling) || filling.columns.start >= filling.columns.stop) {
-        return job->state == RUNNING;
-    }
-    size_t width = filling.columns.stop - filling.columns.start;
-    filling.next_slots = width <= MOST_CROSSINGS ? allocate(job, width + 1, sizeof(size_t)) : NULL;
-    size_t total = filling.next_slots ? lay_out_slots(&filling) : SIZE_MAX;
-    filling.crossings = total <= MOST_CROSSINGS ? allocate(job, total, 2 * sizeof(Item)) : NULL;
+    const Outline *outline = filling->outline;
+    size_t width = filling->columns.stop - filling->columns.start;
+    filling->crossings = allocate(job, total, 2 * sizeof(Item));
     bool *in_ring = allocate(job, outline->ring_count, sizeof(bool));
-    if (!filling.crossings || !in_ring || !keep_going(job, width + total)) {
+    if (!filling->crossings || !in_ring || !keep_going(job, width + total)) {
         return false;
     }
     memset(in_ring, 0, outline->ring_count * sizeof(bool));
     for (size_t ring = 0, first = 0; ring < outline->ring_count;
-         first = filling.ring_ends[ring++]) {
-        for (size_t k = first; k + 1 < filling.ring_ends[ring]; k++) {
-            cross_columns(&filling, &filling.vertices[k], &filling.vertices[k + 1], (Row)ring);
+         first = filling->ring_ends[ring++]) {
+        for (size_t k = first; k + 1 < filling->ring_ends[ring]; k++) {
+            cross_columns(filling, &filling->vertices[k], &filling->vertices[k + 1], (Row)ring);
         }
     }
-    for (size_t column = 0, first = 0; column < width; first = filling.next_slots[column++]) {
-        Item *own = filling.crossings + first;
-        size_t count = filling.next_slots[column] - first;
-        sort_items(job, own, filling.crossings + total, count);
-        uint64_t top = (uint64_t)(filling.columns.start + column) * outline->height;
+    for (size_t column = 0, first = 0; column < width; first = filling->next_slots[column++]) {
+        Item *own = filling->crossings + first;
+        size_t count = filling->next_slots[column] - first;
+        sort_items(job, own, filling->crossings + total, count);
+        uint64_t top = (uint64_t)(filling->columns.start + column) * outline->height;
         if (!fill_column(own, count, top, in_ring, list)) {
             return false;
         }
     }
     return job->state == RUNNING;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): each level has half of the columns
+static bool fill_band(Job *job, const Outline *outline, Range band, SpanList *list)
+{
+    Mark mark = mark_memory(job);
+    Filling filling = {.outline = outline};
+    if (!read_rings(job, &filling, band) || filling.columns.start >= filling.columns.stop) {
+        return job->state == RUNNING;
+    }
+    Range used = filling.columns;
+    size_t width = used.stop - used.start;
+    filling.next_slots = width <= MOST_CROSSINGS ? allocate(job, width + 1, sizeof(size_t)) : NULL;
+    size_t total = filling.next_slots ? lay_out_slots(&filling) : SIZE_MAX;
+    if (total <= MOST_CROSSINGS || width == 1) {
+        bool is_done = job->state == RUNNING && fill_columns(job, &filling, total, list);
+        release_since(job, mark);
+        return is_done;
+    }
+    release_since(job, mark);
+    size_t middle = used.start + width / 2;
+    return fill_band(job, outline, (Range){used.start, middle}, list) &&
+           fill_band(job, outline, (Range){middle, used.stop}, list);
+}
+
+bool fill_as_coco(Job *job, const Outline *outline, SpanList *list)
+{
+    return fill_band(job, outline, (Range){0, outline->width}, list);
 }

@@ -1,8 +1,9 @@
 /* The gate: find the envelopes that overlap, with a packed Hilbert R-tree (Kamel and Faloutsos,
- * 1993). A node's FANOUT entries are tested at once. `../reference/gate.py` finds the same pairs by
- * sweep and prune.
+ * 1993). A node's FANOUT entries are tested at once.
  *
  * The rows of one key have consecutive places, so a query never looks at another key's shapes. */
+#include <string.h>
+
 #include "envelope.h"
 
 /* This many scans of all shapes take less time than sorting them by position. */
@@ -229,6 +230,25 @@ INLINE void find_body(const Gate *gate, const Extent *probe, Range places, Found
 VECTORISED(find, AVX2, find_body,
            (const Gate *gate, const Extent *probe, Range places, Found *found),
            (gate, probe, places, found))
+
+void enter(Gate *gate, Row row, const Extent *extent)
+{
+    size_t place = gate->place_of[row];
+    for (unsigned level = 0; level <= gate->top_level; level++, place /= FANOUT) {
+        Node *node = &gate->nodes[level][place / FANOUT];
+        unsigned entry = place % FANOUT;
+        node->left[entry] = smaller(extent->left, node->left[entry]);
+        node->top[entry] = smaller(extent->top, node->top[entry]);
+        node->right[entry] = larger(extent->right, node->right[entry]);
+        node->bottom[entry] = larger(extent->bottom, node->bottom[entry]);
+        gate->alive[level][place / FANOUT] |= (uint16_t)(1U << entry);
+    }
+}
+
+void retire_all(Gate *gate)
+{
+    memset(gate->alive[0], 0, most_nodes(gate->count) * sizeof(uint16_t));
+}
 
 void prefetch_leaf(const Gate *gate, Row row)
 {

@@ -18,8 +18,19 @@ enum { MOST_UNGATED = 32 };
 
 typedef enum { FREE, AWAITING_BATCH, CLAIMED } Fate;
 
+/* The next turn depends on these overlaps, so none may stay open. */
+static void measure_fully(Job *job, const Candidates *candidates, Batch *batch)
+{
+    measure(job, batch);
+    if (job->has_open_pairs && job->state == RUNNING) {
+        job->has_open_pairs = false;
+        candidates->complete(job, batch);
+    }
+}
+
 typedef struct {
     Job *job;
+    const Candidates *candidates;
     const Shapes *shapes;
     Cutoff cutoff;
     UnsharedBound most_unshared;
@@ -47,7 +58,7 @@ INLINE void claim(Contest *contest, Row leader, Row candidate)
 static void settle_batch(Contest *contest)
 {
     Batch *batch = &contest->batch;
-    measure(contest->job, batch);
+    measure_fully(contest->job, contest->candidates, batch);
     for (size_t k = 0; k < batch->count; k++) {
         Row candidate = batch->j[k];
         if (contest->fate[candidate] == CLAIMED) {
@@ -174,6 +185,7 @@ static bool run_contest(Job *job, const Candidates *candidates, Cutoff cutoff, R
 {
     size_t count = candidates->shapes.count;
     contest->job = job;
+    contest->candidates = candidates;
     contest->shapes = &candidates->shapes;
     contest->cutoff = cutoff;
     contest->most_unshared =
@@ -288,9 +300,8 @@ static void set_score(Tournament *tournament, Row row, double score)
     }
 }
 
-static void decay_batch(Job *job, Batch *batch, Row best, double sigma, Tournament *tournament)
+static void decay_batch(Batch *batch, Row best, double sigma, Tournament *tournament)
 {
-    measure(job, batch);
     for (size_t k = 0; k < batch->count; k++) {
         Row row = batch->i[k] == best ? batch->j[k] : batch->i[k];
         double overlap = batch->overlap[k];
@@ -334,7 +345,8 @@ void decay(Job *job, const Candidates *candidates, Divisor divisor, double sigma
         keep_going(job, found.work);
         for (size_t k = 0; k < found.count && job->state == RUNNING; k++) {
             if (add_unordered_pair(&batch, best, found.rows[k]) || k + 1 == found.count) {
-                decay_batch(job, &batch, best, sigma, &tournament);
+                measure_fully(job, candidates, &batch);
+                decay_batch(&batch, best, sigma, &tournament);
             }
         }
     }
@@ -366,4 +378,24 @@ void assign(Job *job, const Key *i, const Key *j, size_t count, bool *accepted)
         taken_i[i[pair]] |= both_free;
         taken_j[j[pair]] |= both_free;
     }
+}
+
+Item *match(Job *job, const Key *i, const Key *j, const double *values, size_t *count,
+            bool *const taken[2])
+{
+    double *rounded = allocate(job, *count, sizeof(double));
+    for (size_t pair = 0; rounded && pair < *count; pair++) {
+        rounded[pair] = (float)values[pair];
+    }
+    Item *order = best_first(job, rounded, NULL, *count);
+    size_t accepted = 0;
+    for (size_t turn = 0; order && turn < *count && keep_going(job, 1); turn++) {
+        Row pair = order[turn].row;
+        if (!taken[0][i[pair]] && !taken[1][j[pair]]) {
+            taken[0][i[pair]] = taken[1][j[pair]] = true;
+            order[accepted++] = order[turn];
+        }
+    }
+    *count = accepted;
+    return order;
 }

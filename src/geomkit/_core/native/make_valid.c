@@ -1,5 +1,5 @@
 /* Make polygons valid by the nonzero winding rule, and turn them into signed edges.
- * `../reference/make_valid.py` explains the method. */
+ * `../reference/polygons.py` explains the method. */
 #include <string.h>
 
 #include "envelope.h"

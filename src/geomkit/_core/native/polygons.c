@@ -6,7 +6,7 @@
 
 #define STEPS 0x1p29
 #define THINNEST 1e-290
-/* `../reference/clip.py` explains these. */
+/* `../edges.py` explains these. */
 #define WORST_CONDITION 0x1p20
 enum { MANY_EDGES = 1 << 13, LOPSIDED = 64, MANY_SHAPES = 256 };
 
@@ -84,12 +84,17 @@ static bool is_small_in_zone(const Extent *small, Range few, const Extent *zone,
 }
 
 /* Whether the sum would be too coarse or too slow for a pair, so that it must be clipped first. */
-static bool needs_windows(const Extent *p, Range in_p, const Extent *q, Range in_q, size_t shapes)
+static bool needs_windows(const Shapes *a, Row i, const Shapes *b, Row j)
 {
+    const Extent *p = &a->extents[i];
+    const Extent *q = &b->extents[j];
     double width = smaller(p->right, q->right) - larger(p->left, q->left);
-    return width * (height_of(p) + height_of(q)) > WORST_CONDITION * smaller(p->area, q->area) ||
-           (shapes >= MANY_SHAPES &&
-            (is_small_in_zone(p, in_p, q, in_q) || is_small_in_zone(q, in_q, p, in_p)));
+    if (width * (height_of(p) + height_of(q)) > WORST_CONDITION * smaller(p->area, q->area)) {
+        return p->area <= q->area ? b->has_rings : a->has_rings;
+    }
+    return a->count + b->count >= MANY_SHAPES &&
+           ((b->has_rings && is_small_in_zone(p, records_of(a, i), q, records_of(b, j))) ||
+            (a->has_rings && is_small_in_zone(q, records_of(b, j), p, records_of(a, i))));
 }
 
 void intersect_polygons(Job *job, Batch *batch)
@@ -97,16 +102,15 @@ void intersect_polygons(Job *job, Batch *batch)
     const Shapes *a = batch->a;
     const Shapes *b = batch->b;
     for (size_t k = 0; k < batch->count; k++) {
-        const Extent *p = &a->extents[batch->i[k]];
-        const Extent *q = &b->extents[batch->j[k]];
-        Range in_p = records_of(a, batch->i[k]);
-        Range in_q = records_of(b, batch->j[k]);
-        if ((a->has_rings || b->has_rings) && job->state == RUNNING &&
-            needs_windows(p, in_p, q, in_q, a->count + b->count)) {
-            job->state = DECLINED;
+        Row i = batch->i[k];
+        Row j = batch->j[k];
+        if (needs_windows(a, i, b, j)) {
+            batch->shared[k] = batch->noise[k] = NAN;
+            job->has_open_pairs = true;
+            continue;
         }
-        Sum sum = start_sum(p, q);
-        sweep(job, a->values, in_p, b->values, in_q, &sum);
+        Sum sum = start_sum(&a->extents[i], &b->extents[j]);
+        sweep(job, a->values, records_of(a, i), b->values, records_of(b, j), &sum);
         batch->shared[k] = shared_area(&sum);
         batch->noise[k] = noise(&sum);
     }

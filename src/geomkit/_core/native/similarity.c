@@ -1,6 +1,6 @@
 /* GIoU (Rezatofighi et al., 2019) and DIoU (Zheng et al., 2020), of boxes and of quads.
  *
- * `../reference/similarity.py` explains them. This is the same arithmetic in the same order, for
+ * `../reference/boxes.py` explains them. This is the same arithmetic in the same order, for
  * one pair; the compiler runs it on several cells of a row side by side. */
 #include "quad.h"
 

@@ -1,25 +1,31 @@
-"""The NumPy backend: the plain statement of what every operation returns."""
+"""The NumPy backend: the plain statement of each operation. Speed belongs to `../native/`."""
 
-from collections.abc import Callable
-from typing import Any
-
-from geomkit._core.reference.counts import compress, decode, decompress, encode, to_spans
-from geomkit._core.reference.fill import fill_edges, fill_rings
-from geomkit._core.reference.fuse import cluster
-from geomkit._core.reference.greedy import assign, best_first, decay, group, suppress
-from geomkit._core.reference.make_valid import prepare_polygons
-from geomkit._core.reference.overlap import (
-    aligned,
-    laid_out,
-    matrix,
-    meeting,
-    opencv_matrix,
-    pairs,
-    prepare,
+from geomkit._arrays import Array, Bools
+from geomkit._core.reference.boxes import ratio
+from geomkit._core.reference.greedy import (
+    assign,
+    best_first,
+    cluster,
+    decay,
+    group,
+    match,
+    suppress,
 )
-from geomkit._core.reference.pixels import bounds, paint, scan
+from geomkit._core.reference.masks import (
+    bounds,
+    compress,
+    decode,
+    decompress,
+    encode,
+    fill_as_coco,
+    paint,
+    scan,
+    to_spans,
+)
+from geomkit._core.reference.overlap import aligned, matrix, meeting, pairs, prepare
+from geomkit._core.reference.polygons import make_valid
 from geomkit._core.reference.rectangles import corners, enclose_points, enclose_quads
-from geomkit._core.reference.similarity import similarity_aligned, similarity_matrix
+from geomkit._core.shapes import Divisor, Kind, Measure
 
 __all__ = [
     "aligned",
@@ -35,30 +41,34 @@ __all__ = [
     "enclose_points",
     "enclose_quads",
     "encode",
-    "fill_edges",
-    "fill_rings",
+    "fill_as_coco",
     "group",
-    "laid_out",
+    "make_valid",
+    "match",
     "matrix",
     "meeting",
-    "opencv_matrix",
     "paint",
     "pairs",
     "prepare",
-    "prepare_polygons",
+    "ratio",
     "scan",
-    "similarity_aligned",
-    "similarity_matrix",
     "suppress",
     "to_spans",
 ]
 
 
-def _decline(*arguments: object) -> Any:
-    """NumPy has no shortcuts: the full way is its only one."""
+def try_coordinates(value: object, row_shape: tuple[int, ...]) -> bool:
+    """Return whether the checks would surely pass `value` as it is. NumPy has no shortcuts."""
+    return False
+
+
+def try_matrix(kind: Kind, a: object, b: object, measure: Measure, dtype: object) -> Array | None:
+    """Return a new `matrix` of a caller's boxes or quads, or decline."""
     return None
 
 
-try_coordinates: Callable[..., Any] = _decline
-try_matrix: Callable[..., Any] = _decline
-try_suppress: Callable[..., Any] = _decline
+def try_suppress(
+    kind: Kind, predictions: object, values: object, threshold: object, divisor: Divisor
+) -> Bools | None:
+    """Return what `suppress` does for a caller's boxes or quads, or decline."""
+    return None

@@ -1,50 +1,35 @@
 """Measure overlap: of given pairs, as a matrix, or as sparse pairs.
 
-The gate is the broad phase, and a kind's `intersect` the narrow phase. Kinds of shape differ only
-by their row in `METHODS`.
+The gate is the broad phase, and a kind's `intersect` the narrow phase.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from math import isqrt
 
 import numpy as np
 
-from geomkit import _core
 from geomkit._arrays import Array, Bools, Floats, Ints, batches, ignoring_underflow
-from geomkit._core.reference import boxes, clip, masks, polygons
-from geomkit._core.reference.gate import Envelopes, Gate
-from geomkit._core.shapes import Divisor, Kind, Pairs, Shapes
+from geomkit._core.edges import need_windows
+from geomkit._core.reference import boxes, masks, polygons
+from geomkit._core.shapes import Divisor, Kind, Measure, Pairs, Shapes, Similarity
 from geomkit._core.threads import collect
 
-# An overlap within rounding noise of a multiple of 1 / this is that multiple. So touching gives
-# exactly 0, equal exactly 1, and 3/10 or 1/3 compares as equal to that threshold.
-_SIMPLE_FRACTIONS = 10_000.0 * 9 * 7
 # The bound from envelopes has rounding of its own, so it must miss a floor by this share.
 _MARGIN = 1e-5
-# Where whole rows can be measured, the gate stops paying once this share of pairs gets through.
-_CROWDED = 0.15
-# OpenCV multiplies coordinates in float32, which overflows from about 1e19.
-_LARGEST_FOR_OPENCV = 1e15
+# The entries of a node of the gate.
+_FANOUT = 16
+# The temporaries of this many pairs stay in cache. It affects speed, never a result.
+_PAIRS_AT_ONCE = 2048
 
-
-class Method(NamedTuple):
-    """What the backend knows about one kind of shape."""
-
-    find_extents: Callable[..., tuple[Array, Floats]] | None  # None if they come with them
-    intersect: Callable[[Shapes, Ints, Shapes, Ints], tuple[Floats, Floats | float]]
-    pairs_at_once: int  # as many as `intersect` can take and stay in cache
-    broadcasts: bool = False  # whether it can measure whole rows, with no gate
-
-
-METHODS = {
-    Kind.BOXES: Method(boxes.box_extents, boxes.intersect_boxes, 8192, broadcasts=True),
-    Kind.QUADS: Method(boxes.quad_extents, boxes.intersect_quads, 1000),
-    Kind.BITMASKS: Method(masks.bitmask_extents, masks.intersect_bitmasks, 8192),
-    Kind.RUNS: Method(masks.run_extents, masks.intersect_runs, 8192),
-    Kind.POLYGONS: Method(None, polygons.intersect_polygons, 8192),
+# Each returns the area that `a[i]` and `b[j]` share, and a bound on its rounding.
+_INTERSECT: dict[Kind, Callable[[Shapes, Ints, Shapes, Ints], tuple[Floats, Floats | float]]] = {
+    Kind.BOXES: boxes.intersect_boxes,
+    Kind.QUADS: boxes.intersect_quads,
+    Kind.BITMASKS: masks.intersect_bitmasks,
+    Kind.RUNS: masks.intersect_runs,
+    Kind.POLYGONS: polygons.intersect_polygons,
 }
 
 
@@ -52,146 +37,134 @@ METHODS = {
 def prepare(
     kind: Kind, values: Array, offsets: Ints | None = None, height: int | Ints = 0
 ) -> Shapes:
-    """Return the shapes, with their extents."""
-    find_extents = METHODS[kind].find_extents
-    assert find_extents is not None
-    values, extents = (
-        find_extents(values) if offsets is None else find_extents(values, offsets, height)
-    )
-    return Shapes(kind, values, extents.T, offsets)
+    """Return `values`, shaped as `kind` says but of any real dtype, ready to be measured.
+
+    Runs also need their `offsets` and the `height` of their canvas, or of each one's. Polygons
+    come from `make_valid`.
+    """
+    if kind is Kind.RUNS:
+        assert offsets is not None
+        return Shapes(kind, values, masks.run_extents(values, offsets, height), offsets)
+    if kind is Kind.BITMASKS:
+        return Shapes(kind, values, masks.bitmask_extents(values))
+    values = np.ascontiguousarray(values, np.float64)
+    if kind is Kind.BOXES:
+        return Shapes(kind, values, boxes.box_extents(values))
+    values = boxes.untangled(values)
+    return Shapes(kind, values, boxes.quad_extents(values))
 
 
-def laid_out(shapes: Shapes) -> Shapes:
-    """Return the shapes with extents that lie column by column in memory."""
-    return replace(shapes, extents=np.asfortranarray(shapes.extents))
+class Gate:
+    """Finds the envelopes that more than touch, with a packed R-tree. The key is a third axis.
+
+    The leaves are in Sort-Tile-Recursive order (Leutenegger et al., 1997). An entry holds its low
+    ends and its negated high ends, so that one comparison tests all six.
+    """
+
+    def __init__(self, shapes: Shapes, key: Ints | None) -> None:
+        key = np.zeros(len(shapes), np.int64) if key is None else key
+        rows = (shapes.area > 0).nonzero()[0]
+        left, top, right, bottom, _ = shapes.extents.T
+        rows = rows[np.lexsort([(left + right)[rows], key[rows]])]
+        tile = np.arange(len(rows)) // (_FANOUT * isqrt(len(rows) // _FANOUT + 1))
+        self._rows = rows = rows[np.lexsort([(top + bottom)[rows], key[rows], tile])]
+        entries = np.array([left, top, key, -right, -bottom, -1.0 - key])[:, rows]
+        self._levels: list[Floats] = []  # from the leaves up, each (6, node, entry)
+        while not self._levels or entries.shape[1] > 1:
+            nodes = np.full((6, entries.shape[1] // _FANOUT + 1, _FANOUT), np.inf)
+            nodes.reshape(6, -1)[:, : entries.shape[1]] = entries
+            self._levels.append(nodes)
+            entries = nodes.min(axis=2)
+
+    def find(self, shapes: Shapes, key: Ints | None, rows: Ints) -> Iterator[tuple[Ints, Ints]]:
+        """Yield batches of pairs: one of these `rows` of `shapes`, and a row that it meets."""
+        rows = rows[shapes.area[rows] > 0]
+        left, top, right, bottom, _ = shapes.extents[rows].T
+        own = np.zeros(len(rows)) if key is None else key[rows]
+        probes = np.array([right, bottom, own + 1.0, -left, -top, -1.0 * own])
+
+        def descend(level: int, probe: Ints, node: Ints) -> Iterator[tuple[Ints, Ints]]:
+            for part in _in_turn(len(probe)):
+                entries = self._levels[level].take(node[part], axis=1)
+                pair, entry = (entries < probes[:, probe[part], None]).all(axis=0).nonzero()
+                found, child = probe[part][pair], node[part][pair] * _FANOUT + entry
+                if level:
+                    yield from descend(level - 1, found, child)
+                else:
+                    yield rows[found], self._rows[child]
+
+        return descend(len(self._levels) - 1, np.arange(len(rows)), np.zeros_like(rows))
 
 
-def _shares(
-    shared: Floats, area_a: Floats, area_b: Floats, divisor: Divisor
-) -> tuple[Floats, Floats]:
-    """Return the numerator and denominator of an overlap."""
-    smaller = np.minimum(area_a, area_b)
-    shared = np.minimum(shared, smaller)
-    if divisor is Divisor.UNION:
-        return shared, area_a + area_b - shared
-    return shared, smaller if divisor is Divisor.SMALLER else area_a
-
-
-def simple_fraction_near(value: Floats) -> Floats:
-    """Return the nearest of the fractions that results snap to."""
-    return np.asarray(np.rint(value * _SIMPLE_FRACTIONS) / _SIMPLE_FRACTIONS)
-
-
-@ignoring_underflow
-def ratio(
-    shared: Floats, area_a: Floats, area_b: Floats, divisor: Divisor, noise: Floats | float
-) -> Floats:
-    """Return overlaps, within [0, 1], from areas."""
-    shared, whole = _shares(shared, area_a, area_b, divisor)
-    whole = whole + boxes.TINY  # so that it is never 0
-    value = shared / whole
-    simple = simple_fraction_near(value)
-    return np.where(np.abs(value - simple) * whole <= noise, simple, value)
-
-
-@ignoring_underflow
-def measure(a: Shapes, i: Ints, b: Shapes, j: Ints, divisor: Divisor) -> Floats:
-    """Return the overlap of `a[i]` with `b[j]`, whose envelopes meet."""
-    if a.rings is not None or b.rings is not None:
-        return _measure_polygons(a, i, b, j, divisor)
-    method = METHODS[a.kind]
-    values = np.empty(len(i))
-    for start in range(0, len(i), method.pairs_at_once):
-        part = slice(start, start + method.pairs_at_once)
-        shared, noise = method.intersect(a, i[part], b, j[part])
-        values[part] = ratio(shared, a.area.take(i[part]), b.area.take(j[part]), divisor, noise)
-    return values
-
-
-def _measure_polygons(a: Shapes, i: Ints, b: Shapes, j: Ints, divisor: Divisor) -> Floats:
-    """Measure in windows the pairs that need it, and leave the others to the backend in use."""
-    values, (in_a, in_b) = np.empty(len(i)), clip.choose_hosts(a, i, b, j)
-    plain = ~(in_a | in_b)
-    bare_a, bare_b = replace(a, rings=None), replace(b, rings=None)
-    values[plain] = _core.aligned(bare_a, i[plain], bare_b, j[plain], divisor)
-    for chosen, host, rows, other, partners in ((in_a, a, i, b, j), (in_b, b, j, a, i)):
-        if chosen.any():
-            shared, noise = clip.intersect(host, rows[chosen], other, partners[chosen])
-            values[chosen] = ratio(shared, a.area[i[chosen]], b.area[j[chosen]], divisor, noise)
-    return values
-
-
-@ignoring_underflow
-def _may_reach(a: Shapes, i: Ints, b: Shapes, j: Ints, divisor: Divisor, floor: float) -> Bools:
-    """Shapes share no more than their envelopes do, so this rules out most pairs cheaply."""
-    p, q = boxes.extents_of(a, i), boxes.extents_of(b, j)
-    most, whole = _shares(boxes.shared_area(p, q), p[4], q[4], divisor)
-    return most >= floor * (1 - _MARGIN) * whole
-
-
-def reaching(
-    a: Shapes, i: Ints, b: Shapes, j: Ints, divisor: Divisor, floor: float
-) -> tuple[Ints, Floats]:
-    """Return which of the pairs overlap by at least `floor` and more than 0, and by how much."""
-    hopeful = _may_reach(a, i, b, j, divisor, floor).nonzero()[0] if floor else np.arange(len(i))
-    values = measure(a, i.take(hopeful), b, j.take(hopeful), divisor)
-    passed = ((values >= floor) & (values > 0)).nonzero()[0]
-    return hopeful.take(passed), values.take(passed)
-
-
-def _gate_between(a: Shapes, b: Shapes) -> Gate:
-    """Return the gate for a matrix: for one triangle if `a is b`."""
-    return Gate(Envelopes.of(a), None if a is b else Envelopes.of(b))
-
-
-def matrix(a: Shapes, b: Shapes, divisor: Divisor, out: Array) -> None:
-    """Write the overlaps into `out`."""
-    gate = _gate_between(a, b)
-    with np.errstate(under="ignore"):
-        if METHODS[a.kind].broadcasts and gate.work > _CROWDED * out.size:
-            _fill_whole_rows(a, b, divisor, out)
-        else:
-            _fill(a, b, gate, lambda i, j: measure(a, i, b, j, divisor), out)
-
-
-def _fill(
-    a: Shapes, b: Shapes, gate: Gate, overlaps: Callable[[Ints, Ints], Floats], out: Array
-) -> None:
-    """Write the `overlaps` of the pairs that pass the gate into `out`."""
-    for i, j in gate:
-        out[i, j] = values = overlaps(i, j)
-        if a is b:
-            out[j, i] = values
-    if a is b:
-        np.fill_diagonal(out, np.sign(a.area))
-
-
-def _fill_whole_rows(a: Shapes, b: Shapes, divisor: Divisor, out: Array) -> None:
-    method, rows, columns = METHODS[a.kind], np.arange(len(a))[:, None], np.arange(len(b))[None]
-    for part in batches(np.full(len(a), len(b), dtype=np.int64), 2 * method.pairs_at_once):
-        shared, noise = method.intersect(a, rows[part], b, columns)
-        values = ratio(shared, a.area[part, None], b.area, divisor, noise)
-        np.copyto(out[part], values, where=b.area > 0)
-    if a is b:
-        np.fill_diagonal(out, np.sign(a.area))
-
-
-def aligned(a: Shapes, i: Ints, b: Shapes, j: Ints, divisor: Divisor) -> Floats:
-    """Return the overlap of `a[i]` with `b[j]`."""
-    values = np.zeros(len(i))
-    for part in batches(np.ones(len(i), np.int64)):
-        p, q = boxes.extents_of(a, i[part]), boxes.extents_of(b, j[part])
-        low, high = boxes.shared_envelope(p, q)
-        meet = (low[0] < high[0]) & (low[1] < high[1]) & (p[4] > 0) & (q[4] > 0)
-        values[part][meet] = measure(a, i[part][meet], b, j[part][meet], divisor)
-    return values
+def _in_turn(pairs: int) -> Iterator[slice]:
+    return (slice(start, start + _PAIRS_AT_ONCE) for start in range(0, pairs, _PAIRS_AT_ONCE))
 
 
 def meeting(
     a: Shapes, b: Shapes | None, key_a: Ints | None, key_b: Ints | None
 ) -> Iterator[tuple[Ints, Ints]]:
-    """Yield batches of the pairs whose envelopes overlap."""
-    return iter(Gate(Envelopes.of(a, key_a), None if b is None else Envelopes.of(b, key_b)))
+    """Yield batches of the pairs of equal key whose envelopes meet; with no `b`, within `a`."""
+    gate = Gate(a, key_a) if b is None else Gate(b, key_b)
+    for i, j in gate.find(a, key_a, np.arange(len(a), dtype=np.int64)):
+        if b is None:
+            i, j = i[i < j], j[i < j]
+        if len(i):
+            yield i, j
+
+
+@ignoring_underflow
+def measure(a: Shapes, i: Ints, b: Shapes, j: Ints, divisor: Divisor) -> Floats:
+    """Return the overlap of `a[i]` with `b[j]`, whose envelopes meet; NaN if they need windows."""
+    values, todo = np.full(len(i), np.nan), np.arange(len(i))
+    if a.rings is not None or b.rings is not None:
+        todo = todo[~np.logical_or(*need_windows(a, i, b, j))]
+    for part in _in_turn(len(todo)):
+        rows, others = i[todo[part]], j[todo[part]]
+        shared, noise = _INTERSECT[a.kind](a, rows, b, others)
+        values[todo[part]] = boxes.ratio(shared, a.area[rows], b.area[others], divisor, noise)
+    return values
+
+
+@ignoring_underflow
+def may_reach(a: Shapes, i: Ints, b: Shapes, j: Ints, divisor: Divisor, floor: float) -> Bools:
+    """Shapes share no more than their envelopes do, so this rules out most pairs cheaply."""
+    p, q = a.extents[i].T, b.extents[j].T
+    most, whole = boxes.shares(boxes.shared_area(p, q), p[4], q[4], divisor)
+    return most >= floor * (1 - _MARGIN) * whole
+
+
+@ignoring_underflow
+def matrix(a: Shapes, b: Shapes, what: Measure, out: Array) -> bool:
+    """Write the overlaps or similarities into `out`, and return whether any is left as NaN."""
+    if isinstance(what, Similarity):
+        if a.kind is Kind.QUADS:
+            matrix(a, b, Divisor.UNION, out)
+        p, q = (boxes.figures(side, np.arange(len(side))) for side in (a, b))
+        for rows in batches(np.full(len(a), len(b), np.int64), _PAIRS_AT_ONCE):
+            out[rows] = boxes.similarities(out[rows], p[:, rows, None], q[:, None], a.kind, what)
+        return False
+    is_open = False
+    for i, j in meeting(a, None if a is b else b, None, None):
+        out[i, j] = values = measure(a, i, b, j, what)
+        is_open |= bool(np.isnan(values).any())
+        if a is b:
+            out[j, i] = values
+    if a is b:
+        np.fill_diagonal(out, np.sign(a.area))
+    return is_open
+
+
+@ignoring_underflow
+def aligned(a: Shapes, i: Ints, b: Shapes, j: Ints, what: Measure) -> Floats:
+    """Return the overlap or similarity of `a[i]` with `b[j]`; NaN if they need windows."""
+    values, divisor = np.zeros(len(i)), what if isinstance(what, Divisor) else Divisor.UNION
+    for part in _in_turn(len(i)):
+        meet = boxes.can_overlap(a.extents[i[part]].T, b.extents[j[part]].T)
+        values[part][meet] = measure(a, i[part][meet], b, j[part][meet], divisor)
+        if isinstance(what, Similarity):
+            p, q = boxes.figures(a, i[part]), boxes.figures(b, j[part])
+            values[part] = boxes.similarities(values[part], p, q, a.kind, what)
+    return values
 
 
 def pairs(
@@ -202,45 +175,19 @@ def pairs(
     key_a: Ints | None,
     key_b: Ints | None,
     most: int | None,
+    setting: str,
 ) -> Pairs:
-    """Return the pairs that reach `floor`, sorted."""
-    gate = Gate(Envelopes.of(a, key_a), None if b is None else Envelopes.of(b, key_b))
+    """Return, sorted, the pairs that reach `floor`, and with NaN those that need windows."""
     other = a if b is None else b
-    columns = list(collect(lambda: [overlapping(a, other, gate, divisor, floor)], most))
-    order = (columns[0] * len(other) + columns[1]).argsort()
-    i, j, values = (columns.pop(0).take(order) for _ in range(3))  # each is freed in turn
-    return i, j, values
 
+    def search(*_: int) -> Iterator[Pairs]:
+        for i, j in meeting(a, b, key_a, key_b):
+            hopeful = may_reach(a, i, other, j, divisor, floor)
+            i, j = i[hopeful], j[hopeful]
+            values = measure(a, i, other, j, divisor)
+            fails = (values < floor) | (values == 0)
+            yield i[~fails], j[~fails], values[~fails]
 
-def overlapping(
-    a: Shapes, b: Shapes, gate: Iterable[tuple[Ints, Ints]], divisor: Divisor, floor: float
-) -> Iterator[Pairs]:
-    """Yield those of the gate's pairs that reach `floor`."""
-    for i, j in gate:
-        passed, values = reaching(a, i, b, j, divisor, floor)
-        yield i.take(passed), j.take(passed), values
-
-
-def opencv_matrix(a: Shapes, b: Shapes, divisor: Divisor, out: Floats) -> None:
-    """As `matrix`, for quads, by `cv2.intersectConvexConvex` in float32 wherever that is safe."""
-    import cv2
-
-    (corners_a, safe_a), (corners_b, safe_b) = _in_float32(a), _in_float32(b)
-
-    def overlaps(i: Ints, j: Ints) -> Floats:
-        values, safe = np.zeros(len(i)), safe_a[i] & safe_b[j]
-        values[~safe] = measure(a, i[~safe], b, j[~safe], divisor)
-        i, j = i[safe], j[safe]
-        pairs = zip(corners_a[i], corners_b[j], strict=True)
-        shared = np.array([max(0.0, cv2.intersectConvexConvex(p, q)[0]) for p, q in pairs])
-        values[safe] = ratio(shared, a.area[i], b.area[j], divisor, noise=0.0)
-        return values
-
-    _fill(a, b, _gate_between(a, b), overlaps, out)
-
-
-def _in_float32(shapes: Shapes) -> tuple[Array, Bools]:
-    """Return the corners, and which are safe: some versions corrupt memory on any others."""
-    corners = shapes.values.clip(-_LARGEST_FOR_OPENCV, _LARGEST_FOR_OPENCV).astype(np.float32)
-    is_strictly_convex = np.abs(np.sign(boxes.turns(corners)).sum(axis=0)) == 4
-    return corners, is_strictly_convex & (np.abs(shapes.xyxy).max(axis=1) < _LARGEST_FOR_OPENCV)
+    i, j, values = collect(search, 1, most, setting)
+    order = (i * len(other) + j).argsort()
+    return i[order], j[order], values[order]

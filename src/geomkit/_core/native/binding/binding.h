@@ -25,11 +25,12 @@ extern PyObject *stop_if_abandoned;
 
 /* ---- call.c: one call, from its beginning to its answer ---- */
 
-enum { MOST_VIEWS = 16, MOST_RESULTS = 3, SCRATCH_BYTES = 12288 };
+enum { MOST_VIEWS = 16, MOST_RESULTS = 4, SCRATCH_BYTES = 12288 };
 
 typedef struct {
     Job job;               /* first, so that a Job pointer is a Call pointer */
     PyThreadState *paused; /* while the GIL is released */
+    PyObject *complete;    /* in a greedy pass, what measures the pairs that need windows */
     Py_buffer views[MOST_VIEWS];
     PyObject *results[MOST_RESULTS];
     int view_count, result_count;

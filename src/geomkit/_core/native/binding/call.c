@@ -30,7 +30,7 @@ static void check_in(Job *job)
 
 Job *begin(Call *call)
 {
-    call->job = (Job){RUNNING, WORK_WITH_GIL, check_in, NULL, call->scratch, SCRATCH_BYTES};
+    call->job = (Job){RUNNING, WORK_WITH_GIL, check_in, NULL, call->scratch, SCRATCH_BYTES, false};
     call->paused = NULL;
     call->view_count = call->result_count = 0;
     return &call->job;
@@ -57,15 +57,13 @@ PyObject *finish(Call *call, Answer answer, size_t number)
         PyErr_NoMemory();
     } else if (call->job.state == BAD_ROW) {
         PyErr_SetString(PyExc_IndexError, "a row is out of range");
-    } else if (call->job.state == DECLINED) {
-        PyErr_SetString(PyExc_NotImplementedError, "this is left to the NumPy twin");
     } else if (call->job.state == RUNNING && answer == NUMBER_AND_RESULTS) {
-        static const char *const FORMATS[] = {"(n)", "(nO)", "(nOO)", "(nOOO)"};
+        static const char *const FORMATS[] = {"(n)", "(nO)", "(nOO)", "(nOOO)", "(nOOOO)"};
         for (int k = call->result_count; k < MOST_RESULTS; k++) {
             results[k] = NULL;
         }
         value = Py_BuildValue(FORMATS[call->result_count], (Py_ssize_t)number, results[0],
-                              results[1], results[2]);
+                              results[1], results[2], results[3]);
     } else if (call->job.state == RUNNING) {
         value = Py_NewRef(answer == ONE_RESULT && call->result_count ? results[0] : Py_None);
     }

@@ -1,5 +1,5 @@
 /* Make masks, their strings, and polygons. Those that make spans or edges return how many, and the
- * arrays. A result of None leaves the work to NumPy. */
+ * arrays. A result of None means a damaged string, or too little capacity. */
 #include "binding.h"
 
 static const double *borrow_points(Call *call, PyObject *array, size_t *count)
@@ -170,7 +170,7 @@ static PyObject *call_fill(PyObject *Py_UNUSED(module), PyObject *arguments)
                            .height = (size_t)canvases[2 * mask],
                            .width = (size_t)canvases[2 * mask + 1]};
         Mark mark = mark_memory(job);
-        done = outline.height <= MOST_ROWS && outline.width <= MOST_ROWS &&
+        done = require(&call, outline.height <= UINT32_MAX && outline.width <= UINT32_MAX) &&
                fill_as_coco(job, &outline, &list);
         offsets[mask + 1] = (int64_t)(list.first = list.count);
         release_since(job, mark);

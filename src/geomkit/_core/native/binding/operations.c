@@ -108,7 +108,7 @@ static PyObject *call_matrix(PyObject *Py_UNUSED(module), PyObject *arguments)
     } else if (require(&call, sides.a->kind == BOXES || out.element == FLOAT64)) {
         fill_similarities(job, sides.a, sides.b, part, (Similarity)choice, out);
     }
-    return finish(&call, NOTHING, 0);
+    return finish(&call, NUMBER_AND_RESULTS, job->has_open_pairs);
 }
 
 static PyObject *call_aligned(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -130,10 +130,10 @@ static PyObject *call_aligned(PyObject *Py_UNUSED(module), PyObject *arguments)
                                rows_a->itemsize == 8 && rows_b->itemsize == 8 &&
                                values->itemsize == 8)) {
             size_t count = (size_t)values->len / 8;
-            if (choice < DIVISOR_COUNT) {
-                measure_aligned(job, sides.a, rows_a->buf, sides.b, rows_b->buf, count,
-                                (Divisor)choice, values->buf);
-            } else {
+            bool is_overlap = choice < DIVISOR_COUNT;
+            measure_aligned(job, sides.a, rows_a->buf, sides.b, rows_b->buf, count,
+                            is_overlap ? (Divisor)choice : BY_UNION, values->buf);
+            if (!is_overlap) {
                 align_similarities(job, sides.a, rows_a->buf, sides.b, rows_b->buf, count,
                                    (Similarity)choice, values->buf);
             }
@@ -180,15 +180,31 @@ static PyObject *call_pairs(PyObject *Py_UNUSED(module), PyObject *arguments)
     return finish(&call, NUMBER_AND_RESULTS, next);
 }
 
-/* Starts a call whose arguments are a `Candidates` of Python's and one number. */
+/* Hands the rows and overlaps of a batch to Python as bytes, and gets the overlaps back. */
+static void complete_batch(Job *job, Batch *batch)
+{
+    Call *call = (Call *)job;
+    hold_gil(call);
+    Py_ssize_t rows = (Py_ssize_t)(batch->count * sizeof(Row));
+    Py_ssize_t size = (Py_ssize_t)(batch->count * sizeof(double));
+    PyObject *bytes = PyObject_CallFunction(call->complete, "y#y#y#", (char *)batch->i, rows,
+                                            (char *)batch->j, rows, (char *)batch->overlap, size);
+    if (require(call, bytes && PyBytes_Size(bytes) == size)) {
+        memcpy(batch->overlap, PyBytes_AsString(bytes), (size_t)size);
+    }
+    Py_XDECREF(bytes);
+}
+
+/* Starts a call whose arguments are a `Contest`, as `../compiled.pyi` has it. */
 static bool begin_contest(Call *call, PyObject *arguments, Candidates *candidates, Divisor *divisor,
                           double *number)
 {
     PyObject *shapes, *scores, *keys, *divisor_object;
     int choice = 0;
     begin(call);
-    bool parsed =
-        PyArg_ParseTuple(arguments, "OOOOd", &shapes, &scores, &keys, &divisor_object, number);
+    bool parsed = PyArg_ParseTuple(arguments, "OOOOdO", &shapes, &scores, &keys, &divisor_object,
+                                   number, &call->complete);
+    candidates->complete = complete_batch;
     if (!require(call, parsed) || !read_choice(call, divisor_object, DIVISOR_COUNT, &choice)) {
         return false;
     }
@@ -246,10 +262,10 @@ static PyObject *call_decay(PyObject *Py_UNUSED(module), PyObject *arguments)
 
 static PyObject *call_fuse(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    PyObject *contest, *weights, *sources, *can_seed;
+    PyObject *contest, *weights, *sources, *can_seed, *frames;
     long long height;
-    if (!PyArg_ParseTuple(arguments, "O!OOOL", &PyTuple_Type, &contest, &weights, &sources,
-                          &can_seed, &height)) {
+    if (!PyArg_ParseTuple(arguments, "O!OOOOL", &PyTuple_Type, &contest, &weights, &sources,
+                          &can_seed, &frames, &height)) {
         return NULL;
     }
     Call call;
@@ -259,15 +275,17 @@ static PyObject *call_fuse(PyObject *Py_UNUSED(module), PyObject *arguments)
     bool done = false;
     if (begin_contest(&call, contest, &candidates, &divisor, &threshold)) {
         size_t count = 0;
-        Terms terms = {borrow_numbers(&call, weights, 1, &count), NULL, NULL, height};
+        Terms terms = {borrow_numbers(&call, weights, 1, &count), NULL, NULL, NULL, height};
         Kind kind = candidates.shapes.kind;
+        size_t frame_count = count;
+        terms.frames = kind == QUADS ? borrow_numbers(&call, frames, 4, &frame_count) : NULL;
         int64_t *labels = new_vector(&call, count, numpy.int64);
-        done =
-            labels &&
-            require(&call, (kind == BOXES || kind == RUNS) && count == candidates.shapes.count) &&
-            read_keys(&call, sources, count, &terms.sources) &&
-            read_keys(&call, can_seed, count, &terms.can_seed) &&
-            fuse(&call.job, &candidates, divisor, threshold, &terms, labels);
+        done = labels &&
+               require(&call, (kind <= QUADS || kind == RUNS) && count == candidates.shapes.count &&
+                                  frame_count == count) &&
+               read_keys(&call, sources, count, &terms.sources) &&
+               read_keys(&call, can_seed, count, &terms.can_seed) &&
+               fuse(&call.job, &candidates, divisor, threshold, &terms, labels);
     }
     return finish(&call, done ? ONE_RESULT : NOTHING, 0);
 }
@@ -290,6 +308,58 @@ static PyObject *call_assign(PyObject *Py_UNUSED(module), PyObject *arguments)
         }
     }
     return finish(&call, ONE_RESULT, 0);
+}
+
+/* Returns a cleared flag for each of a set's rows, which must hold these ends of pairs. */
+static bool *flags_for_set(Call *call, Py_ssize_t rows, const Key *ends, size_t count)
+{
+    bool fits = rows >= 0 && ends;
+    for (size_t pair = 0; fits && pair < count; pair++) {
+        fits = ends[pair] < (size_t)rows;
+    }
+    bool *flags = require(call, fits) ? allocate(&call->job, (size_t)rows, sizeof(bool)) : NULL;
+    return flags ? memset(flags, 0, (size_t)rows * sizeof(bool)) : NULL;
+}
+
+static void add_rows_not_taken(Call *call, const bool *taken, size_t rows, size_t count)
+{
+    int64_t *rest = new_vector(call, rows - count, numpy.int64);
+    for (size_t row = 0; rest && row < rows; row++) {
+        if (!taken[row]) {
+            *rest++ = (int64_t)row;
+        }
+    }
+}
+
+static PyObject *call_match(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *i_object, *j_object, *values_object;
+    Py_ssize_t rows_a, rows_b;
+    if (!PyArg_ParseTuple(arguments, "OOOnn", &i_object, &j_object, &values_object, &rows_a,
+                          &rows_b)) {
+        return NULL;
+    }
+    Call call;
+    Job *job = begin(&call);
+    size_t count;
+    const Key *i, *j;
+    const double *values = borrow_numbers(&call, values_object, 1, &count);
+    if (!read_keys(&call, i_object, count, &i) || !read_keys(&call, j_object, count, &j)) {
+        return finish(&call, NOTHING, 0);
+    }
+    bool *const taken[] = {flags_for_set(&call, rows_a, i, count),
+                           flags_for_set(&call, rows_b, j, count)};
+    const Item *accepted = match(job, i, j, values, &count, taken);
+    int64_t *pairs = new_matrix(&call, numpy.empty, count, 2, numpy.int64);
+    add_rows_not_taken(&call, taken[0], (size_t)rows_a, count);
+    add_rows_not_taken(&call, taken[1], (size_t)rows_b, count);
+    double *own_values = new_vector(&call, count, numpy.float64);
+    for (size_t k = 0; own_values && k < count; k++) {
+        pairs[2 * k] = i[accepted[k].row];
+        pairs[2 * k + 1] = j[accepted[k].row];
+        own_values[k] = values[accepted[k].row];
+    }
+    return finish(&call, NUMBER_AND_RESULTS, count);
 }
 
 static PyObject *call_best_first(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -324,6 +394,7 @@ PyMethodDef operations[] = {
     {"decay", call_decay, METH_VARARGS, NULL},
     {"fuse", call_fuse, METH_VARARGS, NULL},
     {"assign", call_assign, METH_VARARGS, NULL},
+    {"match", call_match, METH_VARARGS, NULL},
     {"best_first", call_best_first, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
