@@ -1,4 +1,4 @@
-"""geomkit against supervision 0.34.1. The deliberate differences are in `test_migrating.py`."""
+"""geomkit against supervision 0.34.3. The deliberate differences are in `test_migrating.py`."""
 
 import inspect
 from collections.abc import Iterator
@@ -114,7 +114,7 @@ def assert_same(ours, theirs):
 
 
 def test_the_peer_is_the_mirrored_version():
-    assert sv.__version__ == "0.34.1"
+    assert sv.__version__ == "0.34.3"
     for name in set(gk.config.__all__) - {"POLYGON_DATA_FIELD"}:
         assert getattr(gk.config, name) == getattr(sv.config, name)
 
