@@ -23,6 +23,7 @@ from geomkit.raster import *
 from geomkit.regions import *
 from geomkit.rle import *
 from geomkit.runtime import *
+from geomkit.slicer import *
 from geomkit.tiles import *
 
 __version__ = "0.3.0"
@@ -41,7 +42,10 @@ else:
             return _import_module(f"geomkit.{name}")
         if name == "ConfusionMatrix":
             return _import_module("geomkit.confusion").ConfusionMatrix
-        raise AttributeError(f"module 'geomkit' has no attribute {name!r}")
+        raise AttributeError(
+            f"module 'geomkit' has no attribute {name!r}. For all of supervision's names, such as "
+            "its annotators, `import geomkit.supervision as sv`."
+        )
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
