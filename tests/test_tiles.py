@@ -15,7 +15,7 @@ from geomkit.compact import CompactMask
 from geomkit.config import POLYGON_DATA_FIELD
 from geomkit.tiles import merge_tiles, tile_windows
 from tests.support import random_input, scenes, tile_detector
-from tests.support.public_data import ROOT
+from tests.support.public_data import ROOT, oriented_labels
 from tests.support.shapely_shapes import KINDS, detections_of, regions_of
 
 TWO = [[0, 0, 1024, 1024], [824, 0, 1848, 1024]]
@@ -310,6 +310,21 @@ def test_a_fragment_that_stops_short_of_its_edge_yields_to_the_whole(short):
         [piece, whole], [[0, 0, 640, 640], [512, 0, 1152, 640]], class_agnostic=True
     )
     assert scene.xyxy.tolist() == [[600, 100, 700, 140]]
+
+
+def test_no_car_is_lost_to_a_noisy_fragment():
+    """Ten copies of each of three parking lots, with 3 px of noise on each side of a box."""
+    lots, rng = [quads for quads, _ in oriented_labels("pklot_obb")], np.random.default_rng(0)
+    quads = np.concatenate([lots[k % 3] + [1280 * (k % 5), 720 * (k // 5)] for k in range(30)])
+    cars, tiles = gk.Detections(gk.xyxyxyxy_to_xyxy(quads)), []
+    windows = tile_windows((6400, 4320), (640, 640), (128, 128))
+    for window in windows:
+        seen = gk.Detections((cars.xyxy - np.tile(window[:2], 2)).clip(0, 640))
+        boxes = seen.xyxy[seen.area > 0.1 * cars.area]
+        boxes = (boxes + rng.normal(0, 3, boxes.shape)).clip(0, 640)
+        tiles.append(gk.Detections(boxes, confidence=rng.uniform(0.5, 1, len(boxes))))
+    scene = merge_tiles(tiles, windows, class_agnostic=True)
+    assert len(gk.match_detections(scene, cars, class_agnostic=True)[0]) == len(cars) == 1560
 
 
 def test_a_partner_past_the_scenes_edge_cuts_nothing():
