@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from geomkit import _checks, _core, _geojson, _geometry, fusion
 from geomkit._arrays import Array, Floats, ignoring_underflow
-from geomkit._detections import columns, fields, reshaping
+from geomkit._detections import adapters, columns, fields, reshaping
 from geomkit._detections.fields import Column, equal
 from geomkit._geometry import BOXES, MASKS, POLYGONS, QUADS, DetectionsLike, most_precise, present
 from geomkit.compact import CompactMask
@@ -35,8 +35,20 @@ __all__ = ["Detections"]
 Index = int | np.integer[Any] | slice | list[int] | list[bool] | Array | EllipsisType
 
 
+class _DetectionsType(type):
+    if not TYPE_CHECKING:  # where it would make every misspelt name pass
+
+        def __getattr__(cls, name: str) -> Any:
+            message = f"type object {cls.__name__!r} has no attribute {name!r}"
+            if name.startswith("from_"):
+                message += (
+                    ". For all of supervision's adapters, `import geomkit.supervision as sv`."
+                )
+            raise AttributeError(message)
+
+
 @dataclass(eq=False)
-class Detections:
+class Detections(metaclass=_DetectionsType):
     """N detected objects, one array for each field. Arrays are stored without copy or cast.
 
     `from_arrays` takes lists and tensors too. Objects compare by value. Each equals itself, but
@@ -179,6 +191,73 @@ class Detections:
         """
         others = mask, confidence, class_id, tracker_id, data, metadata
         return cls(*fields.from_arguments(POLYGONS, polygons, "polygons", *others))
+
+    @classmethod
+    def from_ultralytics(cls, ultralytics_results: Any) -> Self:
+        """Return the detections of one image from Ultralytics, as in `model(image)[0]`.
+
+        Boxes, rotated boxes, masks, track ids and class names are read. Masks are dense, and are
+        taken out of the letterbox to the image's size. A semantic map gives a row for each class.
+        Key points are not read, and a result without shapes, as of a classifier, has no rows.
+
+        Raises:
+            ValueError: For a class without a name, or a box that is not finite.
+            TypeError: For anything else, such as the whole list of results.
+
+        Examples:
+            >>> from types import SimpleNamespace as Stub
+            >>> boxes = Stub(xyxy=[[0, 0, 4, 2]], conf=[0.9], cls=[1.0], id=None)
+            >>> Detections.from_ultralytics(Stub(boxes=boxes, names={1: "car"}))["class_name"]
+            array(['car'], dtype='<U3')
+        """
+        return cls(**adapters.ultralytics(ultralytics_results))
+
+    @classmethod
+    def from_inference(cls, roboflow_result: Any, *, compact_masks: bool = False) -> Self:
+        """Return the detections of one image from Roboflow Inference or its hosted API.
+
+        Boxes, masks as polygons or runs, track ids and class names are read. A prediction that
+        lacks a mask or a track id where others have one gets a blank mask, or the id -1. A
+        semantic map gives a row for each class but 0.
+
+        Args:
+            roboflow_result: A dict with `"predictions"`, or a response object that holds one.
+            compact_masks: Whether masks come as a `CompactMask`, with all their pixels.
+
+        Raises:
+            ValueError: For a missing key, damaged runs, or a number that is not finite.
+            TypeError: For anything else, such as the whole list of responses.
+
+        Examples:
+            >>> car = {"x": 5, "y": 4, "width": 6, "height": 2, "confidence": 0.9}
+            >>> result = {"predictions": [car | {"class": "car", "class_id": 1}]}
+            >>> Detections.from_inference(result).xyxy.tolist()
+            [[2.0, 3.0, 8.0, 5.0]]
+        """
+        return cls(**adapters.inference(roboflow_result, compact_masks))
+
+    @classmethod
+    def from_transformers(
+        cls, transformers_results: Any, id2label: Mapping[int, str] | None = None
+    ) -> Self:
+        """Return the detections of one image from a Transformers image processor.
+
+        Args:
+            transformers_results: One item of what `post_process_object_detection` returns, or its
+                namesake for grounded detection, or instance, panoptic or semantic segmentation.
+                Masks without boxes get those of `mask_to_xyxy`.
+            id2label: The name of each class, such as `model.config.id2label`.
+
+        Raises:
+            ValueError: For a missing key, a class that `id2label` lacks, or fractions in a mask.
+            TypeError: For anything else, such as the whole list of results.
+
+        Examples:
+            >>> result = {"boxes": [[0, 0, 4, 2]], "scores": [0.9], "labels": [1]}
+            >>> Detections.from_transformers(result, {1: "car"})["class_name"]
+            array(['car'], dtype='<U3')
+        """
+        return cls(**adapters.transformers(transformers_results, id2label))
 
     @classmethod
     def merge(cls, detections_list: Iterable[DetectionsLike]) -> Self:
