@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABCMeta
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import EllipsisType
@@ -35,7 +36,7 @@ __all__ = ["Detections"]
 Index = int | np.integer[Any] | slice | list[int] | list[bool] | Array | EllipsisType
 
 
-class _DetectionsType(type):
+class _DetectionsType(ABCMeta):  # not `type`, so that a subclass may also be an `ABC`
     if not TYPE_CHECKING:  # where it would make every misspelt name pass
 
         def __getattr__(cls, name: str) -> Any:

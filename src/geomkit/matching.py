@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal, overload
 
-import numpy as np
-
 from geomkit import _assignment, _checks, _core, _geometry, _reach
-from geomkit._arrays import Floats, Ints, ignoring_underflow, label_keys
+from geomkit._arrays import Floats, Ints, label_keys
 from geomkit._core import Divisor, Similarity
 from geomkit._detections import fields
 from geomkit._geometry import BOXES, BY_TARGET, QUADS, DetectionsLike
@@ -104,8 +102,8 @@ def match_detections(
 
     Examples:
         >>> from geomkit import Detections
-        >>> a = Detections(np.array([[0, 0, 4, 2], [9, 9, 12, 13]]))
-        >>> b = Detections(np.array([[9, 9, 12, 12], [6, 0, 10, 2]]))
+        >>> a = Detections.from_arrays([[0, 0, 4, 2], [9, 9, 12, 13]])
+        >>> b = Detections.from_arrays([[9, 9, 12, 12], [6, 0, 10, 2]])
         >>> [part.tolist() for part in match_detections(a, b, class_agnostic=True)]
         [[[1, 0]], [0], [1]]
         >>> found = match_detections(a, b, -0.5, True, similarity="giou", return_similarity=True)
@@ -140,7 +138,7 @@ def match_detections(
     if assignment == "optimal":
         chosen = _assignment.assign(i, j, values - lowest)
         i, j, values = i[chosen], j[chosen], values[chosen]
-    matched = _greedy(i, j, values, len(values_a), len(values_b))
+    matched = _core.match(i, j, values, len(values_a), len(values_b))
     return matched if return_similarity else matched[:3]
 
 
@@ -153,25 +151,9 @@ def _class_keys(a: DetectionsLike, b: DetectionsLike) -> list[Ints]:
     return label_keys(*labels)
 
 
-@ignoring_underflow
-def _greedy(
-    i: Ints, j: Ints, values: Floats, count_a: int, count_b: int
-) -> tuple[Ints, Ints, Ints, Floats]:
-    order = _core.best_first(values.astype(np.float32))
-    order = order[_core.assign(i[order], j[order])]
-    i, j = i[order], j[order]
-    return np.column_stack([i, j]), _others(i, count_a), _others(j, count_b), values[order]
-
-
 def _measure(similarity: object) -> Divisor | Similarity:
     """Check `similarity`, which like `overlap_metric` may be in either case."""
     name = similarity.value if isinstance(similarity, OverlapMetric) else similarity
     if not isinstance(name, str) or name.lower() not in _MEASURES:
         raise ValueError(f"`similarity` is {similarity!r}. Pass one of {tuple(_MEASURES)}.")
     return _MEASURES[name.lower()]
-
-
-def _others(rows: Ints, count: int) -> Ints:
-    matched = np.zeros(count, bool)
-    matched[rows] = True
-    return (~matched).nonzero()[0]

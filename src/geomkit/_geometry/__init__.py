@@ -224,8 +224,8 @@ class Geometry(ABC):
         raise NotImplementedError
 
     def fused(self, shapes: Any, clusters: Groups, fused: Fused) -> Any:
-        """Return the shapes of some `clusters` of `fused`. Another kind may have formed them."""
-        raise NotImplementedError
+        """Return the shapes of some `clusters` of `fused`, which another kind may have formed."""
+        return fused.blend.of(clusters, fused.weights)
 
 
 class BoxGeometry(Geometry):
@@ -379,23 +379,24 @@ class QuadGeometry(Geometry):
 
     def merge(self, corners: Array, groups: Groups) -> Array:
         """Return the smallest rectangle around each group that is aligned with its leader."""
-        dtype = at_least_float32(corners.dtype)
-        corners, starts, sizes = corners[groups.members], groups.starts, groups.sizes
-        leaders = self.prepare(corners[starts]).values
+        leaders = self.prepare(corners[groups.leaders]).values.view(np.complex128)[:, :, 0]
         origin, edge = leaders[:, 0], leaders[:, 1] - leaders[:, 0]
-        edge[~edge.any(axis=1)] = 1, 0
-        cos, sin = edge.T / np.hypot(*edge.T)
+        edge[edge == 0] = 1
+        axis = edge.real / np.abs(edge) + 1j * (edge.imag / np.abs(edge))
 
-        # Relative to the leader, so that map coordinates keep their digits.
-        x, y = np.subtract(corners.T, origin.T.repeat(sizes, axis=1)[:, None], order="C")
-        along, across = cos.repeat(sizes), sin.repeat(sizes)
-        u, v = x * along + y * across, y * along - x * across
-        u0, v0 = (np.minimum.reduceat(side.min(axis=0), starts) for side in (u, v))
-        u1, v1 = (np.maximum.reduceat(side.max(axis=0), starts) for side in (u, v))
-        u, v = np.array([u0, u1, u1, u0]), np.array([v0, v0, v1, v1])
-        turned_back = np.array([u * cos - v * sin, u * sin + v * cos]).T
-        rectangles = np.add(turned_back, origin[:, None], order="C")
-        return _checks.narrowed(rectangles, dtype, self.key)
+        # In the leader's frame, as x + iy. From its corner, so that map coordinates keep digits.
+        members = corners.take(groups.members, axis=0).astype(np.float64, copy=False)
+        local, counts = members.view(np.complex128).ravel(), 4 * groups.sizes
+        local -= origin.repeat(counts)
+        local *= axis.conj().repeat(counts)
+        bounds = [
+            extreme.reduceat(side, 4 * groups.starts)
+            for extreme in (np.minimum, np.maximum)
+            for side in (local.real, local.imag)
+        ]
+        upright = np.column_stack(bounds).take(BOX_CORNERS, axis=1).view(np.complex128)
+        rectangles = (upright * axis[:, None, None] + origin[:, None, None]).view(np.float64)
+        return _checks.narrowed(rectangles, at_least_float32(corners.dtype), self.key)
 
     def join(self, corners: Array, groups: Groups) -> Array:
         """Return the smallest rectangle around each group, with the leader's first edge first."""
@@ -411,10 +412,6 @@ class QuadGeometry(Geometry):
         boxes = _rings.around_quads(np.sort(points, axis=1).view(np.float64))
         boxes = _rings.facing(boxes, _rings.first_edge_angles(corners))
         return _fusion.MeanRectangle(corners, boxes)
-
-    def fused(self, corners: Array, clusters: Groups, fused: Fused) -> Array:
-        assert isinstance(fused.blend, _fusion.MeanRectangle)
-        return fused.blend.of(clusters, fused.weights)
 
 
 def _trimmed(pieces: Array, groups: Groups) -> Array:
@@ -703,7 +700,8 @@ def most_precise(detections: DetectionsLike, overlap_on: object = None) -> Geome
 
 def held(detections: DetectionsLike) -> frozenset[str]:
     """Return the `metric_target` of each geometry that the rows have. No rows have none."""
-    return frozenset([kind.target._value_ for kind in present(detections) if len(detections.xyxy)])
+    kinds = present(detections) if len(detections.xyxy) else []
+    return frozenset([kind.target._value_ for kind in kinds])
 
 
 def default_geometry(holdings: Iterable[frozenset[str]]) -> Geometry:
@@ -712,15 +710,16 @@ def default_geometry(holdings: Iterable[frozenset[str]]) -> Geometry:
     Neither order nor repeats matter, so the holdings of shards can be united.
 
     Examples:
-        >>> rotated, upright, empty = {"boxes", "obb"}, {"boxes"}, set()
+        >>> rotated, upright, empty = map(frozenset, [["boxes", "obb"], ["boxes"], []])
         >>> [default_geometry([rotated, other]).target.value for other in (empty, upright)]
         ['obb', 'boxes']
     """
-    filled = [kinds for kinds in holdings if kinds]
-    if filled and all("obb" in kinds for kinds in filled):
+    filled = [*filter(None, holdings)] or [frozenset()]
+    common = frozenset(filled[0]).intersection(*filled)
+    if "obb" in common:
         return QUADS
     # A set with masks is scored by its boxes unless it asks, as COCO and supervision do.
-    if filled and all("polygons" in kinds and "masks" not in kinds for kinds in filled):
+    if "polygons" in common and "masks" not in frozenset().union(*filled):
         return POLYGONS
     return BOXES
 
