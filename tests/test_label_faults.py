@@ -1,4 +1,4 @@
-"""Damaged label files: `on_error="skip"`, mutations, and quick ways that must equal plain ones."""
+"""Damaged label files: `on_error="skip"`, mutations, and files against their parsed values."""
 
 import json
 import pickle
@@ -12,7 +12,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import geomkit as gk
-from geomkit._formats import json_lists, text
 from geomkit.labels import read_coco, read_dota, read_voc, read_yolo
 from tests.support.label_files import instances, picture, refuses, same, tags, tree, voc, warns
 from tests.support.public_data import data_file
@@ -61,7 +60,7 @@ SKIPPED_LINES = [
         read_dota,
         "Task2_ship.txt",
         ["A .9 1 1 9 5", "B .8 2 2 9 5"],
-        ["A .9 9 1 1 5", "A 7 1 1 9 5", "A__1__0___0 .9 1 1 9 5"],
+        ["A .9 9 1 1 5", "A 7 1 1 9 5"],
     ),
 ]
 
@@ -93,9 +92,7 @@ BAD_ANNOTATIONS = [
 ]
 
 
-@pytest.mark.parametrize("bytes_per_piece", [64, 2**18])
-def test_skipping_gives_the_set_without_the_bad_annotations(written, monkeypatch, bytes_per_piece):
-    monkeypatch.setattr(json_lists, "_BYTES_PER_PIECE", bytes_per_piece)
+def test_skipping_gives_the_set_without_the_bad_annotations(written):
     good = [{"segmentation": RLE}, {"bbox": [0, 1, 2, 3]}]
     dataset = instances(good[0], *(change for change, _ in BAD_ANNOTATIONS), good[1])
     dataset["annotations"].append(7)
@@ -106,7 +103,7 @@ def test_skipping_gives_the_set_without_the_bad_annotations(written, monkeypatch
         message = labels.skipped[row - 1]
         assert f"a.json annotations[{row}] (id {row + 5}): " in message and cause in message
         assert "on_error" not in message
-    assert labels.skipped[-1].endswith("annotations[12] is 7, not an object.")
+    assert labels.skipped[-1].endswith("annotations[12]: it is 7, not an object. Fix or remove it.")
 
 
 def test_rows_keep_their_places_in_errors_after_skipping(written):
@@ -115,7 +112,9 @@ def test_rows_keep_their_places_in_errors_after_skipping(written):
             written({"a.txt": "1", "b.txt": "0 1 1 0 0"}), task="detect", on_error="skip"
         )
     with warns("1 rows"):
-        listed = read_coco(instances({"image_id": 8}, {}), on_error="skip")
+        listed = read_coco(
+            instances({"image_id": 8, "segmentation": []}, {"segmentation": []}), on_error="skip"
+        )
     for labels, place in [(boxes, "b.txt line 1"), (listed, "annotations[1] (id 6)")]:
         with refuses(place, "there are no corners"):
             gk.metrics.evaluate({}, pickle.loads(pickle.dumps(labels)), metric_target="obb")
@@ -135,15 +134,18 @@ def test_whole_files_can_be_skipped(written):
     assert [len(image) for image in labels.values()] == [1, 0, 0]
 
 
-def test_rows_without_the_scored_geometry_are_left_out_only_when_skipping():
-    dataset = instances({}, {"segmentation": ...})
-    found = read_coco(instances({"score": 0.5}))
-    with refuses("annotations[1] (id 6): the segmentation is empty", 'on_error="skip"'):
-        gk.metrics.evaluate(found, read_coco(dataset), metric_target="masks")
-    truth = read_coco(dataset, on_error="skip")
-    assert truth.skipped == [] and len(truth[7]) == 2
-    with pytest.warns(UserWarning):
-        assert gk.metrics.evaluate(found, truth, metric_target="masks").mAP == pytest.approx(1)
+def test_thousands_of_skipped_rows_are_summed_up_by_cause():
+    rows = [{"image_id": 100 + k} for k in range(3000)] + [{"area": -k} for k in range(1, 41)]
+    with warns("3,040 rows", "3,000 such as", "image 100", "40 such as", '"area"') as caught:
+        assert len(read_coco(instances({}, *rows), on_error="skip").skipped) == 3040
+    assert len(caught) == 1 and len(str(caught[0].message).splitlines()) == 3
+
+
+def test_skipping_every_row_is_an_error(written):
+    with refuses("No row could be read", "2 such as", "image 8"):
+        read_coco(instances({"image_id": 8}, {"image_id": 9}), on_error="skip")
+    with refuses("No row could be read", "a.xml line 1"):
+        read_voc(written({"a.xml": "<"}), on_error="skip")
 
 
 @pytest.mark.parametrize("read", [read_dota, read_voc, yolo("obb"), read_coco])
@@ -216,28 +218,8 @@ def test_a_mutated_file_is_read_or_refused_by_name_and_skipping_agrees(written, 
         return
     assert str(folder) in strict
     if "on_error" in strict and kind not in ("coco", "results"):
-        assert not isinstance(lenient, str)
+        assert not isinstance(lenient, str) or "No row could be read" in lenient
     assert isinstance(lenient, str) or lenient[-1]
-
-
-@pytest.mark.parametrize("kind", ["task 1", "detect", "segment"])
-@given(EDITS)
-def test_files_read_together_equal_those_read_by_line(written, kind, edits):
-    read, name, sample = SAMPLES[kind]
-    texts = {
-        "b": sample.replace("\n", "\r\n\r\n"),
-        "c": "",
-        "d": mutated(sample, edits),
-        "e": sample,
-    }
-    folder = written({name.replace("a.", f"{key}."): own for key, own in texts.items()})
-    together = outcome(read, folder, on_error="skip")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text, "_BYTES_PER_BATCH", 1)
-        patch.setattr(text, "_NUMBERS_AT_ONCE", 2)
-        assert outcome(read, folder, on_error="skip") == together
-        patch.setattr(text.Lines, "_read_together", lambda *_: False)
-        assert outcome(read, folder, on_error="skip") == together
 
 
 @pytest.mark.parametrize(
@@ -257,46 +239,34 @@ def test_files_read_together_equal_those_read_by_line(written, kind, edits):
     ids=repr,
 )
 @pytest.mark.parametrize("usual", [[[0, 0, 2, 0, 2, 2.5]], {"size": [4, 4], "counts": "0`0"}])
-def test_an_odd_row_in_a_later_piece_equals_its_parsed_value(written, monkeypatch, usual, odd):
-    monkeypatch.setattr(json_lists, "_TEXTS_AT_ONCE", 2)
+def test_an_odd_row_in_a_file_equals_its_parsed_value(written, usual, odd):
     row = {"image_id": 1, "category_id": 1, "bbox": [0, 0, 2, 2], "segmentation": usual}
     content = {
         "images": [{"id": 1, "width": 4, "height": 4}],
         "annotations": [row, row, row, row | odd, row],
     }
     path = written({"a.json": json.dumps(content)}) / "a.json"
-    in_pieces, whole = (outcome(read_coco, each, on_error="skip") for each in (path, content))
-    assert in_pieces[:3] == whole[:3] and len(in_pieces[0][0][1]) >= 4
-    assert [own.replace(str(path), "`source`") for own in in_pieces[3]] == list(whole[3])
+    from_file, whole = (outcome(read_coco, each, on_error="skip") for each in (path, content))
+    assert from_file[:3] == whole[:3] and len(from_file[0][0][1]) >= 4
+    assert [own.replace(str(path), "`source`") for own in from_file[3]] == list(whole[3])
 
 
 @pytest.mark.parametrize("kind", ["coco", "results"])
-@given(EDITS, st.integers(1, 200))
-def test_a_file_read_in_pieces_equals_its_parsed_value(written, kind, edits, size):
+@given(EDITS)
+def test_a_file_equals_its_parsed_value(written, kind, edits):
     for sample in (SAMPLES[kind][2], mutated(SAMPLES[kind][2], edits)):
         path = written({"a.json": sample}) / "a.json"
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(json_lists, "_BYTES_PER_PIECE", size)
-            in_pieces = outcome(read_coco, path, on_error="skip")
+        from_file = outcome(read_coco, path, on_error="skip")
         try:
             whole = outcome(read_coco, json.loads(sample), on_error="skip")
         except (json.JSONDecodeError, TypeError):
-            assert isinstance(in_pieces, str)
+            assert isinstance(from_file, str)
         else:
             escaped = repr(str(path))[1:-1]  # Windows' backslashes are doubled
-            assert repr(in_pieces).replace(escaped, "`source`") == repr(whole)
+            assert repr(from_file).replace(escaped, "`source`") == repr(whole)
 
 
 @pytest.mark.parametrize("name", ["instances", "bbox_results", "segm_results"])
-def test_the_coco_sample_read_in_pieces_equals_its_parsed_value(monkeypatch, name):
-    monkeypatch.setattr(json_lists, "_BYTES_PER_PIECE", 2**12)
+def test_the_coco_sample_equals_its_parsed_value(name):
     path = data_file(f"coco_val2014_100/{name}.json")
     assert same(read_coco(path), read_coco(json.loads(path.read_bytes())))
-
-
-@pytest.mark.parametrize("note", ["}, {" * 50, [{"a": 1}] * 50])
-def test_a_cut_within_an_object_is_found_out(written, monkeypatch, note):
-    monkeypatch.setattr(json_lists, "_BYTES_PER_PIECE", 64)
-    rows = instances({}, {"area": -1}, {"note": note}, {})["annotations"]
-    with warns("1 rows or files were left out, and 3 rows"):
-        coco(written({"a.json": json.dumps(rows)}), on_error="skip")

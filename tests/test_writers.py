@@ -132,7 +132,7 @@ def test_coco_reads_back_with_the_reported_loss(seed, kind, target, scored):
     labels = scene(seed, kind, scored)
     with tempfile.TemporaryDirectory() as folder:
         report = write_coco(labels, Path(folder, "a.json"), target=target)
-        back = read_coco(Path(folder, "a.json"), like=labels if scored else None)
+        back = read_coco(Path(folder, "a.json"), like=labels, classes=CLASSES)
     assert back.classes == labels.classes and back.resolution_wh == labels.resolution_wh
     assert not report.left_out
     measured = []
@@ -253,8 +253,7 @@ def test_the_coco_sample_keeps_its_numbers(tmp_path, coco):
     write_coco(read_coco(sample()), tmp_path / "copy.json")
     written = json.loads((tmp_path / "copy.json").read_bytes())["annotations"]
     originals = [row for image in sorted(coco.imgs) for row in coco.imgToAnns[image]]
-    for number, (row, original) in enumerate(zip(written, originals, strict=True), start=1):
-        assert row == original | {"id": number}
+    assert written == originals
 
 
 def test_no_object_of_the_sample_ends_under_the_bound(tmp_path, coco):
@@ -339,13 +338,13 @@ def test_the_bytes_are_the_same_on_every_platform(tmp_path):
     digest = hashlib.sha256()
     for name in sorted(found):
         digest.update(name.encode() + found[name].read_bytes())
-    assert digest.hexdigest()[:16] == "b3f715990045a8fd"
+    assert digest.hexdigest()[:16] == "9c9c074df0591860"
 
 
 def test_batches_change_no_byte(tmp_path, monkeypatch):
     labels, written = read_coco(sample()), []
     for rows in (4096, 50):
-        monkeypatch.setattr("geomkit._formats.geometries._ROWS_PER_BATCH", rows)
+        monkeypatch.setattr("geomkit._formats.geometries.ROWS_PER_BATCH", rows)
         folder = tmp_path / str(rows)
         reports = [
             write_coco(labels, folder / "a.json", target="polygons"),
@@ -402,10 +401,12 @@ def test_a_set_that_is_built_of_another_keeps_what_that_knows(tmp_path):
 
 
 def test_rectangles_are_not_fitted_to_normalised_rings(tmp_path):
-    (tmp_path / "a.txt").write_text("0 .1 .2 .2 .1 .9 .8 .8 .9")
+    (tmp_path / "a.txt").write_text("0 .1 .2 .2 .1 .9 .8 .8 .9 .4 .6")
     with pytest.raises(ValueError, match=r"normalised.*rectangle.*resolution_wh"):
         write_yolo(read_yolo(tmp_path, task="segment"), tmp_path / "out", task="obb")
-    assert write_yolo(read_yolo(tmp_path, task="obb"), tmp_path / "out", task="obb").written == 1
+    (tmp_path / "a.txt").write_text("0 0.1 0.2 0.2 0.1 0.9 0.8 0.8 0.9")
+    write_yolo(read_yolo(tmp_path, task="segment"), tmp_path / "out", task="obb")
+    assert lines(tmp_path / "out/a.txt") == lines(tmp_path / "a.txt")
 
 
 def test_holes_become_run_lengths_and_crowds_areas_and_flags_stay(tmp_path):
@@ -456,18 +457,17 @@ def uneven():
 
 
 IN_YOLO = {1: "crowd", 3: "no geometry", 4: "no area", 5: "outside the image"}
-NOT_OUTLINED = dict.fromkeys([2, 3, 7], "no geometry")
 
 
 @pytest.mark.parametrize(
     ("write", "settings", "reasons", "outside"),
     [
         (write_coco, {}, {3: "no geometry"}, [5, 6, 7]),
-        (write_coco, {"target": "masks"}, NOT_OUTLINED, []),
+        (write_coco, {"target": "masks"}, {3: "no geometry"}, []),
         (write_dota, {}, {3: "no geometry", 4: "no area"}, [5, 6, 7]),
         (write_yolo, {"task": "detect"}, IN_YOLO, []),
         (write_yolo, {"task": "obb"}, IN_YOLO | {7: "out of range"}, [6]),
-        (write_yolo, {"task": "segment"}, IN_YOLO | NOT_OUTLINED, []),
+        (write_yolo, {"task": "segment"}, IN_YOLO, []),
     ],
 )
 def test_no_row_is_left_out_in_silence(tmp_path, write, settings, reasons, outside):
@@ -498,30 +498,38 @@ def test_a_set_without_rows(tmp_path, mapping):
         *(write_yolo(mapping, tmp_path / task, task=task) for task in ("detect", "obb", "segment")),
     ]
     assert all(str(report).startswith("Wrote 0 of 0 rows") for report in reports)
-    assert list(read_coco(tmp_path / "a.json")) == list(read_dota(tmp_path / "dota")) == [*mapping]
+    assert [*read_coco(tmp_path / "a.json").file_names.values()] == [f"{k}.jpg" for k in mapping]
+    assert list(read_dota(tmp_path / "dota")) == [*mapping]
     assert list(read_yolo(tmp_path / "obb", task="obb")) == [*mapping]
 
 
 @pytest.mark.parametrize(
     ("write", "labels", "settings", "message"),
     [
-        (write_coco, {1: boxes([0, 0, 1, 1])}, {"target": "masks"}, "Image 1 has no size"),
+        (write_coco, {1: boxes([0, 0, 2, 2])}, {"target": "masks"}, "Image 1 has no size"),
+        (write_coco, {1: boxes([0, 0, 0.5, 1])}, {}, "look normalised"),
+        (write_dota, {1: boxes([0, 0, 0.5, 1])}, {}, "look normalised"),
         (write_coco, {}, {"target": "rings"}, "`target`"),
         (write_dota, {}, {"target": "masks"}, "DOTA cannot hold"),
-        (write_yolo, {1: boxes([0, 0, 1, 1])}, {"task": "obb"}, "no size.*resolution_wh"),
+        (write_yolo, {1: boxes([0, 0, 2, 2])}, {"task": "obb"}, "no size.*resolution_wh"),
         (write_yolo, {}, {"task": "pose"}, "`task`"),
         (write_yolo, {}, {"task": "obb", "min_iou": 0.9}, 'only "segment"'),
         (write_yolo, {}, {"task": "segment", "min_iou": 95}, "`min_iou`"),
-        (write_dota, {1: boxes([0, 0, 1, 1], confidence=[80])}, {}, r"\[1\]` row 0 has the score"),
+        (
+            write_dota,
+            {1: boxes([0, 0, 2, 2], confidence=[80])},
+            {},
+            r"\[1\]` row 0: the score is 80",
+        ),
         (
             write_coco,
-            {1: boxes([0, 0, 1, 1], confidence=[1]), 2: boxes([0, 0, 1, 1])},
+            {1: boxes([0, 0, 2, 2], confidence=[1]), 2: boxes([0, 0, 2, 2])},
             {},
             r"\[2\]` row 0 has no score",
         ),
         (
             write_dota,
-            {"a": boxes([0, 0, 1, 1], data={"xyxyxyxy": np.full((1, 4, 2), np.nan)})},
+            {"a": boxes([0, 0, 2, 2], data={"xyxyxyxy": np.full((1, 4, 2), np.nan)})},
             {},
             r"labels\['a'\].data.* row 0",
         ),
@@ -539,6 +547,6 @@ def test_a_report_pickles_by_public_names(tmp_path):
     assert b"geomkit._" not in stored
     copy = pickle.loads(stored)
     assert (str(copy), copy.left_out, copy.files) == (str(report), report.left_out, report.files)
-    for damage in ({"iou": np.zeros(1)}, {"keys": None}, {"version": 2}):
+    for damage in ({"iou": np.zeros(1)}, {"keys": None}, {"version": 3}):
         with pytest.raises(ValueError, match="pickled `WriteReport` is damaged"):
             WriteReport.__new__(WriteReport).__setstate__(report.__getstate__() | damage)

@@ -1,4 +1,4 @@
-"""The geometry of a set's rows as the writers take it: some images at a time, in flat arrays.
+"""The shapes of some rows of a label set, as scoring, lookups and the writers all take them.
 
 Each row has a box, and perhaps an outline: a mask, rings or corners. It is what its outline covers,
 or else its box.
@@ -6,38 +6,29 @@ or else its box.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from itertools import chain
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from geomkit import _checks, _core
-from geomkit._arrays import (
-    Array,
-    Bools,
-    Floats,
-    Ints,
-    batches,
-    corner_envelopes,
-    locate,
-    take_rows,
-)
-from geomkit._core import Divisor, Kind, spans
-from geomkit._detections.columns import Columns
-from geomkit._formats import segmentations
-from geomkit._formats.table import FromDetections, FromFiles, LabelSet
-from geomkit._geometry import BOXES, MASKS, POLYGONS, QUADS, present
-from geomkit._masks import runs
-from geomkit._polygons import fill, pack, trace
-from geomkit._polygons.pack import Nested
+from geomkit import _checks, _clipping, _core, _pixels, _rings, _runs
+from geomkit._arrays import Array, Bools, Floats, Ints, corner_envelopes, lengths_of, offsets_of
+from geomkit._core import Divisor, Kind, Shapes, spans
+from geomkit._formats import reading
+from geomkit._formats.reading import Coordinate, Fields, Where
+from geomkit._geometry import BOXES, BY_TARGET, MASKS, POLYGONS, QUADS, DetectionsLike, present
+from geomkit._rings import Nested
+from geomkit._wording import either
 from geomkit.compact import CompactMask
 from geomkit.options import MetricTarget
 from geomkit.polygons import Polygons
 
-# Only about this many shapes exist at once. It affects speed and memory, never a result.
-_ROWS_PER_BATCH = 4_096
+# The shapes of only about this many rows exist at once. It affects speed and memory, no result.
+ROWS_PER_BATCH = 4_096
 # Platforms differ in the last bit of a sine, so fitted corners keep this many digits of their size.
 _FITTED_DIGITS = 9
 _POWERS_OF_TEN = np.array([10**power for power in range(19)], np.float64)
@@ -45,58 +36,78 @@ _POWERS_OF_TEN = np.array([10**power for power in range(19)], np.float64)
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """N rows, which are all those of some images. A row has at most one kind of outline."""
+    """The geometry of N rows. A row has a mask or rings, but never both."""
 
-    images: slice  # of the set
-    rows: slice
+    rows: Ints  # of the set
+    where: Where  # what errors call each of the set's rows
     sizes: Ints  # (N, 2) width and height of each row's image; 0 where unknown
+    normalised: bool
     xyxy: Floats  # (N, 4); NaN where no box was given
     corners: Floats  # (N, 4, 2); NaN where there are none
     rings: Nested  # N shapes, of which some may have no points
     is_encoded: Bools  # (N,): which rows have masks
     masks: tuple[Ints, Ints]  # the spans and offsets of those rows
 
-    def __len__(self) -> int:
-        return len(self.sizes)
+    @classmethod
+    def of_boxes(
+        cls, rows: Ints, where: Where, sizes: Ints, normalised: bool, xyxy: Floats
+    ) -> Batch:
+        """Return rows without outlines."""
+        corners, is_encoded = np.full((len(rows), 4, 2), np.nan), np.zeros(len(rows), bool)
+        rings, masks = _rings.empty(len(rows)), spans.concatenate([])
+        return cls(rows, where, sizes, normalised, xyxy, corners, rings, is_encoded, masks)
 
-    @property
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def require(self, good: ArrayLike, problem: str) -> None:
+        """Raise a `ValueError` for the first row that is not `good`."""
+        if not np.all(good):
+            self.refuse(int(np.argmin(good)), problem)
+
+    def refuse(self, place: int, problem: str) -> NoReturn:
+        """Raise a `ValueError` for the row at a `place` in the batch."""
+        raise ValueError(f"{self.where(self.rows[place])}: {problem}") from None
+
+    @cached_property
     def has_corners(self) -> Bools:
         """Which rows have corners."""
         return ~np.isnan(self.corners[:, 0, 0])
 
+    @cached_property
+    def has_rings(self) -> Bools:
+        """Which rows have rings."""
+        return np.diff(self.rings.point_starts) > 0
+
     @property
     def has_outline(self) -> Bools:
         """Which rows are more than a box."""
-        return self.is_encoded | self.has_corners | (np.diff(self.rings.point_starts) > 0)
+        return self.is_encoded | self.has_rings | self.has_corners
 
     @property
     def has_geometry(self) -> Bools:
         """Which rows have an outline or a box."""
         return self.has_outline | ~np.isnan(self.xyxy[:, 0])
 
-    @property
-    def have_canvases(self) -> Bools:
-        """Which rows' images have a size at which there can be masks."""
-        return segmentations.have_canvases(self.sizes)
-
     @cached_property
     def drawn(self) -> Nested:
         """Each row as polygons, but for the masks, which are empty here."""
-        is_quad = self.has_corners | ~self.has_outline
+        if not (is_quad := ~(self.is_encoded | self.has_rings)).any():
+            return self.rings
         corners = BOXES.as_corners(np.nan_to_num(self.xyxy))
         corners[self.has_corners] = QUADS.prepare(self.corners[self.has_corners]).values
-        return pack.overwrite(self.rings, is_quad, pack.of_array(corners[is_quad]))
+        return _rings.overwrite(self.rings, is_quad, _rings.of_array(corners[is_quad]))
 
     @cached_property
     def outlines(self) -> Polygons:
         """Each row as polygons. Masks are outlined along the edges of their pixels."""
-        traced = trace.rings_of_runs(*self.masks, self.sizes[self.is_encoded, 1])
-        return Polygons._around(pack.overwrite(self.drawn, self.is_encoded, traced))
+        traced = _pixels.rings_of_runs(*self.masks, self.sizes[self.is_encoded, 1])
+        return Polygons._around(_rings.overwrite(self.drawn, self.is_encoded, traced))
 
     @cached_property
     def extents(self) -> Floats:
         """The `(N, 5)` envelope and area of each row."""
-        extents = _core.prepare_polygons(self.drawn).extents.copy()
+        extents = _clipping.prepare_polygons(self.drawn).extents.copy()
         heights = self.sizes[self.is_encoded, 1]
         extents[self.is_encoded] = _core.prepare(Kind.RUNS, *self.masks, heights).extents
         return extents
@@ -107,27 +118,61 @@ class Batch:
         is_absent = np.isnan(self.xyxy)
         return np.where(is_absent, self.extents[:, :4], self.xyxy) if is_absent.any() else self.xyxy
 
+    def quads(self) -> tuple[Bools, Floats]:
+        """Return which rows are one ring of four points, open or closed, and those points."""
+        points, starts = self.rings.points, self.rings.point_starts
+        first, counts = starts[:-1], np.diff(starts)
+        is_closed = counts == 5
+        is_closed[is_closed] = (points[first[is_closed]] == points[first[is_closed] + 4]).all(1)
+        is_one_ring = np.diff(self.rings.part_starts[self.rings.shape_starts]) == 1
+        is_quad = is_one_ring & ((counts == 4) | is_closed)
+        return is_quad, points[first[is_quad, None] + np.arange(4)]
+
     def rectangles(self) -> Floats:
-        """Return each row's own corners, its box's, or those of the smallest rectangle round it."""
-        corners = np.where(np.isnan(self.corners), BOXES.as_corners(self.boxes), self.corners)
-        if (is_fitted := self.has_outline & ~self.has_corners).any():
+        """Return each row's four corners: its own, or those of the smallest rectangle around it."""
+        if self.has_corners.all():
+            return self.corners
+        corners, (is_quad, quads) = BOXES.as_corners(self.boxes), self.quads()
+        corners[is_quad] = quads
+        corners[self.has_corners] = self.corners[self.has_corners]
+        if (is_fitted := self.has_outline & ~self.has_corners & ~is_quad).any():
+            self.require(  # a right angle in normalised coordinates is none in pixels
+                ~(is_fitted & self.normalised),
+                "the coordinates are normalised, but a rectangle around an outline needs pixels. "
+                + how_to_size(),
+            )
             fitted = POLYGONS.rectangles(self.outlines[is_fitted])
             span = np.ptp(fitted, axis=1).max(axis=1)
             corners[is_fitted] = rounded(fitted, _FITTED_DIGITS - digits(span)[:, None, None])
         return corners
 
-    def iou(self, written: Nested) -> Floats:
-        """Return the IoU of each row with the shape that stands for it; 1 if neither has area."""
-        before, after = self.outlines._prepared, _core.prepare_polygons(written)
-        each = np.arange(len(self), dtype=np.int64)
-        iou = _core.aligned(before, each, after, each, Divisor.UNION)
-        return np.where((before.area > 0) | (after.area > 0), iou, 1.0)
+    def filled(self, chosen: Bools) -> Batch:
+        """Return the rows, with masks by COCO's rule for `chosen` ones that had none."""
+        if not chosen.any():
+            return self
+        self.require(
+            have_canvases(self.sizes) | ~chosen,
+            f"masks need the size of the image, with at most {_checks.MAX_SIDE:,} pixels a side "
+            f"and {_checks.MAX_CELLS:,} in all. Supply it by "
+            f"{either('`like` or `resolution_wh`', '--images or --resolution')} if the file has "
+            "none, or measure polygons instead.",
+        )
+        widths, heights = self.sizes[chosen].T
+        new = _pixels.fill(_rings.take(self.drawn, chosen.nonzero()[0]), heights, widths, "coco")
+        order = np.append(self.is_encoded.nonzero()[0], chosen.nonzero()[0]).argsort()
+        return replace(
+            self,
+            corners=np.where(chosen[:, None, None], np.nan, self.corners),
+            rings=_without(self.rings, chosen),
+            is_encoded=self.is_encoded | chosen,
+            masks=_runs.take(*spans.concatenate([self.masks, new]), order),
+        )
 
     def converted(self, target: MetricTarget) -> Batch:
-        """Return the rows with this kind of outline. Masks need canvases."""
+        """Return the rows with this kind of outline."""
         if target is MetricTarget.MASKS:
             return self.filled(~self.is_encoded)
-        bare = _bare(self.images, self.rows, self.sizes, self.boxes)
+        bare = Batch.of_boxes(self.rows, self.where, self.sizes, self.normalised, self.boxes)
         if target is MetricTarget.POLYGONS:
             return replace(bare, rings=self.outlines._nested)
         if target is MetricTarget.BOXES:
@@ -135,86 +180,40 @@ class Batch:
         corners = self.rectangles()
         return replace(bare, xyxy=corner_envelopes(corners), corners=corners)
 
-    def filled(self, chosen: Bools) -> Batch:
-        """Return the rows, with masks by COCO's rule for `chosen` ones that had none."""
-        widths, heights = self.sizes[chosen].T
-        new = fill.runs(pack.take(self.drawn, chosen.nonzero()[0]), heights, widths, "coco")
-        order = np.append(self.is_encoded.nonzero()[0], chosen.nonzero()[0]).argsort()
-        return replace(
-            self,
-            corners=np.where(chosen[:, None, None], np.nan, self.corners),
-            rings=_without(self.rings, chosen),
-            is_encoded=self.is_encoded | chosen,
-            masks=runs.take(*spans.concatenate([self.masks, new]), order),
-        )
+    def prepared(self, target: MetricTarget) -> Shapes:
+        """Return the rows as the core measures this kind. Masks lie on their own image's canvas."""
+        if target is MetricTarget.MASKS:
+            return _core.prepare(Kind.RUNS, *self.filled(~self.is_encoded).masks, self.sizes[:, 1])
+        if target is MetricTarget.POLYGONS:
+            return self.outlines._prepared
+        if target is MetricTarget.BOXES:
+            return BOXES.prepare(self.boxes)
+        return QUADS.prepare(self.rectangles())
+
+    def iou(self, written: Nested) -> Floats:
+        """Return the IoU of each row with the shape that stands for it; 1 if neither has area."""
+        before, after = self.outlines._prepared, _clipping.prepare_polygons(written)
+        each = np.arange(len(self), dtype=np.int64)
+        iou = _core.aligned(before, each, after, each, Divisor.UNION)
+        return np.where((before.area > 0) | (after.area > 0), iou, 1.0)
 
 
-def in_batches(table: LabelSet) -> Iterator[Batch]:
-    """Yield the rows of all images, in order."""
-    for images in batches(np.diff(table.offsets) + 1, _ROWS_PER_BATCH):
-        rows = slice(*table.offsets[[images.start, images.stop]].tolist())
-        sizes = table.sizes.take(table.image[rows], axis=0)
-        bare = _bare(images, rows, sizes, np.empty((len(sizes), 4)))
-        if isinstance(table.source, FromFiles):
-            yield _from_files(table, table.source, bare)
-        else:
-            yield _from_detections(table, table.source, bare)
+def _without(rings: Nested, rows: Bools) -> Nested:
+    return _rings.overwrite(rings, rows, _rings.empty(int(rows.sum())))
 
 
-def has_outlines(table: LabelSet) -> bool:
-    """Return whether any row is more than a box."""
-    return any(batch.has_outline.any() for batch in in_batches(table))
+def have_canvases(sizes: Ints) -> Bools:
+    """Return at which `(width, height)` there can be masks."""
+    widths, heights = sizes.T
+    pixels = widths * heights
+    fits = (pixels <= _checks.MAX_CELLS) & (np.maximum(widths, heights) <= _checks.MAX_SIDE)
+    return np.asarray((pixels > 0) & fits)
 
 
-def is_scored(table: LabelSet) -> bool:
-    """Return whether the rows have scores, which makes them results."""
-    lacks_score = np.isnan(table.confidence)
-    if lacks_score.any() and not lacks_score.all():
-        raise ValueError(
-            f"{place(table, lacks_score.argmax())} has no score, but "
-            f"{place(table, lacks_score.argmin())} has one. Score all rows or none."
-        )
-    return not lacks_score.all()
-
-
-def flagged_difficult(table: LabelSet) -> Bools:
-    """Return which rows are to be ignored, or are set in the caller's `data["difficult"]`."""
-    if isinstance(table.source, FromFiles):
-        return table.ignore
-    return table.ignore | Columns(*table.source).flags("difficult")
-
-
-def require_pixels(table: LabelSet, form: str) -> None:
-    """Refuse a set whose coordinates run from 0 to 1."""
-    if table.normalised:
-        raise ValueError(
-            f"`labels` has normalised coordinates, but {form} needs pixels. Read it with the "
-            "sizes of its images, by `resolution_wh`, `images` or `like`."
-        )
-
-
-def require_sizes(table: LabelSet, what: str, *, for_masks: bool = False) -> None:
-    """Refuse a set with rows on an image of unknown size, or of one too large `for_masks`."""
-    is_fit = segmentations.have_canvases(table.sizes) if for_masks else table.sizes.all(axis=1)
-    for image in (~is_fit & (np.diff(table.offsets) > 0)).nonzero()[0][:1]:
-        key, size = table.keys[image], tuple(table.sizes[image].tolist())
-        raise ValueError(
-            f"Image {key!r:.100} has the size {size}, which is too large for masks. Write polygons."
-            if all(size)
-            else f"Image {key!r:.100} has no size, which {what} need. Pass `Labels(labels, "
-            "classes, resolution_wh=...)` with the (width, height) of all images, or of each."
-        )
-
-
-def place(table: LabelSet, row: Any) -> str:
-    """Return what errors call a row."""
-    image, within = locate(row, table.offsets)
-    return f"`labels[{table.keys[image]!r:.100}]` row {within}"
-
-
-def is_out_of_range(*xyxy: Floats) -> Bools:
-    """Return which rows have a box with a coordinate that the readers refuse."""
-    return np.asarray((np.abs(np.hstack(xyxy)) > _checks.FARTHEST_PIXEL).any(axis=1))
+def how_to_size() -> str:
+    """Return the fix for a set whose coordinates are normalised."""
+    how = either("`resolution_wh`, `images` or `like`", "--images, --resolution or --like")
+    return f"Read it with the sizes of its images, by {how}."
 
 
 def digits(values: Array) -> Ints:
@@ -228,54 +227,123 @@ def rounded(values: Floats, decimals: Ints | int) -> Floats:
     return np.asarray(np.rint(values * scale) / scale + 0.0)
 
 
-def _bare(images: slice, rows: slice, sizes: Ints, xyxy: Floats) -> Batch:
-    """Return rows without outlines."""
-    count = len(sizes)
-    corners, is_encoded = np.full((count, 4, 2), np.nan), np.zeros(count, bool)
-    rings, masks = pack.empty(count), spans.concatenate([])
-    return Batch(images, rows, sizes, xyxy, corners, rings, is_encoded, masks)
+# From the caller's detections
 
 
-def _without(rings: Nested, rows: Bools) -> Nested:
-    return pack.overwrite(rings, rows, pack.empty(int(rows.sum())))
+def with_detections(
+    bare: Batch,
+    parts: Sequence[tuple[DetectionsLike, str, Ints]],
+    target: MetricTarget | None,
+    is_crowd: Bools,
+) -> Batch:
+    """Fill in `bare` from some images, what errors call each, and the rows to take of each.
 
-
-def _from_files(table: LabelSet, source: FromFiles, bare: Batch) -> Batch:
-    some = source.select(table, np.arange(bare.rows.start, bare.rows.stop, dtype=np.int64))
-    found = some.segmentations()
-    if source.stored.corners is not None:
-        bare.corners[~found.is_present] = take_rows(
-            source.stored.corners, some.rows[~found.is_present]
-        )
-    xyxy = take_rows(source.stored.xyxy, some.rows)
-    masks = found.decoded() if found.counts else bare.masks
-    return replace(bare, xyxy=xyxy, rings=found.rings, is_encoded=found.is_encoded, masks=masks)
-
-
-def _from_detections(table: LabelSet, source: FromDetections, bare: Batch) -> Batch:
-    """Fill in `bare`. Polygons come before masks, as everywhere, but COCO's crowds are masks."""
-    rings, masks, is_crowd = [], [], table.iscrowd[bare.rows]
-    has_rings = np.zeros(len(bare), bool)
-    bounds = (table.offsets[bare.images.start : bare.images.stop + 1] - bare.rows.start).tolist()
-    for image, name, rows in zip(
-        source.images[bare.images],
-        source.names[bare.images],
-        map(slice, bounds, bounds[1:]),
-        strict=True,
-    ):
-        kinds = present(image)
-        bare.xyxy[rows] = BOXES.read(image, name)
+    A `target` reads just that geometry. Otherwise polygons come before masks, but COCO's crowds
+    are masks.
+    """
+    rings, masks, has_rings = [], [], np.zeros(len(bare), bool)
+    own = slice(0, 0)
+    for image, name, rows in parts:
+        own = slice(own.stop, own.stop + len(rows))
+        kinds = present(image) if target is None else [BY_TARGET[target]]
+        if BOXES in kinds:
+            bare.xyxy[own] = BOXES.read(image, name)[rows]
         if QUADS in kinds:
-            bare.corners[rows] = QUADS.read(image, name)
+            bare.corners[own] = QUADS.read(image, name)[rows]
         if POLYGONS in kinds:
-            rings.append(POLYGONS.read(image, name)._nested)
-            has_rings[rows] = True
+            rings.append(_rings.take(POLYGONS.read(image, name)._nested, rows))
+            has_rings[own] = True
         if MASKS in kinds:
-            bare.is_encoded[rows] = is_encoded = is_crowd[rows] | ~has_rings[rows]
-            chosen = CompactMask._read(MASKS.read(image, name), name)[is_encoded]._runs
+            bare.is_encoded[own] = is_encoded = is_crowd[own] | ~has_rings[own]
+            chosen = CompactMask._read(MASKS.read(image, name), name)[rows[is_encoded]]._runs
             masks.append((chosen.spans, chosen.offsets))
-    drawn = _without(
-        pack.overwrite(bare.rings, has_rings, pack.concatenate(rings)), bare.is_encoded
-    )
-    bare.corners[bare.is_encoded | (np.diff(drawn.point_starts) > 0)] = np.nan
-    return replace(bare, rings=drawn, masks=spans.concatenate(masks))
+    drawn = _rings.overwrite(bare.rings, has_rings, _rings.concatenate(rings))
+    return replace(bare, rings=_without(drawn, bare.is_encoded), masks=spans.concatenate(masks))
+
+
+# From COCO's segmentations, which stay unread until they are needed
+
+
+class Rle(Fields):
+    """Run lengths, which `_runs` checks."""
+
+    size: Any = None
+    counts: Any = None
+
+    def unpacked(self, name: str) -> tuple[Any, int, int]:
+        """Return the counts, the height and the width."""
+        given = {key: own for key in ("size", "counts") if (own := getattr(self, key)) is not None}
+        return _runs.unpack_dict(given, name)
+
+
+class _Segmented(Fields):
+    EXPECTED: ClassVar = {
+        "segmentation": "a list of rings [x1, y1, x2, y2, ...] of finite numbers, or "
+        '{"size", "counts"}'
+    }
+    segmentation: list[list[Coordinate] | Coordinate] | Rle | None = None
+
+
+def is_outline(segmentation: Any) -> bool:
+    """Return whether the record of a segmentation is more than null or empty lists."""
+    if isinstance(segmentation, reading.TEXTS):
+        return bytes(segmentation).translate(None, b"[], \t\r\n") not in (b"", b"null")
+    if isinstance(segmentation, list | tuple):
+        return any(map(is_outline, segmentation))
+    return segmentation is not None
+
+
+def segmentations(records: Array, refuse: Callable[[int, str], object]) -> list[Any]:
+    """Return what each of COCO's rows has: a list, an `Rle` or None."""
+    return [row.segmentation for row in reading.decoded(records, _Segmented(), refuse)]
+
+
+def with_segmentations(bare: Batch, records: Array, wanted: Bools) -> Batch:
+    """Return `bare` with the segmentations in the `wanted` ones of its `records`."""
+    places = wanted.nonzero()[0]
+    try:
+        values = segmentations(records[places], lambda k, cause: bare.refuse(places[k], cause))
+        is_rle = np.array([type(value) is Rle for value in values], bool)
+        drawn = places[~is_rle]
+        rings = _as_rings(bare, drawn, [value or [] for value in values if type(value) is not Rle])
+        masks = _as_masks(bare, places[is_rle], [value for value in values if type(value) is Rle])
+    except (TypeError, ValueError) as error:  # in a file, a wrong type is damage too
+        raise ValueError(f"{error}{reading.how_to_skip()}") from None
+    is_encoded = np.zeros(len(bare), bool)
+    is_encoded[places] = is_rle
+    return replace(bare, rings=rings, is_encoded=is_encoded, masks=masks)
+
+
+def _as_rings(bare: Batch, places: Ints, values: list[list[Any]]) -> Nested:
+    """Return all rows of `bare`, with a part for each flat ring of those at some `places`."""
+    shapes = [[own] if own and type(own[0]) is float else own for own in values]
+    for place, own, shape in zip(places.tolist(), values, shapes, strict=True):
+        lengths = [len(ring) if type(ring) is list else 1 for ring in shape]
+        is_mixed = shape is not own and list in map(type, own)
+        are_pairs = len(lengths) > 2 and set(lengths) == {2}  # one ring, as [x, y] points
+        if is_mixed or are_pairs or any(length % 2 for length in lengths):
+            expected = _Segmented.EXPECTED["segmentation"]
+            bare.refuse(place, reading.unfit("segmentation", own, expected))
+    rings, parts = list(chain.from_iterable(shapes)), np.zeros(len(bare), np.int64)
+    parts[places] = lengths_of(shapes)
+    points = np.fromiter(chain.from_iterable(rings), np.float64).reshape(-1, 2)
+    each = np.arange(len(rings) + 1, dtype=np.int64)
+    return Nested(points, offsets_of(lengths_of(rings) // 2), each, offsets_of(parts))
+
+
+def _as_masks(bare: Batch, places: Ints, rles: list[Rle]) -> tuple[Ints, Ints]:
+    """Return the spans and offsets of run lengths, which must be of their image's size."""
+    sizes, rows = bare.sizes[places], bare.rows[places]
+    pixels, expected = np.multiply(*sizes.T), sizes[:, ::-1].tolist()
+    if [rle.size for rle in rles] != expected or (pixels > _checks.MAX_CELLS).any():
+        for place, row, rle, size in zip(places, rows, rles, expected, strict=True):
+            if (own := list(rle.unpacked(f"{bare.where(row)}: segmentation")[1:])) != size:
+                bare.refuse(
+                    place,
+                    f"the RLE's \"size\" is {own}, but its image's [height, width] is {size}. "
+                    "Encode the mask at the size of the image, height first.",
+                )
+    if not rles:
+        return bare.masks
+    counts = [rle.counts for rle in rles]
+    return _runs.read_counts(counts, pixels, lambda k: f"{bare.where(rows[k])}: counts")

@@ -2,35 +2,46 @@
 
 from __future__ import annotations
 
+import hashlib
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress, islice
 from numbers import Integral
-from typing import Any, Literal, NamedTuple
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
 
 from geomkit import _checks
-from geomkit._arrays import Ints, distinct_ids
-from geomkit._formats.faults import Faults
-from geomkit._formats.files import IMAGE_SUFFIXES
+from geomkit._arrays import Ints
+from geomkit._checks import folded_name, tidy_name
+from geomkit._formats.files import without_suffix
+from geomkit._formats.reading import Faults
+from geomkit._wording import either
 
 _DIGITS = re.compile("[0-9]{1,100}")
-_SEPARATORS = re.compile(r"[\s_-]+")
-_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
+_TILE = re.compile(
+    r"(?P<scene>.+)__(?P<scale>[0-9]{1,9}(\.[0-9]+)?)__(?P<left>[0-9]{1,9})___(?P<top>[0-9]{1,9})"
+)
+# Readers of JSON that hold numbers as float64 keep this many bits.
+_ID_BITS = 53
 NOT_FOUND = -1
+tidy, folded = tidy_name, folded_name  # SWEEP
 
 
-class Images(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Images:
     """I images, as a label set keeps them."""
 
     keys: list[Hashable]
-    sizes: Ints
-    file_names: list[str] | None = None
-    ranks: Ints | None = None
+    sizes: Ints  # (I, 2) width and height; 0 where unknown. An image's masks are of this size.
+    file_names: list[str] | None = None  # with any folders; empty where unknown
+    ids: list[int | str] | None = None  # as a COCO file spelled them, if the keys came from one
+    folder: str = ""  # where `file_names` start, if the images may lie there
 
     @classmethod
     def unsized(cls, keys: Iterable[Hashable]) -> Images:
@@ -38,46 +49,80 @@ class Images(NamedTuple):
         listed = list(keys)
         return cls(listed, np.zeros((len(listed), 2), np.int64))
 
-    def by_id(self) -> dict[Hashable, int]:
-        """Return the image that each id means: a key, its digits, or the number that it spells."""
-        places = {key: place for place, key in enumerate(self.keys)}
-        return _unambiguous(map(respelled, self.keys)) | places
+    @cached_property
+    def places(self) -> dict[Hashable, int]:
+        """The number of the image that has each key."""
+        return {key: place for place, key in enumerate(self.keys)}
 
-    def by_name(self) -> dict[Any, int]:
-        """Return the image that each file stem means. The images' own file names come first."""
-        own = _unambiguous(map(stem, self.file_names or ()))
-        return _in_any_form(_unambiguous(map(_without_suffix, self.keys)) | self.by_id() | own)
+    @cached_property
+    def ranks(self) -> Ints | None:
+        """The place of each when scores tie. pycocotools puts the id "10" before "9"."""
+        if not self.ids or not all(isinstance(own, str) for own in self.ids):
+            return None
+        return np.argsort(sorted(range(len(self.ids)), key=self.ids.__getitem__)).astype(np.int64)
+
+    @cached_property
+    def by_id(self) -> dict[Hashable, int]:
+        """The image that each id means: a key, its digits, or the number that it spells."""
+        return _unambiguous(map(respelled, self.keys)) | self.places
 
     def by_stem(self) -> dict[Hashable, int]:
         """Return the image that has each stem in its file name, as text or as a number."""
-        stems = list(map(stem, self.file_names or ()))
-        return _in_any_form(_unambiguous(map(respelled, stems)) | _unambiguous(stems))
+        stems = list(map(stem, self._paths))
+        return _unambiguous(map(respelled, stems)) | _unambiguous(stems)
 
-    def by_file(self) -> Callable[[str], int | None]:
-        """Return what finds the image of a file name: NOT_FOUND, or None if several share it."""
+    def coco_ids(self) -> list[int | str]:
+        """Return the id of each in a COCO file: its own, or else `number_of` its key."""
+        return list(map(number_of, self.keys)) if self.ids is None else self.ids
+
+    @cached_property
+    def _paths(self) -> list[str]:
+        """Each one's file name, or else its key, as `_as_path` spells it."""
         names = self.file_names or [""] * len(self.keys)
-        stems = [
-            stem(name) or _without_suffix(key) for name, key in zip(names, self.keys, strict=True)
-        ]
-        whole = _unambiguous(names)
-        by_stem = _in_any_form(dict.fromkeys(stems) | _unambiguous(stems))
-        return lambda name: whole[name] if name in whole else by_stem.get(stem(name), NOT_FOUND)
+        keys = [key if isinstance(key, str) else "" for key in self.keys]
+        return [_as_path(name or key) for name, key in zip(names, keys, strict=True)]
 
-    def with_sizes(self, places: Sequence[int], sizes: Ints, where: Callable[[int], str]) -> Images:
-        """Return these lent images, with the sizes that a file gives some. The two must agree."""
-        all_sizes = self.sizes.copy()
-        for row, (place, size) in enumerate(zip(places, sizes.tolist(), strict=True)):
-            if place != NOT_FOUND and all(size):
-                if (other := all_sizes[place].tolist()) not in ([0, 0], size):
-                    raise ValueError(
-                        f"{where(row)}: its width and height are {size}, but {other} in `like`. "
-                        "Check that both sets number their images alike."
-                    )
-                all_sizes[place] = size
-        return self._replace(sizes=all_sizes)
+    @cached_property
+    def _by_tail(self) -> dict[str, list[int]]:
+        """The images that `a`, `day/a` and Ultralytics' `day_a` may mean, for `val/day/a.jpg`."""
+        found: dict[str, list[int]] = {}
+        for place, path in enumerate(self._paths):
+            tails = _tails(path)
+            for tail in {*tails, *(tail.replace("/", "_") for tail in tails)} - {""}:
+                found.setdefault(tail, []).append(place)
+        return found
+
+    @cached_property
+    def _by_key(self) -> dict[Hashable, int]:
+        """The image that a name means, if it is none's file name with an image's extension."""
+        other_stems = _unambiguous(os.path.splitext(stem(path))[0] for path in self._paths)
+        is_file = [bool(name) for name in self.file_names or ()]
+        found = {name: k for name, k in other_stems.items() if is_file and is_file[k]}
+        return found | _unambiguous(_as_path(str(key)) for key in self.keys) | self.by_id
+
+    def by_file(self, name: str, *, whole: bool = True) -> list[int]:
+        """Return the images that a file name may mean. If not `whole`, it lost its folders."""
+        for tail in _tails(path := _as_path(name)):
+            if found := self._by_tail.get(tail):
+                exact = [place for place in found if self._paths[place] == path]
+                is_flattened = any(stem(self._paths[place]) != stem(tail) for place in found)
+                return exact if exact and (whole or "/" in path) and not is_flattened else found
+        return []
+
+    def find(self, name: str) -> int:
+        """Return the image of a label file or a line: by its file name, or else by its key."""
+        if found := self.by_file(name):
+            return found[0] if len(found) == 1 else NOT_FOUND
+        return self._by_key.get(_as_path(name), NOT_FOUND)
 
     def unknown(self, image: object) -> str:
-        """Return the cause for a row on an image that is not among these."""
+        """Return the cause for a row whose image is not among these, or could be several."""
+        if len(found := self.by_file(str(image), whole=False)) > 1:
+            one, other = (self._paths[place] for place in found[:2])
+            return (
+                f"image {image!r:.100} could be {one!r:.100} or {other!r:.100}. Name it with its "
+                "folders, or give the images different names."
+            )
         such_as = f", such as {self.keys[0]!r:.60}" if self.keys else ""
         return (
             f"image {image!r:.100} is not among the {len(self.keys):,} known "
@@ -88,25 +133,76 @@ class Images(NamedTuple):
         self, names: Sequence[Any], places: Sequence[int], own: Ints, faults: Faults
     ) -> Ints:
         """Return the image of each row, which has its `own` one of some `names` and `places`."""
-        image: Ints = np.array(places, np.int64).take(own)
+        image: Ints = np.array(places, np.int64)[own]
         faults.require(image != NOT_FOUND, lambda row: self.unknown(names[own[row]]))
         return image
 
-    def of_stems(self, stems: list[str], own: Ints, faults: Faults) -> Ints:
-        """Likewise for the stems of files."""
-        places = self.by_name()
-        return self.of_rows(stems, [places.get(name, NOT_FOUND) for name in stems], own, faults)
+    def of_names(self, names: list[str], own: Ints, faults: Faults) -> tuple[Images, Ints]:
+        """Likewise for the names of label files. Return first the images, `with_tiles` those."""
+        known = self.with_tiles(names)
+        return known, known.of_rows(names, list(map(known.find, names)), own, faults)
+
+    def with_tiles(self, names: Iterable[object]) -> Images:
+        """Return these images, and after them each of `names` that is a new tile of one."""
+        tiles = [
+            tile[0]
+            for tile in map(tile_of, names)
+            if tile and self.find(tile[0]) == NOT_FOUND != self.find(tile["scene"])
+        ]
+        return self.with_keys(list(dict.fromkeys(tiles)))
+
+    def with_keys(self, added: Sequence[Any]) -> Images:
+        """Return these images, and after them some of which only the keys are known."""
+        if not added:
+            return self
+        return replace(
+            self,
+            keys=[*self.keys, *added],
+            sizes=np.pad(self.sizes, [(0, len(added)), (0, 0)]),
+            file_names=self.file_names and self.file_names + [""] * len(added),
+            ids=self.ids and [*self.ids, *added],
+        )
+
+    def only(self, places: Sequence[int]) -> Images:
+        """Return some of the images."""
+        keys = [self.keys[place] for place in places]
+        names = [self.file_names[place] for place in places] if self.file_names else []
+        ids = [self.ids[place] for place in places] if self.ids else []
+        return Images(keys, self.sizes[list(places)], names or None, ids or None, self.folder)
+
+    def with_sizes(self, places: Sequence[int], sizes: Ints, where: Callable[[int], str]) -> Images:
+        """Return these lent images, with the sizes that a file gives some. The two must agree."""
+        all_sizes = self.sizes.copy()
+        for row, (place, size) in enumerate(zip(places, sizes.tolist(), strict=True)):
+            if place != NOT_FOUND and all(size):
+                if (other := all_sizes[place].tolist()) not in ([0, 0], size):
+                    raise ValueError(
+                        f"{where(row)}: its width and height are {size}, but {other} in "
+                        f"{_lender()}. Check that both sets are of the same images, at one size."
+                    )
+                all_sizes[place] = size
+        return replace(self, sizes=all_sizes)
 
 
 def stem(file_name: str) -> str:
-    """Return a file's name without its extension or folders, whichever slash parts those."""
-    name = file_name.rpartition("/")[2].rpartition("\\")[2]
-    return name.rpartition(".")[0] or name
+    """Return a file's name without an image's extension or folders, whichever slash parts those."""
+    return without_suffix(file_name.rpartition("/")[2].rpartition("\\")[2])
 
 
-def _without_suffix(key: Hashable) -> Hashable:
-    """Sets that are built by hand often have file names as their keys."""
-    return stem(key) if isinstance(key, str) and key.lower().endswith(IMAGE_SUFFIXES) else key
+def tile_of(name: object) -> re.Match[str] | None:
+    """Return the parts of a tile's name, as DOTA's toolkit and Ultralytics write it."""
+    return _TILE.fullmatch(stem(name)) if isinstance(name, str) else None
+
+
+def _as_path(name: str) -> str:
+    """Return a name with `/`, no image's extension, and composed accents, which macOS's lack."""
+    return without_suffix(normalize("NFC", name).replace("\\", "/"))
+
+
+def _tails(path: str) -> list[str]:
+    """Return a path, and then the same with fewer and fewer folders."""
+    parts = path.split("/")
+    return ["/".join(parts[first:]) for first in range(len(parts))]
 
 
 def respelled(key: Hashable) -> Hashable:
@@ -116,16 +212,28 @@ def respelled(key: Hashable) -> Hashable:
     return str(key) if isinstance(key, int | Integral) else key
 
 
+def number_of(key: Hashable) -> int:
+    """Return the number that a key is or spells, or else a hash of it.
+
+    It rests on the key alone, so labels and results agree whichever images each of them has.
+    """
+    if isinstance(key, int | Integral):
+        return int(key)
+    name = _as_path(str(key))
+    if _DIGITS.fullmatch(name) and int(name) < 2**_ID_BITS:
+        return int(name)
+    digest = hashlib.sha256(name.encode(errors="surrogatepass")).digest()
+    return int.from_bytes(digest[:8], "big") >> (64 - _ID_BITS)
+
+
 def _unambiguous(names: Iterable[Hashable]) -> dict[Hashable, int]:
     listed = list(names)
     uses = Counter(listed)
-    return {name: place for place, name in enumerate(listed) if uses[name] == 1}
+    return {name: place for place, name in enumerate(listed) if uses[name] == 1 and name != ""}
 
 
-def _in_any_form(places: dict[Any, Any]) -> dict[Any, Any]:
-    """Add the spelling of macOS, where the accents in a file's name are characters of their own."""
-    accented = [name for name in places if isinstance(name, str) and not name.isascii()]
-    return {normalize(form, name): places[name] for form in _FORMS for name in accented} | places
+def _lender() -> str:
+    return either("`like`", "the labels")
 
 
 def checked_size(value: object, name: str) -> Ints:
@@ -148,43 +256,34 @@ def with_resolution(sizes: Ints, resolution_wh: object, places: Mapping[Any, int
     return sizes
 
 
+@dataclass(frozen=True, eq=False)
 class Classes:
-    """The classes of a label set.
+    """The classes of a label set."""
 
-    Attributes:
-        names: By rising id, with every id that occurs.
-        declared: Whether they were given in full, not gathered from the rows.
-        argument: What errors say that they came from.
-    """
-
-    def __init__(
-        self,
-        names: dict[int, str],
-        declared: bool,
-        class_id: Ints | None = None,
-        argument: str = "like",
-    ) -> None:
-        self.names, self.declared, self._class_id = names, declared, class_id
-        self.argument = argument
+    names: dict[int, str]  # by rising id, with every id that occurs
+    declared: bool  # whether they were given in full, not gathered from the rows
+    made_up: bool = False  # whether a reader numbered names, so that another split may differ
+    class_id: Ints | None = None  # of the rows of a set that lends them
+    argument: str = ""  # what errors say that they came from, if not from `like`
 
     @cached_property
     def _by_name(self) -> dict[str, list[int]]:
-        return _grouped(self.names, tidy)
+        return _grouped(self.names, tidy_name)
 
     @cached_property
     def _by_folded_name(self) -> dict[str, list[int]]:
-        return _grouped(self.names, folded)
+        return _grouped(self.names, folded_name)
 
     @cached_property
     def _used(self) -> set[int]:
-        return set() if self._class_id is None else set(np.unique(self._class_id).tolist())
+        return set() if self.class_id is None else set(np.unique(self.class_id).tolist())
 
     def named(self, name: str, others: Container[str] = (), own_id: int | None = None) -> list[int]:
         """Return the classes that a name may mean. Its file may have `others`, and its id."""
-        ids = self._by_name.get(tidy(name))
+        ids = self._by_name.get(tidy_name(name))
         if ids is None:
-            ids = self._by_folded_name.get(folded(name), [])
-            spellings = {tidy(self.names[each]) for each in ids}
+            ids = self._by_folded_name.get(folded_name(name), [])
+            spellings = {tidy_name(self.names[each]) for each in ids}
             if len(spellings) != 1 or spellings.pop() in others:
                 return []
         if len(ids) == 1:
@@ -214,24 +313,16 @@ def numbering(classes: object, like: Classes | None) -> Classes | None:
         return like
     if like is not None:
         raise ValueError("`classes` and `like` would both number the classes. Pass only one.")
-    return Classes(checked_classes(classes), declared=True, argument="classes")
-
-
-def tidy(name: str) -> str:
-    """Return a name with single spaces and composed accents, which macOS's file names lack."""
-    return normalize("NFC", " ".join(name.split()))
-
-
-def folded(name: str) -> str:
-    """Return a name without its case, spaces, hyphens and underscores."""
-    return _SEPARATORS.sub("", normalize("NFC", name.casefold()))
+    return Classes(
+        checked_classes(classes), declared=True, argument=either("`classes`", "--classes")
+    )
 
 
 def ambiguous(name: str, ids: list[int]) -> str:
     """Return the cause for a name that several classes share."""
     return (
-        f"the classes {ids[0]} and {ids[1]} of `like` are both named {name!r:.60}, and both have "
-        "rows. Give each a name of its own, or leave the names out and use those ids."
+        f"the classes {ids[0]} and {ids[1]} of {_lender()} are both named {name!r:.60}, and both "
+        "have rows. Give each a name of its own, or leave the names out and use those ids."
     )
 
 
@@ -248,10 +339,9 @@ def find_classes(
     Named classes take the id that their name has in `like`. Ids stay if either set has no names,
     provided that the file itself `numbered` its classes.
     """
-    distinct, places = distinct_ids(ids)
-    used = distinct[np.bincount(places[faults.are_sound(len(ids))], minlength=len(distinct)) > 0]
+    used = np.unique(ids[faults.are_sound()])
     lent = like or Classes(own or {}, declared=numbered and own is not None)
-    known, namesakes = dict(lent.names), _grouped(own or {}, tidy)
+    known, namesakes = dict(lent.names), _grouped(own or {}, tidy_name)
     has_names = any(name != str(class_id) for class_id, name in known.items())
     by_name = not numbered or has_names or (like is not None and like.declared)
     next_free = max(known, default=-1) + 1
@@ -274,9 +364,9 @@ def find_classes(
             class_id = meant[0] if meant else added.setdefault(name, next_free)
         if like and like.declared and class_id not in like.names:
             problems[given] = (
-                f"class {name:.60} is not among those of `{like.argument}` ({_some(like.names)}). "
-                "Number and name the classes as it does."
-                + ("" if own else _shift_advice(used, like.names))
+                f"class {name:.60} is not among those of {like.argument or _lender()} "
+                f"({_some(like.names)}). Number and name the classes as it does."
+                + ("" if own else _counting_advice(used, like.names))
             )
             continue
         if class_id not in known or not by_name:
@@ -284,10 +374,12 @@ def find_classes(
         next_free = max(next_free, class_id + 1)
         found[given] = class_id
     if problems:
-        is_good = np.isin(ids, list(found)) | ~faults.are_sound(len(ids))
-        faults.require(is_good, lambda row: problems[int(ids[row])])
-    new_ids = np.array([found.get(given, 0) for given in distinct.tolist()], np.int64)
-    return new_ids.take(places), Classes(dict(sorted(known.items())), lent.declared)
+        faults.require(np.isin(ids, list(found)), lambda row: problems[int(ids[row])])
+    if any(given != class_id for given, class_id in found.items()):
+        new_ids = np.array([found.get(given, 0) for given in used.tolist()], np.int64)
+        ids = new_ids.take(used.searchsorted(ids), mode="clip")
+    made_up = bool(added) or (like.made_up if like else bool(own) and not numbered)
+    return ids, Classes(dict(sorted(known.items())), lent.declared, made_up)
 
 
 def find_named_classes(
@@ -295,10 +387,10 @@ def find_named_classes(
 ) -> tuple[Ints, Classes]:
     """Likewise where each row has its `own` one of some `names`, which are numbered in order."""
     rows = np.bincount(own, minlength=len(names))
-    refused = np.bincount(own[~faults.are_sound(len(own))], minlength=len(names))
+    refused = np.bincount(own[~faults.are_sound()], minlength=len(names))
     listed = sorted(set(compress(names, (rows == 0) | (refused < rows))))
     id_of = {name: class_id for class_id, name in enumerate(listed)}
-    ids = np.array([id_of.get(name, 0) for name in names], np.int64).take(own)
+    ids = np.array([id_of.get(name, 0) for name in names], np.int64)[own]
     return find_classes(ids, dict(enumerate(id_of)), like, faults, numbered=False)
 
 
@@ -311,14 +403,15 @@ def _grouped(names: dict[int, str], spelling: Callable[[str], str]) -> dict[str,
 
 def _are_listed_alike(name: str, namesakes: dict[str, list[int]], lent: Classes) -> bool:
     """Return whether each id that has this name in a file has it in `lent` too, with no other."""
-    return namesakes[tidy(name)] == lent._by_name.get(tidy(name))
+    return namesakes[tidy_name(name)] == lent._by_name.get(tidy_name(name))
 
 
-def _shift_advice(used: Ints, known: dict[int, str]) -> str:
-    for shift in (1, -1):
-        if all(class_id - shift in known for class_id in used.tolist()):
-            names = f"{{i {'+' if shift > 0 else '-'} 1: name for i, name in like.classes.items()}}"
-            return f" The ids look shifted by {shift}; if so, pass `classes={names}`."
+def _counting_advice(used: Ints, known: dict[int, str]) -> str:
+    for first in (0, 1):
+        if first <= used[0] and used[-1] < first + len(known):
+            names = f"`classes=dict(enumerate(like.classes.values(), {first}))`"
+            how = either(names, f"--classes-from {first}")
+            return f" If the ids count those classes from {first}, pass {how}."
     return ""
 
 

@@ -1,21 +1,18 @@
-"""A label set as flat columns, so that scoring builds no object for an image.
-
-Its geometry stays as it came, from files or from the caller's detections, until it is asked for.
-"""
+"""A label set as one table of rows, so that scoring and writing build no object for an image."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Hashable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from os import PathLike, fspath
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from geomkit import _core
+from geomkit import _rings
 from geomkit._arrays import (
-    BOX_CORNERS,
     Array,
     Bools,
     Floats,
@@ -26,15 +23,16 @@ from geomkit._arrays import (
     owners_of,
     run_starts,
 )
-from geomkit._core import Kind, Shapes
+from geomkit._core import Shapes
 from geomkit._detections import fields
 from geomkit._detections.columns import Columns
-from geomkit._formats import segmentations
-from geomkit._formats.faults import HOW_TO_SKIP, Faults, InFiles, InList, require
-from geomkit._formats.linking import Classes, Images, checked_classes, with_resolution
-from geomkit._formats.segmentations import Segmentations, Unread
-from geomkit._geometry import BY_TARGET, POLYGONS, DetectionsLike
-from geomkit._polygons import pack
+from geomkit._formats import geometries, reading
+from geomkit._formats.geometries import ROWS_PER_BATCH, Batch
+from geomkit._formats.linking import Classes, Images, checked_classes
+from geomkit._formats.reading import Places
+from geomkit._geometry import DetectionsLike, held
+from geomkit._rings import Nested
+from geomkit._wording import either
 from geomkit.compact import CompactMask
 from geomkit.config import (
     AREA_DATA_FIELD,
@@ -45,12 +43,15 @@ from geomkit.config import (
 )
 from geomkit.detections import Detections
 from geomkit.options import MetricTarget
-from geomkit.polygons import Polygons
 
 # A normalised corner may leave its image, but this many images away it is in pixels.
 FARTHEST_NORMALISED = 10
-_ROWS_PER_BATCH = 8_192
-_HOW_TO_CONVERT = 'Or make them: `labels.map(lambda image: image.to_geometry("{}"))`.'
+FLAGS = ("difficult", "ignore", ISCROWD_DATA_FIELD)
+# The fields that the table's own columns stand for: in `Detections.data`, and in COCO's rows.
+_IN_DATA = {AREA_DATA_FIELD, CLASS_NAME_DATA_FIELD, ORIENTED_BOX_COORDINATES, POLYGON_DATA_FIELD}
+_IN_COCO = {"id", "image_id", "file_name", "category_id", "score", "area", "iscrowd", "difficult"}
+_IN_COCO |= {"bbox", "segmentation", "poly", "rbox"}
+FromDetections = type(None)  # SWEEP
 
 
 class Measured(NamedTuple):
@@ -62,78 +63,266 @@ class Measured(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LabelSet:
-    """I images with N rows in all, image after image. Its arrays are checked, and never written to.
+    """N rows on some images. Its arrays are checked, and never written to.
 
-    Within an image, rows are in the order of `labels[key]`. A COCO file's images are by rising id,
-    the order in which pycocotools breaks ties between scores, unless there are `ranks`.
+    A reader makes one in the order of its files. In `Labels`, the rows come image after image.
     """
 
-    keys: list[Hashable]  # (I,)
-    sizes: Ints  # (I, 2) width and height; 0 where unknown. An image's masks are of this size.
-    offsets: Ints  # (I + 1,): where each image's rows begin
-    file_names: list[str] | None = None  # (I,), if the keys are not the files' names
-    ranks: Ints | None = None  # (I,): the place of each image when scores tie
+    images: Images
+    class_list: Classes
+
+    image: Ints  # (N,): the number of each row's image
+    class_id: Ints  # (N,)
+    confidence: Floats  # (N,); NaN where a row has none
+    data: Mapping[str, Array] = field(default_factory=dict)  # `FLAGS`, and areas or NaN
+
+    # The geometry stays as it came until `batch` reads it. It is in the caller's detections,
+    detections: list[DetectionsLike] | None = None  # one for each image
+    name: str = "mapping"  # what errors call those
+    # or else in rows from files.
+    origins: Places | None = None
+    xyxy: Floats | None = None  # (N, 4); NaN where the box is that of the outline
+    corners: Floats | None = None  # (N, 4, 2); NaN where there are none
+    rings: Nested | None = None  # N shapes; one without points is its corners or its box
+    records: Array | None = None  # (N,): COCO's rows themselves, if they hold more than columns
+    is_segmented: bool = False  # whether any of those has a segmentation
+
     normalised: bool = False  # whether coordinates run from 0 to 1, so that areas are no pixels
-
-    classes: dict[int, str]  # by rising id, with every id that occurs
-    declared: bool  # whether `classes` was given in full, not gathered from the rows
-
-    class_id: Ints  # (N,), as are the rest
-    confidence: Floats  # NaN where a row has none
-    area: Floats  # NaN where none came with a row
-    iscrowd: Bools
-    ignore: Bools
-
-    source: FromFiles | FromDetections
+    # What a reader took on trust: "class ids" that had no names, and with "first id" also where
+    # they count from; "keys" that may be stems; and "columns", if a last number is the score.
+    assumed: frozenset[str] = frozenset()
+    header: Mapping[str, Any] | None = None  # the rest of COCO's instances; "images" are by key
+    unkept: Mapping[str, int] = field(default_factory=dict)  # how many rows had other fields
     skips: bool = False  # whether it was read with `on_error="skip"`
     skipped: tuple[str, ...] = ()  # a message for each thing that this left out
 
     @property
-    def images(self) -> Images:
-        """The images, to lend to another set."""
-        return Images(self.keys, self.sizes, self.file_names, self.ranks)
+    def keys(self) -> list[Hashable]:
+        """Those of the images, as are the next three."""
+        return self.images.keys
 
     @property
-    def class_list(self) -> Classes:
-        """The classes, likewise."""
-        return Classes(self.classes, self.declared, self.class_id)
+    def sizes(self) -> Ints:
+        return self.images.sizes
+
+    @property
+    def file_names(self) -> list[str] | None:
+        return self.images.file_names
+
+    @property
+    def ranks(self) -> Ints | None:
+        return self.images.ranks
+
+    @property
+    def classes(self) -> dict[int, str]:
+        """The name of each class id."""
+        return self.class_list.names
+
+    @property
+    def declared(self) -> bool:
+        """Whether the classes were given in full."""
+        return self.class_list.declared
+
+    places = property(lambda self: self.images.places)  # SWEEP
+    source = object()  # SWEEP
+    has = lambda self, target: np.ones(len(self.image), bool)  # noqa: E731  # SWEEP
+
+    @property
+    def lent_classes(self) -> Classes:
+        """The classes, for another set to find its own among."""
+        return replace(self.class_list, class_id=self.class_id)
 
     @cached_property
-    def places(self) -> Mapping[Hashable, int]:
-        """The number of the image that has each key."""
-        return {key: place for place, key in enumerate(self.keys)}
+    def offsets(self) -> Ints:
+        """Where each image's rows begin, and where the last end."""
+        return offsets_of(np.bincount(self.image, minlength=len(self.keys)))
 
     @cached_property
-    def image(self) -> Ints:
-        """The `(N,)` number of each row's image."""
-        return owners_of(np.diff(self.offsets))
+    def area(self) -> Floats:
+        """The area that came with each row, or NaN."""
+        given = self.data.get(AREA_DATA_FIELD)
+        return np.full(len(self.image), np.nan) if given is None else given
+
+    @cached_property
+    def iscrowd(self) -> Bools:
+        """Which rows are crowds."""
+        return self.flag(ISCROWD_DATA_FIELD)
+
+    @cached_property
+    def ignore(self) -> Bools:
+        """Which rows are not scored."""
+        return self.flag("ignore")
+
+    def flag(self, key: str) -> Bools:
+        """Return which rows are set in one of `FLAGS`."""
+        if key not in self.data and self.detections is not None:
+            return Columns(self.detections, self._names).flags(key)
+        return self.data[key].astype(bool) if key in self.data else np.zeros(len(self.image), bool)
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return [f"{self.name}[{key!r}]" for key in self.keys]
+
+    def where(self, row: int) -> str:
+        """Return what errors call a row."""
+        if self.origins is None:
+            image, within = locate(row, self.offsets)
+            return f"`{self._names[image]}` row {within}"
+        place = self.origins(row)
+        return place if self.records is None else reading.with_id(place, self.records[row])
 
     def rows_of(self, images: Ints) -> Ints:
         """Return the rows of these images, image after image."""
-        first = self.offsets.take(images)
-        return expand(first, self.offsets.take(images + 1) - first)
+        return expand(self.offsets[images], self.offsets[images + 1] - self.offsets[images])
 
-    def has(self, target: MetricTarget) -> Bools:
-        """Return which rows to measure. If none has this geometry, all: measuring then says so."""
-        count, source = len(self.class_id), self.source
-        if isinstance(source, FromFiles) and target in (MetricTarget.MASKS, MetricTarget.POLYGONS):
-            batches = np.array_split(np.arange(count, dtype=np.int64), count // _ROWS_PER_BATCH + 1)
-            found = [source.select(self, rows).segmentations().is_present for rows in batches]
-            if (is_present := np.concatenate(found)).any():
-                return is_present
-        return np.ones(count, bool)
+    def only(self, rows: Ints) -> LabelSet:
+        """Return some rows of a set from files."""
+        names = "image", "class_id", "confidence", "xyxy", "corners", "records"
+        columns = {name: own[rows] for name in names if (own := getattr(self, name)) is not None}
+        return replace(
+            self,
+            **columns,
+            data={key: own[rows] for key, own in self.data.items()},
+            origins=self.origins and self.origins.only(rows),
+            rings=self.rings and _rings.take(self.rings, rows),
+        )
+
+    def other_fields(self) -> Counter[str]:
+        """Count the rows that have each field besides an image, a class, a score and a shape."""
+        flags = {key: self.flag(key) for key in FLAGS}
+        flags["ignore"] = flags["ignore"] & ~flags["difficult"]  # readers set the two together
+        counts = Counter({key: int(own.sum()) for key, own in flags.items()})
+        counts.update(self.unkept)
+        for image in self.detections or ():
+            own = [key for key in image.data if key not in _IN_DATA and key not in FLAGS]
+            own += ["tracker_id"] * (image.tracker_id is not None)
+            counts.update(dict.fromkeys(own, len(image.xyxy)))
+        return +counts
+
+    def fields_in_records(self) -> Counter[str]:
+        """Likewise for those that only COCO's own rows hold, such as key points."""
+        counts: Counter[str] = Counter()
+        for row, record in enumerate(() if self.records is None else self.records):
+            with suppress(ValueError):  # the writer refuses such a row
+                given = reading.fields_of(record)
+                for key in given.keys() - _IN_COCO:
+                    is_counted = key == "ignore" and self.ignore[row]
+                    counts[key] += not is_counted and _is_set(reading.parsed(given[key]), key)
+        return +counts
+
+    # The shapes
+
+    @property
+    def has_outlines(self) -> bool:
+        """Whether a set from files has rings or masks. Then each row without them is its box."""
+        return self.is_segmented or self.rings is not None
+
+    def are_only_boxes(self) -> bool:
+        """Return whether no row has an outline or corners."""
+        if self.detections is not None:
+            return all(held(image) <= {"boxes"} for image in self.detections)
+        return not self.has_outlines and self.corners is None
+
+    @cached_property
+    def geometries(self) -> frozenset[str]:
+        """The values of `MetricTarget` that all rows can be measured as, without conversion."""
+        if self.detections is not None:
+            kinds = [own for own in map(held, self.detections) if own]
+            return frozenset.intersection(*kinds) if kinds else frozenset()
+        has = {
+            "boxes": True,
+            "obb": self.corners is not None or (self.has_outlines and self._are_quads()),
+            "polygons": self.has_outlines,
+            "masks": self.has_outlines and geometries.have_canvases(self.sizes)[self.image].any(),
+        }
+        return frozenset(kind for kind in has if has[kind] and len(self.image))
+
+    def _are_quads(self) -> bool:
+        """Return whether each row is a ring of four points. The first few mostly settle it."""
+        rows = np.arange(len(self.image), dtype=np.int64)
+        parts = np.split(rows, range(8, len(rows), ROWS_PER_BATCH))
+        with suppress(ValueError):  # damage is refused only if it is measured
+            return all(self.batch(part).quads()[0].all() for part in parts)
+        return False
+
+    def batch(self, rows: Ints, target: MetricTarget | None = None) -> Batch:
+        """Return the geometry of any rows, in their order: all of it, or what a `target` needs."""
+        image = self.image[rows]
+        xyxy = np.zeros((len(rows), 4)) if self.xyxy is None else self.xyxy[rows]
+        batch = Batch.of_boxes(rows, self.where, self.sizes[image], self.normalised, xyxy)
+        if self.detections is not None:
+            starts = run_starts(image)
+            within = np.split(rows - self.offsets[image], starts[1:])
+            each = zip(image[starts].tolist(), within, strict=False)
+            parts = [(self.detections[place], self._names[place], own) for place, own in each]
+            return geometries.with_detections(batch, parts, target, self.iscrowd[rows])
+        if self.corners is not None:
+            batch = replace(batch, corners=self.corners[rows])
+        if self.rings is not None:
+            return replace(batch, rings=_rings.take(self.rings, rows))
+        if self.records is not None and self.is_segmented:
+            wanted = np.isnan(xyxy[:, 0]) | (target is not MetricTarget.BOXES)
+            return geometries.with_segmentations(batch, self.records[rows], wanted)
+        return batch
+
+    def complete_batch(self, rows: Ints, target: MetricTarget | None = None) -> Batch:
+        """Likewise, but refuse a row that has no geometry at all."""
+        batch = self.batch(rows, target)
+        problem = "the segmentation is empty or absent. Give it a box or a segmentation."
+        batch.require(batch.has_geometry, problem + reading.how_to_skip())
+        return batch
 
     def measured(self, target: MetricTarget, rows: Ints) -> Measured:
-        """Return the geometry of any rows, in their order. It is built anew, for these rows only.
-
-        Masks are runs on their own image's canvas, so only those of one image can be compared.
+        """Return the geometry of any rows, in their order.
 
         Raises:
             ValueError: Naming the first row that lacks this geometry, or whose own is damaged.
         """
-        shapes, area = self.source.measured(self, target, rows)
-        given = self.area.take(rows)
-        return Measured(shapes, np.where(np.isnan(given), area, given))
+        batch = self.complete_batch(rows, target)
+        is_bare = self.detections is None and self.are_only_boxes()
+        if len(rows) and is_bare and target is not MetricTarget.BOXES:
+            lacking = "the segmentation is empty or absent. Give it a segmentation, or"
+            if target is MetricTarget.ORIENTED_BOUNDING_BOXES:
+                lacking = "there are no corners, so"
+            convert = f'`labels.map(lambda image: image.to_geometry("{target.value}"))`'
+            how = either(convert, f"geomkit convert --to coco --target {target.value}")
+            batch.refuse(0, f"{lacking} measure boxes instead. Or make them: {how}.")
+        shapes = batch.prepared(target)
+        area = shapes.area
+        if target is MetricTarget.BOXES and (is_derived := np.isnan(batch.xyxy[:, 0])).any():
+            area = np.where(is_derived, batch.extents[:, 4], area)  # as in pycocotools
+        return Measured(shapes, np.where(np.isnan(given := self.area[rows]), area, given))
+
+    def detections_of(self, image: int) -> Detections:
+        """Return one image as a new object. Only the caller's own arrays are shared."""
+        if self.detections is not None:
+            return Detections(**fields.as_dict(fields.snapshot(self.detections[image])))
+        rows = np.arange(*self.offsets[image : image + 2], dtype=np.int64)
+        batch, class_id, mask = self.complete_batch(rows), self.class_id[rows], None
+        data: dict[str, Any] = {key: own[rows] for key, own in self.data.items()}
+        names = [self.classes[each] for each in class_id.tolist()]
+        data[CLASS_NAME_DATA_FIELD] = np.array(names, dtype=str)
+        if self.corners is not None:
+            data[ORIENTED_BOX_COORDINATES] = batch.rectangles()
+        if self.has_outlines and len(rows):
+            if geometries.have_canvases(batch.sizes).all():
+                width, height = self.sizes[image].tolist()
+                spans = batch.filled(~batch.is_encoded).masks
+                mask = CompactMask._from_spans(*spans, (height, width))
+            if batch.has_rings.any() or not batch.is_encoded.any():
+                data[POLYGON_DATA_FIELD] = list(batch.outlines)
+        if AREA_DATA_FIELD in data and (is_absent := np.isnan(data[AREA_DATA_FIELD])).any():
+            data[AREA_DATA_FIELD][is_absent] = batch.extents[is_absent, 4]
+        is_scored = len(self.confidence) and not np.isnan(self.confidence[0])  # all are, or none
+        confidence = self.confidence[rows] if is_scored else None
+        return Detections(batch.boxes, mask, confidence, class_id, data=data)
+
+
+def _is_set(value: object, key: str) -> bool:
+    """Return whether a field says anything. An id of 0 does, but a flag of 0 does not."""
+    if isinstance(value, str | list | tuple | dict):
+        return bool(value)
+    return value is not None and not (key == "ignore" and not value)
 
 
 def from_detections(mapping: object, classes: object, name: str = "mapping") -> LabelSet:
@@ -143,302 +332,40 @@ def from_detections(mapping: object, classes: object, name: str = "mapping") -> 
             f"`{name}` is of type {type(mapping).__name__}. Pass a dict from each image's key to "
             "its `Detections`; for a list, `dict(enumerate(images))`."
         )
-    names = [f"{name}[{key!r}]" for key in mapping]
-    for image, label in zip(mapping.values(), names, strict=True):
+    given, names = list(mapping.values()), [f"{name}[{key!r}]" for key in mapping]
+    for image, label in zip(given, names, strict=True):
         fields.check_detections(image, label)
-    images = list(map(fields.snapshot, mapping.values()))
-    for image, label in zip(images, names, strict=True):
         if image.class_id is None and len(image.xyxy):
             raise ValueError(f"`{label}.class_id` is None. Give each row a class, if only 0.")
-    columns = Columns(images, names)
-    class_id, offsets = columns.class_ids(), offsets_of(np.array(columns.counts, np.int64))
-    if classes is None:
-        named = columns.class_names()
-        known = {each: named.get(each, str(each)) for each in np.unique(class_id).tolist()}
-    else:
-        known = checked_classes(classes)
-    if len(unknown := np.isin(class_id, list(known), invert=True).nonzero()[0]):
-        place, row = locate(unknown[0], offsets)
-        raise ValueError(
-            f"`{names[place]}` row {row} has class {class_id[unknown[0]]}, "
-            "which `classes` lacks. Add it there."
-        )
+    columns = Columns(images := list(map(fields.snapshot, given)), names)
+    class_id, named = columns.class_ids(), columns.class_names() if classes is None else {}
     sizes = [(0, 0) if image.mask is None else image.mask.shape[:0:-1] for image in images]
-    return LabelSet(
-        keys=list(mapping),
-        sizes=np.array(sizes, np.int64).reshape(-1, 2),
-        offsets=offsets,
-        classes=known,
-        declared=classes is not None,
+    table = LabelSet(
+        images=Images(list(mapping), np.array(sizes, np.int64).reshape(-1, 2)),
+        class_list=Classes(named, declared=False),
+        image=owners_of(np.array(columns.counts, np.int64)),
         class_id=class_id,
         confidence=columns.scores(absent=np.nan),
-        area=columns.areas(),
-        iscrowd=columns.flags(ISCROWD_DATA_FIELD),
-        ignore=columns.flags("ignore"),
-        source=FromDetections(images, names),
+        data={
+            AREA_DATA_FIELD: columns.areas(),
+            **{key: columns.flags(key) for key in ("ignore", ISCROWD_DATA_FIELD)},
+        },
+        detections=images,
+        name=name,
     )
+    return with_classes(table, classes)
 
 
-def inherited(new: LabelSet, old: LabelSet) -> LabelSet:
-    """Return a set that was made of the images of `old`, with what that knows about them."""
-    sizes = np.where(have_masks(new)[:, None], new.sizes, old.sizes)
-    images = old.images._replace(sizes=sizes)._asdict()
-    if new.classes == old.classes:  # handing them on does not make the list complete
-        new = replace(new, declared=new.declared and old.declared)
-    return replace(new, **images, normalised=old.normalised, skips=old.skips, skipped=old.skipped)
-
-
-def described(table: LabelSet, resolution_wh: object, file_names: object) -> LabelSet:
-    """Return a set of detections with these arguments of `Labels`."""
-    for name, given in (("resolution_wh", resolution_wh), ("file_names", file_names)):
-        if (
-            isinstance(given, Mapping)
-            and given
-            and table.keys
-            and table.places.keys().isdisjoint(given)
-        ):
-            raise ValueError(
-                f"`{name}` has keys such as {next(iter(given))!r:.60}, but `mapping` has others, "
-                f"such as {table.keys[0]!r:.60}. Use the same keys."
-            )
-    if table.normalised and resolution_wh is not None:
+def with_classes(table: LabelSet, classes: object) -> LabelSet:
+    """Return a set with the argument `classes`. None keeps only the classes that occur."""
+    old = table.class_list
+    if classes is None:
+        names = {k: old.names.get(k, str(k)) for k in np.unique(table.class_id).tolist()}
+        return replace(table, class_list=replace(old, names=names, declared=False))
+    names = checked_classes(classes)
+    for row in np.isin(table.class_id, list(names), invert=True).nonzero()[0][:1]:
         raise ValueError(
-            "`mapping` has normalised coordinates, which would pass for pixels with a size. Pass "
-            "`resolution_wh` to `read_yolo` instead, which scales them."
+            f"{table.where(row)} has class {table.class_id[row]}, which `classes` lacks. Add it "
+            "there."
         )
-    sizes = with_resolution(table.sizes, resolution_wh, table.places)
-    for image in (have_masks(table) & (sizes != table.sizes).any(axis=1)).nonzero()[0][:1]:
-        raise ValueError(
-            f"`resolution_wh` is {tuple(sizes[image].tolist())} for {table.keys[image]!r:.60}, "
-            f"but its masks are {tuple(table.sizes[image].tolist())}. Both are (width, height)."
-        )
-    if file_names is None:
-        return replace(table, sizes=sizes)
-    known = table.file_names or [""] * len(table.keys)
-    names = [*map(file_names.get, table.keys, known)] if isinstance(file_names, Mapping) else [None]
-    if not all(isinstance(name, str | PathLike) for name in names):
-        raise TypeError("`file_names` must be a dict from each image's key to its file's name.")
-    return replace(table, sizes=sizes, file_names=list(map(fspath, names)))  # type: ignore[arg-type]
-
-
-def mapped(table: LabelSet, function: Callable[[Detections], DetectionsLike]) -> LabelSet:
-    """Return the set of what `function` makes of each image, with all else that `table` knows."""
-    each = {key: function(table.source.detections(table, k)) for k, key in enumerate(table.keys)}
-    new = from_detections(each, None, "labels.map(function)")
-    added = {
-        class_id: name for class_id, name in new.classes.items() if class_id not in table.classes
-    }
-    if added and table.declared:
-        raise ValueError(
-            f"`function` returns class {next(iter(added))}, which is not among `classes`. To "
-            "change those, build `Labels(mapping, classes, resolution_wh=..., file_names=...)`."
-        )
-    # A box's centre and its size may each be that far.
-    reach = 2 * FARTHEST_NORMALISED
-    stays = table.normalised and all((np.abs(own.xyxy) <= reach).all() for own in each.values())
-    return replace(
-        inherited(new, table),
-        normalised=stays,
-        classes=dict(sorted((table.classes | added).items())),
-        declared=table.declared,
-    )
-
-
-def have_masks(table: LabelSet) -> Bools:
-    """Return which images have rows with masks, in a set that `from_detections` has just built."""
-    return np.asarray(table.sizes.any(axis=1) & (np.diff(table.offsets) > 0))
-
-
-class FromDetections(NamedTuple):
-    """The caller's detections, and what errors call each."""
-
-    images: list[DetectionsLike]
-    names: list[str]
-
-    def detections(self, table: LabelSet, image: int) -> Detections:
-        """Return a new object with the caller's arrays."""
-        return Detections(**fields.as_dict(fields.snapshot(self.images[image])))
-
-    def measured(self, table: LabelSet, target: MetricTarget, rows: Ints) -> Measured:
-        """Return the shapes of rows, checked only now."""
-        geometry, images = BY_TARGET[target], table.image.take(rows)
-        starts = run_starts(images)
-        within = np.split(rows - table.offsets.take(images), starts[1:])
-        parts = [
-            (geometry.read(self.images[image], self.names[image]), own)
-            for image, own in zip(images[starts].tolist(), within, strict=False)
-        ]
-        shapes = geometry.prepare_many(parts)
-        return Measured(shapes, shapes.area)
-
-
-class Rows(NamedTuple):
-    """The N rows that a reader found, in the order of its files."""
-
-    image: Ints
-    class_id: Ints
-    confidence: Floats | None
-    xyxy: Floats  # (N, 4); NaN where the box is that of the segmentation
-    corners: Floats | None = None  # (N, 4, 2); NaN likewise
-    segmentations: Unread = None
-    data: Mapping[str, Array] = {}  # for `Detections.data`; an area is NaN where none came
-
-    def take(self, rows: Ints) -> Rows:
-        """Return some rows."""
-        arrays: list[Any] = [None if own is None else own[rows] for own in self[:5]]
-        data = {key: own[rows] for key, own in self.data.items()}
-        return Rows._make([*arrays, segmentations.take(self.segmentations, rows), data])
-
-
-def assemble(
-    images: Images, classes: Classes, rows: Rows, faults: Faults, *, normalised: bool = False
-) -> LabelSet:
-    """Return the set of the rows that `faults` has not refused."""
-    if not isinstance(kept := faults.drop(len(rows.image)), slice):
-        rows = rows.take(kept)
-    is_in_order = (rows.image[1:] >= rows.image[:-1]).all()
-    order = (
-        np.arange(len(rows.image), dtype=np.int64)
-        if is_in_order
-        else rows.image.argsort(kind="stable")
-    )
-
-    def column(values: Array | None, absent: float) -> Array:
-        if values is None:
-            return np.full(len(order), absent)
-        return values if is_in_order else values.take(order)
-
-    return LabelSet(
-        **images._asdict(),
-        offsets=offsets_of(np.bincount(rows.image, minlength=len(images.keys))),
-        normalised=normalised,
-        classes=classes.names,
-        declared=classes.declared,
-        class_id=column(rows.class_id, 0),
-        confidence=column(rows.confidence, np.nan),
-        area=column(rows.data.get(AREA_DATA_FIELD), np.nan),
-        iscrowd=column(rows.data.get(ISCROWD_DATA_FIELD), False).astype(bool),
-        ignore=column(rows.data.get("ignore"), False).astype(bool),
-        source=FromFiles(rows, faults.where, order),
-        skips=faults.skips,
-        skipped=tuple(faults.messages),
-    )
-
-
-class FromFiles(NamedTuple):
-    """The source of a set that was read."""
-
-    stored: Rows
-    where: InList | InFiles  # what errors call each of those
-    order: Ints  # the row of `stored` for each of the set's
-
-    def measured(self, table: LabelSet, target: MetricTarget, rows: Ints) -> Measured:
-        """Return the shapes of rows. Segmentations are read only if they are needed."""
-        return _MEASURES[target](self.select(table, rows))
-
-    def detections(self, table: LabelSet, image: int) -> Detections:
-        """Return one image, in new arrays."""
-        rows = table.rows_of(np.array([image]))
-        some, class_id = self.select(table, rows), table.class_id.take(rows)
-        found = some.segmentations()
-        boxes, area = some.boxes()
-        data: dict[str, Any] = {key: own.take(some.rows) for key, own in self.stored.data.items()}
-        names = [table.classes[each] for each in class_id.tolist()]
-        data[CLASS_NAME_DATA_FIELD] = np.array(names, dtype=str)
-        if self.stored.corners is not None:
-            data[ORIENTED_BOX_COORDINATES] = corners = some.corner_array()
-            if found.is_present.any():  # or a rotated box beside a polygon would cover nothing
-                quads = pack.of_array(corners[~found.is_present])
-                found = found._replace(rings=pack.overwrite(found.rings, ~found.is_present, quads))
-        mask, is_segmented = None, found.is_present
-        if is_segmented.any() and found.have_canvases.all():
-            width, height = table.sizes[image].tolist()
-            mask = CompactMask._from_spans(*found.masks(), (height, width))
-        if found.is_drawn.any():
-            data[POLYGON_DATA_FIELD] = list(Polygons._around(found.polygons()))
-        if AREA_DATA_FIELD in data and (is_absent := np.isnan(data[AREA_DATA_FIELD])).any():
-            area = np.where(is_segmented, found.extents()[:, 4], area)
-            data[AREA_DATA_FIELD][is_absent] = area[is_absent]
-        confidence = None if self.stored.confidence is None else table.confidence.take(rows)
-        return Detections(boxes.values, mask, confidence, class_id, data=data)
-
-    def select(self, table: LabelSet, rows: Ints) -> _Selection:
-        """Return some of the set's rows."""
-        return _Selection(self, self.order.take(rows), table.sizes, table.skips)
-
-
-class _Selection(NamedTuple):
-    """Some rows of `source.stored`, as each kind of shape."""
-
-    source: FromFiles
-    rows: Ints
-    image_sizes: Ints
-    skips: bool
-
-    def boxes(self) -> Measured:
-        xyxy = self.source.stored.xyxy.take(self.rows, axis=0)
-        if not (is_derived := np.isnan(xyxy[:, 0])).any():
-            return _with_area(_core.prepare(Kind.BOXES, xyxy))
-        derived = self._replace(rows=self.rows[is_derived])
-        extents = derived.complete("a box or a segmentation").extents()
-        xyxy[is_derived] = extents[:, :4]
-        shapes = _core.prepare(Kind.BOXES, xyxy)
-        area = shapes.area.copy()
-        area[is_derived] = extents[:, 4]  # as in pycocotools
-        return Measured(shapes, area)
-
-    def corners(self) -> Measured:
-        return _with_area(_core.prepare(Kind.QUADS, self.corner_array()))
-
-    def masks(self) -> Measured:
-        found = self.complete()
-        return _with_area(_core.prepare(Kind.RUNS, *found.masks(), found.sizes[:, 1]))
-
-    def polygons(self) -> Measured:
-        return _with_area(_core.prepare_polygons(self.complete().polygons()))
-
-    def corner_array(self) -> Floats:
-        """Return each row's own corners, or else the smallest rectangle around its shape."""
-        stored = self.source.stored
-        if stored.corners is None:
-            if not len(self.rows):
-                return np.empty((0, 4, 2))
-            problem = "there are no corners, so measure boxes instead."
-            raise ValueError(f"{self.where(0)}: {problem} {_HOW_TO_CONVERT.format('obb')}")
-        corners = stored.corners.take(self.rows, axis=0)
-        if stored.segmentations is not None or np.isnan(corners[:, 0, 0]).any():
-            upright = self.boxes().shapes.values[:, BOX_CORNERS]
-            rows = (np.isnan(corners) | (corners == upright)).all(axis=(1, 2)).nonzero()[0]
-            found = self._replace(rows=self.rows[rows]).segmentations()
-            fitted = POLYGONS.rectangles(Polygons._around(found.polygons()))
-            corners[rows] = np.where(fitted.any(axis=(1, 2), keepdims=True), fitted, upright[rows])
-        return corners
-
-    def segmentations(self) -> Segmentations:
-        stored = self.source.stored
-        sizes = self.image_sizes.take(stored.image.take(self.rows), axis=0)
-        return segmentations.read(stored.segmentations, self.rows, sizes, self.where)
-
-    def complete(self, needed: str = "a segmentation, or measure boxes instead") -> Segmentations:
-        """Return the segmentations, of which none may be empty."""
-        found = self.segmentations()
-        can_skip = not self.skips and self.source.stored.segmentations is not None
-        advice = HOW_TO_SKIP if can_skip else _HOW_TO_CONVERT.format("polygons")
-        problem = segmentations.absent(needed) + " " + advice
-        require(found.is_present, found.where, problem)
-        return found
-
-    def where(self, place: int) -> str:
-        return self.source.where(int(self.rows[place]))
-
-
-def _with_area(shapes: Shapes) -> Measured:
-    return Measured(shapes, shapes.area)
-
-
-_MEASURES = {
-    MetricTarget.BOXES: _Selection.boxes,
-    MetricTarget.ORIENTED_BOUNDING_BOXES: _Selection.corners,
-    MetricTarget.MASKS: _Selection.masks,
-    MetricTarget.POLYGONS: _Selection.polygons,
-}
+    return replace(table, class_list=Classes(names, declared=True))

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any, Literal, NamedTuple, NoReturn
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 import numpy as np
 
 from geomkit import _checks
-from geomkit._arrays import BOX_CORNERS, Floats, corner_envelopes
+from geomkit._arrays import BOX_CORNERS, Floats, corner_envelopes, owners_of
 from geomkit._formats import files, linking
-from geomkit._formats.faults import Faults, InFiles
+from geomkit._formats.collection import Labels, as_labels, lent_by
 from geomkit._formats.linking import NOT_FOUND, Images
-from geomkit._formats.table import LabelSet, Rows, assemble
-from geomkit._formats.text import LineError, is_number
-from geomkit._polygons.min_rect import corners_of
+from geomkit._formats.reading import Faults, LineError, Places, is_number
+from geomkit._formats.table import LabelSet
+from geomkit._rings import corners_of
 
 # Room for 100,000 objects in one image.
 MAX_XML_BYTES = 2**26
@@ -36,26 +38,69 @@ class _Image(NamedTuple):
     objects: list[_Object]
 
 
-def read(folder: object, classes: object, like: LabelSet | None, faults: Faults) -> LabelSet:
-    """Return the label set of a folder. The arguments are those of `read_voc`."""
-    lent = linking.numbering(classes, like.class_list if like else None)
+def read_voc(
+    folder: str | PathLike[str],
+    *,
+    classes: Mapping[int, str] | Sequence[str] | None = None,
+    like: Labels | None = None,
+    on_error: Literal["raise", "skip"] = "raise",
+) -> Labels:
+    """Read a folder of Pascal VOC's XML files, one an image. Keys are file stems.
+
+    Boxes are in pixels, as written. If any object has roLabelImg's `robndbox`, all get oriented
+    boxes. Difficult objects are flagged in `data["difficult"]` and `data["ignore"]`.
+
+    Args:
+        folder: Holds `.xml` files, each of at most 64 MiB and without entities of its own.
+        classes: All names, as a list or by id, so that every split is numbered alike. Without it
+            or `like`, the classes that occur are numbered in the order of their names.
+        like: Another set, which lends its images, their sizes and, in place of `classes`, its ids.
+        on_error: `"skip"` leaves out what cannot be read, with one warning. `Labels.skipped` then
+            says where and why.
+
+    Raises:
+        ValueError: Naming the file, the line and the cause, for a file or an object that is
+            damaged, or an image or class that is unknown.
+        OSError: If the folder or a file cannot be read.
+
+    Examples:
+        >>> import pathlib, tempfile
+        >>> box = "<bndbox><xmin>1</xmin><ymin>2</ymin><xmax>9.5</xmax><ymax>5</ymax></bndbox>"
+        >>> xml = f"<annotation><object><name>cat</name>{box}</object></annotation>"
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     _ = pathlib.Path(folder, "a.xml").write_text(xml)
+        ...     labels = read_voc(folder)
+        >>> labels.classes, labels["a"].xyxy.tolist()
+        ({0: 'cat'}, [[1.0, 2.0, 9.5, 5.0]])
+    """
+    faults, lent = Faults.of(on_error), lent_by(like)
+    numbering = linking.numbering(classes, lent.lent_classes if lent else None)
     paths = files.in_folder(files.path_of(folder, "folder", "the path of a folder"), ".xml")
     paths.sort(key=files.stem_of)
     images = [_read_image(file, path, faults) for file, path in enumerate(paths)]
     objects = [own for image in images for own in image.objects]
     counts = np.array([len(image.objects) for image in images], np.int64)
     lines = np.array([own.line for own in objects], np.int64)
-    faults.where = where = InFiles(paths, counts.cumsum() - counts, lines)
+    faults.places = Places(paths, owners_of(counts), lines)
 
     stems = list(map(files.stem_of, paths))
-    known, places = _images(paths, stems, images, like, faults)
-    image = known.of_rows(stems, places, where.file_of_rows(), faults)
+    known, places = _images(paths, stems, images, lent, faults)
+    image = known.of_rows(stems, places, faults.places.source, faults)
     names = [own.name for own in objects]
-    class_id, found = linking.find_named_classes(names, np.arange(len(names)), lent, faults)
+    class_id, found = linking.find_named_classes(names, np.arange(len(names)), numbering, faults)
     difficult = np.array([own.difficult for own in objects], bool)
-    data = {"difficult": difficult, "ignore": difficult}
-    rows = Rows(image, class_id, None, *_shapes([own.box for own in objects]), data=data)
-    return assemble(known, found, rows, faults)
+    xyxy, corners = _shapes([own.box for own in objects])
+    table = LabelSet(
+        images=known,
+        class_list=found,
+        image=image,
+        class_id=class_id,
+        confidence=np.full(len(image), np.nan),
+        data={"difficult": difficult, "ignore": difficult},
+        xyxy=xyxy,
+        corners=corners,
+    )
+    return as_labels(table, faults)
 
 
 def _images(
@@ -65,9 +110,8 @@ def _images(
     sizes = np.array([image.size for image in images], np.int64).reshape(-1, 2)
     shown = [linking.stem(image.file_name) for image in images]
     if like:
-        by_name = like.images.by_name()
-        pairs = zip(stems, shown, strict=True)
-        places = [by_name.get(own, by_name.get(other, NOT_FOUND)) for own, other in pairs]
+        pairs = zip(map(like.images.find, stems), shown, strict=True)
+        places = [like.images.find(other) if own == NOT_FOUND else own for own, other in pairs]
         return like.images.with_sizes(places, sizes, paths.__getitem__), places
 
     file_names, keys = [image.file_name for image in images], set(stems)
@@ -181,7 +225,7 @@ def _size(element: Element) -> tuple[float, float]:
 
 
 def _object(element: Element, line: int) -> _Object:
-    if not (name := linking.tidy(_text(element, "name"))):
+    if not (name := _checks.tidy_name(_text(element, "name"))):
         raise LineError("the object has no <name>. Give it its class.")
     if (flag := _text(element, "difficult").lower()) not in _FLAGS:
         raise LineError(f"<difficult> is {flag!r:.60}. It must be 0 or 1.")
