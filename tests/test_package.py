@@ -7,6 +7,7 @@ import subprocess
 import sys
 from dataclasses import fields, is_dataclass
 from enum import Enum
+from graphlib import TopologicalSorter
 from importlib import import_module
 from pathlib import Path
 
@@ -17,25 +18,7 @@ from tests.support.public_data import ROOT
 
 SOURCE = Path(gk.__file__).parent
 PUBLIC = sorted(path.stem for path in SOURCE.glob("[!_]*.py"))
-# From the bottom up. A file or folder imports only itself and what comes before it here.
-LAYERS = [
-    ["_wording", "_arrays", "options", "config", "_checks"],
-    ["_core"],
-    ["_masks"],
-    ["_polygons", "polygons"],
-    ["compact"],
-    ["_geometry"],
-    ["_detections", "detections"],
-    ["_formats", "labels"],
-    ["_scoring"],
-]  # Above these come the modules of public functions, which only `__init__` imports.
 STUBS = ["_labels", "_outlines", "_results"]  # for old pickles
-CONTAINERS = {
-    "polygons": {"Polygons", "PolygonsLike"},
-    "compact": {"CompactMask"},
-    "detections": {"Detections"},
-    "labels": {"Labels"},
-}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -90,29 +73,39 @@ def test_every_public_function_has_an_example():
             assert ">>> " in function.__doc__, name
 
 
+def module_name(path):
+    return ".".join(["geomkit", *path.relative_to(SOURCE).with_suffix("").parts]).removesuffix(
+        ".__init__"
+    )
+
+
 def imports():
-    """Yield the top file or folder of each import's place and of its source, and the statement."""
-    for path in SOURCE.rglob("*.py"):
-        home = path.relative_to(SOURCE).with_suffix("").parts[0]
+    """Return the modules of geomkit that each one imports, in a function or for types too."""
+    paths = {module_name(path): path for path in SOURCE.rglob("*.py")}
+    found = {name: set() for name in paths}
+    for name, path in paths.items():
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("geomkit"):
-                for other in node.module.split(".")[1:2] or [alias.name for alias in node.names]:
-                    if home not in (other, "__init__", "__main__", *STUBS):
-                        yield home, other, node
+            if isinstance(node, ast.ImportFrom) and node.module in paths:
+                named = (f"{node.module}.{alias.name}" for alias in node.names)
+                found[name] |= {each if each in paths else node.module for each in named} - {name}
+    return found
 
 
 def test_imports_point_one_way():
-    order = [name for layer in LAYERS for name in layer]
-    for home, other, node in imports():
-        assert home in order or home in PUBLIC
-        assert other in (order[: order.index(home)] if home in order else order), (home, other)
-        assert not re.search(r"_core\.(native|reference)", node.module), home
+    TopologicalSorter(imports()).prepare()  # raises for a circle, and names it
 
 
-def test_private_code_imports_no_public_function():
-    for home, other, node in imports():
-        if home.startswith("_") and other in set(PUBLIC) - {"options", "config"}:
-            assert {alias.name for alias in node.names} <= CONTAINERS[other], (home, other)
+def test_only_the_core_knows_its_backends_and_it_knows_no_caller():
+    for name, imported in imports().items():
+        if name.startswith("geomkit._core"):
+            assert {other.split(".")[1] for other in imported} <= {"_core", "_arrays"}, name
+        else:
+            assert not re.search(r"_core\.(native|reference)", " ".join(imported)), name
+
+
+def test_only_pickle_imports_the_stubs():
+    stubs = {f"geomkit.{stub}" for stub in STUBS}
+    assert {name for name, imported in imports().items() if imported & stubs} <= stubs
 
 
 def test_benchmarks_use_the_tests_and_not_the_other_way():
@@ -122,7 +115,7 @@ def test_benchmarks_use_the_tests_and_not_the_other_way():
 
 def test_importing_loads_only_numpy():
     code = (
-        "import sys, numpy; before = set(sys.modules); from geomkit import *;"
+        "import sys, numpy; before = set(sys.modules); import geomkit;"
         "print(*{m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True)

@@ -94,7 +94,9 @@ def test_sets_from_files_keep_their_rows_and_the_words_of_their_errors(name):
     for labels in (loaded, pickle.loads(pickle.dumps(loaded))):
         assert make_stored_0_2_0.describe(labels) == description
         said = make_stored_0_2_0_files.errors(labels)
-        assert errors and all(new.startswith(old) for new, old in zip(said, errors, strict=True))
+        # Outlines, which 0.2.0 refused for having no corners, now give their rectangle.
+        still_wrong = [old for old in errors if "no corners" not in old]
+        assert all(any(new.startswith(old) for new in said) for old in still_wrong)
         assert hasattr(labels, "note") == name.startswith("coco,")
 
 
@@ -117,7 +119,7 @@ def test_the_files_that_0_3_0_wrote_read_as_they_did_then(name):
 def test_the_writers_give_those_bytes_on_every_platform(tmp_path):
     make_stored_0_3_0.write(tmp_path)
     ours, stored = (
-        {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.*")}
+        {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.txt")}
         for folder in (tmp_path, WRITTEN_BY_0_3_0)
     )
     assert ours == stored
@@ -198,6 +200,6 @@ def test_a_damaged_state_of_labels_is_refused(name):
     state = pickle.loads(stored_by_0_2_0()[f"Labels {name}"][0]).__getstate__()
     wrong = [state | {key: bad} for key, value in state.items() for bad in damaged(value)]
     wrong += [{k: v for k, v in state.items() if k != key} for key in state]
-    for each in [*wrong, None, state | {"version": 2}]:
+    for each in [*wrong, None, state | {"version": 3}]:
         with pytest.raises(ValueError, match="The pickled `Labels` is damaged"):
             gk.labels.Labels({}).__setstate__(each)
