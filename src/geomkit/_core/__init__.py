@@ -195,3 +195,5 @@ paint = _backend.paint
 decode = _backend.decode
 encode = _backend.encode
 fill_as_coco = _backend.fill_as_coco
+pick_anchors = _backend.pick_anchors
+draw_masks = _backend.draw_masks

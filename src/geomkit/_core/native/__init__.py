@@ -267,3 +267,20 @@ def scan(mask: Bools, left: int, top: int, height: int) -> Ints:
 def paint(mask: Bools, spans: Ints, left: int, top: int, height: int) -> None:
     """Set the spans in a blank mask that lies at `(left, top)` on a canvas of this height."""
     compiled.paint(mask, _packed(spans, np.int64), left, top, height)
+
+
+def pick_anchors(output: Array, class_count: int, threshold: float) -> Floats:
+    """Return the box, score, class and extras of each anchor that scores above `threshold`."""
+    return compiled.pick_anchors(_packed(output, np.float32), class_count, threshold)
+
+
+def draw_masks(
+    prototypes: Array, coefficients: Floats, windows: Ints, across: Floats, down: Floats
+) -> tuple[Ints, Ints]:
+    """Return the spans and offsets of the pixels in each window whose logit is above 0."""
+    planes, windows = _packed(prototypes, np.float32), _packed(windows, np.int64)
+    weights, across, down = (_packed(values, np.float64) for values in (coefficients, across, down))
+    capacity = 2 * int((windows[:, 2] - windows[:, 0]).clip(0).sum())  # two spans a column
+    while not (made := compiled.draw_masks(planes, weights, windows, across, down, capacity)):
+        capacity *= 4
+    return _cut(made[1], made[0]), made[2]

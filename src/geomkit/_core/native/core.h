@@ -438,4 +438,34 @@ void assign(Job *job, const Key *i, const Key *j, size_t count, bool *accepted);
 Item *match(Job *job, const Key *i, const Key *j, const double *values, size_t *count,
             bool *const taken[2]);
 
+/* ---- yolo.c: a YOLO network's raw output ---- */
+
+/* Rows of `count` values: 4 for the box, one for each class, and then the extras. */
+typedef struct {
+    const float *values;
+    size_t count, classes, extras;
+} Anchors;
+
+typedef struct {
+    const Row *anchors;
+    const float *best;      /* of every anchor: its best score, and ... */
+    const uint32_t *groups; /* ... the class from which to look for it */
+    size_t count;
+} Picks;
+
+Picks pick_anchors(Job *job, const Anchors *anchors, float threshold);
+/* Writes a column of box, score, class and extras for each pick. */
+void write_picks(Job *job, const Anchors *anchors, const Picks *picks, double *table);
+
+typedef struct {
+    const float *values;
+    size_t count, height, width;
+    const double *across, *down; /* where each column and row of the image lies on them */
+    size_t image_width, image_height;
+} Prototypes;
+
+/* Adds the pixels of the window whose logit is above 0. Returns false without room. */
+bool draw_mask(Job *job, const Prototypes *prototypes, const double *coefficients, Window window,
+               SpanList *list);
+
 #endif

@@ -25,6 +25,7 @@ from geomkit._core.reference.masks import (
 from geomkit._core.reference.overlap import aligned, matrix, meeting, pairs, prepare
 from geomkit._core.reference.polygons import make_valid
 from geomkit._core.reference.rectangles import corners, enclose_points, enclose_quads
+from geomkit._core.reference.yolo import draw_masks, pick_anchors
 from geomkit._core.shapes import Divisor, Kind, Measure
 
 __all__ = [
@@ -38,6 +39,7 @@ __all__ = [
     "decay",
     "decode",
     "decompress",
+    "draw_masks",
     "enclose_points",
     "enclose_quads",
     "encode",
@@ -49,6 +51,7 @@ __all__ = [
     "meeting",
     "paint",
     "pairs",
+    "pick_anchors",
     "prepare",
     "ratio",
     "scan",

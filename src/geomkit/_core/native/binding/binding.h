@@ -103,9 +103,9 @@ bool read_shapes(Call *call, PyObject *object, Shapes *shapes);
 bool read_candidates(Call *call, PyObject *shapes, PyObject *scores, PyObject *keys,
                      Candidates *candidates);
 
-/* ---- operations.c, shortcuts.c, rectangles.c, making.c: the module's functions ---- */
+/* ---- operations.c, shortcuts.c, rectangles.c, making.c, yolo.c: the module's functions ---- */
 
-extern PyMethodDef operations[], shortcuts[], rectangles[], makers[];
+extern PyMethodDef operations[], shortcuts[], rectangles[], makers[], yolo_functions[];
 
 void add_survivors(Call *call, const Candidates *candidates, Cutoff cutoff);
 
