@@ -9,6 +9,7 @@ from geomkit import config as config
 from geomkit.angles import *
 from geomkit.boxes import *
 from geomkit.compact import *
+from geomkit.decoding import *
 from geomkit.detections import *
 from geomkit.fusion import *
 from geomkit.iou import *
