@@ -44,7 +44,6 @@ def test_equals_supervision(kind, rng, score, iou):
     assert (ours.classes, ours.conf_threshold, ours.iou_threshold) == (NAMES, score, iou)
 
 
-@pytest.mark.usefixtures("every_path")
 @pytest.mark.parametrize("kind", KINDS)
 @few
 @given(random_input.rngs)
@@ -52,18 +51,20 @@ def test_equals_a_naive_loop(kind, rng):
     sets, expected = label_sets(rng, kind), np.zeros((5, 5), int)
     for everything, targets in zip(*sets, strict=True):
         predicted = everything[everything.confidence >= 0.3]
-        iou, left, missed = (
-            overlaps(predicted, targets),
-            {*range(len(predicted))},
-            {*range(len(targets))},
-        )
-        pairs = np.argwhere(iou > 0.25)
+        iou, is_flagged = overlaps(predicted, targets, True), targets["iscrowd"] | targets["ignore"]
+        left, missed = {*range(len(predicted))}, {*np.flatnonzero(~is_flagged)}
         for *_, i, j in sorted(
-            (predicted.class_id[i] != targets.class_id[j], -iou[i, j], i, j) for i, j in pairs
+            (predicted.class_id[i] != targets.class_id[j], -iou[i, j], i, j)
+            for i, j in np.argwhere(iou >= 0.25)
         ):
             if i in left and j in missed:
                 expected[targets.class_id[j], predicted.class_id[i]] += 1
                 left, missed = left - {i}, missed - {j}
+        for i in sorted(left, key=lambda i: (-predicted.confidence[i], i)):
+            offered = iou[i] * is_flagged * (targets.class_id == predicted.class_id[i])
+            if offered.max(initial=0) >= 0.25:
+                left.remove(i)
+                is_flagged[offered.argmax()] = targets["iscrowd"][offered.argmax()]
         np.add.at(expected[-1], predicted.class_id[list(left)], 1)
         np.add.at(expected[:, -1], targets.class_id[list(missed)], 1)
     ours = ConfusionMatrix.from_detections(*sets, NAMES, 0.3, 0.25, target_of(kind))
@@ -97,6 +98,36 @@ def test_values_on_the_thresholds_fall_as_in_supervision(height, dtype):
         arguments = [predicted], [targets], ["car"], 0.7, iou
         ours, theirs = (c.from_tensors(*arguments) for c in (ConfusionMatrix, sv.ConfusionMatrix))
         assert ours.matrix.tolist() == theirs.matrix.tolist()
+
+
+def test_equal_boxes_match_at_a_threshold_of_1():
+    result = ConfusionMatrix.from_tensors([[ROW]], [[ROW[:5]]], ["car"], iou_threshold=1)
+    assert result.matrix.tolist() == [[1, 0], [0, 0]]
+
+
+def test_rotated_boxes_are_measured_by_their_corners():
+    one, other = [0, 1, 1, 0, 10, 9, 9, 10], [9, 0, 10, 1, 1, 10, 0, 9]
+    sets = [
+        [gk.Detections.from_oriented_boxes([c], confidence=[1], class_id=[0])] for c in (one, other)
+    ]
+    for result in (
+        ConfusionMatrix.from_detections(*sets, ["bar"]),
+        ConfusionMatrix.from_tensors([[[*one, 0, 1]], []], [[[*other, 0]], []], ["bar"]),
+    ):
+        assert (result.metric_target.value, result.matrix.tolist()) == ("obb", [[0, 1], [1, 0]])
+    upright = ConfusionMatrix.from_detections(*sets, ["bar"], metric_target="boxes")
+    assert upright.matrix.tolist() == [[1, 0], [0, 0]]
+
+
+def test_one_name_with_two_ids_is_refused():
+    found, truth = (
+        gk.Detections.from_arrays(
+            [ROW[:4]], confidence=[1], class_id=[k], data={"class_name": ["car"]}
+        )
+        for k in (0, 1)
+    )
+    with pytest.raises(ValueError, match="class 'car' the id 0"):
+        ConfusionMatrix.from_detections([found], [truth], NAMES)
 
 
 def test_labels_may_number_their_classes_with_gaps():

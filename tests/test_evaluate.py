@@ -71,7 +71,6 @@ def as_coco(images):
 
 
 @pytest.mark.filterwarnings("ignore:The cap")
-@pytest.mark.usefixtures("every_path")
 @given(random_input.rngs, st.sampled_from([(1, 10, 100), (1, 2, 3), (2, 5, 1000)]))
 def test_coco_equals_pycocotools_with_crowds_and_ties(rng, caps):
     predicted, targets = label_sets(rng, "boxes", flags=["iscrowd"])
@@ -150,7 +149,7 @@ def naive_matches(predicted, targets, protocol, threshold):
             j = max(free, key=lambda j: (not flagged[j], iou[i, j], j), default=None)
         else:
             j = own[iou[i, own].argmax()] if len(own) else None
-            if j is not None and (iou[i, j] <= threshold or (j in taken and not flagged[j])):
+            if j is not None and (iou[i, j] < threshold or (j in taken and not flagged[j])):
                 j = None
         if j is not None:
             taken.add(j)
@@ -179,7 +178,7 @@ def naive_voc(predicted, targets, protocol, threshold):
     return result
 
 
-@pytest.mark.usefixtures("every_path")
+@pytest.mark.filterwarnings("ignore:The sets hardly overlap")
 @pytest.mark.parametrize("kind", KINDS)
 @few
 @given(random_input.rngs, st.sampled_from(["voc07", "voc12"]), st.sampled_from([None, 0.25, 0.05]))
@@ -200,6 +199,17 @@ def test_voc07_has_the_toolkits_recall_levels(hits):
     assert report.mAP == pytest.approx(np.mean(hits / 10 >= np.arange(0, 1.1, 0.1)))
 
 
+@pytest.mark.parametrize("protocol", ["voc07", "voc12"])
+def test_voc_takes_an_iou_of_exactly_one_half(protocol):
+    sets = [boxes([[0, 0, 10, 5]], [0], [1])], [boxes([[0, 0, 10, 10]], [0])]
+    report = evaluate(*sets, protocol=protocol)
+    assert (report.mAP, report.verdicts()["verdict"].tolist()) == (1, ["hit"])
+    # A report that 0.3.0 stored had a miss here, and its verdicts still agree with its figures.
+    old = type(report).__new__(type(report))
+    old.__setstate__(report.__getstate__() | {"version": 1})
+    assert pickle.loads(pickle.dumps(old)).verdicts()["verdict"].tolist() == ["loose", "missed"]
+
+
 def naive_verdicts(predicted, targets, protocol, threshold):
     iou, matches = (
         overlaps(predicted, targets, protocol == "coco"),
@@ -208,7 +218,7 @@ def naive_verdicts(predicted, targets, protocol, threshold):
     single = ~targets["iscrowd"] | (protocol != "coco")
     for i, label in enumerate(predicted.class_id):
         same = targets.class_id == label
-        enough = iou[i] >= threshold if protocol == "coco" else iou[i] > threshold
+        enough = iou[i] >= threshold
         reasons = [
             ("duplicate", enough & same),
             ("wrong class", enough & ~same),
@@ -224,7 +234,6 @@ def naive_verdicts(predicted, targets, protocol, threshold):
             yield -1, j, targets.class_id[j], np.nan, 0, "missed"
 
 
-@pytest.mark.usefixtures("every_path")
 @pytest.mark.parametrize("kind", KINDS)
 @few
 @given(
@@ -276,17 +285,42 @@ def test_the_best_threshold_is_that_of_scoring_again_at_each(protocol, rng):
     assert f1(score) == pytest.approx(best)
 
 
-def test_the_cap_warns_and_can_be_lifted():
-    many = [boxes([[20 * k, 0, 20 * k + 9, 9] for k in range(150)], [0] * 150, [0.5] * 150)]
+def in_a_row(count):
+    return [boxes([[20 * k, 0, 20 * k + 9, 9] for k in range(count)], [0] * count, [0.5] * count)]
+
+
+@pytest.mark.parametrize(
+    "options", [{"protocol": "coco"}, {"max_detection_thresholds": (1, 10, 100)}]
+)
+def test_a_named_cap_holds_and_warns(options):
+    many = in_a_row(150)
     with pytest.warns(UserWarning, match="dropped 50 predictions") as caught:
-        capped = evaluate(many, many, metric_target="boxes")
+        capped = evaluate(many, many, **options)
     assert caught[0].filename == __file__
-    assert capped.stats[8] == pytest.approx(100 / 150)
+    assert capped.stats == pytest.approx(coco_stats(as_coco(many), as_coco(many), "bbox")[0])
     assert (
         capped.verdicts()["verdict"].tolist() == ["hit"] * 100 + ["ignored"] * 50 + ["missed"] * 50
     )
-    for options in ({"max_detection_thresholds": (1, 10, None)}, {"protocol": "voc12"}):
-        assert evaluate(many, many, metric_target="boxes", **options).mAP == 1
+    for lifted in ({"max_detection_thresholds": (1, 10, None)}, {"protocol": "voc12"}):
+        assert evaluate(many, many, **lifted).mAP == 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_dense_scene_has_no_cap_and_says_so():
+    report = pickle.loads(pickle.dumps(evaluate(in_a_row(500), in_a_row(500))))
+    assert (report.mAP, report.max_detection_thresholds) == (1, (1, 10, None))
+    assert report.stats[6:9] == pytest.approx([1 / 500, 10 / 500, 1])
+    assert [report.to_dict()[key] for key in ("mar_100", "mar_all")] == pytest.approx([0.2, 1])
+    assert "No cap: an image has over 100 targets of one class" in str(report)
+    assert set(report.verdicts()["verdict"]) == {"hit"}
+    assert evaluate(in_a_row(101), in_a_row(101)).mAP == 1
+
+
+@pytest.mark.filterwarnings("ignore:The cap")
+def test_many_predictions_alone_lift_no_cap():
+    sets = in_a_row(150), [in_a_row(150)[0][50:]]
+    assert evaluate(*sets) == evaluate(*sets, protocol="coco")
+    assert "No cap" not in str(evaluate(*sets))
 
 
 def test_every_form_of_input_gives_one_report():
@@ -334,11 +368,12 @@ SMALL, WIDE = (
         ([ONE], {0: ONE}, {}, TypeError, "two mappings"),
         ("found.json", "truth.json", {}, TypeError, "`predictions` is of type str.*read_coco"),
         ({"a": ONE.xyxy}, {"a": ONE}, {}, TypeError, r"predictions\['a'\]"),
-        ({"a": boxes(ONE.xyxy, [0])}, {"a": ONE}, {}, ValueError, r"\['a'\]` has no `confidence`"),
+        ({"a": boxes(ONE.xyxy, [0])}, {"a": ONE}, {}, ValueError, r"\['a'\].confidence"),
+        (Labels({"a": boxes(ONE.xyxy, [0])}), {"a": ONE}, {}, ValueError, r"\['a'\]` has no `conf"),
         ([gk.Detections(ONE.xyxy)], [ONE], {}, ValueError, r"predictions\[0\].class_id"),
         ([ONE], [ONE], {"metric_target": "obb"}, ValueError, "xyxyxyxy"),
         ([SMALL], [WIDE], {"metric_target": "masks"}, ValueError, "different sizes"),
-        ([ONE], [ONE], {"metric_target": None}, (TypeError, ValueError), "metric_target"),
+        ([ONE], [ONE], {"metric_target": "box"}, ValueError, "metric_target"),
         ([ONE], [ONE], {"protocol": "voc"}, ValueError, "voc07"),
         ([ONE], [ONE], {"iou_thresholds": [50]}, ValueError, "iou_thresholds"),
         ([ONE], [ONE], {"max_detection_thresholds": 300}, ValueError, "three rising"),
@@ -355,7 +390,7 @@ SMALL, WIDE = (
             Labels({0: ONE[:0]}, {1: "bus"}),
             {},
             ValueError,
-            "'bus' as class 0.*'bus' as class 1",
+            "'bus' the id 0, but `targets` gives it 1.*like=targets",
         ),
     ],
 )
@@ -364,15 +399,33 @@ def test_bad_input(predicted, targets, options, error, message):
         evaluate(predicted, targets, **{"metric_target": "boxes"} | options)
 
 
-def test_the_geometry_must_be_named():
-    for arguments in ((), ("boxes",)):
-        with pytest.raises(TypeError):
-            evaluate([ONE], [ONE], *arguments)
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_default_geometry_is_the_sets_own_but_for_masks(kind):
+    sets = label_sets(np.random.default_rng(1), kind)
+    expected = evaluate(*sets, metric_target="boxes" if "masks" in kind else kind)
+    assert evaluate(*sets) == evaluate(*(Labels(dict(enumerate(s))) for s in sets)) == expected
+
+
+def test_files_of_rotated_boxes_are_measured_by_their_corners(tmp_path):
+    for name, line in (("truth", "0 1 1 0 10 9 9 10 bar 0"), ("found", "a 1 9 0 10 1 1 10 0 9")):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / ("a.txt" if name == "truth" else "Task1_bar.txt")).write_text(line)
+    truth = gk.labels.read_dota(tmp_path / "truth")
+    found = gk.labels.read_dota(tmp_path / "found", like=truth)
+    report = evaluate(found, truth)
+    assert (report.metric_target.value, report.mAP) == ("obb", 0)
+    assert evaluate(found, truth, metric_target="boxes").mAP == 1
+    assert evaluate(found, truth, inclusive=True).metric_target.value == "boxes"
+
+
+def test_one_id_may_be_spelled_in_two_ways():
+    sets = (Labels({0: ONE}, [name]) for name in ("Storage tank", "storage-tank"))
+    assert evaluate(*sets).ap_per_class == {"storage-tank": 1}
 
 
 def test_a_class_that_the_targets_do_not_list_warns():
     predicted = {0: boxes(ONE.xyxy, [4], [0.5])}
-    with pytest.warns(UserWarning, match="`targets.classes` lacks, such as 4"):
+    with pytest.warns(UserWarning, match="the targets do not list, such as 4"):
         evaluate(predicted, Labels({0: ONE}, ["car"]), metric_target="boxes")
     with warnings.catch_warnings():
         warnings.simplefilter("error")
@@ -482,11 +535,8 @@ def pile(count, **data):
 UNCAPPED = {"metric_target": "boxes", "max_detection_thresholds": (1, 10, None)}
 
 
-def test_a_pile_takes_little_more_memory_than_its_pairs(monkeypatch):
-    # The pile is small, so the working memory that does not grow with it must be small too.
-    monkeypatch.setattr("geomkit._scoring.match._PAIRS_AT_ONCE", 2**12)
-    monkeypatch.setattr("geomkit._scoring.mismatch._MOST_PAIRS", 2**13)
-    count = 400
+def test_a_pile_takes_little_more_memory_than_its_pairs():
+    count = 1200
     evaluate(pile(9), pile(9), **UNCAPPED)  # imports what is loaded on first use
     targets = pile(count, iscrowd=np.arange(count) == 7)
     tracemalloc.start()
@@ -500,17 +550,26 @@ def test_a_pile_takes_little_more_memory_than_its_pairs(monkeypatch):
     assert peak < 64 * count**2
 
 
-@pytest.mark.parametrize(("images", "count"), [(1, 1500), (3, 900)])
-def test_too_many_pairs_are_refused_with_advice_that_fits(monkeypatch, images, count):
-    monkeypatch.setattr("geomkit._scoring.ingest._MOST_PAIRS", 2_000_000)
-    monkeypatch.setattr("geomkit._scoring.ingest._ROWS_PER_BATCH", 2000)
-    sets = [pile(count) * images] * 2
-    with pytest.raises(ValueError, match=r"2,000,000 pairs.*with_nms.*max_detection_thresholds`.$"):
-        evaluate(*sets, **UNCAPPED)
-    with pytest.raises(ValueError, match=r"drop low scores.$"):
-        evaluate(*sets, metric_target="boxes", protocol="voc07")
-    with pytest.raises(ValueError, match=r"drop low scores.$"):
-        gk.ConfusionMatrix.from_detections(*sets, ["car"])
+def test_too_many_pairs_are_refused():
+    with pytest.raises(ValueError, match=r"50,000,000 pairs.*with_nms.*drop low scores.$"):
+        evaluate(pile(7100), pile(7100))
+
+
+@pytest.mark.parametrize("protocol", ["coco", "voc12"])
+def test_a_pile_is_matched_as_by_a_naive_loop(protocol):
+    """It has so many pairs that they are sorted and offered a part at a time."""
+    flags = {"iscrowd": np.zeros(400, bool), "ignore": np.arange(400) % 9 == 0}
+    (found,), (truth,) = pile(450), pile(400, **flags)
+    truth.xyxy = truth.xyxy[:, [1, 0, 3, 2]]
+    iou = gk.box_iou_pairs(found.xyxy, truth.xyxy)[-1].reshape(450, 400)
+    free, expected = np.ones(400, bool), np.full(450, -1)
+    for i in np.argsort(-found.confidence):
+        j = np.argmax(iou[i] if protocol == "voc12" else free * (iou[i] + ~truth["ignore"]))
+        if free[j] or (protocol == "voc12" and truth["ignore"][j]):
+            free[j], expected[i] = False, j
+    options = UNCAPPED if protocol == "coco" else {"protocol": protocol}
+    rows = pd.DataFrame(evaluate([found], [truth], **options).verdicts())[:450]
+    assert rows.target.where(rows.verdict != "duplicate", -1).tolist() == expected.tolist()
 
 
 def test_images_stay_apart_where_image_times_class_passes_32_bits():
@@ -532,41 +591,18 @@ def test_class_ids_may_be_objects_that_are_whole_numbers():
 
 
 def coco_rows(*rows, ids=(1,)):
-    """Each row is an image, the left edge of a square, and whether that has an outline."""
+    """Each row is an image and the left edge of a square."""
     annotations = [
         {"id": k + 1, "image_id": image, "category_id": 1, "bbox": [x, 0, 8, 8], "score": 0.5}
-        | {"area": 64, "iscrowd": 0, "segmentation": [[x, 0, x + 8, 0, x + 8, 8, x, 8]] * drawn}
-        for k, (image, x, drawn) in enumerate(rows)
+        | {"area": 64, "iscrowd": 0, "segmentation": [[x, 0, x + 8, 0, x + 8, 8, x, 8]]}
+        for k, (image, x) in enumerate(rows)
     ]
     images = [{"id": key, "width": 40, "height": 10} for key in ids]
     return {"images": images, "categories": [{"id": 1, "name": "car"}], "annotations": annotations}
 
 
-@pytest.mark.usefixtures("every_path")
-@pytest.mark.parametrize("target", ["masks", "polygons"])
-def test_rows_without_the_geometry_are_skipped_on_request(target):
-    files = (
-        coco_rows((1, 0, 0), (1, 10, 1)),
-        coco_rows((1, 0, 0), (1, 20, 0), (1, 10, 1), (1, 30, 1)),
-    )
-    with pytest.raises(ValueError, match="segmentation"):
-        evaluate(*map(read_coco, files), metric_target=target)
-    sets = [read_coco(file, on_error="skip") for file in files]
-    with pytest.warns(UserWarning, match="left out") as caught:
-        report = evaluate(*sets, metric_target=target)
-        matrix = gk.ConfusionMatrix.from_detections(*sets, {1: "car"}, metric_target=target).matrix
-    assert [str(w.message).split(" have")[0] for w in caught] == ["1 predictions", "2 targets"] * 2
-    assert matrix.tolist() == [[1, 1], [0, 0]]
-    rows = pd.DataFrame(pickle.loads(pickle.dumps(report)).verdicts())
-    assert rows[["prediction", "target", "verdict"]].values.tolist() == [
-        [1, 2, "hit"],
-        [-1, 3, "missed"],
-    ]
-    assert len(evaluate(*sets, metric_target="boxes").verdicts()["verdict"]) == 4
-
-
 def test_tied_scores_on_text_ids_rank_as_in_pycocotools():
-    files = [coco_rows(("9", 0, 1), *rows, ids=["9", "10"]) for rows in ([("10", 0, 1)], [])]
+    files = [coco_rows(("9", 0), *rows, ids=["9", "10"]) for rows in ([("10", 0)], [])]
     theirs = [COCO(), COCO()]
     for loaded, file in zip(theirs, files, strict=True):
         loaded.dataset = copy.deepcopy(file)

@@ -6,6 +6,8 @@ import tracemalloc
 import warnings
 import weakref
 from dataclasses import fields
+from functools import partial
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -79,7 +81,6 @@ def images(rng, target, count=4, lattice=False, flags=False):
     return [side(True) for _ in range(count)], [side(False) for _ in range(count)]
 
 
-@pytest.mark.usefixtures("every_path")
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("name", NAMES)
 @settings(max_examples=settings().max_examples // 2)
@@ -204,7 +205,6 @@ def test_bad_caps(caps):
         metrics.MeanAverageRecall(max_detection_thresholds=caps)
 
 
-@pytest.mark.usefixtures("every_path")
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("name", NAMES)
 def test_pickled_shards_merge_to_the_same_bits(name, target):
@@ -289,14 +289,18 @@ def test_a_failed_update_adds_nothing():
         (metrics.MeanAveragePrecision("obb"), ValueError, "xyxyxyxy"),
         (metrics.Recall(), ValueError, "confidence"),
         (metrics.MeanAveragePrecision(class_mapping={1: 2}), KeyError, "class 0"),
-        (metrics.MeanAveragePrecision(image_indices=[]), ValueError, "image_indices"),
     ],
 )
-def test_compute_names_what_is_missing(metric, error, message):
+def test_update_names_what_is_missing(metric, error, message):
     plain = gk.Detections(np.array([[0, 0, 1, 1]]), class_id=np.array([0]))
-    metric.update(plain, plain)
     with pytest.raises(error, match=message):
-        metric.compute()
+        metric.update(plain, plain)
+    assert not len(metric.compute().matched_classes)
+
+
+def test_every_image_needs_an_id():
+    with pytest.raises(ValueError, match="`image_indices` has 0 ids for 1 images"):
+        metrics.MeanAveragePrecision(image_indices=[]).update(one_box(), one_box()).compute()
 
 
 def one_box(width=10, **columns):
@@ -304,7 +308,6 @@ def one_box(width=10, **columns):
     return gk.Detections(np.array([[0, 0, width, 10]]), **columns)
 
 
-@pytest.mark.usefixtures("every_path")
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("name", NAMES)
 def test_single_updates_equal_one_update(name, target):
@@ -315,7 +318,6 @@ def test_single_updates_equal_one_update(name, target):
     assert metric.compute() == getattr(metrics, name)(target).update(*data).compute()
 
 
-@pytest.mark.usefixtures("every_path")
 def test_a_metric_can_be_merged_into_itself():
     predicted, targets = images(np.random.default_rng(2), "boxes", count=9)
     metric = metrics.MeanAveragePrecision()
@@ -329,12 +331,11 @@ def test_each_image_has_its_own_canvas():
     predicted = [one_box(mask=np.ones((1, side, side), bool)) for side in (5, 70)]
     result = metrics.Recall("masks").update(predicted, predicted).compute()
     assert result.true_positives[0, 0] == 2 and result.medium_objects.true_positives[0, 0] == 1
-    with pytest.raises(ValueError, match=r"Image 1 .*predictions\[1\].*different sizes"):
+    with pytest.raises(ValueError, match=r"predictions\[1\].*different sizes"):
         metrics.Recall("masks").update(predicted, predicted[:1] * 2)
 
 
-@pytest.mark.usefixtures("every_path")
-@pytest.mark.parametrize("batch", [1, 25, 50])
+@pytest.mark.parametrize("batch", [1, 50])
 @pytest.mark.parametrize(
     ("metric", "fault", "error"),
     [
@@ -351,34 +352,145 @@ def test_each_image_has_its_own_canvas():
     ],
 )
 def test_errors_name_the_image(metric, fault, error, batch):
-    predicted = [one_box(**fault) if image == 37 else one_box() for image in range(50)]
-    place = "" if batch == 1 else rf"\[{37 % batch}\]"
-    scores = metric()
-    with pytest.raises(error, match=f"Image 37 .*`predictions{place}[.`]"):
-        for start in range(0, 50, batch):
-            scores.update(predicted[start : start + batch], [one_box()] * batch)
-        scores.compute()
+    if batch == 1:
+        sets, name = (one_box(**fault), one_box()), "`predictions[.`]"
+    else:
+        predicted = [one_box(**fault) if image == 37 else one_box() for image in range(batch)]
+        sets, name = (predicted, [one_box()] * batch), r"`predictions\[37\][.`]"
+    with pytest.raises(error, match=name):
+        metric().update(*sets)
 
 
-def test_a_missing_field_survives_a_merge_but_not_a_reset():
-    metric = metrics.Recall().update([one_box()] * 3, [one_box()] * 3)
-    shard = metrics.Recall().update([one_box(), one_box(confidence=None)], [one_box()] * 2)
-    with pytest.raises(ValueError, match=r"Image 4 .*confidence"):
-        metric.merge(pickle.loads(pickle.dumps(shard))).compute()
-    metric.reset()
-    assert metric.compute() == metrics.Recall().compute()
-
-
-def test_swapped_arguments_warn():
+def test_swapped_arguments_are_refused():
     scored, plain = one_box(), one_box(confidence=None)
-    with pytest.warns(UserWarning, match="swapped") as caught:
+    with pytest.raises(ValueError, match=r"predictions\[1\].*swapped"):
         metrics.MeanAveragePrecision().update([scored, plain], [scored, scored])
-    assert [warning.filename for warning in caught] == [__file__]
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        metrics.MeanAveragePrecision().update(
-            [scored, plain, plain, plain[:0]], [plain, plain, gk.Detections.empty(), scored]
-        )
+    sets = [scored, plain, plain, plain[:0]], [plain, plain, gk.Detections.empty(), scored]
+    assert metrics.MeanAveragePrecision().update(*sets).compute().map50 > 0.5
+
+
+def test_map_refuses_classes_on_only_one_side():
+    labelled, plain = one_box(class_id=np.array([3])), one_box(class_id=None)
+    for sets in ((labelled, plain), (plain, labelled)):
+        with pytest.raises(ValueError, match=r"Only one of .* `class_id`.*class_agnostic"):
+            metrics.MeanAveragePrecision().update(*sets)
+        assert metrics.MeanAveragePrecision(class_agnostic=True).update(*sets).compute().map50 == 1
+
+
+def named(class_id, name):
+    return one_box(class_id=np.array([class_id]), data={"class_name": np.array([name])})
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_one_name_with_two_ids_is_refused(name):
+    kind, nothing = getattr(metrics, name), gk.Detections.empty()
+    with pytest.raises(ValueError, match="class 'car' the id 1, but `targets` gives it 0"):
+        kind().update(named(1, "car"), named(0, "Car"))
+    first, second = kind().update(named(1, "car"), nothing), kind().update(nothing, named(0, "car"))
+    before = first.compute()
+    with pytest.raises(ValueError, match="class 'car'"):
+        first.merge(pickle.loads(pickle.dumps(second)))
+    assert first.compute() == before
+    spelled = kind().update(named(0, "small-vehicle"), named(0, "small vehicle"))
+    assert spelled.compute() == kind().update(one_box(), one_box()).compute()
+
+
+def test_names_do_not_matter_where_ids_are_replaced():
+    for options in ({"class_agnostic": True}, {"class_mapping": {0: 0, 1: 0}}):
+        metric = metrics.MeanAveragePrecision(**options).update(named(1, "car"), named(0, "car"))
+        assert metric.compute().map50 == 1
+
+
+def bars(kind):
+    """Two bars that cross, with one envelope and an IoU of 0.059."""
+    rings = np.reshape([0, 1, 1, 0, 10, 9, 9, 10, 9, 0, 10, 1, 1, 10, 0, 9], (2, 4, 2))
+    build = gk.Detections.from_oriented_boxes if kind == "obb" else gk.Detections.from_polygons
+    both = build(rings, confidence=[1, 1], class_id=[0, 0])
+    return both[0], both[1]
+
+
+@pytest.mark.parametrize("kind", ["obb", "polygons"])
+@pytest.mark.parametrize("name", NAMES)
+def test_the_default_geometry_is_the_one_that_both_sides_have(name, kind):
+    (one, other), metric = bars(kind), getattr(metrics, name)
+    result = metric().update(one, other).compute()
+    assert result == metric(kind).update(one, other).compute()
+    assert (result.metric_target.value, result.to_pandas().iloc[0, 0]) == (kind, 0)
+    upright = gk.Detections(one.xyxy, None, one.confidence, one.class_id)
+    result = metric().update(upright, other).compute()
+    assert (result.metric_target.value, result.to_pandas().iloc[0, 0]) == ("boxes", 1)
+    assert metric().compute().metric_target.value == "boxes"
+
+
+def test_masks_are_measured_only_on_request():
+    masked = bars("polygons")[0]
+    masked.mask = np.ones((1, 12, 12), bool)
+    assert metrics.Recall().update(masked, masked).compute().metric_target.value == "boxes"
+
+
+@pytest.mark.parametrize("decider", ["obb", "boxes"])
+def test_images_with_an_empty_side_do_not_decide_in_any_order(decider):
+    large = gk.Detections.from_oriented_boxes(
+        bars("obb")[0]["xyxyxyxy"] * 5, confidence=[1], class_id=[0]
+    )  # small by its corners, and medium by its envelope
+    nothing, found = gk.Detections.empty(), large if decider == "obb" else one_box()
+    for each in permutations([(nothing, large), (nothing, nothing), (found, large)]):
+        merged = metrics.Recall()
+        for image in each:
+            merged.merge(pickle.loads(pickle.dumps(metrics.Recall().update(*image))))
+        sets = list(zip(*each, strict=True))
+        assert merged.compute() == metrics.Recall(decider).update(*sets).compute()
+        assert metrics.evaluate(*sets).metric_target.value == decider
+
+
+def test_images_of_different_geometries_are_refused_in_any_order():
+    for first, second in permutations([bars("obb"), (one_box(), one_box())]):
+        metric = metrics.Recall().update(*first)
+        for attempt in (
+            partial(metric.update, *second),
+            partial(metric.merge, metrics.Recall().update(*second)),
+            partial(metrics.evaluate, *zip(first, second, strict=True)),
+        ):
+            with pytest.raises(ValueError, match=r"measured as .* and others as .*metric_target"):
+                attempt()
+        assert metric.compute() == metrics.Recall().update(*first).compute()
+
+
+def row_of_boxes(count):
+    xyxy = np.arange(count)[:, None] * [20, 0, 20, 0] + [0, 0, 9, 9]
+    return gk.Detections(xyxy, None, np.ones(count), np.zeros(count, int))
+
+
+def test_a_dense_image_lifts_the_cap_of_map_for_all_shards():
+    dense, late = row_of_boxes(500), row_of_boxes(150)
+    metric = metrics.MeanAveragePrecision().update(late, late[-1])
+    with pytest.warns(UserWarning, match="cap of 100 .* dropped 50"):
+        assert metric.compute().map50 == 0
+    result = metric.merge(metrics.MeanAveragePrecision().update(dense, dense)).compute()
+    uncapped = metrics.MeanAveragePrecision(max_detection_thresholds=(1, 10, None))
+    assert result == uncapped.update([late, dense], [late[-1], dense]).compute()
+    assert "no cap" in str(result)
+    assert metrics.MeanAveragePrecision().update(dense, dense).compute().map50_95 == 1
+
+
+@pytest.mark.filterwarnings("ignore:The cap")
+def test_a_named_cap_holds_on_a_dense_image():
+    dense = row_of_boxes(500)
+    capped = metrics.MeanAveragePrecision(max_detection_thresholds=(1, 10, 100))
+    assert capped.update(dense, dense).compute().map50 == pytest.approx(21 / 101)
+    assert metrics.MeanAverageRecall().update(dense, dense).compute().mAR_at_100 == pytest.approx(
+        0.2
+    )
+
+
+@pytest.mark.parametrize("target", ["boxes", "obb"])
+def test_many_updates_and_many_batches_change_nothing(target):
+    sets = scenes.validation_set(gk, images=300, predictions=90, targets=30, classes=5)
+    whole = metrics.MeanAveragePrecision(target).update(*sets).compute()
+    metric = metrics.MeanAveragePrecision(target)
+    for image in zip(*sets, strict=True):
+        metric.update(*image)
+    assert metric.compute() == whole
 
 
 def tied(*hits):
@@ -511,10 +623,17 @@ def test_text_is_no_flag(name, call):
         call(*results, **{name: "no"})
 
 
-def test_a_huge_target_is_not_dropped_in_silence():
+def test_a_huge_target_counts():
     huge = gk.Detections(np.array([[0, 0, 2e5, 2e5]]))
-    with pytest.warns(UserWarning, match="area above"):
-        assert metrics.MeanAveragePrecision().update(huge, huge).compute().map50 == -1
+    result = metrics.MeanAveragePrecision().update(huge, huge).compute()
+    assert result.map50 == result.large_objects.map50 == 1
+
+
+def test_normalised_detections_are_of_no_size():
+    rows = gk.Detections(np.array([[0, 0, 1, 1], [0.1, 0.1, 0.2, 0.3]]))
+    metric = metrics.MeanAveragePrecision().update(rows, rows)
+    assert (metric.compute().map50, metric.compute().small_objects.map50) == (1, -1)
+    assert "size are unavailable" in str(metric.report())
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -547,7 +666,10 @@ def test_reports(name, monkeypatch):
 )
 def test_functions_have_supervisions_arguments(name):
     ours, theirs = (
-        [(p.name, p.kind, p.default) for p in inspect.signature(f).parameters.values()]
+        [
+            (p.name, p.kind, p.default is p.empty if p.name == "metric_target" else p.default)
+            for p in inspect.signature(f).parameters.values()
+        ]
         for f in (getattr(metrics, name), getattr(sv_metrics, name))
     )
     assert ours == theirs
@@ -577,6 +699,12 @@ def test_sizes_agree_with_supervision(target, rng, lattice, flags):
                 for module in (metrics, sv_metrics)
             )
             assert (ours.dtype, ours.tolist()) == (widened(theirs.dtype), theirs.tolist())
+
+
+def test_sizes_are_those_of_the_corners_by_default():
+    thin = gk.Detections.from_oriented_boxes(bars("obb")[0]["xyxyxyxy"] * 5)
+    assert metrics.get_detection_size_category(thin).tolist() == [1]
+    assert metrics.get_detection_size_category(thin, "boxes").tolist() == [2]
 
 
 def test_sizes_of_bad_input():
@@ -719,6 +847,9 @@ def damaged(stored):
             yield {name: item for name, item in stored.items() if name != key}
         if isinstance(value, np.ndarray) and key != "recall_levels":
             yield from (stored | {key: other} for other in (value[:-1], "text"))
+    for kind, columns in stored.get("measured", {}).items():
+        others = list(damaged({"columns": columns}))[1:]
+        yield from (stored | {"measured": {kind: other["columns"]}} for other in others)
     columns = stored.get("columns", {})
     for key, value in columns.items():
         others = [value[:-1], value.astype(str)]
@@ -733,9 +864,35 @@ def damaged(stored):
 def test_a_damaged_pickle_is_refused(name):
     value = storable(name)
     kind = type(value)
-    for stored in [*damaged(value.__getstate__()), {"version": 2}, None]:
+    for stored in [*damaged(value.__getstate__()), {"version": 3}, None]:
         with pytest.raises(ValueError, match=f"pickled `{kind.__name__}` is damaged"):
             kind.__new__(kind).__setstate__(stored)
+
+
+def as_in_0_3_0(metric, **changes):
+    """Load a metric from the state that version 0.3.0 wrote."""
+    stored = metric.__getstate__()
+    columns = stored["measured"]["boxes"]
+    columns["prediction area"] = columns.pop("prediction shape_area")
+    old = {key: stored[key] for key in ("arguments", "attributes", "images", "brought_ids")}
+    notes = {"areas": {}, "names": [{}, {}], "fault": None}
+    loaded = type(metric).__new__(type(metric))
+    loaded.__setstate__(
+        old | {"version": 1, "columns": columns, "deferred": None, "notes": notes} | changes
+    )
+    return loaded
+
+
+def test_a_metric_of_0_3_0_keeps_its_notes_and_its_fault():
+    found = named(0, "car")
+    found["area"] = [5000]
+    metric = metrics.MeanAveragePrecision("boxes").update([one_box(), found], [one_box()] * 2)
+    notes = {"areas": {1: np.array([5000.0])}, "names": [{0: "car"}, {}], "fault": None}
+    loaded = as_in_0_3_0(metric, notes=notes)
+    assert (loaded.compute(), loaded.report()) == (metric.compute(), metric.report())
+    faulty = pickle.loads(pickle.dumps(as_in_0_3_0(metric, deferred=(1, False, "no mask"))))
+    with pytest.raises(ValueError, match="Image 1 of this metric: no mask"):
+        metric.merge(faulty).compute()
 
 
 @pytest.mark.parametrize("name", ["RecallResult", "report", "matrix"])

@@ -1,4 +1,4 @@
-"""A figure that is low because two sets missed each other warns; a poor model's does not."""
+"""Two sets that missed each other are refused, or get a hint; a poor model gets neither."""
 
 import json
 import warnings
@@ -45,6 +45,24 @@ def messages(predictions, targets):
         evaluate(predictions, targets, metric_target="boxes")
     assert all(warning.filename == __file__ for warning in caught)
     return " ".join(str(warning.message) for warning in caught)
+
+
+def refusal(predictions, targets, **options):
+    with pytest.raises(ValueError) as caught:
+        evaluate(predictions, targets, **options)
+    return str(caught.value)
+
+
+def as_results(images, **options):
+    """Return predictions as `read_coco` reads them from a list of results, which has no names."""
+    rows = [
+        {"image_id": key, "category_id": int(label), "bbox": box, "score": float(score)}
+        for key, image in enumerate(images)
+        for box, label, score in zip(
+            gk.xyxy_to_xywh(image.xyxy).tolist(), image.class_id, image.confidence, strict=True
+        )
+    ]
+    return read_coco(rows, **options)
 
 
 @pytest.mark.parametrize("shift", [1, -1, 100])
@@ -98,7 +116,7 @@ def test_a_model_that_finds_nothing_does_not_warn():
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda xyxy: xyxy / [640, 480, 640, 480], "`predictions` look normalised"),
+        (lambda xyxy: xyxy / [640, 480, 640, 480], "predictions look normalised"),
         (gk.xyxy_to_xywh, "xywh_to_xyxy"),
         (
             lambda b: np.hstack([b[:, :2] + b[:, 2:], 2 * (b[:, 2:] - b[:, :2])]) / 2,
@@ -108,26 +126,36 @@ def test_a_model_that_finds_nothing_does_not_warn():
         (lambda xyxy: xyxy / 2 + [0, 40, 0, 40], "rescaled"),
     ],
 )
-def test_other_coordinates_warn(change, words):
+def test_other_coordinates_are_refused(change, words):
     predictions, targets = simulated()
     changed = [replace(image, xyxy=change(image.xyxy)) for image in predictions]
-    assert words in messages(changed, targets)
+    assert words in refusal(changed, targets)
 
 
-def test_one_normalised_box_in_a_mapping_warns():
+def test_a_model_that_ignores_its_input_is_never_refused():
+    """Every object is near the centre, so one box would find them all if it were larger."""
+    noise = np.random.default_rng(0).normal(0, 3, (2, 200, 1, 4))
+    sets = (
+        [gk.Detections(box + off, None, np.ones(1), np.zeros(1, int)) for off in own]
+        for box, own in zip(([90, 90, 130, 130], [50, 50, 200, 200]), noise, strict=True)
+    )
+    assert "hardly overlap" in messages(*sets)
+
+
+def test_one_normalised_box_in_a_mapping_is_refused():
     small, large = (
         {"a": gk.Detections.from_arrays([box], confidence=[0.5], class_id=[0])}
         for box in ([0.1, 0.1, 0.3, 0.3], [10, 10, 30, 30])
     )
-    assert "`predictions` look normalised" in messages(small, large)
-    assert "`targets` look normalised" in messages(large, small)
+    assert "predictions look normalised" in refusal(small, large)
+    assert "targets look normalised" in refusal(large, small)
     assert not messages(small, small)
 
 
-def test_other_images_warn():
+def test_other_images_are_noticed():
     predictions, targets = simulated()
-    assert "next image" in messages(predictions[1:], targets[:-1])
-    assert "previous image" in messages(predictions[:-1], targets[1:])
+    assert "next image" in refusal(predictions[1:], targets[:-1])
+    assert "previous image" in refusal(predictions[:-1], targets[1:])
     nothing = [gk.Detections.empty()] * len(targets)
     assert "same keys" in messages(predictions + nothing, nothing + targets)
 
@@ -140,11 +168,11 @@ def test_extreme_coordinates_are_tried_in_silence(scale):
         assert evaluate(*scaled, metric_target="boxes", protocol="voc12").mAP < 0.1
 
 
-def test_a_name_that_is_spelled_otherwise_warns():
+def test_a_name_that_is_spelled_otherwise_is_refused():
     predictions, targets = (dict(enumerate(side)) for side in simulated(images=1, classes=1))
     predictions = Labels({0: renumbered([predictions[0][:1]], [1])[0]}, {1: "Storage tank"})
-    said = messages(predictions, Labels(targets, ["storage-tank"]))
-    assert "'Storage tank' as class 1, but `targets` has 'storage-tank' as class 0" in said
+    said = refusal(predictions, Labels(targets, ["storage-tank"]))
+    assert "'Storage tank' the id 1, but `targets` gives it 0" in said
 
 
 @pytest.fixture(scope="module")
@@ -172,14 +200,14 @@ def test_the_advice_for_a_shift_works(coco_sample):
         lambda xyxy, size: (xyxy - size / 2) * 640 / size.max() + 320,
     ],
 )
-def test_predictions_in_the_models_frame_warn(coco_sample, to_input):
+def test_predictions_in_the_models_frame_are_refused(coco_sample, to_input):
     results, targets = coco_sample
     sizes = targets.resolution_wh
     predictions = {
         key: replace(image, xyxy=to_input(image.xyxy, np.tile(sizes[key], 2)))
         for key, image in read_coco(results, like=targets).items()
     }
-    assert "model's input" in messages(predictions, targets)
+    assert "model's input" in refusal(predictions, targets)
 
 
 @pytest.mark.parametrize(
@@ -190,32 +218,19 @@ def test_predictions_in_the_models_frame_warn(coco_sample, to_input):
         (lambda x, y, w, h: [x - w / 2, y - h / 2, w, h], "had top left corners in their file"),
     ],
 )
-def test_boxes_in_another_form_than_their_file_says_warn(coco_sample, written, words):
+def test_boxes_in_another_form_than_their_file_says_are_refused(coco_sample, written, words):
     results, targets = coco_sample
     predictions = read_coco(
         [row | {"bbox": written(*row["bbox"])} for row in results], like=targets
     )
-    assert words in messages(predictions, targets)
+    assert words in refusal(predictions, targets)
 
 
-def test_image_ids_that_are_the_stems_of_other_images_warn():
+def test_image_ids_that_are_the_stems_of_other_images_are_refused():
     predictions, targets = simulated()
     stems = np.random.default_rng(0).permutation(len(targets)).tolist()
     names = {key: f"{stem:06}.jpg" for key, stem in enumerate(stems)}
     targets = Labels(dict(enumerate(targets)), file_names=names)
-    said = messages(dict(zip(stems, predictions, strict=True)), targets)
+    said = refusal(dict(zip(stems, predictions, strict=True)), targets)
     assert f"their image {stems[0]} looks like 0 of the targets" in said
     assert not messages(dict(enumerate(simulated(seed=1)[0])), targets)
-
-
-@pytest.mark.parametrize("target", ["masks", "polygons"])
-def test_targets_without_a_segmentation_warn_after_map(target):
-    row = {"image_id": 1, "category_id": 1, "bbox": [0, 0, 8, 8]}
-    drawn = row | {"segmentation": [[0, 0, 8, 0, 8, 8]]}
-    images, categories = [{"id": 1, "width": 9, "height": 9}], [{"id": 1, "name": "car"}]
-    targets = read_coco({"images": images, "categories": categories, "annotations": [drawn, row]})
-    predictions = read_coco([drawn | {"score": 1}], like=targets)
-    with pytest.warns(UserWarning, match=rf"blank {target}, such as row 1 of `targets\[1\]`"):
-        evaluate(predictions, targets.map(lambda image: image), metric_target=target)
-    targets = targets.map(lambda image: image[image.area > 0])
-    assert evaluate(predictions, targets, metric_target=target).mAP == pytest.approx(1)

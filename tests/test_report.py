@@ -120,7 +120,6 @@ def test_to_dict_is_flat_and_plain():
     assert "mar_all" in example(max_detection_thresholds=(1, 10, None)).to_dict()
 
 
-@pytest.mark.usefixtures("every_path")
 @pytest.mark.parametrize("kind", KINDS)
 @few
 @given(random_input.rngs)
@@ -151,14 +150,13 @@ def test_the_metrics_report_follows_its_options():
     assert MeanAveragePrecision(class_agnostic=True).update(*sets).report().classes == {-1: "-1"}
 
 
-def test_a_bad_area_stops_the_report_but_not_the_metric():
-    image = gk.Detections(np.array([[0, 0, 9, 9]]))
-    bad = replace(image, data={"area": [-1]})
-    metric = MeanAveragePrecision().update(image, image)
-    metric.merge(MeanAveragePrecision().update(bad, image))
-    assert metric.compute().map50 == 1
-    with pytest.raises(ValueError, match=r"Image 1 .*area.*negative"):
-        metric.report()
+def test_a_stated_area_sizes_a_prediction_in_the_report_alone():
+    truth = gk.Detections(np.array([[0, 0, 9, 9]]))
+    found = gk.Detections(np.array([[20, 0, 29, 9], [0, 0, 9, 9]]), data={"area": [5000, 81]})
+    metric = MeanAveragePrecision().update(found, truth)
+    assert (metric.compute().small_objects.map50_95, metric.report().stats[3]) == (0.5, 1)
+    with pytest.raises(ValueError, match=r"area.*negative"):
+        metric.update(replace(truth, data={"area": [-1]}), truth)
 
 
 @pytest.mark.parametrize("sizes", [False, True])

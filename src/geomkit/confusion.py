@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -14,14 +13,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from geomkit import _checks, _core, _geometry
-from geomkit._arrays import Array, Bools, Ints, locate
+from geomkit._arrays import Array, Ints, ignoring_underflow, locate, offsets_of
 from geomkit._checks import state
 from geomkit._formats.linking import checked_classes
-from geomkit._scoring.accumulate import share
+from geomkit._scoring import ImageSet, Overlaps, Settings, Side, Stream, parse_target, sides_of_sets
 from geomkit._scoring.display import heat_map
-from geomkit._scoring.ingest import ImageSet, Options, SetPair
-from geomkit._scoring.match import Bucket, Matcher, take_pairs
 from geomkit._scoring.results import with_version
+from geomkit._scoring.scores import greedy, share
 from geomkit.detections import Detections
 from geomkit.options import MetricTarget, parse_option
 
@@ -29,6 +27,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 __all__ = ["ConfusionMatrix"]
+
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 @dataclass(eq=False)
@@ -41,7 +41,7 @@ class ConfusionMatrix:
             that matched nothing.
         classes: The C names.
         conf_threshold: The lowest score that was kept.
-        iou_threshold: What a pair had to exceed.
+        iou_threshold: The least IoU of a pair.
         metric_target: What was measured. `==` does not compare it.
 
     Examples:
@@ -57,6 +57,7 @@ class ConfusionMatrix:
     metric_target: MetricTarget = MetricTarget.BOXES
 
     @classmethod
+    @ignoring_underflow
     def from_detections(
         cls,
         predictions: ImageSet,
@@ -64,12 +65,12 @@ class ConfusionMatrix:
         classes: Sequence[str | float] | Mapping[int, str | float],
         conf_threshold: float = 0.3,
         iou_threshold: float = 0.5,
-        metric_target: MetricTarget | str = MetricTarget.BOXES,
+        metric_target: MetricTarget | str | None = None,
     ) -> ConfusionMatrix:
         """Match each image's predictions and targets one to one, and count them by class.
 
         Pairs of one class match first, then the others, each by falling IoU. Crowds and ignored
-        targets count like any other.
+        targets do not count, and absorb the predictions of their class that are left.
 
         Args:
             predictions: A `Detections` for each image, in a list, a mapping by key or `Labels`.
@@ -77,25 +78,27 @@ class ConfusionMatrix:
             classes: The names of the ids from 0, or a mapping from id to name, such as
                 `Labels.classes`. A number may stand for a name. The matrix has them by rising id.
             conf_threshold: The lowest score that is kept.
-            iou_threshold: From 0 to 1. A pair must be above it, in float32.
-            metric_target: `"boxes"`, `"obb"`, `"masks"` or `"polygons"`.
+            iou_threshold: From 0 to 1. A pair must reach it, in float32, and be above 0.
+            metric_target: `"boxes"`, `"obb"`, `"masks"` or `"polygons"`. The default is corners
+                where both sides have them, else polygons where both have those and no masks, else
+                boxes.
 
         Raises:
             ValueError: For a class that `classes` lacks, a prediction on an image that `targets`
-                lacks, a missing geometry, class or score, or a threshold out of range.
+                lacks, a missing geometry, class or score, a class name with two ids, or a
+                threshold out of range.
             TypeError: For anything but two lists or two mappings of `Detections`.
         """
-        target = parse_option(MetricTarget, metric_target, "metric_target")
+        target = parse_target(metric_target)
         least_score = _checks.number(conf_threshold, "conf_threshold")
         threshold = _checks.number(iou_threshold, "iou_threshold", 0, 1)
         names = _names(classes)
         _checks.dense_size(len(names) + 1, len(names) + 1, "`classes`", "fewer classes")
-        sets = SetPair.of(predictions, targets, target)
-        with np.errstate(under="ignore"):
-            matrix = _count(sets, target, list(names), least_score, threshold)
-        for message in sets.left_out(target):
-            warnings.warn(message, stacklevel=2)
-        return cls(matrix, list(names.values()), least_score, threshold, target)
+        predicted, true, _ = sides_of_sets(predictions, targets)
+        settings = Settings(target, _geometry.float32_floor(threshold), None, across_classes=True)
+        stream = Stream.of(predicted, true, settings)
+        matrix = _count(stream.overlaps(), predicted, true, list(names), least_score)
+        return cls(matrix, list(names.values()), least_score, threshold, stream.geometry.target)
 
     @classmethod
     def from_tensors(
@@ -105,17 +108,18 @@ class ConfusionMatrix:
         classes: Sequence[str | float] | Mapping[int, str | float],
         conf_threshold: float = 0.3,
         iou_threshold: float = 0.5,
-        metric_target: MetricTarget | str = MetricTarget.BOXES,
+        metric_target: MetricTarget | str | None = None,
     ) -> ConfusionMatrix:
         """As `from_detections`, from two lists with an array for each image.
 
-        A row of `targets` is the 4 numbers of an xyxy box, or for `"obb"` the 8 of its corners,
-        and then the class. A row of `predictions` has the score after that.
+        A row of `targets` is the 4 numbers of an xyxy box, or the 8 of a rotated box's corners,
+        and then the class. A row of `predictions` has the score after that. With no
+        `metric_target`, the number of columns tells which they are.
 
         Raises:
             ValueError: As there, for another number of columns, and for masks or polygons.
         """
-        target = parse_option(MetricTarget, metric_target, "metric_target")
+        target = parse_target(metric_target)
         predicted = _from_rows(predictions, "predictions", target, ("class_id", "confidence"))
         true = _from_rows(targets, "targets", target, ("class_id",))
         return cls.from_detections(predicted, true, classes, conf_threshold, iou_threshold, target)
@@ -198,67 +202,66 @@ def _names(classes: object) -> dict[int, Any]:
 
 
 def _count(
-    sets: SetPair, target: MetricTarget, ids: list[int], least_score: float, threshold: float
+    overlaps: Overlaps, predicted: Side, true: Side, ids: list[int], least_score: float
 ) -> NDArray[np.int32]:
     """Return the matrix of the classes with these rising `ids`."""
-    sets.class_names()  # they must agree
-    floor = _geometry.float32_floor(threshold)
-    overlaps = sets.overlaps(Options(target, floor, across_classes=True, crowds=False))
-    predictions, targets = overlaps.predictions, overlaps.targets
+    predictions, targets, (i, j, overlap) = overlaps.predictions, overlaps.targets, overlaps.pairs
     # A float32 score of 0.7 is a little below the float64 0.7, but is meant to reach it.
-    with np.errstate(over="ignore"):
-        kept = (predictions.score >= least_score) | (predictions.score == np.float32(least_score))
-    predicted = _places(sets, 0, predictions.class_id, kept, ids)
-    all_targets = np.ones(len(targets.image), dtype=bool)
-    true = _places(sets, 1, targets.class_id, all_targets, ids)
+    kept = predictions.score >= least_score
+    if abs(least_score) <= _LARGEST_FLOAT32:
+        kept |= predictions.score == np.float32(least_score)
+    known = np.array(ids, np.int64)
+    column = _places(predicted, predictions.class_id, known, kept)
+    row = _places(true, targets.class_id, known, True)
 
-    order = _core.best_first(overlaps.pairs[2].astype(np.float32))
-    order = order.compress(kept.take(overlaps.pairs[0]).take(order))
-    is_same = overlaps.same_class().take(order)
-    order = np.concatenate([order.compress(is_same), order.compress(~is_same)])
-    above = np.nextafter(np.array([threshold], np.float32), np.float32(2))
-    matcher = Matcher(overlaps, above, order, order[:0], targets.crowd)
-    (matches,) = matcher.matches(Bucket(kept, all_targets))
-    i, j, _ = take_pairs(overlaps.pairs, matches.pairs)
+    is_same, is_flagged = column[i] == row[j], targets.crowd | targets.ignore
+    rounded = overlap.astype(np.float32)
+    order = _core.best_first(rounded, (~is_same).astype(np.int64))
+    order = order[(kept[i] & ~is_flagged[j])[order]]
+    if np.count_nonzero(is_flagged):  # what is left chooses among those in turn, the best first
+        others = _core.best_first(rounded, i)
+        others = others[(kept[i] & is_flagged[j] & is_same)[others]]
+        order = np.concatenate([order, others[_core.best_first(predictions.score[i[others]])]])
+    taken = greedy(overlaps, order, targets.crowd)
 
-    nothing = len(ids)
-    predicted_as = np.full(len(true), nothing)
-    predicted_as[j] = predicted.take(i)
-    kept[i] = False
-    matrix = np.zeros((nothing + 1, nothing + 1), np.int32)
-    np.add.at(matrix, (true, predicted_as), 1)
-    matrix[nothing] = np.bincount(predicted.compress(kept), minlength=nothing + 1)
+    side = len(ids) + 1
+    found_as = np.full(len(row), side - 1)
+    found_as[j[taken]] = column[i[taken]]
+    kept[i[taken]] = False
+    cells = np.concatenate([(row * side + found_as)[~is_flagged], (side - 1) * side + column[kept]])
+    matrix = np.zeros((side, side), np.int32)
+    np.add.at(matrix.reshape(-1), cells, np.int32(1))
     return matrix
 
 
-def _places(sets: SetPair, side: int, class_id: Ints, kept: Bools, ids: list[int]) -> Ints:
-    """Return the place among `ids` of each class of the predictions (side 0) or the targets."""
-    known = np.array(ids, np.int64)
+def _places(side: Side, class_id: Ints, known: Ints, kept: Array | bool) -> Ints:
+    """Return the place of each row's class among the `known`. Rows that are `kept` need one."""
     places = known.searchsorted(class_id)
     if len(unknown := (kept & (known.searchsorted(class_id, "right") == places)).nonzero()[0]):
-        labels, rows, *_ = sets.selections[side]
-        image, row = locate(rows[unknown[0]], labels.offsets)
+        image, row = locate(unknown[0], offsets_of(np.array(side.counts)))
         raise ValueError(
-            f"`{('predictions', 'targets')[side]}[{labels.keys[image]!r}]` row {row} has class "
-            f"{class_id[unknown[0]]}, which `classes` lacks. Pass a name for every id from 0, or a "
-            "dict from id to name."
+            f"`{side.names[image]}` row {row} has class {class_id[unknown[0]]}, which `classes` "
+            "lacks. Pass a name for every id from 0, or a dict from id to name."
         )
     return places
 
 
 def _from_rows(
-    images: object, name: str, target: MetricTarget, fields: tuple[str, ...]
+    images: object, name: str, target: MetricTarget | None, fields: tuple[str, ...]
 ) -> list[Detections]:
     """Return the detections in arrays whose rows are a shape and then the `fields`."""
-    geometry = _geometry.BY_TARGET[target]
-    if geometry.row_shape is None:
-        raise ValueError(
-            f"`metric_target` is {target.value!r}, which do not fit in rows. Use `from_detections`."
-        )
-    width, result = math.prod(geometry.row_shape), []
+    result = []
     for place, image in enumerate(_checks.sequence(images, name, "arrays")):
-        label, columns = f"{name}[{place}]", width + len(fields)
-        rows = _checks.numbers(image, label)
+        rows = _checks.numbers(image, label := f"{name}[{place}]")
+        by_width = _geometry.QUADS if rows.shape[1:] == (8 + len(fields),) else _geometry.BOXES
+        geometry = by_width if target is None else _geometry.BY_TARGET[target]
+        if geometry.row_shape is None:
+            raise ValueError(
+                f"`metric_target` is {geometry.target.value!r}, which do not fit in rows. Use "
+                "`from_detections`."
+            )
+        width = math.prod(geometry.row_shape)
+        columns = width + len(fields)
         if rows.shape != (0,) and rows.shape[1:] != (columns,):
             raise ValueError(
                 f"`{label}` has shape {rows.shape}. Pass (N, {columns}): {width} coordinates, then "

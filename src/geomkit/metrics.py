@@ -17,49 +17,62 @@ Examples:
 
 from __future__ import annotations
 
-import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from math import inf
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks
-from geomkit._arrays import Array, Floats, Ints
+from geomkit import _checks, _geometry
+from geomkit._arrays import Array, Floats, Ints, ignoring_underflow
 from geomkit._checks import state
 from geomkit._detections import fields
 from geomkit._detections.columns import Columns
-from geomkit._detections.fields import DetectionsLike
-from geomkit._geometry import BY_TARGET, Geometry
-from geomkit._scoring import mismatch, results
-from geomkit._scoring.accumulate import Ranking, count_hits, count_positives, count_targets, share
-from geomkit._scoring.ingest import Images, ImageSet, Options, SetPair, as_lists
-from geomkit._scoring.match import Bucket, Matcher, Overlaps
-from geomkit._scoring.protocols import (
-    COCO_RANGES,
-    COCO_THRESHOLDS,
-    DISJOINT_RANGES,
-    MEDIUM,
-    PROTOCOLS,
-    SMALL,
-    Caps,
-    Ranges,
-    left_out_by_coco,
+from geomkit._geometry import BY_TARGET, DetectionsLike, Geometry
+from geomkit._scoring import (
+    Images,
+    ImageSet,
+    InLabels,
+    InMemory,
+    Overlaps,
+    Settings,
+    Stream,
+    mismatch,
+    parse_target,
+    results,
+    sides_of_lists,
+    sides_of_sets,
 )
-from geomkit._scoring.report import EvaluationReport, build_report
 from geomkit._scoring.results import (
+    EvaluationReport,
     F1ScoreResult,
     MeanAveragePrecisionResult,
     MeanAverageRecallResult,
     NotComputedError,
     PrecisionResult,
     RecallResult,
+    with_sizes,
 )
-from geomkit._scoring.stream import ImageIds, Stream
-from geomkit._scoring.verdicts import LOOSE_FROM
+from geomkit._scoring.scores import (
+    COCO_CAPS,
+    COCO_SIZES,
+    COCO_THRESHOLDS,
+    DISJOINT_SIZES,
+    LOOSE_FROM,
+    MEDIUM,
+    PROTOCOLS,
+    SMALL,
+    Caps,
+    Rules,
+    Scores,
+    by_overlap,
+    by_score_alone,
+)
+from geomkit._wording import either
 from geomkit.config import AREA_DATA_FIELD
 from geomkit.options import AveragingMethod, MetricTarget, _Option, parse_option
 
@@ -104,12 +117,13 @@ for _public in (
     _public.__module__ = __name__
 
 
+@ignoring_underflow
 def evaluate(
     predictions: ImageSet,
     targets: ImageSet,
     *,
-    metric_target: MetricTarget | str,
-    protocol: str = "coco",
+    metric_target: MetricTarget | str | None = None,
+    protocol: str | None = None,
     iou_thresholds: ArrayLike | None = None,
     max_detection_thresholds: Caps | None = None,
     count_ignored: bool = False,
@@ -117,8 +131,7 @@ def evaluate(
 ) -> EvaluationReport:
     """Score a detector's results as a benchmark does.
 
-    It warns if rows were left out, as by the cap. It also warns if the two sets would find each
-    other only after a change, such as a shift of class ids or another unit of coordinates.
+    It warns if the cap dropped any prediction, or if the classes look renumbered.
 
     Args:
         predictions: `Labels`, a mapping from each image's key to its `Detections`, or a list of
@@ -126,21 +139,25 @@ def evaluate(
         targets: The same; a list if `predictions` is one, and as long. `data["area"]`,
             `data["iscrowd"]` and `data["ignore"]` are read where present. Equal scores rank in the
             order of these images.
-        metric_target: What is measured: `"boxes"`, `"obb"`, `"masks"` or `"polygons"`.
-        protocol: `"coco"`, `"voc07"` or `"voc12"`.
+        metric_target: What is measured: `"boxes"`, `"obb"`, `"masks"` or `"polygons"`. The default
+            is corners where both sides have them, else polygons where both have those and no
+            masks, else boxes.
+        protocol: `"coco"`, `"voc07"` or `"voc12"`. The default is COCO's, but with no cap if some
+            image has over 100 targets of one class.
         iou_thresholds: Each from 0 to 1. The default is the protocol's: 0.5, 0.55, ... 0.95 for
             COCO, and 0.5 for VOC.
         max_detection_thresholds: For COCO, three rising caps on the predictions for each image and
-            class. The default is `(1, 10, 100)`, and `(1, 10, None)` lifts the cap. VOC has none.
+            class. COCO's are `(1, 10, 100)`, and `(1, 10, None)` lifts the cap. VOC has none.
         count_ignored: Whether targets with `data["ignore"]`, such as difficult objects, count like
             any other, as in DOTA 1.5. Crowds still do not.
         inclusive: Whether to add 1 to the width and height of every box, as Pascal VOC and DOTA's
-            Task 2 do. It is only for `"boxes"` in pixels.
+            Task 2 do. It measures `"boxes"`, which must be in pixels.
 
     Raises:
         ValueError: For a prediction on an image that `targets` lacks, a missing geometry, class or
-            score, sets whose class names, units or mask sizes disagree, a bad option, or more
-            than 50,000,000 pairs that overlap.
+            score, sets whose class names, units or mask sizes disagree, sets that clearly agree
+            only after a change of ids or coordinates, a bad option, or more than 50,000,000 pairs
+            that overlap.
         TypeError: For anything but two mappings or two lists of `Detections`.
 
     Examples:
@@ -148,42 +165,69 @@ def evaluate(
         >>> boxes = np.array([[0, 0, 10, 10], [20, 20, 30, 30]])
         >>> truth = {"port": Detections.from_arrays(boxes, class_id=[0, 0])}
         >>> predicted = {"port": Detections.from_arrays(boxes[:1], confidence=[0.9], class_id=[0])}
-        >>> report = evaluate(predicted, truth, metric_target="boxes", protocol="voc12")
+        >>> report = evaluate(predicted, truth, protocol="voc12")
         >>> report.mAP, report.verdicts()["verdict"].tolist()
         (0.5, ['hit', 'missed'])
     """
-    target = parse_option(MetricTarget, metric_target, "metric_target")
-    _checks.choice(protocol, "protocol", tuple(PROTOCOLS))
-    rules = PROTOCOLS[protocol].adjusted(iou_thresholds, max_detection_thresholds)
-    count_ignored = _checks.flag(count_ignored, "count_ignored")
-    if (inclusive := _checks.flag(inclusive, "inclusive")) and target is not MetricTarget.BOXES:
-        raise ValueError(
-            f"`inclusive` widens boxes, but `metric_target` is {target.value!r}. Leave it out."
-        )
-    sets = SetPair.of(predictions, targets, target)
-    keys, names = list(sets.targets.keys), sets.class_names()
-    # Verdicts need the looser pairs too, and those across classes.
-    floor = min(LOOSE_FROM, *rules.thresholds.tolist())
-    options = Options(
+    target = parse_target(metric_target)
+    _checks.choice("coco" if protocol is None else protocol, "protocol", tuple(PROTOCOLS))
+    rules = PROTOCOLS[name := protocol or "coco"]
+    if iou_thresholds is not None:
+        rules = rules._replace(thresholds=_checks.thresholds(iou_thresholds))
+    if max_detection_thresholds is not None:
+        if name != "coco":
+            caps = either("`max_detection_thresholds`", "--max-detections")
+            raise ValueError(f"The protocol {name!r} has no cap. Leave out {caps}.")
+        rules = rules._replace(caps=_checks.caps(max_detection_thresholds))
+    may_lift = protocol is None and max_detection_thresholds is None
+
+    predicted, true, keys = sides_of_sets(predictions, targets)
+    normalised = predicted.normalised or true.normalised
+    if inclusive := _checks.flag(inclusive, "inclusive"):
+        target = _inclusive_target(target, normalised)
+    settings = Settings(
         target,
-        floor,
-        rules.caps and rules.cap,
-        across_classes=True,
-        crowds=rules.has_crowds,
-        prediction_areas=True,
-        count_ignored=count_ignored,
+        min(LOOSE_FROM, *rules.thresholds.tolist()),
+        inf if may_lift else rules.cap,
+        across_classes=True,  # verdicts need those pairs, and the loose ones
+        crowds=name == "coco",
+        count_ignored=_checks.flag(count_ignored, "count_ignored"),
         inclusive=inclusive,
     )
-    with np.errstate(under="ignore"):
-        overlaps = sets.overlaps(options)
-        mismatches = mismatch.in_sets(sets, overlaps, names, options)
-        report = build_report(
-            overlaps, rules, target, keys=keys, names=names, normalised=sets.normalised
+    stream = Stream.of(predicted, true, settings)
+    overlaps, names = stream.overlaps(), stream.class_names()
+    if isinstance(true, InLabels):
+        overlaps = replace(overlaps, image_ranks=true.table.ranks)
+    mismatch.check_sets(predicted, true, stream, overlaps)
+    overlaps, rules = _within_cap(overlaps, rules, may_lift)
+    scores = Scores(overlaps, rules, normalised=normalised)
+    return EvaluationReport._of(scores, name, stream.geometry.target, keys, names)
+
+
+def _inclusive_target(target: MetricTarget | None, normalised: bool) -> MetricTarget:
+    flag = either("`inclusive`", "--inclusive")
+    if target not in (None, MetricTarget.BOXES):
+        raise ValueError(f"{flag} widens boxes, but {target.value!r} is measured. Leave it out.")
+    if normalised:
+        raise ValueError(
+            f"{flag} adds a pixel, but the coordinates are normalised. Read the sets with "
+            f"{either('`resolution_wh`', '--images or --resolution')}."
         )
-    left_out = [] if rules.caps is None else left_out_by_coco(overlaps, rules.caps)
-    for message in sets.left_out(target) + left_out + mismatches:
-        warnings.warn(message, stacklevel=2)
-    return report
+    return MetricTarget.BOXES
+
+
+def _within_cap(overlaps: Overlaps, rules: Rules, may_lift: bool) -> tuple[Overlaps, Rules]:
+    """Lift COCO's cap where no model could find all targets under it; else apply it, and say so."""
+    if may_lift and overlaps.most_targets() > rules.cap:
+        return overlaps, rules._replace(caps=(*rules.caps, None))
+    if dropped := np.count_nonzero(overlaps.rank >= rules.cap):
+        lifted = f"`max_detection_thresholds={(*rules.caps[:2], None)}`"
+        mismatch.hint(
+            f"The cap of {rules.cap} for each image and class dropped {dropped:,} predictions. "
+            f"Pass {either(lifted, '--max-detections none')} to score them all."
+        )
+        overlaps = overlaps.capped(rules.cap)
+    return overlaps, rules
 
 
 _ResultT = TypeVar("_ResultT")
@@ -217,17 +261,23 @@ class Metric(ABC, Generic[_ResultT]):
 class _StreamMetric(Metric[_ResultT]):
     """Collects images with `update`, and scores them with `compute`. It pickles."""
 
-    _AREA_RANGES: Ranges
-    # Overlaps are rounded to this before they are compared, as supervision does.
-    _PRECISION: type = np.float32
+    _brought_ids: dict[int, Hashable]  # of the images that came from a shard with their own
+    _fault: str | None  # what a metric that 0.3.0 pickled had left for `compute` to raise
 
-    def __init__(self, metric_target: MetricTarget | str, iou_thresholds: ArrayLike | None) -> None:
-        self._target = parse_option(MetricTarget, metric_target, "metric_target")
-        given = COCO_THRESHOLDS if iou_thresholds is None else _checks.thresholds(iou_thresholds)
-        with np.errstate(under="ignore"):
-            self._thresholds: Array = given.astype(self._PRECISION)
-        self._stream = Stream()
+    def __init__(
+        self, rules: Rules, metric_target: object, iou_thresholds: ArrayLike | None, **settings: Any
+    ) -> None:
+        if iou_thresholds is not None:
+            rules = rules._replace(thresholds=_rounded(iou_thresholds, rules.thresholds.dtype))
+        # The floor leaves room for overlaps that round up to the lowest threshold.
+        floor = min(rules.thresholds.tolist()) * (1 - 1e-6)
+        self._rules = rules
+        self._settings = Settings(parse_target(metric_target), floor, rules.cap)._replace(
+            **settings
+        )
+        self._clear()
 
+    @ignoring_underflow
     def update(self: _MetricT, predictions: Images, targets: Images) -> _MetricT:
         """Add one image, or a list of them, and return this metric.
 
@@ -239,174 +289,175 @@ class _StreamMetric(Metric[_ResultT]):
                 read where present.
 
         Raises:
-            ValueError: For lists of unequal length, or a value that is not finite.
+            ValueError: For lists of unequal length, a missing geometry, class or score, a value
+                that is not finite, a class name with two ids, or images that would be measured by
+                different geometries.
         """
-        lists, options = as_lists(predictions, targets), self._options()
-        if options.absent is not None and any(map(_look_swapped, *lists)):
-            warnings.warn(
-                "`predictions` has no `confidence` but `targets` has, so they may be swapped. "
-                "The order is `update(predictions, targets)`.",
-                stacklevel=2,
-            )
-        with np.errstate(under="ignore"):
-            self._stream.add(*lists, options)
+        predicted, true = sides_of_lists(predictions, targets)
+        if self._settings.absent is not None:
+            _require_alike(predicted, true, self._settings.class_agnostic)
+        self._stream.merge(Stream.of(predicted, true, self._settings))
         return self
 
+    @ignoring_underflow
     def merge(self: _MetricT, other: _MetricT) -> _MetricT:
         """Add the images of `other` after this metric's own, and return this metric.
 
         It changes this metric, and leaves `other` as it is.
 
         Raises:
-            ValueError: If `other` is another kind of metric or has other settings.
+            ValueError: If `other` is another kind of metric or has other settings, or if its
+                class names or geometry disagree with this one's.
         """
         if not isinstance(other, _StreamMetric):
             raise TypeError(f"`other` is of type {type(other).__name__}. Pass a metric.")
-        theirs = other._settings()
-        for name, value in self._settings().items():
+        theirs = other._shared_arguments()
+        for name, value in self._shared_arguments().items():
             if theirs[name] != value:
                 raise ValueError(
                     f"`other` has {name} {theirs[name]}, but this metric has {value}. "
                     "Build every shard with the same settings."
                 )
-        self._absorb(other)
+        ids = {self._stream.images + k: item for k, item in self._ids_from(other).items()}
+        self._stream.merge(other._stream)
+        self._brought_ids |= ids
+        self._fault = self._fault or other._fault
         return self
 
     def reset(self) -> None:
         """Forget all images. With `image_indices`, the next one gets the first id again."""
-        self._stream = Stream()
+        self._clear()
 
+    @ignoring_underflow
     def compute(self) -> _ResultT:
-        """Return the scores of all images so far. It can be called again.
+        """Return the scores of all images so far. It can be called again."""
+        return self._result(*self._overlaps())
 
-        Raises:
-            ValueError: If an image lacked the chosen geometry, or a class or score that is needed.
-        """
-        with np.errstate(under="ignore"):
-            overlaps = self._overlaps()
-            for message in self._left_out(overlaps):
-                warnings.warn(message, stacklevel=2)
-            score = self._scorer(overlaps)
-            buckets = (overlaps.bucket(*areas) for areas in self._AREA_RANGES)
-            everything, small, medium, large = map(score, buckets)
-        sizes = {"small_objects": small, "medium_objects": medium, "large_objects": large}
-        result: _ResultT = replace(everything, **sizes)  # type: ignore[type-var]
-        return result
+    def _clear(self) -> None:
+        self._stream = Stream(self._settings)
+        self._brought_ids, self._fault = {}, None
 
-    def _options(self) -> Options:
-        # The floor leaves room for overlaps that round up to the lowest threshold.
-        return Options(self._target, floor=min(self._thresholds.tolist()) * (1 - 1e-6))
+    @abstractmethod
+    def _result(self, overlaps: Overlaps, rules: Rules) -> _ResultT:
+        """Score the overlaps, and return this metric's view of that."""
 
-    def _overlaps(self) -> Overlaps:
-        return self._stream.overlaps(self._options())
+    def _overlaps(self, *, may_lift: bool = False) -> tuple[Overlaps, Rules]:
+        if self._fault is not None:
+            raise ValueError(self._fault)
+        return _within_cap(self._stream.overlaps(), self._rules, may_lift)
+
+    def _ids_from(self, shard: Any) -> dict[int, Hashable]:
+        """Return the ids that the images of a shard bring along, by their number in it."""
+        return {}
 
     def _arguments(self) -> dict[str, Any]:
         """Return those of the constructor."""
-        return {"metric_target": self._target, "iou_thresholds": self._thresholds.tolist()}
+        thresholds = self._rules.thresholds.tolist()
+        return {"metric_target": self._settings.target, "iou_thresholds": thresholds}
 
-    def _settings(self) -> dict[str, Any]:
+    def _shared_arguments(self) -> dict[str, Any]:
         """Return what shards must agree in."""
-        return {"type": type(self).__name__} | self._arguments()
+        arguments = self._arguments()
+        ids = None if arguments.get("image_indices") is None else "given"
+        return {"type": type(self).__name__} | arguments | {"image_indices": ids}
 
+    @ignoring_underflow
     def __getstate__(self) -> dict[str, Any]:
-        with np.errstate(under="ignore"):
-            stream, arguments = self._stream.to_state(self._options()), self._arguments()
-        own = vars(self._as_built(arguments))
-        others = {name: value for name, value in vars(self).items() if name not in own}
-        return state.write(1, arguments=arguments, attributes=others, **stream)
+        own = vars(self._as_built(arguments := self._arguments()))
+        return state.write(
+            2,
+            arguments=arguments,
+            attributes={name: value for name, value in vars(self).items() if name not in own},
+            brought_ids=self._brought_ids,
+            fault=self._fault,
+            **self._stream.to_state(),
+        )
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
-        with state.reading(stored, self, latest=1) as (_, values):
+        with state.reading(stored, self, latest=2) as (version, values):
+            values = values if version == 2 else _migrated(values)
             vars(self).update(vars(self._as_built(values["arguments"])), **values["attributes"])
-            self._stream = Stream.from_state(values)
+            self._stream.load(values)
+            self._brought_ids, self._fault = dict(values["brought_ids"]), values["fault"]
+            state.require(all(0 <= k < values["images"] for k in self._brought_ids), "brought_ids")
 
     def _as_built(self, arguments: dict[str, Any]) -> _StreamMetric[Any]:
         """Return a new one of the five metrics, since a user's subclass may be built otherwise."""
-        kind = next(kind for kind in type(self).__mro__ if kind.__module__ == __name__)
+        kind: Any = next(kind for kind in type(self).__mro__ if kind.__module__ == __name__)
         metric: _StreamMetric[Any] = kind(**arguments)
         return metric
 
-    def _absorb(self, other: Any) -> None:
-        with np.errstate(under="ignore"):
-            self._stream.merge(other._stream, self._options())
 
-    def _left_out(self, overlaps: Overlaps) -> list[str]:
-        """Return a warning for each reason that rows do not count."""
-        return []
-
-    @abstractmethod
-    def _scorer(self, overlaps: Overlaps) -> Callable[[Bucket], _ResultT]:
-        """Return the function that scores one size of object."""
+@ignoring_underflow
+def _rounded(iou_thresholds: object, dtype: np.dtype[Any]) -> Array:
+    """Check `iou_thresholds`. Overlaps meet them in the dtype that supervision uses."""
+    return _checks.thresholds(iou_thresholds).astype(dtype)
 
 
-def _look_swapped(predictions: DetectionsLike, targets: DetectionsLike) -> bool:
-    only_targets_scored = predictions.confidence is None and targets.confidence is not None
-    return only_targets_scored and len(predictions.xyxy) > 0 and len(targets.xyxy) > 0
+def _require_alike(predicted: InMemory, true: InMemory, class_agnostic: bool) -> None:
+    """Refuse an image on which a missing class or score cannot be meant to count as 0."""
+    for k, (ours, theirs) in enumerate(zip(predicted.images, true.images, strict=True)):
+        if not predicted.counts[k] or not true.counts[k]:
+            continue
+        names = f"`{predicted.names[k]}` and `{true.names[k]}`"
+        if ours.confidence is None and theirs.confidence is not None:
+            raise ValueError(
+                f"Of {names}, only the targets have a `confidence`, so they look swapped. The "
+                "order is `update(predictions, targets)`. If that is so, score the predictions."
+            )
+        if (ours.class_id is None) != (theirs.class_id is None) and not class_agnostic:
+            raise ValueError(
+                f"Only one of {names} has a `class_id`. Give both their classes, or pass "
+                "`class_agnostic=True`."
+            )
+
+
+def _migrated(old: dict[str, Any]) -> dict[str, Any]:
+    """Return version 2 of a metric's state. Version 1 kept names and stated areas in notes."""
+    columns, notes, deferred = old["columns"], old["notes"], old["deferred"]
+    area = columns["prediction area"].copy()
+    if notes["areas"] and not deferred:
+        is_stated = np.isin(columns["prediction image"], list(notes["areas"]))
+        area[is_stated] = np.concatenate([own for _, own in sorted(notes["areas"].items())])
+    areas = {"prediction area": area, "prediction shape_area": columns["prediction area"]}
+    return old | {
+        "measured": {old["arguments"]["metric_target"].value: columns | areas},
+        "names": [side.items() for side in notes["names"]],
+        "fault": deferred and f"Image {deferred[0]} of this metric: {deferred[2]}",
+    }
 
 
 class _CountingMetric(_StreamMetric[_ResultT]):
     """A score that is a ratio of true positives, false positives and false negatives."""
 
-    _AREA_RANGES = DISJOINT_RANGES
-    _result: Callable[..., _ResultT]
+    _RESULT: type[results.CountedResult]
 
     def __init__(
         self,
-        metric_target: MetricTarget | str = MetricTarget.BOXES,
+        metric_target: MetricTarget | str | None = None,
         averaging_method: AveragingMethod | str = AveragingMethod.WEIGHTED,
         *,
         iou_thresholds: ArrayLike | None = None,
     ) -> None:
-        super().__init__(metric_target, iou_thresholds)
+        rules = Rules(COCO_THRESHOLDS.astype(np.float32), by_overlap, DISJOINT_SIZES)
+        super().__init__(rules, metric_target, iou_thresholds)
         self.averaging_method = parse_option(AveragingMethod, averaging_method, "averaging_method")
-
-    @staticmethod
-    @abstractmethod
-    def _ratio(true: Array, false: Array, missed: Array) -> Floats: ...
-
-    def _options(self) -> Options:
-        return super()._options()._replace(prediction_areas=True)
 
     def _arguments(self) -> dict[str, Any]:
         return super()._arguments() | {"averaging_method": self.averaging_method}
 
-    def _scorer(self, overlaps: Overlaps) -> Callable[[Bucket], _ResultT]:
-        matcher = Matcher.by_overlap(overlaps, self._thresholds)
-
-        def score(bucket: Bucket) -> _ResultT:
-            true, false = count_positives(overlaps, bucket, matcher.matches(bucket))
-            targets = count_targets(overlaps, bucket)
-            present = (targets > 0) | false.any(axis=1)
-            true, false, targets = true[present], false[present], targets[present]
-            missed = targets[:, None] - true
-            per_class = self._ratio(true, false, missed)
-            if self.averaging_method is AveragingMethod.MICRO:
-                overall = self._ratio(true.sum(axis=0), false.sum(axis=0), missed.sum(axis=0))
-            else:
-                is_macro = self.averaging_method is AveragingMethod.MACRO
-                weights = np.ones(len(targets)) if is_macro else targets
-                overall = share((weights[:, None] * per_class).sum(axis=0), weights.sum())
-            return self._result(
-                self._target,
-                self.averaging_method,
-                overall,
-                per_class,
-                self._thresholds.copy(),
-                overlaps.classes.narrow_ids(present),
-                *[None] * 3,
-                true_positives=true,
-                false_positives=false,
-                false_negatives=missed,
-            )
-
-        return score
+    def _result(self, overlaps: Overlaps, rules: Rules) -> Any:
+        scores, target = Scores(overlaps, rules), self._stream.geometry.target
+        return with_sizes(
+            lambda size: self._RESULT._of(scores, size, target, self.averaging_method)
+        )
 
 
 class Precision(_CountingMetric[PrecisionResult]):
     """The share of predictions that hit a target. Pairs match by falling IoU, with no cap.
 
     Args:
-        metric_target: `"boxes"`, `"obb"`, `"masks"` or `"polygons"`.
+        metric_target: `"boxes"`, `"obb"`, `"masks"` or `"polygons"`. By default, as for `evaluate`.
         averaging_method: How classes combine.
         iou_thresholds: Each from 0 to 1. The default is 0.5, 0.55, ... 0.95.
 
@@ -421,11 +472,7 @@ class Precision(_CountingMetric[PrecisionResult]):
         0.5
     """
 
-    _result = PrecisionResult
-
-    @staticmethod
-    def _ratio(true: Array, false: Array, missed: Array) -> Floats:
-        return share(true, true + false)
+    _RESULT = PrecisionResult
 
 
 class Recall(_CountingMetric[RecallResult]):
@@ -436,11 +483,7 @@ class Recall(_CountingMetric[RecallResult]):
         [0.0, 0.0]
     """
 
-    _result = RecallResult
-
-    @staticmethod
-    def _ratio(true: Array, false: Array, missed: Array) -> Floats:
-        return share(true, true + missed)
+    _RESULT = RecallResult
 
 
 class F1Score(_CountingMetric[F1ScoreResult]):
@@ -451,40 +494,17 @@ class F1Score(_CountingMetric[F1ScoreResult]):
         <AveragingMethod.MACRO: 'macro'>
     """
 
-    _result = F1ScoreResult
-
-    @staticmethod
-    def _ratio(true: Array, false: Array, missed: Array) -> Floats:
-        return share(2 * true, 2 * true + false + missed)
+    _RESULT = F1ScoreResult
 
 
-class _CappedMetric(_StreamMetric[_ResultT]):
-    """A metric with caps on the predictions for each image and class."""
-
-    _caps: Caps
-
-    @property
-    def _cap(self) -> float:
-        return self._caps[2] or inf
-
-    def _options(self) -> Options:
-        return super()._options()._replace(cap=self._cap)
-
-    def _arguments(self) -> dict[str, Any]:
-        return super()._arguments() | {"max_detection_thresholds": self._caps}
-
-    def _left_out(self, overlaps: Overlaps) -> list[str]:
-        return left_out_by_coco(overlaps, self._caps)
-
-
-class MeanAverageRecall(_CappedMetric[MeanAverageRecallResult]):
+class MeanAverageRecall(_StreamMetric[MeanAverageRecallResult]):
     """Recall averaged over classes and IoU thresholds, for three caps.
 
     Predictions choose targets by falling score. Crowds and ignored targets are left out.
     `compute` warns if the last cap dropped any prediction.
 
     Args:
-        metric_target: `"boxes"`, `"obb"`, `"masks"` or `"polygons"`.
+        metric_target: `"boxes"`, `"obb"`, `"masks"` or `"polygons"`. By default, as for `evaluate`.
         max_detection_thresholds: Three rising caps on the predictions for each image and class.
             The last may be None, for no cap.
         iou_thresholds: Each from 0 to 1. The default is 0.5, 0.55, ... 0.95.
@@ -500,59 +520,46 @@ class MeanAverageRecall(_CappedMetric[MeanAverageRecallResult]):
         [0.5, 1.0, 1.0]
     """
 
-    _AREA_RANGES = ((0, inf), *COCO_RANGES[1:])
-
     def __init__(
         self,
-        metric_target: MetricTarget | str = MetricTarget.BOXES,
+        metric_target: MetricTarget | str | None = None,
         *,
-        max_detection_thresholds: Caps = (1, 10, 100),
+        max_detection_thresholds: Caps = COCO_CAPS,
         iou_thresholds: ArrayLike | None = None,
     ) -> None:
-        super().__init__(metric_target, iou_thresholds)
-        self._caps = _checks.caps(max_detection_thresholds)
+        caps = _checks.caps(max_detection_thresholds)
+        rules = Rules(COCO_THRESHOLDS.astype(np.float32), by_score_alone, COCO_SIZES, caps)
+        super().__init__(rules, metric_target, iou_thresholds)
 
     @property
     def max_detections(self) -> Array:
         """The three caps."""
-        return np.array(self._caps)
+        return np.array(self._rules.caps)
 
-    def _scorer(self, overlaps: Overlaps) -> Callable[[Bucket], MeanAverageRecallResult]:
-        matcher = Matcher.by_score(overlaps, self._thresholds, flagged=False)
+    def _arguments(self) -> dict[str, Any]:
+        return super()._arguments() | {"max_detection_thresholds": self._rules.caps}
 
-        def score(bucket: Bucket) -> MeanAverageRecallResult:
-            targets = count_targets(overlaps, bucket)
-            present = targets > 0
-            true = count_hits(overlaps, matcher.matches(bucket), self._caps)
-            per_class = true[:, present] / targets[present, None]
-            return MeanAverageRecallResult(
-                self._target,
-                per_class.mean(axis=(1, 2)) if present.any() else np.full(3, -1.0),
-                per_class,
-                np.array(self._caps),
-                self._thresholds.copy(),
-                overlaps.classes.narrow_ids(present),
-                *[None] * 3,
-            )
-
-        return score
+    def _result(self, overlaps: Overlaps, rules: Rules) -> MeanAverageRecallResult:
+        scores, target = Scores(overlaps, rules), self._stream.geometry.target
+        return with_sizes(lambda size: MeanAverageRecallResult._of(scores, size, target))
 
 
-class MeanAveragePrecision(_CappedMetric[MeanAveragePrecisionResult]):
+class MeanAveragePrecision(_StreamMetric[MeanAveragePrecisionResult]):
     """COCO's mAP: precision averaged over 101 recall levels, then over classes.
 
-    A missing class or score counts as 0. `update` warns if only the targets have scores, and
-    `compute` if the cap dropped any prediction.
+    Where neither side has classes, all are 0, and so are missing scores. `compute` warns if the
+    cap dropped any prediction.
 
     Args:
-        metric_target: `"boxes"`, `"obb"`, `"masks"` or `"polygons"`.
+        metric_target: `"boxes"`, `"obb"`, `"masks"` or `"polygons"`. By default, as for `evaluate`.
         class_agnostic: Whether to treat all rows as one class, -1.
-        class_mapping: A new id for every class id, on both sides. `compute` raises a `KeyError`
+        class_mapping: A new id for every class id, on both sides. `update` raises a `KeyError`
             for one that is missing. It applies after `class_agnostic`.
         image_indices: A distinct id for each image, all ints or all strings. Equal scores rank
             by it, not by arrival.
         max_detection_thresholds: Three rising caps on the predictions for each image and class.
-            Only the last is used. It may be None, for no cap.
+            Only the last is used. It may be None, for no cap. The default is `(1, 10, 100)`, but
+            no cap if some image has over 100 targets of one class.
         iou_thresholds: Each from 0 to 1. The default is 0.5, 0.55, ... 0.95.
 
     Raises:
@@ -566,35 +573,40 @@ class MeanAveragePrecision(_CappedMetric[MeanAveragePrecisionResult]):
         (1.0, 0.0, 0.3)
     """
 
-    _AREA_RANGES = COCO_RANGES
-    _PRECISION = np.float64
-
     def __init__(
         self,
-        metric_target: MetricTarget | str = MetricTarget.BOXES,
+        metric_target: MetricTarget | str | None = None,
         class_agnostic: bool = False,
         class_mapping: Mapping[int, int] | None = None,
         image_indices: Sequence[int] | None = None,
         *,
-        max_detection_thresholds: Caps = (1, 10, 100),
+        max_detection_thresholds: Caps | None = None,
         iou_thresholds: ArrayLike | None = None,
     ) -> None:
-        super().__init__(metric_target, iou_thresholds)
-        self._caps = _checks.caps(max_detection_thresholds)
-        self._class_agnostic = _checks.flag(class_agnostic, "class_agnostic")
-        self._class_mapping = (
-            None if class_mapping is None else _checks.class_mapping(class_mapping)
+        caps = max_detection_thresholds
+        self._caps = None if caps is None else _checks.caps(caps)
+        self._image_ids = None if image_indices is None else _checked_ids(image_indices)
+        thresholds = (
+            COCO_THRESHOLDS if iou_thresholds is None else _checks.thresholds(iou_thresholds)
         )
-        self._image_ids = None if image_indices is None else ImageIds(image_indices)
+        super().__init__(
+            PROTOCOLS["coco"]._replace(caps=self._caps or COCO_CAPS),
+            metric_target,
+            thresholds,
+            floor=min(LOOSE_FROM, *thresholds.tolist()),
+            cap=(self._caps and self._caps[2]) or inf,
+            across_classes=True,
+            absent=0,
+            class_agnostic=_checks.flag(class_agnostic, "class_agnostic"),
+            class_mapping=None if class_mapping is None else _checks.class_mapping(class_mapping),
+        )
 
+    @ignoring_underflow
     def report(self) -> EvaluationReport:
         """Return what `evaluate` would for all images so far, with its verdicts and error costs.
 
         The keys are `image_indices`, or else count from 0. Unlike `compute`, it sizes a prediction
         by its `data["area"]`. It warns if the cap dropped any, or if classes look renumbered.
-
-        Raises:
-            ValueError: As `compute` does, and for such an area that is negative or not finite.
 
         Examples:
             >>> from geomkit import Detections
@@ -602,72 +614,72 @@ class MeanAveragePrecision(_CappedMetric[MeanAveragePrecisionResult]):
             >>> MeanAveragePrecision().update(predicted, targets).report().error_costs()["loose"]
             1.0
         """
-        rules = PROTOCOLS["coco"].adjusted(self._thresholds, self._caps)
-        ids, stream = self._image_ids, self._stream
-        with np.errstate(under="ignore"):
-            overlaps, names = stream.notes.applied(self._overlaps())
-            keys = list(range(stream.images)) if ids is None else ids.of(stream)
-            report = build_report(
-                overlaps, rules, self._target, keys=keys, names=names, normalised=False
-            )
-        for message in self._left_out(overlaps) + mismatch.in_overlaps(overlaps, names):
-            warnings.warn(message, stacklevel=2)
-        return report
+        (overlaps, rules), stream = self._overlaps(), self._stream
+        mismatch.check_classes(overlaps, names := stream.class_names())
+        scores, target = Scores(overlaps, rules), stream.geometry.target
+        return EvaluationReport._of(scores, "coco", target, self._keys(), names)
 
-    def _options(self) -> Options:
-        return Options(
-            self._target,
-            min(LOOSE_FROM, *self._thresholds.tolist()),
-            self._cap,
-            across_classes=True,
-            absent=0,
-            for_report=True,
-            class_agnostic=self._class_agnostic,
-            class_mapping=self._class_mapping,
-        )
+    def _result(self, overlaps: Overlaps, rules: Rules) -> MeanAveragePrecisionResult:
+        # As in supervision, a prediction's size is that of its shape.
+        predictions = overlaps.predictions._replace(area=overlaps.predictions.shape_area)
+        scores = Scores(replace(overlaps, predictions=predictions), rules)
+        about = self._stream.geometry.target, self._settings.class_agnostic
+        return with_sizes(lambda size: MeanAveragePrecisionResult._of(scores, size, *about))
 
-    def _overlaps(self) -> Overlaps:
-        overlaps = super()._overlaps()
+    def _overlaps(self, *, may_lift: bool = False) -> tuple[Overlaps, Rules]:
+        overlaps, rules = super()._overlaps(may_lift=self._caps is None)
+        order = _rising(keys := self._keys())
+        for one, other in pairwise(order):
+            if not keys[one] < keys[other]:
+                raise ValueError(
+                    f"`image_indices` gives images {one} and {other} the ids {keys[one]!r} and "
+                    f"{keys[other]!r}. Give each image an id of its own, or pass None."
+                )
+        ranks = None if order == sorted(order) else np.argsort(order)
+        return replace(overlaps, image_ranks=ranks), rules
+
+    def _keys(self) -> list[Any]:
+        """Return the id of each image. Those that brought none take `image_indices` in turn."""
+        images, brought = range(self._stream.images), self._brought_ids
         if self._image_ids is None:
-            return overlaps
-        ranks = self._image_ids.ranks(self._stream)
-        return overlaps if (np.diff(ranks) > 0).all() else replace(overlaps, image_ranks=ranks)
+            return list(images)
+        if (needed := len(images) - len(brought)) > len(self._image_ids):
+            raise ValueError(
+                f"`image_indices` has {len(self._image_ids)} ids for {needed} images. "
+                "Give each image an id of its own, or pass None."
+            )
+        given = iter(self._image_ids)
+        return [brought[k] if k in brought else next(given) for k in images]
+
+    def _ids_from(self, shard: MeanAveragePrecision) -> dict[int, Hashable]:
+        # Shards hold either the ids of their own images, or all the same full list.
+        is_shared = shard._image_ids == self._image_ids
+        return shard._brought_ids if is_shared else dict(enumerate(shard._keys()))
 
     def _arguments(self) -> dict[str, Any]:
         return super()._arguments() | {
-            "class_agnostic": self._class_agnostic,
-            "class_mapping": self._class_mapping,
-            "image_indices": self._image_ids and self._image_ids.given,
+            "max_detection_thresholds": self._caps,
+            "class_agnostic": self._settings.class_agnostic,
+            "class_mapping": self._settings.class_mapping,
+            "image_indices": self._image_ids,
         }
 
-    def _settings(self) -> dict[str, Any]:
-        return super()._settings() | {"image_indices": self._image_ids and "given"}
 
-    def _absorb(self, other: MeanAveragePrecision) -> None:
-        if self._image_ids is not None and other._image_ids is not None:
-            self._image_ids.bring(self._stream, other._image_ids, other._stream)
-        super()._absorb(other)
+def _checked_ids(image_indices: object) -> list[Any]:
+    given = _checks.sequence(image_indices, "image_indices", "image ids")
+    _rising(ids := [item.item() if isinstance(item, np.generic) else item for item in given])
+    return ids
 
-    def _scorer(self, overlaps: Overlaps) -> Callable[[Bucket], MeanAveragePrecisionResult]:
-        matcher = Matcher.by_score(overlaps, self._thresholds, flagged=True)
-        ranking = Ranking(overlaps, self._cap)
 
-        def score(bucket: Bucket) -> MeanAveragePrecisionResult:
-            curves = ranking.peaks(bucket, matcher.matches(bucket)).sampled()
-            per_class = curves.mean(axis=2)
-            scored = per_class[per_class[:, 0] >= 0]
-            return MeanAveragePrecisionResult(
-                self._target,
-                self._class_agnostic,
-                scored.mean(axis=0) if len(scored) else np.full(len(self._thresholds), -1.0),
-                per_class,
-                self._thresholds.copy(),
-                overlaps.classes.narrow_ids(ranking.classes),
-                max_detection_thresholds=self._caps,
-                precision_curves=curves,
-            )
-
-        return score
+def _rising(ids: list[Any]) -> list[int]:
+    try:
+        return sorted(range(len(ids)), key=ids.__getitem__)
+    except (TypeError, ValueError):
+        kinds = " and ".join(sorted({type(item).__name__ for item in ids}))
+        raise TypeError(
+            f"`image_indices` holds {kinds}, which cannot be put in order. "
+            "Pass a flat list of ints, or one of strings."
+        ) from None
 
 
 class ObjectSizeCategory(_Option):
@@ -714,11 +726,12 @@ def get_object_size_category(data: ArrayLike, metric_target: MetricTarget | str)
 
 
 def get_detection_size_category(
-    detections: DetectionsLike, metric_target: MetricTarget | str = MetricTarget.BOXES
+    detections: DetectionsLike, metric_target: MetricTarget | str | None = None
 ) -> Ints:
     """Return the value of each row's `ObjectSizeCategory`, as `(N,)` ints.
 
-    The area is `data["area"]` if there is one, else that of the `metric_target` geometry.
+    The area is `data["area"]` if there is one, else that of the `metric_target` geometry, in
+    pixels. The default is corners if there are any, else polygons without masks, else boxes.
 
     Raises:
         ValueError: If that geometry is missing, or an area is negative or not finite.
@@ -733,7 +746,10 @@ def get_detection_size_category(
         array([1])
     """
     fields.check_detections(detections, "detections")
-    geometry = BY_TARGET[parse_option(MetricTarget, metric_target, "metric_target")]
+    target = parse_target(metric_target)
+    geometry = (
+        BY_TARGET[target] if target else _geometry.default_geometry([_geometry.held(detections)])
+    )
     if AREA_DATA_FIELD in detections.data:
         return _size_categories(Columns([detections], ["detections"]).areas())
     return _size_categories(_areas(geometry, geometry.read(detections, "detections")))

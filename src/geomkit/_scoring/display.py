@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Iterable, Sequence
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,15 +20,6 @@ _UNPRINTABLE = {"Cc", "Cf", "Cs", "Zl", "Zp"}  # controls, format marks, surroga
 _LONGEST_IN_A_CHART = 40  # characters; a longer label would leave the axes no room
 _MOST_CLASSES_WITH_NUMBERS = 30  # more leave a cell no room for its number
 _MOST_CLASSES_NAMED = 100  # of more, only every second, third... is named
-
-
-def optional(module: str) -> Any:
-    """Return a module that geomkit does not depend on."""
-    try:
-        return import_module(module)
-    except ImportError as error:
-        package = module.partition(".")[0]
-        raise ImportError(f"This needs {package}. Run `pip install {package}`.") from error
 
 
 def plain(name: object) -> str:
@@ -87,7 +77,7 @@ def bar_chart(
 ) -> Figure:
     """Draw one bar of each named series at each tick."""
     show = _checks.flag(show, "show")
-    pyplot = optional("matplotlib.pyplot")
+    pyplot = _checks.optional("matplotlib.pyplot", "A chart")
     figure: Figure = pyplot.figure(figsize=(max(8, 1.1 * len(ticks)), 4.5), layout="constrained")
     axes = figure.subplots()
     width = 0.8 / len(series)
@@ -119,7 +109,10 @@ def curve_chart(
 
     Any `costs` stand beside them, as bars.
     """
-    pyplot, recall = optional("matplotlib.pyplot"), np.linspace(0, 1, curves.shape[1])
+    pyplot, recall = (
+        _checks.optional("matplotlib.pyplot", "A chart"),
+        np.linspace(0, 1, curves.shape[1]),
+    )
     widths = [9] if costs is None else [9, 4]
     figure: Figure = pyplot.figure(figsize=(sum(widths), 5.5), layout="constrained")
     axes, *beside = figure.subplots(1, len(widths), squeeze=False, width_ratios=widths)[0]
@@ -148,11 +141,13 @@ def heat_map(
     values: Array, names: list[str], title: str | None, size: tuple[float, float]
 ) -> Figure:
     """Return a heat map of `(C + 1, C + 1)` counts or shares. Cells of 0 stay white."""
-    figure: Figure = optional("matplotlib.pyplot").figure(figsize=size, layout="constrained")
+    figure: Figure = _checks.optional("matplotlib.pyplot", "A chart").figure(
+        figsize=size, layout="constrained"
+    )
     axes = figure.subplots()
     are_counts = values.dtype.kind in "iu"
     # One common class would leave the counts of all others too pale to see.
-    scale = optional("matplotlib.colors").PowerNorm(
+    scale = _checks.optional("matplotlib.colors", "A chart").PowerNorm(
         0.4 if are_counts else 1, 0, max(values.max(), 1)
     )
     image = axes.imshow(np.ma.masked_equal(values, 0), cmap="Blues", norm=scale)

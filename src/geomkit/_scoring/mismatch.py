@@ -1,11 +1,14 @@
-"""Warnings for two sets that fail to find each other, so that such a low figure is never silent.
+"""Find out whether low figures come from two sets that missed each other, and not a poor model.
 
-A poor model has low figures too. So each warning needs positive evidence: one simple change, to the
-classes or to the coordinates, under which the sets would agree.
+That needs positive evidence: one simple change, to the classes or to the coordinates, under which
+the sets would agree. It is an error where no model could have given that evidence, and else a hint.
 """
 
 from __future__ import annotations
 
+import math
+import sys
+import warnings
 from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import NamedTuple
@@ -14,87 +17,89 @@ import numpy as np
 
 from geomkit import _core
 from geomkit._arrays import Bools, Floats, Ints, count_within_runs
-from geomkit._core import Divisor, Kind, Pairs, TooManyPairsError
-from geomkit._formats.linking import folded
-from geomkit._formats.table import FromDetections
-from geomkit._geometry import BY_TARGET
-from geomkit._scoring.ingest import LARGEST_NORMALISED, Options, SetPair
-from geomkit._scoring.match import Batch, Overlaps, best_of_each, take_pairs
-from geomkit.options import MetricTarget
+from geomkit._core import Divisor, Pairs, TooManyPairsError
+from geomkit._geometry import BOXES, QUADS, Geometry
+from geomkit._scoring import (
+    LARGEST_NORMALISED,
+    ROWS_PER_BATCH,
+    Batch,
+    InLabels,
+    Overlaps,
+    Side,
+    Stream,
+    read_batch,
+    take_pairs,
+)
+from geomkit._scoring.scores import best_of_each
+from geomkit._wording import either
 
 _GOOD_OVERLAP = 0.5
-# A change is more than chance if it triples the objects that agree, and then adds a few.
+# A change is worth a hint if it triples the objects that agree, and then adds a few.
 _FEWEST_OBJECTS, _LEAST_GAIN = 5, 3
+# For an error it must add most of a sample's objects: at least 10, and 30 are enough.
+_BEYOND_CHANCE = 10, 30
+_CHANCE = 1e-6  # the most that a model which guesses its classes has of getting an error
 _MOST_PAIRS = 2**18  # are looked at, so that a pile costs no more than COCO's validation set
-_SAMPLE = 64  # images or rows whose shapes are read again
 
 
-def in_overlaps(overlaps: Overlaps, names: Mapping[int, str]) -> list[str]:
-    """Return the warnings that need no shapes."""
-    votes = _Votes.of(overlaps)
-    return _shift(votes) or _renaming(votes, names) or _images(overlaps)
+class _Slip(NamedTuple):
+    """The predictions of a sample, as they would be without one mistake."""
+
+    words: str  # the mistake and its fix
+    xyxy: Floats
+    image: Ints
 
 
-def in_sets(
-    sets: SetPair, overlaps: Overlaps, names: Mapping[int, str], options: Options
-) -> list[str]:
-    """Return those, and the warnings that need the whole label sets."""
-    messages = in_overlaps(overlaps, names)
-    if not messages and _hardly_overlap(overlaps):
-        sample, sizes = sets.sample(options)
-        messages = _units(sample) or _stems(sets) or _coordinates(sample, sizes)
-    messages += _blank_targets(sets, overlaps, options.target)
-    return messages + (_spellings(sets) or _unlisted_classes(sets))
+def hint(message: str) -> None:
+    """Warn at the line that called into geomkit."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("geomkit."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
-def _spellings(sets: SetPair) -> list[str]:
-    """Find a class that only the predictions have, but that the targets spell almost alike."""
-    predicted, true = sets.predictions.classes, sets.targets.classes
-    id_of = {folded(name): label for label, name in true.items() if name != str(label)}
-    for label, name in predicted.items():
-        other = id_of.get(folded(name))
-        is_astray = other != label and name not in (str(label), true.get(label))
-        if other is not None and is_astray and (sets.predictions.class_id == label).any():
-            return [
-                f"`predictions` has {name!r} as class {label}, but `targets` has {true[other]!r} "
-                f"as class {other}, so they do not match. Read the predictions with "
-                "`like=targets`, or give both the same `classes`."
-            ]
-    return []
+def check_sets(predicted: Side, true: Side, stream: Stream, overlaps: Overlaps) -> None:
+    """Raise a `ValueError`, or give a hint, if two whole sets missed each other."""
+    listed = [*true.table.classes] if isinstance(true, InLabels) and true.table.declared else None
+    check_classes(overlaps, stream.class_names(), "class ids" in predicted.assumed, listed)
+    if _hardly_overlap(overlaps):
+        _check_coordinates(predicted, true, stream)
+    if not len(overlaps.pairs[0]):
+        ours, theirs = (np.flatnonzero(side.counts) for side in (predicted, true))
+        if min(len(ours), len(theirs)) >= _FEWEST_OBJECTS and not np.isin(ours, theirs).any():
+            hint(
+                f"None of the {len(ours):,} images with predictions is among the {len(theirs):,} "
+                "with targets. Check that both sets are of the same images, under the same keys."
+            )
 
 
-def _unlisted_classes(sets: SetPair) -> list[str]:
-    predicted, listed = sets.predictions, sets.targets.classes
-    if not sets.targets.declared or predicted.classes.keys() <= listed.keys():
-        return []
-    unlisted = predicted.class_id[np.isin(predicted.class_id, list(listed), invert=True)]
-    if not len(unlisted):
-        return []
-    return [
-        f"{len(unlisted):,} predictions have a class that `targets.classes` lacks, such as "
-        f"{unlisted[0]}, so no AP counts them. Check that both sets number their classes alike."
-    ]
+# Classes
 
 
-def _blank_targets(sets: SetPair, overlaps: Overlaps, target: MetricTarget) -> list[str]:
-    """Find rows that had no segmentation in their file, and came through `labels[key]` blank."""
-    true = sets.targets
-    if BY_TARGET[target].row_shape or not isinstance(true.source, FromDetections):
-        return []
-    rows = np.delete(sets.selections[1].rows, overlaps.pairs[1])
-    rows = rows[:: len(rows) // _SAMPLE + 1]
-    if len(rows):
-        rows = rows[~true.measured(target, rows).shapes.xyxy.any(axis=1)]
-    for row, image in zip(rows.tolist(), true.image[rows].tolist(), strict=True):
-        own = row - true.offsets[image]
-        box = true.source.images[image].xyxy[own]
-        if (box[2:] > box[:2] + 2).all():  # a thinner outline may rightly fill no pixel
-            return [
-                f"Some targets have a box but blank {target.value}, such as row {own} of "
-                f"`targets[{true.keys[image]!r:.60}]`, so they count as missed. Leave them out, as "
-                'in `targets.map(lambda image: image[image.area > 0])`, or score "boxes".'
-            ]
-    return []
+def check_classes(
+    overlaps: Overlaps,
+    names: Mapping[int, str],
+    are_assumed: bool = False,
+    listed: list[int] | None = None,
+) -> None:
+    """Raise a `ValueError`, or give a hint, if the sides number their classes differently.
+
+    A model can learn one class as another. So it is an error only if a reader took the predictions'
+    ids on trust (they `are_assumed`), and naming them settles it. `listed` has every true class.
+    """
+    votes, first = _Votes.of(overlaps), min(listed or names or [0])
+    if found := _shift(votes, first) or _renaming(votes, names):
+        cells, message = found
+        are_foreign = listed is not None and not np.isin(votes.predicted[cells], listed).any()
+        if are_assumed and (votes.prove(cells) or (are_foreign and not votes.right)):
+            raise ValueError(message)
+        hint(message)
+    if listed is not None and len(unlisted := np.setdiff1d(overlaps.classes.ids, listed)):
+        hint(
+            f"{np.isin(overlaps.predictions.class_id, unlisted).sum():,} predictions have a class "
+            f"that the targets do not list, such as {unlisted[0]}, so no AP counts them. Check "
+            "that both sets number their classes alike."
+        )
 
 
 class _Votes(NamedTuple):
@@ -111,8 +116,8 @@ class _Votes(NamedTuple):
     def of(cls, overlaps: Overlaps) -> _Votes:
         good, classes = _good_pairs(overlaps), overlaps.classes
         i, j, _ = take_pairs(good, best_of_each(good[2], good[0]))  # one vote a prediction
-        best, side = best_of_each(overlaps.predictions.score.take(i), j), len(classes.ids) + 1
-        cells = classes.of_targets.take(j[best]) * side + classes.of_predictions.take(i[best])
+        best, side = best_of_each(overlaps.predictions.score[i], j), len(classes.ids) + 1
+        cells = classes.of_targets[j[best]] * side + classes.of_predictions[i[best]]
         cells, count = np.unique(cells, return_counts=True)
         row, column = np.divmod(cells, side)
         right = np.bincount(row, count * (row == column), side)
@@ -143,6 +148,28 @@ class _Votes(NamedTuple):
         enough = max(_LEAST_GAIN * self.right + _FEWEST_OBJECTS, int(self.tally.sum()) / 3)
         return bool(is_general and agreeing >= enough)
 
+    def prove(self, cells: Bools) -> bool:
+        """Return whether most votes are in these cells, and too many for a model that guesses.
+
+        Such a model's classes are independent of the true ones. Chernoff's bound gives its chance
+        of so many votes, which is multiplied by the number of ways to pair the classes.
+        """
+        total, agreeing = self.tally.sum(), self.tally[cells].sum()
+        rows, columns = (
+            np.bincount(line := np.unique(ids, return_inverse=True)[1], self.tally)[line]
+            for ids in (self.true, self.predicted)
+        )
+        seen, expected = agreeing / total, (rows * columns)[cells].sum() / total**2
+        if seen <= max(expected, 0.5):
+            return False
+        divergence = seen * math.log(seen / expected)
+        if seen < 1:
+            divergence += (1 - seen) * math.log((1 - seen) / (1 - expected))
+        is_shift = len(np.unique((self.predicted - self.true)[cells])) == 1
+        choices = 1 if is_shift else np.count_nonzero(cells)
+        ways = choices * math.log(2 * len(np.unique(self.predicted)))
+        return bool(ways - total * divergence < math.log(_CHANCE))
+
     def __str__(self) -> str:
         return (
             f"Of {self.tally.sum():,} targets that a prediction overlaps well, {self.right:,} have "
@@ -155,160 +182,181 @@ def _good_pairs(overlaps: Overlaps) -> Pairs:
     return take_pairs(overlaps.pairs, good.nonzero()[0])
 
 
-def _shift(votes: _Votes) -> list[str]:
+def _shift(votes: _Votes, first: int) -> tuple[Bools, str] | None:
+    """Return the cells that one shift of the ids would make right, and the words for that.
+
+    `first` is the id of the targets' first class.
+    """
     if not votes.is_renaming.any():
-        return []
+        return None
     shifts = votes.predicted - votes.true
     shift = int(shifts[(votes.tally * votes.is_renaming).argmax()])
     shifted, cells = int(votes.tally[shifts == shift].sum()), votes.is_renaming & (shifts == shift)
     if shifted < 0.9 * votes.renamed or not votes.convince(shifted, cells):
-        return []
+        return None
     step = f"{'+' if shift > 0 else '-'} {abs(shift)}"
-    return [
-        f"{votes}, but {shifted:,} would after a shift: the predictions' class ids look shifted by "
-        f"{shift:+}. Name their ids as you read them, as in `read_coco(..., like=targets, "
+    fix = either(
+        "Name their ids as you read them, as in `read_coco(..., like=targets, "
         f"classes={{k {step}: name for k, name in targets.classes.items()}})`, or correct their "
-        "`class_id`."
-    ]
+        "`class_id`.",
+        f"Pass --classes-from {first + shift}, or the model's names with --classes.",
+    )
+    return shifts == shift, (
+        f"{votes}, but {shifted:,} would after a shift: the predictions' class ids look shifted by "
+        f"{shift:+}. {fix}"
+    )
 
 
-def _renaming(votes: _Votes, names: Mapping[int, str]) -> list[str]:
+def _renaming(votes: _Votes, names: Mapping[int, str]) -> tuple[Bools, str] | None:
+    """Likewise for any other change of ids."""
     cells = votes.is_renaming
     if not votes.convince(votes.renamed, cells):
         # A few classes, among sound ones.
         cells = votes.is_swapped | (votes.is_clear & (votes.tally >= 2 * _FEWEST_OBJECTS))
     if not cells.any():
-        return []
+        return None
 
     def named(label: int) -> str:
-        name = names.get(label, str(label))
-        return name if name == str(label) else f"{label} ({name!r:.40})"
+        return f"{label} ({names[label]!r:.40})" if label in names else str(label)
 
     largest = cells.nonzero()[0][(-votes.tally[cells]).argsort(kind="stable")[:3]]
     examples = zip(votes.true[largest].tolist(), votes.predicted[largest].tolist(), strict=True)
     listed = ", ".join(f"{named(true)} is predicted as {other}" for true, other in examples)
-    return [
+    fix = either(
+        "name the predictions' ids as you read them, with `read_coco(..., like=targets, "
+        "classes=...)`, or correct their `class_id`",
+        "pass the model's names in its own order with --classes, and its first id with "
+        "--classes-from",
+    )
+    return cells, (
         f"{votes}, but {votes.tally[cells].sum():,} others would after a renaming: class {listed}. "
-        "If the sets number their classes differently, name the predictions' ids as you read them, "
-        "with `read_coco(..., like=targets, classes=...)`, or correct their `class_id`."
-    ]
+        f"If the sets number their classes differently, {fix}."
+    )
 
 
-def _images(overlaps: Overlaps) -> list[str]:
-    if len(overlaps.pairs[0]):
-        return []
-    predicted, true = map(np.unique, (overlaps.predictions.image, overlaps.targets.image))
-    if min(len(predicted), len(true)) < _FEWEST_OBJECTS or len(np.intersect1d(predicted, true)):
-        return []
-    return [
-        f"None of the {len(predicted):,} images with predictions is among the {len(true):,} with "
-        "targets. Check that both sets are of the same images, under the same keys."
-    ]
+# Coordinates and images
 
 
 def _hardly_overlap(overlaps: Overlaps) -> bool:
     has_predictions = np.bincount(overlaps.predictions.image, minlength=overlaps.images) > 0
-    in_reach = np.count_nonzero(has_predictions.take(overlaps.targets.image))
+    in_reach = np.count_nonzero(has_predictions[overlaps.targets.image])
     reached = np.count_nonzero(np.bincount(_good_pairs(overlaps)[1]))
     return _LEAST_GAIN * int(reached) < min(int(in_reach), len(overlaps.rank))
 
 
-def _units(sample: Batch) -> list[str]:
+def _check_coordinates(predicted: Side, true: Side, stream: Stream) -> None:
+    """Try the usual slips on the envelopes of some images, from the first with both sides' rows."""
+    counts = np.array([predicted.counts, true.counts])
+    start = int(counts.all(axis=0).argmax())
+    count = max(int(counts[:, start:].sum(axis=0).cumsum().searchsorted(ROWS_PER_BATCH)), 1)
+    run = slice(start, start + count)
+    ours, theirs = predicted.part(run), true.part(run)
+    sample = read_batch(ours, theirs, stream.geometry, stream.settings)
+    _require_one_unit(sample)
+    slips = chain(
+        _other_forms(sample),
+        _rescalings(sample, theirs.sizes()),
+        _score_first(sample, ours, stream.geometry),
+        _by_stem(predicted, true, run, stream.geometry),
+    )
+    a, b = sample.prediction_shapes.xyxy, sample.target_shapes.xyxy
+    try:
+        now = _reached(a, sample.predictions.image, sample)
+        tried = ((_reached(slip.xyxy, slip.image, sample), slip) for slip in slips)
+        then, (words, xyxy, image) = max(tried, key=lambda pair: pair[0])
+        # A model that ignores its input can gain by a change too, but then on any image alike.
+        by_chance = max(now, _reached(xyxy, image + 2, sample))
+    except TooManyPairsError:
+        return
+    in_reach = min(len(a), len(b))
+    if then < max(_LEAST_GAIN * now + _FEWEST_OBJECTS, in_reach / 3):
+        return
+    message = (
+        f"The sets hardly overlap. In a sample of {len(b):,} targets, {now:,} are overlapped well, "
+        f"but {then:,} would be if the predictions {words}"
+    )
+    if then >= _LEAST_GAIN * by_chance + np.clip(0.8 * in_reach, *_BEYOND_CHANCE):
+        raise ValueError(message)
+    hint(message)
+
+
+def _reached(xyxy: Floats, image: Ints, sample: Batch) -> int:
+    """Count the targets whose envelope one of `xyxy` on the same image overlaps well."""
+    a, b = BOXES.prepare(xyxy), BOXES.prepare(sample.target_shapes.xyxy)
+    keys = image + 1, sample.targets.image + 1  # no key may be negative
+    _, j, _ = _core.pairs(a, b, Divisor.UNION, _GOOD_OVERLAP, *keys, most=_MOST_PAIRS)
+    return len(np.unique(j))
+
+
+def _require_one_unit(sample: Batch) -> None:
     sides = ("predictions", sample.prediction_shapes.xyxy), ("targets", sample.target_shapes.xyxy)
     for (name, small), (other, large) in (sides, sides[::-1]):
         is_normalised = np.abs(small).max() <= LARGEST_NORMALISED and (small % 1).any()
         if is_normalised and np.median(large.max(axis=1)) > _LEAST_GAIN * LARGEST_NORMALISED:
-            return [
-                f"`{name}` look normalised, with no coordinate above {small.max():.3g}, but "
-                f"`{other}` are in pixels. Multiply them by each image's width and height, or read "
-                "them with `resolution_wh`."
-            ]
-    return []
+            raise ValueError(
+                f"The {name} look normalised, with no coordinate above {small.max():.3g}, but the "
+                f"{other} are in pixels. Multiply them by each image's width and height"
+                + either(", or read them with `resolution_wh`.", ".")
+            )
 
 
-def _reached(a: Floats, image: Ints, b: Floats, target_image: Ints) -> int:
-    """Count the boxes of `b` that one of `a` on the same image overlaps well."""
-    boxes, targets = _core.prepare(Kind.BOXES, a), _core.prepare(Kind.BOXES, b)
-    keys = image.astype(np.int64) + 1, target_image + 1  # no key may be negative
-    _, j, _ = _core.pairs(boxes, targets, Divisor.UNION, _GOOD_OVERLAP, *keys, most=_MOST_PAIRS)
-    return len(np.unique(j))
-
-
-def _stems(sets: SetPair) -> list[str]:
-    """Try the predictions' keys as the stems of file names, which is what Ultralytics writes."""
-    predicted, true = sets.predictions, sets.targets
-    by_stem, counts = true.images.by_stem(), np.diff(predicted.offsets)
-    named = np.array([by_stem.get(key, -1) for key in predicted.keys], np.int64)
-    keyed = np.array([true.places.get(key, -1) for key in predicted.keys], np.int64)
-    images = ((counts > 0) & (named >= 0) & (named != keyed)).nonzero()[0][:_SAMPLE]
-    if not len(images):
-        return []
-    i = predicted.rows_of(images)
-    j = true.rows_of(np.union1d(named[images], keyed[images]))
-    a, b = (
-        side.measured(MetricTarget.BOXES, rows).shapes.xyxy
-        for side, rows in ((predicted, i), (true, j))
-    )
-    try:
-        now, then = (_reached(a, to[predicted.image[i]], b, true.image[j]) for to in (keyed, named))
-    except TooManyPairsError:
-        return []
-    in_reach = min(len(a), len(true.rows_of(named[images])))
-    if then < max(_LEAST_GAIN * now + _FEWEST_OBJECTS, in_reach / 3):
-        return []
-    key, other = predicted.keys[images[0]], true.keys[named[images[0]]]
-    return [
-        "The sets hardly overlap, but would if the predictions' image ids were the stems of file "
-        f"names: their image {key!r:.60} looks like {other!r:.60} of the targets. Give each result "
-        'its "file_name", or the id that its image has in the targets.'
-    ]
-
-
-def _coordinates(sample: Batch, sizes: Ints) -> list[str]:
-    """Try the usual slips on the envelopes of some images."""
-    a, b = sample.prediction_shapes.xyxy, sample.target_shapes.xyxy
-
-    def reached(xyxy: Floats, image: Ints) -> int:
-        return _reached(xyxy, image, b, sample.targets.image)
-
-    slips = chain(_slips(sample), _rescalings(sample, sizes))
-    try:
-        now = reached(a, sample.predictions.image)
-        then, slip = max((reached(xyxy, image), slip) for slip, xyxy, image in slips)
-    except TooManyPairsError:
-        return []
-    if then < max(_LEAST_GAIN * now + _FEWEST_OBJECTS, min(len(a), len(b)) / 3):
-        return []
-    return [
-        f"The sets hardly overlap. In a sample of {len(b):,} targets, {now:,} are overlapped well, "
-        f"but {then:,} would be if the predictions {slip}"
-    ]
-
-
-def _slips(sample: Batch) -> Iterator[tuple[str, Floats, Ints]]:
-    """Yield each change to the predictions: its words and fix, the new boxes and their images."""
-    a = sample.prediction_shapes.xyxy
-    image, first, second = sample.predictions.image, a[:, :2], a[:, 2:]
-    corners, centred = (
-        np.hstack([first, first + second]),
-        np.hstack([first - second / 2, first + second / 2]),
-    )
-    yield "were (x, y, w, h). Convert them with `xywh_to_xyxy`.", corners, image
-    yield "were (cx, cy, w, h). Convert them with `xcycwh_to_xyxy`.", centred, image
+def _other_forms(sample: Batch) -> Iterator[_Slip]:
+    """Yield the boxes that the same numbers are in another form, or on a neighbouring image."""
+    a, image = sample.prediction_shapes.xyxy, sample.predictions.image
+    first, second = a[:, :2], a[:, 2:]
+    fix = either("Convert them with `{}_to_xyxy`.", "Write each box by two of its corners.")
+    corners = np.hstack([first, first + second])
+    yield _Slip(f"were (x, y, w, h). {fix.format('xywh')}", corners, image)
+    centred = corners - np.tile(second / 2, 2)
+    yield _Slip(f"were (cx, cy, w, h). {fix.format('xcycwh')}", centred, image)
     # The same slips within a file, whose reader has converted the numbers as its format says.
-    size = second - first
+    size, fix = second - first, 'Write COCO\'s "bbox" as [left, top, width, height].'
     half = np.tile(size / 2, 2)
-    in_coco = 'Write COCO\'s "bbox" as [left, top, width, height].'
-    yield f"had (x1, y1, x2, y2) in their file. {in_coco}", np.hstack([first, size]), image
-    yield f"had centres in their file. {in_coco}", a - half, image
-    yield "had top left corners in their file. Write YOLO's `cx cy w h`.", a + half, image
-    yield "had x and y swapped. Pass x first.", a[:, [1, 0, 3, 2]], image
+    yield _Slip(f"had (x1, y1, x2, y2) in their file. {fix}", np.hstack([first, size]), image)
+    yield _Slip(f"had centres in their file. {fix}", a - half, image)
+    yield _Slip("had top left corners in their file. Write YOLO's `cx cy w h`.", a + half, image)
+    yield _Slip("had x and y swapped. Put x first.", a[:, [1, 0, 3, 2]], image)
     for step, which in ((1, "next"), (-1, "previous")):
-        yield f"were of the {which} image. Check both sets' keys or order.", a, image + step
+        yield _Slip(f"were of the {which} image. Check both sets' keys or order.", a, image + step)
 
 
-def _rescalings(sample: Batch, sizes: Ints) -> Iterator[tuple[str, Floats, Ints]]:
-    """Likewise, for predictions that are still in the frame of the model's input.
+def _score_first(sample: Batch, predicted: Side, geometry: Geometry) -> Iterator[_Slip]:
+    """Yield the boxes of YOLO lines whose score comes right after the class, and not last."""
+    if "columns" not in predicted.assumed or geometry not in (BOXES, QUADS):
+        return
+    image, last = sample.predictions.image, sample.predictions.score
+    size = np.ones((len(image), 2)) if predicted.normalised else predicted.sizes()[image]
+    points = sample.prediction_shapes.values.reshape(len(image), -1, 2) / size[:, None]
+    if geometry is BOXES:
+        points = np.stack([points.mean(axis=1), points[:, 1] - points[:, 0]], axis=1)
+    points = np.column_stack([points.reshape(len(image), -1)[:, 1:], last]).reshape(points.shape)
+    if geometry is BOXES:
+        points = points[:, :1] + points[:, 1:] * [[-0.5], [0.5]]
+    points = points * size[:, None]
+    words = "had their score right after the class. Move it to the end of each line."
+    yield _Slip(words, np.hstack([points.min(axis=1), points.max(axis=1)]), image)
+
+
+def _by_stem(predicted: Side, true: Side, run: slice, geometry: Geometry) -> Iterator[_Slip]:
+    """Yield the boxes on a `run` of images, if keys were file stems, as Ultralytics writes them."""
+    if not isinstance(true, InLabels):
+        return
+    keys, by_stem = true.table.keys, true.table.images.by_stem()
+    named = {by_stem.get(key, -1): image for image, key in enumerate(keys)}
+    moves = [(named[k], k) for k in range(len(keys))[run] if named.get(k, k) != k]
+    if moves:
+        parts = [predicted.part(slice(old, old + 1)).shapes(geometry)[0].xyxy for old, _ in moves]
+        image = np.repeat([new - run.start for _, new in moves], [len(part) for part in parts])
+        words = (
+            f"named their images by file stem: their image {keys[moves[0][0]]!r:.60} looks like "
+            f'{keys[moves[0][1]]!r:.60} of the targets. Give each result its "file_name", or the '
+            "id that its image has in the targets."
+        )
+        yield _Slip(words, np.concatenate(parts), image.astype(np.int64))
+
+
+def _rescalings(sample: Batch, sizes: Ints) -> Iterator[_Slip]:
+    """Yield the boxes of predictions that are still in the frame of the model's input.
 
     Each image's best predictions, as many as it has targets, should be spread as those are.
     """
@@ -333,4 +381,4 @@ def _rescalings(sample: Batch, sizes: Ints) -> Iterator[tuple[str, Floats, Ints]
         if np.abs(scale * unit - 1).max() > 0.1:  # a mere offset is what a poor model has too
             fitted = (a - best.mean(axis=0)) * scale + true.mean(axis=0)
             slip = "were rescaled. Map them from the model's input back to each image's own size."
-            yield slip, (fitted * unit[image] + origin[image]).reshape(-1, 4), image
+            yield _Slip(slip, (fitted * unit[image] + origin[image]).reshape(-1, 4), image)
