@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import fields, is_dataclass
 from enum import Enum
 
 import numpy as np
@@ -16,7 +15,7 @@ from supervision.detection.shapes import boxes as sv_boxes
 
 import geomkit as gk
 from tests.support import random_input
-from tests.support.dtypes import widened
+from tests.support.same_results import assert_same
 from tests.support.supervision_calls import FUNCTIONS, METHODS
 
 ENUMS = [
@@ -85,32 +84,6 @@ def outcome(function, arguments):
     except Exception as error:
         return error
     return list(result) if isinstance(result, Iterator) else result
-
-
-def assert_same(ours, theirs):
-    if isinstance(theirs, Exception) or isinstance(ours, Exception):
-        assert type(ours) is type(theirs), (ours, theirs)
-    elif is_dataclass(theirs):
-        for field in fields(theirs):
-            assert_same(getattr(ours, field.name), getattr(theirs, field.name))
-    elif isinstance(theirs, dict):
-        assert ours.keys() == theirs.keys()
-        assert_same([ours[key] for key in theirs], list(theirs.values()))
-    elif isinstance(theirs, list | tuple):
-        assert type(ours) is type(theirs) and len(ours) == len(theirs)
-        for mine, other in zip(ours, theirs, strict=True):
-            assert_same(mine, other)
-    elif isinstance(theirs, np.ndarray):
-        assert (ours.shape, widened(ours.dtype)) == (theirs.shape, widened(theirs.dtype))
-        if theirs.dtype.kind == "f":  # supervision works in float32
-            np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=2e-5)
-        else:
-            assert (ours == theirs).all()
-    else:
-        assert isinstance(
-            ours, type(theirs.item() if isinstance(theirs, np.generic) else theirs) | type(theirs)
-        )
-        assert ours == pytest.approx(theirs)
 
 
 def test_the_peer_is_the_mirrored_version():

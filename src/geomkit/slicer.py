@@ -128,8 +128,10 @@ class InferenceSlicer:
         for tile in tiles:
             tile.metadata = {}
         scene = self._merged(tiles, windows, size)
-        mask = scene.mask if is_compact or scene.mask is None else scene.mask.to_dense()
-        return self._detections(**vars(scene) | {"mask": mask, "metadata": metadata})
+        scene.metadata = metadata
+        if scene.mask is not None and not is_compact:
+            scene.mask = scene.mask.to_dense()
+        return self._detections(**vars(scene))
 
     def _windows(self, size: tuple[int, int]) -> Ints:
         windows = tile_windows(size, self.slice_wh, self.overlap_wh)

@@ -217,7 +217,7 @@ def _transformers_objects(results: Mapping[str, Any]) -> Fields:
         masks = _checks.array(results["masks"], "masks")
         masks = _checks.masks(masks[:, 0] if masks.ndim == 4 else masks, "masks").copy()
     has_boxes = "boxes" in results or masks is None
-    found = {
+    found: Fields = {
         "xyxy": _checks.boxes(results["boxes"], "boxes").copy() if has_boxes else _bounds(masks),
         "mask": masks,
         "confidence": _checks.numbers(results["scores"], "scores").copy(),
