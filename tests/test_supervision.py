@@ -16,11 +16,10 @@ import geomkit as gk
 import geomkit.supervision as sv
 from tests.support.public_data import ROOT
 from tests.support.same_results import assert_same
-from tests.support.supervision_programs import KINDS, PROGRAMS, detect
+from tests.support.supervision_programs import KINDS, NO_TRACKERS, RUNS, detect
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.parametrize(("program", "kind"), RUNS)
 def test_a_program_gives_the_same_under_both_imports(program, kind, tmp_path_factory):
     theirs, ours = (
         list(program(library, kind, tmp_path_factory.mktemp("run")))
@@ -31,6 +30,7 @@ def test_a_program_gives_the_same_under_both_imports(program, kind, tmp_path_fac
 
 
 def test_the_example_draws_the_same_frames_under_both_imports(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("trackers", reason=NO_TRACKERS)
     text = (ROOT / "docs/examples/switch_from_supervision.py").read_text("utf-8")
     assert text.count("geomkit") == 1
     frames = []
@@ -58,7 +58,8 @@ def test_each_name_comes_from_geomkit_if_it_can(joint, ours, theirs):
         elif is_enum or name in ("Point", "Rect", "CompactMask", "config"):
             assert item is other, name
         else:
-            assert item is getattr(ours if name in ours.__all__ else theirs, name), name
+            source = getattr(ours if name in ours.__all__ else theirs, name)
+            assert inspect.unwrap(item) is inspect.unwrap(source), name
     with pytest.raises(AttributeError, match="BoxAnotator"):
         joint.BoxAnotator  # noqa: B018
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from itertools import chain
 from typing import Any, ClassVar
 
@@ -272,5 +272,8 @@ def _noting(note: str) -> Iterator[None]:
         raise
 
 
-def _naming(windows: Ints, start: int, stop: int) -> Any:
-    return _noting(f"In tile {start}, at (x1, y1, x2, y2) = {windows[start:stop].tolist()}.")
+def _naming(windows: Ints, start: int, stop: int) -> AbstractContextManager[None]:
+    """Add a note to any error that names these tiles."""
+    own = windows[start:stop].tolist()
+    which = f"tile {start}" if len(own) == 1 else f"tiles {start} to {start + len(own) - 1}"
+    return _noting(f"In {which}, at (x1, y1, x2, y2) = {', '.join(map(str, own))}.")

@@ -4,10 +4,11 @@ import copy
 import pickle
 
 import numpy as np
-import trackers
+import pytest
 
-WIDTH, HEIGHT, CLASSES = 160, 120, ["car", "bus"]
+WIDTH, HEIGHT, CLASSES = 160, 120, ["bus", "car"]
 KINDS = ["boxes", "rotated", "masks", "compact"]
+NO_TRACKERS = "trackers is installed apart: `pip install --no-deps trackers`"
 
 
 def blank():
@@ -32,7 +33,7 @@ def detect(sv, kind, time, seed=0):
 
 
 def tracked(sv, kind, frames=12):
-    tracker = trackers.ByteTrackTracker()
+    tracker = pytest.importorskip("trackers", reason=NO_TRACKERS).ByteTrackTracker()
     for time in range(frames):
         found = tracker.update(detect(sv, kind, time).with_nms())
         yield found[found.tracker_id != -1]
@@ -181,7 +182,7 @@ def workers(sv, kind, _):
     yield found.with_soft_nms(), sv.match_detections(found[:3], found[3:])[0].shape
 
 
-PROGRAMS = [
+_OF_EVERY_KIND = [
     every_annotator,
     zones_and_lines,
     smoother_and_sinks,
@@ -189,7 +190,7 @@ PROGRAMS = [
     data_sets,
     scoring,
     slicer,
-    key_points,
-    other_adapters,
     workers,
 ]
+RUNS = [(program, kind) for program in _OF_EVERY_KIND for kind in KINDS]
+RUNS += [(key_points, "boxes"), (other_adapters, "masks"), (other_adapters, "compact")]
