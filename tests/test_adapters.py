@@ -18,7 +18,7 @@ NAMES = {0: "car", 1: "bus", 2: "bicycle"}
 def compare(adapter, *arguments, **options):
     ours, theirs = (getattr(lib.Detections, adapter)(*arguments, **options) for lib in (gk, sv))
     if not len(theirs) and "class_name" in theirs.data:  # its empty names can be floats
-        theirs["class_name"] = theirs["class_name"].astype(str)
+        theirs["class_name"] = np.empty(0, str)
     assert_same(ours, theirs)
     return ours
 

@@ -41,7 +41,7 @@ def ultralytics(results: Any) -> Fields:
 
     masks = None
     if getattr(results, "masks", None) is not None and len(results.masks):
-        boxed = _checks.array(results.masks.data, f"{name}.masks") > 0.5
+        boxed = _checks.array(results.masks.data, f"{name}.masks") != 0
         masks = _without_letterbox(boxed, *results.orig_shape)
     rotated = getattr(results, "obb", None)
     rows = results.boxes if rotated is None else rotated
@@ -78,9 +78,10 @@ def _without_letterbox(masks: Bools, height: int, width: int) -> Bools:
         # Only what lies within a pixel of the foreground can be set.
         xs = slice(*across.searchsorted([x1 - 1, x2]))
         ys = slice(*down.searchsorted([y1 - 1, y2]))
-        first = max(y1 - 1, 0)
-        wide = _interpolated(mask[first : y2 + 1].T, across[xs]).T
-        resized[ys, xs] = _interpolated(np.ascontiguousarray(wide), down[ys] - first) > 0.5
+        left, top = max(x1 - 1, 0), max(y1 - 1, 0)
+        window = mask[top : y2 + 1, left : x2 + 1].astype(np.float32)
+        wide = _interpolated(window.T, across[xs] - left)
+        resized[ys, xs] = _interpolated(wide.T, down[ys] - top) > 0.5
     return result
 
 
@@ -92,9 +93,9 @@ def _sample_positions(old: int, new: int) -> Array:
 def _interpolated(rows: Array, positions: Array) -> Array:
     """Return the float32 rows at fractional `positions`, by linear interpolation."""
     before = positions.astype(np.intp)
-    after = np.minimum(before + 1, len(rows) - 1)
     share = (positions - before).astype(np.float32)[:, None]
-    return np.asarray(rows[before] * (1 - share) + rows[after] * share)
+    after = rows.take(before + 1, axis=0, mode="clip")
+    return np.asarray(rows.take(before, axis=0) * (1 - share) + after * share)
 
 
 # Roboflow Inference
@@ -206,7 +207,7 @@ def transformers(results: Any, id2label: Mapping[int, str] | None) -> Fields:
         raise ValueError(
             f"`{name}` lacks {error}. Pass what one of the processor's `post_process_*` returns."
         ) from None
-    if id2label is None or found["class_id"] is None:
+    if id2label is None or "data" in found:  # the rows have names already
         return found
     return _named(found, id2label, "id2label")
 
