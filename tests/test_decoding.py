@@ -286,7 +286,7 @@ def test_a_batch_is_refused(task, layout):
 
 @every_task
 @every_layout
-@pytest.mark.parametrize("fault", [np.nan, np.inf, 1e300])
+@pytest.mark.parametrize("fault", [np.nan, np.inf, -np.inf, 1e300])
 def test_nan_is_refused_unless_its_row_scores_too_low(task, layout, fault):
     outputs = [values.astype(float) for values in network(task, layout)]
     expected = gk.decode_yolo(outputs, BOX, task=task)
@@ -296,7 +296,7 @@ def test_nan_is_refused_unless_its_row_scores_too_low(task, layout, fault):
     assert gk.decode_yolo(outputs, BOX, task=task) == expected
     for place in [(kept, 0), (kept, 3), (kept, 4), (kept, 5), (kept, -1), (background, 4)]:
         sound, table[place] = table[place], fault
-        refused(outputs, task, "NaN or infinity.*float16")
+        refused(outputs, task, rf"NaN or infinity in (row|column) {place[0]}\..*float16")
         table[place] = sound
     refused([np.full_like(values, fault) for values in outputs], task, "NaN or infinity")
 

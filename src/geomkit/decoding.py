@@ -34,6 +34,7 @@ _NORMALISED = 1.25
 # Most anchors see only background, so most scores of any class are below this.
 _BACKGROUND_SCORE = 0.01
 _OTHER_NETWORK = "Check `task`. Pose networks, YOLOv5 and RT-DETR are not decoded."
+_NAN_ADVICE = "Check the network's input, and if it runs in float16, try float32."
 
 
 @dataclass(frozen=True)
@@ -331,9 +332,7 @@ def _anchor_rows(output: Array, task: str, confidence: float, names: Array | Non
             "Check both.",
         )
     rows = _core.pick_anchors(output, class_count, confidence).T
-    if rows[:, 4].max(initial=0) > _HIGHEST_SCORE:
-        raise _bad_scores(output, output[4 : 4 + class_count])
-    _check_rows(rows, output)
+    _check_rows(rows, output, confidence, class_count)
     if task != "obb":
         centres, halves = rows[:, :2], rows[:, 2:4] / 2
         rows[:, :2], rows[:, 2:4] = centres - halves, centres + halves
@@ -349,10 +348,9 @@ def _anchor_rows(output: Array, task: str, confidence: float, names: Array | Non
 def _end_to_end_rows(output: Array, task: str, confidence: float, names: Array | None) -> Floats:
     """Return the rows that score above `confidence`."""
     scores, ids = output[:, 4], output[:, 5]
-    if not scores.max(initial=0) <= _HIGHEST_SCORE:
-        raise _bad_scores(output, scores)
-    rows: Floats = output[scores > np.float32(confidence)].astype(np.float64)
-    _check_rows(rows, output)
+    is_picked = (scores > np.float32(confidence)) | ~np.isfinite(scores)
+    rows: Floats = output[is_picked].astype(np.float64)
+    _check_rows(rows, output, confidence, None)
     # In float16, YOLOv5's last score may round to 1. Its centres and sizes still tell.
     are_sizes = task != "obb" and 2 * np.count_nonzero(output[:, 2] < output[:, 0]) > len(output)
     if are_sizes or (np.floor(ids) < ids).any():
@@ -368,11 +366,16 @@ def _end_to_end_rows(output: Array, task: str, confidence: float, names: Array |
     return rows
 
 
-def _check_rows(rows: Floats, output: Array) -> None:
-    """Refuse rows that are not finite, or not in pixels."""
-    if not np.isfinite(rows).all():
-        score = rows[np.isfinite(rows).all(axis=1).argmin(), 4]
-        raise _not_finite(f"the row that scores {score:.4g}")
+def _check_rows(rows: Floats, output: Array, confidence: float, class_count: int | None) -> None:
+    """Refuse picked rows that are not finite, scored or in pixels. Only anchors have a count."""
+    if not np.isfinite(rows).all() or rows[:, 4].max(initial=0) > _HIGHEST_SCORE:
+        table, unit = (output.T, "column") if class_count else (output, "row")
+        scores = table[:, 4 : 4 + (class_count or 1)]
+        is_read = (scores > np.float32(confidence)) | ~np.isfinite(scores)
+        if (is_bad := is_read.any(axis=1) & ~np.isfinite(table).all(axis=1)).any():
+            raise _misfit(output, f"has NaN or infinity in {unit} {is_bad.argmax()}. {_NAN_ADVICE}")
+        found = f"{scores.min():.4g} to {scores.max():.4g}"
+        raise _misfit(output, f"has {found} where scores from 0 to 1 belong. {_OTHER_NETWORK}")
     if 0 < np.abs(rows[:, :4]).sum() <= _NORMALISED * 4 * len(rows):
         raise _misfit(
             output,
@@ -389,20 +392,6 @@ def _are_scores(values: Array) -> bool:
 
 def _misfit(output: Array, problem: str) -> ValueError:
     return ValueError(f"`outputs`, of shape {output.shape}, {problem}")
-
-
-def _bad_scores(output: Array, scores: Array) -> ValueError:
-    if not np.isfinite(scores).all():
-        return _not_finite("its scores")
-    found = f"{scores.min():.4g} to {scores.max():.4g}"
-    return _misfit(output, f"has {found} where scores from 0 to 1 belong. {_OTHER_NETWORK}")
-
-
-def _not_finite(place: str) -> ValueError:
-    return ValueError(
-        f"`outputs` has NaN or infinity in {place}. Check the network's input, and if it runs in "
-        "float16, try float32."
-    )
 
 
 # Geometry
@@ -441,7 +430,7 @@ def _masks(
 ) -> CompactMask:
     """Return the pixels of each box whose logit, resized to the image, is above 0."""
     if len(xyxy) and not np.isfinite(prototypes).all():
-        raise _not_finite("its prototypes")
+        raise ValueError(f"`outputs` has NaN or infinity in its prototypes. {_NAN_ADVICE}")
     left, top, width, height = letterbox._place()
     across = _cell_positions(letterbox.resolution_wh[0], left, width)
     down = _cell_positions(letterbox.resolution_wh[1], top, height)
