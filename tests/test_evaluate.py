@@ -363,7 +363,8 @@ SMALL, WIDE = (
 @pytest.mark.parametrize(
     ("predicted", "targets", "options", "error", "message"),
     [
-        ({"7": ONE}, {7: ONE}, {}, ValueError, "image '7', which `targets` lacks.*like 7"),
+        ({"7": ONE}, {7: ONE}, {}, ValueError, "image '7', which the targets lack.*like 7"),
+        ({"a__1024__0___824": ONE}, {"a": ONE}, {}, ValueError, "merge_tiles"),
         ([ONE], [ONE, ONE], {}, ValueError, "`predictions`.*`targets`"),
         ([ONE], {0: ONE}, {}, TypeError, "two mappings"),
         ("found.json", "truth.json", {}, TypeError, "`predictions` is of type str.*read_coco"),

@@ -15,7 +15,6 @@ from numpy.typing import ArrayLike, NDArray
 from geomkit import _checks, _core, _geometry
 from geomkit._arrays import Array, Ints, ignoring_underflow, locate, offsets_of
 from geomkit._checks import state
-from geomkit._formats.linking import checked_classes
 from geomkit._scoring import ImageSet, Overlaps, Settings, Side, Stream, parse_target, sides_of_sets
 from geomkit._scoring.display import heat_map
 from geomkit._scoring.results import with_version
@@ -95,7 +94,8 @@ class ConfusionMatrix:
         names = _names(classes)
         _checks.dense_size(len(names) + 1, len(names) + 1, "`classes`", "fewer classes")
         predicted, true, _ = sides_of_sets(predictions, targets)
-        settings = Settings(target, _geometry.float32_floor(threshold), None, across_classes=True)
+        floor = _geometry.float32_floor(threshold)
+        settings = Settings(target, floor, ranked=False, across_classes=True)
         stream = Stream.of(predicted, true, settings)
         matrix = _count(stream.overlaps(), predicted, true, list(names), least_score)
         return cls(matrix, list(names.values()), least_score, threshold, stream.geometry.target)
@@ -193,12 +193,13 @@ def _names(classes: object) -> dict[int, Any]:
     """Check `classes`, and return them by rising id. As in supervision, numbers stay numbers."""
     if not isinstance(classes, Mapping):
         classes = dict(enumerate(_checks.sequence(classes, "classes", "names")))
-    numbers = {
-        class_id: name.item() if isinstance(name, np.generic) else name
-        for class_id, name in classes.items()
-        if isinstance(name, Real)
-    }
-    return checked_classes({**classes, **dict.fromkeys(numbers, "")}) | numbers
+    for class_id, name in classes.items():
+        if not isinstance(class_id, int | np.integer) or not isinstance(name, str | Real):
+            raise TypeError(
+                f"`classes` maps {class_id!r} to {name!r}. Pass a list of names, or a dict from "
+                "int ids to names."
+            )
+    return {int(k): n.item() if isinstance(n, np.generic) else n for k, n in sorted(classes.items())}
 
 
 def _count(

@@ -15,7 +15,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from math import inf
-from os import PathLike
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -37,6 +36,7 @@ from geomkit._checks import state
 from geomkit._core import Divisor, Pairs, Shapes, TooManyPairsError
 from geomkit._detections import fields
 from geomkit._detections.columns import Columns
+from geomkit._formats.linking import tile_of
 from geomkit._geometry import BOXES, BY_TARGET, POLYGONS, QUADS, DetectionsLike, Geometry
 from geomkit._wording import either
 from geomkit.config import ISCROWD_DATA_FIELD
@@ -197,7 +197,8 @@ class Settings(NamedTuple):
 
     target: MetricTarget | None
     floor: float  # the least overlap that can matter
-    cap: float | None = inf  # on the predictions for each image and class; None leaves out ranks
+    cap: float = inf  # on the predictions for each image and class
+    ranked: bool = True  # if not, stated areas are not read, and every rank is 0
     across_classes: bool = False  # whether rows of different classes are measured too
     crowds: bool = True  # if not, a crowd is a target to ignore like any other
     count_ignored: bool = False  # whether a target's `data["ignore"]` is disregarded
@@ -258,8 +259,7 @@ class InLabels:
 
     def __init__(self, labels: Labels, places: Ints, names: Sequence[str]) -> None:
         self.labels, self.table, self.places, self.names = labels, labels._table, places, names
-        self.normalised = self.table.normalised
-        self.assumed: frozenset[str] = getattr(self.table, "assumed", frozenset())  # SWEEP
+        self.normalised, self.assumed = self.table.normalised, self.table.assumed
         first = self.table.offsets[places]
         counts = np.where(places < 0, 0, self.table.offsets[places + 1] - first)
         self.counts: list[int] = counts.tolist()
@@ -269,8 +269,7 @@ class InLabels:
         return InLabels(self.labels, self.places[run], self.names[run])
 
     def holdings(self) -> list[frozenset[str]]:
-        held = _held(self.table)
-        return [held if count else frozenset() for count in self.counts]
+        return [self.table.geometries if count else frozenset() for count in self.counts]
 
     def named_classes(self) -> Collection[tuple[int, str]]:
         return [(label, name) for label, name in self.table.classes.items() if name != str(label)]
@@ -301,21 +300,6 @@ class InLabels:
         return (self.table.iscrowd if key == ISCROWD_DATA_FIELD else self.table.ignore)[self._rows]
 
 
-def _held(table: Any) -> frozenset[str]:  # SWEEP
-    if hasattr(table, "geometries"):
-        return frozenset(table.geometries)
-    source = table.source
-    if hasattr(source, "images"):
-        return frozenset.intersection(
-            frozenset(["boxes", "obb", "masks", "polygons"]),
-            *filter(None, map(_geometry.held, source.images)),
-        )
-    held = {"boxes"} | ({"obb"} if source.stored.corners is not None else set())
-    if source.stored.segmentations is not None and table.normalised:
-        held.add("polygons")
-    return frozenset(held)
-
-
 Side: TypeAlias = InMemory | InLabels
 
 
@@ -336,7 +320,7 @@ def sides_of_lists(predictions: object, targets: object) -> tuple[InMemory, InMe
 def sides_of_sets(predictions: object, targets: object) -> tuple[Side, Side, list[Hashable]]:
     """Check two lists, or two mappings by image. Return both in the order of the targets' keys."""
     for name, side in (("predictions", predictions), ("targets", targets)):
-        if isinstance(side, str | PathLike):
+        if isinstance(side, str) or hasattr(side, "__fspath__"):
             raise TypeError(
                 f"`{name}` is of type {type(side).__name__}. Read a file or folder first, with "
                 "a reader from `geomkit.labels`, such as `read_coco`."
@@ -353,11 +337,13 @@ def sides_of_sets(predictions: object, targets: object) -> tuple[Side, Side, lis
     others = [key for key in predictions if key not in known]
     counts = _side(predictions, others, "predictions").counts
     if unknown := [key for key, count in zip(others, counts, strict=True) if count]:
-        example = f"Its keys are like {keys[0]!r}. " if keys else ""
+        example = f"Their keys are like {keys[0]!r}. " if keys else ""
+        fix = "Use the same keys, and give an image without objects an empty entry in the targets."
+        if tile_of(unknown[0]):
+            fix = f"Join the tiles first, with {either('`predictions.merge_tiles()`', '--merge-tiles')}."
         raise ValueError(
-            f"`predictions` has rows on the image {unknown[0]!r}, which `targets` lacks "
-            f"({len(unknown):,} such images in all). {example}Use the same keys, and give an image "
-            "without objects an empty entry in `targets`."
+            f"The predictions have rows on the image {unknown[0]!r}, which the targets lack "
+            f"({len(unknown):,} such images in all). {example}{fix}"
         )
     return _side(predictions, keys, "predictions"), _side(targets, keys, "targets"), keys
 
@@ -393,7 +379,7 @@ def read_batch(predicted: Side, true: Side, geometry: Geometry, settings: Settin
     b, target_area = _shapes(true, geometry, settings)
     _require_same_frame(predicted, a, true, b, geometry)
     classes, scores = _class_ids(predicted, settings), predicted.scores(settings.absent)
-    predictions = Predictions(owners_of(predicted.counts), classes, area, scores, a.area.copy())
+    predictions = Predictions(owners_of(predicted.counts), classes, area, scores, a.area)
     crowd, ignore = true.flags(ISCROWD_DATA_FIELD), true.flags("ignore")
     if settings.count_ignored:
         ignore = np.zeros_like(ignore)
@@ -411,6 +397,8 @@ def _shapes(side: Side, geometry: Geometry, settings: Settings) -> tuple[Shapes,
     if settings.inclusive:
         shapes = BOXES.prepare(shapes.values + [0, 0, 1, 1])
         area = shapes.area
+    if not settings.ranked:
+        return shapes, area
     stated = side.areas()
     return shapes, np.where(np.isnan(stated), area, stated)
 
@@ -459,7 +447,7 @@ def _measure(batch: Batch, settings: Settings, most: int) -> Overlaps:
     """
     images, predictions, targets, a, b = batch
     keys, rank = [predictions.image, targets.image], np.zeros(len(a), np.int64)
-    if settings.cap is not None:
+    if settings.ranked:
         by_class = _image_and_class(predictions, targets)
         order = _core.best_first(predictions.score, by_class[0])
         rank[order] = count_within_runs(by_class[0][order])
@@ -550,9 +538,8 @@ class Stream:
         if not settings.class_agnostic and settings.class_mapping is None:
             stream._add_names(predicted.named_classes(), true.named_classes())
         if settings.target is None:
-            for ours, theirs in dict.fromkeys(
-                zip(predicted.holdings(), true.holdings(), strict=True)
-            ):
+            holdings = zip(predicted.holdings(), true.holdings(), strict=True)
+            for ours, theirs in dict.fromkeys(holdings):
                 stream._parts = stream._narrowed(_possible_defaults(ours, theirs))
         rows = sum(predicted.counts) + sum(true.counts)
         for geometry, parts in stream._parts.items():
@@ -590,16 +577,11 @@ class Stream:
 
     def class_names(self) -> dict[int, str]:
         """Return a name for each class that has one, for a report. The sides must agree."""
-        predicted, true = (
-            {int(label): str(name) for label, name in sorted(own)} for own in self.names
-        )
-        for label in sorted(predicted.keys() & true.keys()):
-            spellings = (
-                {_checks.folded_name(n) for k, n in own if k == label} for own in self.names
-            )
-            if predicted[label] != true[label] and set.isdisjoint(*spellings):
+        predicted, true = ({int(k): str(name) for k, name in sorted(own)} for own in self.names)
+        for label, name in predicted.items():
+            if _checks.folded_name(true.get(label, name)) != _checks.folded_name(name):
                 raise ValueError(
-                    f"`predictions` has {predicted[label]!r} as class {label}, but `targets` has "
+                    f"`predictions` has {name!r} as class {label}, but `targets` has "
                     f"{true[label]!r}. Read the predictions with `like=targets`, or give both the "
                     "same `classes`."
                 )
@@ -648,21 +630,19 @@ class Stream:
         measured: list[Any] = []
         for kind, run in groupby(self._parts[geometry], type):
             parts: list[Any] = list(run)
-            measured += (
-                parts if kind is Overlaps else [self._measure(_join_batches(parts, geometry))]
-            )
+            if kind is Batch:
+                parts = [self._measure(_join_batches(parts, geometry))]
+            measured += parts
         return measured
 
     def _measure(self, batch: Batch, most: int = _MOST_PAIRS) -> Overlaps:
         try:
             return _measure(batch, self.settings, most)
         except TooManyPairsError:
-            suppress = either(
-                "Suppress duplicates first, as `with_nms` does", "Suppress duplicates"
-            )
+            how = either(", as `with_nms` does", "")
             raise ValueError(
                 f"More than {_MOST_PAIRS:,} pairs of a prediction and a target overlap, which is "
-                f"the limit. {suppress}, or drop low scores."
+                f"the limit. Suppress duplicates first{how}, or drop low scores."
             ) from None
 
 
