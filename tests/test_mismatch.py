@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import geomkit as gk
-from geomkit.labels import Labels, read_coco
+from geomkit.labels import Labels, read_coco, read_yolo
 from geomkit.metrics import MeanAveragePrecision, evaluate
 from tests.support.public_data import data_file
 
@@ -92,6 +92,73 @@ def test_renamed_classes_warn(ids, confused, example):
     assert "renaming" in said and example in said and "classes=" in said
 
 
+@pytest.mark.parametrize(
+    ("ids", "words"),
+    [
+        ([1, 2, 3, 4, 5], "shifted by +1"),
+        ([3, 0, 4, 1, 2], "renaming"),
+        ([0, 2, 1, 3, 4], "renaming"),
+    ],
+)
+def test_ids_that_a_reader_took_on_trust_are_refused_until_they_are_named(ids, words):
+    predictions, targets = simulated()
+    targets, names = (
+        Labels(dict(enumerate(targets)), list("abcde")),
+        dict(zip(ids, "abcde", strict=True)),
+    )
+    said = refusal(as_results(renumbered(predictions, ids)), targets)
+    assert words in said and "classes=" in said
+    named = as_results(renumbered(predictions, ids), like=targets, classes=names)
+    assert evaluate(named, targets) == evaluate(as_results(predictions, like=targets), targets)
+
+
+def test_named_ids_are_scored_as_they_are_named():
+    predictions, targets = simulated()
+    targets = Labels(dict(enumerate(targets)), list("abcde"))
+    found = as_results(
+        renumbered(predictions, [3, 0, 4, 1, 2]), like=targets, classes=list("abcde")
+    )
+    assert "renaming" in messages(found, targets)
+
+
+def test_the_only_class_under_another_id_is_refused():
+    predictions, targets = simulated(classes=1)
+    found, targets = as_results(renumbered(predictions, [1])), dict(enumerate(targets))
+    assert "shifted by +1" in refusal(found, Labels(targets, ["car"]))
+    # Among two classes, a model may well take every car for a van.
+    assert "shifted by +1" in messages(found, Labels(targets, ["car", "van"]))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("classes", [2, 3, 10])
+@pytest.mark.parametrize("objects", [6, 14, 40])
+def test_a_model_that_guesses_is_never_refused(classes, objects):
+    """On so few objects, some of these guesses look like a renaming."""
+    for seed in range(40):
+        predictions, targets = simulated(seed, 1, objects, classes, confused=1)
+        targets = Labels({0: targets[0]}, list(map(str, range(classes))))
+        assert evaluate(as_results(predictions), targets, iou_thresholds=0.5).mAP >= 0
+
+
+@pytest.mark.parametrize("resolution_wh", [None, (640, 480)])
+@pytest.mark.parametrize("task", ["detect", "obb"])
+def test_a_score_in_the_second_column_is_refused(tmp_path, task, resolution_wh):
+    for name, images in zip(("found", "truth"), simulated(), strict=True):
+        (tmp_path / name).mkdir()
+        for key, image in enumerate(images):
+            xyxy = (image.xyxy / [640, 480, 640, 480]).clip(0, 1)
+            shapes = np.hstack([(xyxy[:, :2] + xyxy[:, 2:]) / 2, xyxy[:, 2:] - xyxy[:, :2]])
+            shapes = shapes if task == "detect" else gk.xyxy_to_polygons(xyxy).reshape(-1, 8)
+            scores = [] if image.confidence is None else [image.confidence]
+            rows = np.column_stack([image.class_id, *scores, shapes])
+            np.savetxt(tmp_path / name / f"{key}.txt", rows, "%g")
+    targets = read_yolo(tmp_path / "truth", task=task, resolution_wh=resolution_wh)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the reader may have its doubts too
+        predictions = read_yolo(tmp_path / "found", task=task, like=targets)
+    assert "score right after the class" in refusal(predictions, targets)
+
+
 @pytest.mark.parametrize("classes", [1, 2, 5, 80])
 @pytest.mark.parametrize("images", [2, 30])
 @pytest.mark.parametrize(("confused", "jitter"), [(0.2, 0.04), (1, 0.04), (0.2, 0.5), (1, 3)])
@@ -103,7 +170,7 @@ def test_a_poor_model_does_not_warn(classes, images, confused, jitter):
 @pytest.mark.parametrize("ids", [[0] * 5, [1] * 5, [4] * 5, [0, 0, 2, 2, 4], [1, 1, 2, 3, 4]])
 def test_a_model_that_lumps_classes_together_does_not_warn(ids):
     predictions, targets = simulated(confused=0)
-    assert not messages(renumbered(predictions, ids), targets)
+    assert not messages(as_results(renumbered(predictions, ids)), dict(enumerate(targets)))
 
 
 def test_a_model_that_finds_nothing_does_not_warn():
@@ -186,7 +253,7 @@ def test_the_advice_for_a_shift_works(coco_sample):
     expected = evaluate(read_coco(results, like=targets), targets, metric_target="boxes")
     shifted = [row | {"category_id": row["category_id"] + 1} for row in results]
     advice = "classes={k + 1: name for k, name in targets.classes.items()}"
-    assert advice in messages(read_coco(shifted), targets)
+    assert advice in refusal(read_coco(shifted), targets)
     classes = {k + 1: name for k, name in targets.classes.items()}
     predictions = read_coco(shifted, like=targets, classes=classes)
     assert evaluate(predictions, targets, metric_target="boxes") == expected

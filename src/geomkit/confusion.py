@@ -27,8 +27,6 @@ if TYPE_CHECKING:
 
 __all__ = ["ConfusionMatrix"]
 
-_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
-
 
 @dataclass(eq=False)
 class ConfusionMatrix:
@@ -199,7 +197,9 @@ def _names(classes: object) -> dict[int, Any]:
                 f"`classes` maps {class_id!r} to {name!r}. Pass a list of names, or a dict from "
                 "int ids to names."
             )
-    return {int(k): n.item() if isinstance(n, np.generic) else n for k, n in sorted(classes.items())}
+    return {
+        int(k): n.item() if isinstance(n, np.generic) else n for k, n in sorted(classes.items())
+    }
 
 
 def _count(
@@ -209,42 +209,42 @@ def _count(
     predictions, targets, (i, j, overlap) = overlaps.predictions, overlaps.targets, overlaps.pairs
     # A float32 score of 0.7 is a little below the float64 0.7, but is meant to reach it.
     kept = predictions.score >= least_score
-    if abs(least_score) <= _LARGEST_FLOAT32:
-        kept |= predictions.score == np.float32(least_score)
-    known = np.array(ids, np.int64)
-    column = _places(predicted, predictions.class_id, known, kept)
-    row = _places(true, targets.class_id, known, True)
+    if abs(least_score) < 1e38 and (in_float32 := float(np.float32(least_score))) < least_score:
+        kept |= predictions.score == in_float32
+    places, side = dict(zip(ids, range(len(ids)), strict=True)), len(ids) + 1
+    column = _places(predicted, predictions.class_id, places, kept)
+    row = _places(true, targets.class_id, places, True)
 
-    is_same, is_flagged = column[i] == row[j], targets.crowd | targets.ignore
-    rounded = overlap.astype(np.float32)
-    order = _core.best_first(rounded, (~is_same).astype(np.int64))
-    order = order[(kept[i] & ~is_flagged[j])[order]]
+    is_other, is_flagged = column[i] != row[j], targets.crowd | targets.ignore
+    rounded, is_open = overlap.astype(np.float32), kept[i]
+    order = _core.best_first(rounded, is_other.astype(np.int64))
+    order = order[is_open[order]]
     if np.count_nonzero(is_flagged):  # what is left chooses among those in turn, the best first
         others = _core.best_first(rounded, i)
-        others = others[(kept[i] & is_flagged[j] & is_same)[others]]
-        order = np.concatenate([order, others[_core.best_first(predictions.score[i[others]])]])
+        others = others[(is_open & is_flagged[j] & ~is_other)[others]]
+        others = others[_core.best_first(predictions.score[i[others]])]
+        order = np.concatenate([order[~is_flagged[j[order]]], others])
+        row[is_flagged] = side  # a row past the matrix, which is cut off
     taken = greedy(overlaps, order, targets.crowd)
 
-    side = len(ids) + 1
-    found_as = np.full(len(row), side - 1)
-    found_as[j[taken]] = column[i[taken]]
-    kept[i[taken]] = False
-    cells = np.concatenate([(row * side + found_as)[~is_flagged], (side - 1) * side + column[kept]])
-    matrix = np.zeros((side, side), np.int32)
-    np.add.at(matrix.reshape(-1), cells, np.int32(1))
-    return matrix
+    # Each target is missed unless it was taken, and each prediction that is left is false.
+    cells, matched = row * side + len(ids), i[taken]
+    cells[j[taken]] += column[matched] - len(ids)
+    kept[matched] = False
+    cells = np.concatenate([cells, column[kept] + len(ids) * side])
+    return np.bincount(cells, minlength=side**2)[: side**2].astype(np.int32).reshape(side, side)
 
 
-def _places(side: Side, class_id: Ints, known: Ints, kept: Array | bool) -> Ints:
-    """Return the place of each row's class among the `known`. Rows that are `kept` need one."""
-    places = known.searchsorted(class_id)
-    if len(unknown := (kept & (known.searchsorted(class_id, "right") == places)).nonzero()[0]):
+def _places(side: Side, class_id: Ints, places: dict[int, int], kept: Array | bool) -> Ints:
+    """Return the place of each row's class. Rows that are `kept` need one."""
+    found = [places.get(label, -1) for label in class_id.tolist()]
+    if -1 in found and len(unknown := (kept & np.less(found, 0)).nonzero()[0]):
         image, row = locate(unknown[0], offsets_of(np.array(side.counts)))
         raise ValueError(
             f"`{side.names[image]}` row {row} has class {class_id[unknown[0]]}, which `classes` "
             "lacks. Pass a name for every id from 0, or a dict from id to name."
         )
-    return places
+    return np.array(found, np.int64)
 
 
 def _from_rows(

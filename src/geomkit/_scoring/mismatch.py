@@ -87,11 +87,14 @@ def check_classes(
     A model can learn one class as another. So it is an error only if a reader took the predictions'
     ids on trust (they `are_assumed`), and naming them settles it. `listed` has every true class.
     """
-    votes, first = _Votes.of(overlaps), min(listed or names or [0])
-    if found := _shift(votes, first) or _renaming(votes, names):
+    votes = _Votes.of(overlaps)
+    if found := _shift(votes) or _renaming(votes, names):
         cells, message = found
+        message += either("", _flag_for(votes, cells, listed))
         are_foreign = listed is not None and not np.isin(votes.predicted[cells], listed).any()
-        if are_assumed and (votes.prove(cells) or (are_foreign and not votes.right)):
+        swapped = votes.is_swapped, np.isin(votes.true, votes.true[votes.is_swapped])
+        is_proven = votes.prove(cells) or votes.prove(*swapped) or (are_foreign and not votes.right)
+        if are_assumed and is_proven:
             raise ValueError(message)
         hint(message)
     if listed is not None and len(unlisted := np.setdiff1d(overlaps.classes.ids, listed)):
@@ -148,26 +151,24 @@ class _Votes(NamedTuple):
         enough = max(_LEAST_GAIN * self.right + _FEWEST_OBJECTS, int(self.tally.sum()) / 3)
         return bool(is_general and agreeing >= enough)
 
-    def prove(self, cells: Bools) -> bool:
-        """Return whether most votes are in these cells, and too many for a model that guesses.
+    def prove(self, cells: Bools, among: Bools | bool = True) -> bool:
+        """Return whether these cells have most of the votes `among` some, and too many for chance.
 
-        Such a model's classes are independent of the true ones. Chernoff's bound gives its chance
-        of so many votes, which is multiplied by the number of ways to pair the classes.
+        The classes of a model that guesses are independent of the true ones. Chernoff's bound gives
+        its chance of so many votes, which is multiplied by the number of ways to pair the classes.
         """
-        total, agreeing = self.tally.sum(), self.tally[cells].sum()
-        rows, columns = (
-            np.bincount(line := np.unique(ids, return_inverse=True)[1], self.tally)[line]
-            for ids in (self.true, self.predicted)
-        )
-        seen, expected = agreeing / total, (rows * columns)[cells].sum() / total**2
+        tally = self.tally * among
+        total = max(tally.sum(), 1)
+        lines = (np.unique(ids, return_inverse=True)[1] for ids in (self.true, self.predicted))
+        rows, columns = (np.bincount(line, tally)[line] for line in lines)
+        seen, expected = tally[cells].sum() / total, (rows * columns)[cells].sum() / total**2
         if seen <= max(expected, 0.5):
             return False
         divergence = seen * math.log(seen / expected)
         if seen < 1:
             divergence += (1 - seen) * math.log((1 - seen) / (1 - expected))
         is_shift = len(np.unique((self.predicted - self.true)[cells])) == 1
-        choices = 1 if is_shift else np.count_nonzero(cells)
-        ways = choices * math.log(2 * len(np.unique(self.predicted)))
+        ways = (1 if is_shift else cells.sum()) * math.log(2 * len(np.unique(self.predicted)))
         return bool(ways - total * divergence < math.log(_CHANCE))
 
     def __str__(self) -> str:
@@ -182,11 +183,8 @@ def _good_pairs(overlaps: Overlaps) -> Pairs:
     return take_pairs(overlaps.pairs, good.nonzero()[0])
 
 
-def _shift(votes: _Votes, first: int) -> tuple[Bools, str] | None:
-    """Return the cells that one shift of the ids would make right, and the words for that.
-
-    `first` is the id of the targets' first class.
-    """
+def _shift(votes: _Votes) -> tuple[Bools, str] | None:
+    """Return the cells that one shift of the ids would make right, and the words for that."""
     if not votes.is_renaming.any():
         return None
     shifts = votes.predicted - votes.true
@@ -195,15 +193,14 @@ def _shift(votes: _Votes, first: int) -> tuple[Bools, str] | None:
     if shifted < 0.9 * votes.renamed or not votes.convince(shifted, cells):
         return None
     step = f"{'+' if shift > 0 else '-'} {abs(shift)}"
-    fix = either(
-        "Name their ids as you read them, as in `read_coco(..., like=targets, "
+    fix = (
+        " Name their ids as you read them, as in `read_coco(..., like=targets, "
         f"classes={{k {step}: name for k, name in targets.classes.items()}})`, or correct their "
-        "`class_id`.",
-        f"Pass --classes-from {first + shift}, or the model's names with --classes.",
+        "`class_id`."
     )
     return shifts == shift, (
         f"{votes}, but {shifted:,} would after a shift: the predictions' class ids look shifted by "
-        f"{shift:+}. {fix}"
+        f"{shift:+}.{either(fix, '')}"
     )
 
 
@@ -222,15 +219,24 @@ def _renaming(votes: _Votes, names: Mapping[int, str]) -> tuple[Bools, str] | No
     largest = cells.nonzero()[0][(-votes.tally[cells]).argsort(kind="stable")[:3]]
     examples = zip(votes.true[largest].tolist(), votes.predicted[largest].tolist(), strict=True)
     listed = ", ".join(f"{named(true)} is predicted as {other}" for true, other in examples)
-    fix = either(
-        "name the predictions' ids as you read them, with `read_coco(..., like=targets, "
-        "classes=...)`, or correct their `class_id`",
-        "pass the model's names in its own order with --classes, and its first id with "
-        "--classes-from",
+    fix = (
+        " If the sets number their classes differently, name the predictions' ids as you read them, "
+        "with `read_coco(..., like=targets, classes=...)`, or correct their `class_id`."
     )
     return cells, (
-        f"{votes}, but {votes.tally[cells].sum():,} others would after a renaming: class {listed}. "
-        f"If the sets number their classes differently, {fix}."
+        f"{votes}, but {votes.tally[cells].sum():,} others would after a renaming: class {listed}."
+        + either(fix, "")
+    )
+
+
+def _flag_for(votes: _Votes, cells: Bools, listed: list[int] | None) -> str:
+    """Return the command line's fix. The model may count the listed classes in their order."""
+    places = votes.true if listed is None else np.searchsorted(listed, votes.true)
+    firsts, tally = (votes.predicted - places)[cells], votes.tally[cells]
+    if tally[firsts == (first := firsts[tally.argmax()])].sum() >= 0.9 * tally.sum():
+        return f" Pass --classes-from {first}."
+    return (
+        " Pass the model's names in its own order with --classes, and --classes-from its first id."
     )
 
 
