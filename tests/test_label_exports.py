@@ -1,6 +1,8 @@
 """Files as Ultralytics, Roboflow, CVAT and labelImg export them, and sets that must meet."""
 
+import io
 import json
+import os
 import re
 import struct
 import sys
@@ -10,18 +12,19 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import shapely
+import tifffile
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from shapely import affinity
 
 import geomkit as gk
-from geomkit._formats import voc as voc_reader
-from geomkit._formats import yolo_sets
 from geomkit.labels import Labels, read_coco, read_dota, read_voc, read_yolo
 from tests.support.label_files import instances, picture, refuses, same, tags, tree, voc, warns
 from tests.support.public_data import ROOT, oriented_labels
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+needs_links = pytest.mark.skipif(os.name == "nt", reason="needs links")
 
 BOX = "0 .5 .5 .5 .5"
 
@@ -94,7 +97,7 @@ def test_classes_name_ids_that_count_from_one(tmp_path, names):
 def test_the_advice_for_shifted_ids_works():
     like = read_coco(instances(categories=categories("cat", "dog")))
     results = [result(category_id=2), result(category_id=1)]
-    with refuses("results[0]: class 2", "look shifted by 1") as caught:
+    with refuses("results[0]: class 2", "count those classes from 1") as caught:
         read_coco(results, like=like)
     advice = str(caught.value).split("`classes=")[1].split("`")[0]
     assert class_ids(read_coco(results, classes=eval(advice), like=like)) == [1, 0]
@@ -245,6 +248,12 @@ def yolo_set(images, labels):
 PETS, VAL = "\nnames: [cat, dog]", yolo_set("images/val", "labels/val")
 NAMES = {"classes.txt": "cat\ndog\n"}
 ROBOFLOW = yolo_set("valid/images", "valid/labels") | {"README.roboflow.txt": "Exported."}
+DARKNET = yolo_set("obj_train_data", "obj_train_data") | {
+    "obj.data": "classes = 2\ntrain = data/train.txt\nnames = data/obj.names\nbackup = backup/",
+    "obj.names": "cat\ndog",
+    "train.txt": "data/obj_train_data/a.jpg\ndata/obj_train_data/b.PNG",
+}
+ROBOFLOW_DARKNET = yolo_set("valid", "valid") | {"valid/_darknet.labels": "cat\ndog"}
 LAYOUTS = {
     "a folder": ("data.yaml", VAL | {"data.yaml": "val: images/val" + PETS}),
     "names by id": ("d.yml", VAL | {"d.yml": "val: images\\val\\\nnames:\n  1: dog\n  0: cat"}),
@@ -273,6 +282,33 @@ LAYOUTS = {
     "a root": (".", yolo_set("images", "labels") | NAMES | {"notes.json": "{}"}),
     "a root with splits": (".", VAL | NAMES | {"labels/train/c.txt": BOX}),
     "a root of splits": (".", ROBOFLOW | NAMES),
+    "Darknet": (".", DARKNET),
+    "Darknet's settings": ("obj.data", DARKNET),
+    "Darknet's inner folder": ("obj_train_data", DARKNET),
+    "Roboflow's Darknet": (".", ROBOFLOW_DARKNET | {"train/c.txt": BOX, "README.dataset.txt": "?"}),
+    "its inner folder": ("valid", ROBOFLOW_DARKNET),
+    "supervision": ("data.yaml", yolo_set("images", "labels") | {"data.yaml": "nc: 2" + PETS}),
+    "only train": (".", yolo_set("images/train", "labels/train") | NAMES),
+    "only validation": (".", VAL | {"data.yaml": "train:\nvalidation: images/val" + PETS}),
+    "another machine's split": (".", ROBOFLOW | {"data.yaml": "val: /srv/x/valid/images" + PETS}),
+    "another machine's list": (
+        ".",
+        VAL
+        | {"val.txt": "D:\\pets\\images\\val\\a.jpg\n/home/x/images/val/b.PNG"}
+        | {"data.yaml": "path: /home/x\nval: val.txt" + PETS},
+    ),
+    "the working folder": ("x/d.yaml", VAL | {"x/d.yaml": "val: images/val" + PETS}),
+    "a path from there": (
+        "x/d.yaml",
+        yolo_set("pets/images/val", "pets/labels/val")
+        | {"x/d.yaml": "path: pets\nval: images/val" + PETS},
+    ),
+    "key points": (
+        ".",
+        VAL
+        | {"labels/val/a.txt": "1 .5 .5 .5 .5 .4 .4 .6 .6"}
+        | {"data.yaml": "val: images/val\nkpt_shape: [2, 2]" + PETS},
+    ),
 }
 
 
@@ -285,7 +321,8 @@ def test_every_layout_gives_the_same_set(tmp_path, monkeypatch, layout):
         labels = read_yolo(path, task="detect")
         assert labels.classes == {0: "cat", 1: "dog"} and images_with_rows(labels) == ["a"]
         assert labels.resolution_wh == {"a": (40, 20), "b": (8, 6)}
-        assert labels.file_names == {"a": "a.jpg", "b": "b.PNG"}
+        names = ["images/x/a.jpg", "y/images/b.PNG"] if layout == "a list" else ["a.jpg", "b.PNG"]
+        assert list(labels.file_names.values()) == names
         assert labels["a"].xyxy.tolist() == [[10, 5, 30, 15]]
 
 
@@ -334,8 +371,69 @@ def test_images_may_be_named_for_a_plain_folder(tmp_path):
 
 
 def test_a_folder_with_label_files_is_no_root(tmp_path):
-    tree(tmp_path, VAL | {"data.yaml": "val: images/val", "c.txt": BOX})
-    assert list(read_yolo(tmp_path, task="detect")) == ["c"]
+    tree(tmp_path, {"data.yaml": "val: images/val" + PETS, "c.txt": BOX})
+    assert list(read_yolo(tmp_path)) == ["c"] and read_yolo(tmp_path).classes[1] == "dog"
+
+
+@pytest.mark.parametrize("settings", [{}, {"data.yaml": "val: images/val"}])
+def test_nested_labels_find_their_images_and_so_do_predictions(tmp_path, settings):
+    names = ["day/a", "day/1", "night/1"]
+    files = {f"images/val/{name}.jpg": picture(4, 4) for name in names}
+    files |= {f"labels/val/{name}.txt": BOX for name in names[:2]}
+    truth = read_yolo(tree(tmp_path / "set", files | settings))
+    assert images_with_rows(truth) == ["a", "day/1"] and truth.file_names["a"] == "day/a.jpg"
+    found = read_yolo(tree(tmp_path / "run", {"day_a.txt": BOX, "night_1.txt": BOX}), like=truth)
+    assert images_with_rows(found) == ["a", "night/1"]
+    assert images_with_rows(read_coco([result(image_id="a", category_id=0)], like=truth)) == ["a"]
+    with refuses("1.txt line 1", "day/1", "night/1"):
+        read_yolo(tree(tmp_path / "run", {"1.txt": BOX}), like=truth)
+
+
+@needs_links
+def test_a_split_that_is_a_link_has_its_labels_where_it_leads(tmp_path):
+    tree(tmp_path, yolo_set("far/images/x", "far/labels/x") | {"set/data.yaml": "val: val"})
+    (tmp_path / "set/val").symlink_to("../far/images/x")
+    assert images_with_rows(read_yolo(tmp_path / "set")) == ["a"]
+
+
+def test_a_listed_image_that_is_absent_needs_its_label(tmp_path):
+    files = {"data.yaml": "train: train.txt" + PETS, "train.txt": "data/images/train/a.jpg"}
+    labels = read_yolo(tree(tmp_path, files | {"labels/train/a.txt": BOX}))
+    assert labels["a"].xyxy.tolist() == [[0.25, 0.25, 0.75, 0.75]]
+    assert labels.file_names == {"a": "a.jpg"}
+    tree(tmp_path, {"photos/a.jpg": picture(8, 4), "photos/other.jpg": picture(4, 4)})
+    assert read_yolo(tmp_path, images=tmp_path / "photos").resolution_wh == {"a": (8, 4)}
+
+    tree(tmp_path, {"train.txt": "data/images/train/a.jpg\ndata/images/train/b.jpg"})
+    with refuses("train.txt line 2", "b.jpg", "nor a label file"):
+        read_yolo(tmp_path)
+    tree(tmp_path, {"images/train/b.jpg": picture(4, 4)})
+    with warns("a.jpg is absent", "normalised"):
+        assert same(
+            read_yolo(tmp_path), Labels({"a": labels["a"], "b": labels["a"][:0]}, labels.classes)
+        )
+
+
+def test_a_split_must_exist_and_is_not_guessed(tmp_path):
+    with refuses("has no split 'val'", "Leave out `split`"):
+        read_yolo(tree(tmp_path / "a", yolo_set("images", "labels")), split="val")
+    tree(tmp_path, {"b/labels/train/a.txt": BOX, "b/labels/car/b.txt": BOX})
+    with refuses("has no split 'val'", "one of car, train"):
+        read_yolo(tmp_path / "b")
+    assert list(read_yolo(tmp_path / "b", split="car")) == ["b"]
+
+
+def test_a_short_tail_of_a_path_does_not_lead_to_another_split(tmp_path):
+    tree(tmp_path, yolo_set("images", "labels") | {"data.yaml": "val: /srv/valid/images"})
+    with refuses("data.yaml names '/srv/valid/images'"):
+        read_yolo(tmp_path)
+
+
+def test_subfolders_must_number_their_classes_alike(tmp_path):
+    files = {"x/a.txt": BOX, "x/classes.txt": "cat", "y/b.txt": BOX, "y/classes.txt": "cat"}
+    assert read_yolo(tree(tmp_path, files)).classes == {0: "cat"}
+    with refuses("classes.txt and", "number the classes differently"):
+        read_yolo(tree(tmp_path, {"y/classes.txt": "dog"}))
 
 
 def test_images_that_share_a_stem_keep_their_folders(tmp_path):
@@ -343,16 +441,16 @@ def test_images_that_share_a_stem_keep_their_folders(tmp_path):
     labels = read_yolo(tree(tmp_path, files | {"data.yaml": "val: images"}), task="detect")
     assert labels.resolution_wh == {"b": (8, 6), "x/a": (40, 20), "y/a": (4, 4)}
     assert images_with_rows(labels) == ["x/a"]
-    with refuses("a.jpg and", "a.png would share a label file"):
+    with refuses("a.jpg and", "a.png differ only in their extension"):
         read_yolo(tree(tmp_path, {"images/y/a.png": ""}), task="detect")
 
 
-def test_labels_and_images_that_miss_each_other_are_warned_of(tmp_path):
+def test_a_label_file_without_an_image_is_refused(tmp_path):
     tree(tmp_path, LAYOUTS["a folder"][1] | {"labels/val/c.txt": BOX})
-    with warns("1 label files have no image", "c.txt"):
+    with refuses("c.txt line 1: image 'c' is not among"):
         read_yolo(tmp_path, task="detect")
     (tmp_path / "labels").rename(tmp_path / "annotations")
-    with warns("none of the 2 images has a label file"):
+    with warns("none of the 2 images has a label file"):  # as in a split for testing
         read_yolo(tmp_path, task="detect")
 
 
@@ -370,9 +468,9 @@ def test_yaml_is_only_text(tmp_path):
 @pytest.mark.parametrize(
     ("text", "causes"),
     [
-        ("train: images/val", ["has no split 'val'", "['train']"]),
-        ("path: far\nval: gone", ["`val` is 'gone'", "far", "gone or ", "Set `path`"]),
-        ("val: labels", ["which has no images"]),
+        ("train: a\ntest: b", ["has no split 'val'", "train, test"]),
+        ("path: far\nval: gone", ["names 'gone'", "far", "set `path`"]),
+        ("val: images/val\nkpt_shape: 17", ["`kpt_shape` is '17'"]),
         ("val: {a: b}", ["`val` is {'a': 'b'}"]),
         ("val: images/val\nnames: {cat: 0}", ["`names` is {'cat': '0'}"]),
         ("val: images/val\nnames: [[cat]]", ["`names` is"]),
@@ -381,7 +479,7 @@ def test_yaml_is_only_text(tmp_path):
         ("", ["is no `data.yaml`"]),
         ("a: " + "[" * 100_000, ["line 1: the limits are 32 levels"]),
         ("a: &a [x]\nb: [" + "*a," * 101 + "]", ["line 2", "100 aliases"]),
-        (" " * (yolo_sets.MAX_YAML_BYTES + 1), ["the limit is"]),
+        (" " * (2**20 + 1), ["the limit is"]),
     ],
     ids=range(12),
 )
@@ -411,6 +509,20 @@ def test_a_size_is_as_shown(tmp_path, kind, orientation):
     assert size_of(tmp_path, picture(40, 20, kind, orientation)) == expected
 
 
+@pytest.mark.parametrize(("bands", "dtype"), [(4, "u2"), (8, "u1"), (3, "f4")])
+@pytest.mark.parametrize("style", [{}, {"bigtiff": True, "byteorder": ">"}])
+def test_an_aerial_tiff_has_its_size(tmp_path, bands, dtype, style):
+    pixels, file = np.zeros((20, 40, bands), dtype), io.BytesIO()
+    tifffile.imwrite(file, pixels, photometric="minisblack", planarconfig="contig", **style)
+    assert size_of(tmp_path, file.getvalue()) == (40, 20)
+
+
+def test_an_image_must_have_the_size_that_the_labels_give_it(tmp_path):
+    like = Labels({"a": gk.Detections.empty()}, resolution_wh=(80, 40))
+    with refuses("a.jpg", "40 by 20", "80 by 40"):
+        read_yolo(tree(tmp_path, VAL) / "labels/val", images=tmp_path / "images", like=like)
+
+
 def test_only_the_header_of_a_huge_image_is_read(tmp_path):
     small, header = picture(1, 1, "PNG"), b"IHDR" + struct.pack(">IIB4x", 90_000, 70_000, 8)
     huge = small[:12] + header + struct.pack(">I", zlib.crc32(header)) + small[33:]
@@ -438,21 +550,33 @@ def test_rings_among_boxes_give_their_envelopes(tmp_path):
     image = read_yolo(tree(tmp_path, {"a.txt": f"{BOX}\n{ring}"}), task="detect")["a"]
     assert image.xyxy.tolist() == [[0.25, 0.25, 0.75, 0.75], [0.125, 0.125, 0.5, 0.375]]
     assert list(image.data) == ["class_name"]
-    with refuses("a.txt line 1: 6 numbers", "Check `task`"):
-        read_yolo(tree(tmp_path, {"a.txt": ring}), task="detect")
+    alone = read_yolo(tree(tmp_path, {"a.txt": ring}), task="detect")["a"]
+    assert alone.xyxy.tolist() == image.xyxy[1:].tolist()
 
 
 @pytest.mark.parametrize(
-    ("task", "line"),
+    ("task", "text"),
     [
-        ("segment", "0 .1 .1 .3 .1 .3 .3 .91 2"),
-        ("segment", "0 .5 .5 .2 .2 .45 .45 2 .55 .55 2"),
-        ("detect", "0 .91 .5 .5 .2 .2"),
+        ("detect", BOX),
+        ("obb", "0 .4 0 .8 .3 .4 .6 0 .3 .9"),
+        ("segment", f"{BOX}\n0 .4 0 .8 .3 .4 .6 0 .3"),
+        ("segment", "0 .4 0 .8 .3 .4 .6"),
     ],
 )
-def test_other_columns_are_warned_of(tmp_path, task, line):
-    with warns("1 of 1 shapes", "a.txt line 1", "track id", "pose", "score") as caught:
-        read_yolo(tree(tmp_path, {"a.txt": line}), task=task, resolution_wh=(90, 30))
+def test_without_a_task_the_lines_show_it(tmp_path, task, text):
+    assert same(read_yolo(tree(tmp_path, {"a.txt": text})), read_yolo(tmp_path, task=task))
+
+
+@pytest.mark.parametrize("task", [None, "detect", "segment"])
+@pytest.mark.parametrize("line", ["0 .1 .1 .3 .1 .3 .3 .91 2", "0 .5 .5 .2 .2 .4 .4 2 .5 .5 2"])
+def test_a_track_id_or_key_points_are_not_taken_for_a_ring(tmp_path, task, line):
+    with refuses("a.txt line 1", "track id", "`kpt_shape`"):
+        read_yolo(tree(tmp_path, {"a.txt": line}), task=task)
+
+
+def test_shapes_far_outside_their_image_get_a_hint(tmp_path):
+    with warns("1 of 1 shapes", "a.txt line 1", "score") as caught:
+        read_yolo(tree(tmp_path, {"a.txt": "0 .91 .5 .5 .2 .2"}), resolution_wh=(90, 30))
     assert [warning.filename for warning in caught] == [__file__]
 
 
@@ -471,14 +595,15 @@ def test_an_empty_class_column_is_refused(tmp_path, text):
         read_dota(tree(tmp_path, {"a.txt": text, "b.txt": other}))
 
 
-def test_digits_as_classes_are_read_and_in_doubt_warned_of(tmp_path):
-    def classes(*ends):
+def test_digits_are_classes_unless_they_could_be_difficulties(tmp_path):
+    def classes(*ends, **settings):
         text = "".join(f"1 1 9 1 9 5 1 5 {end}\n" for end in ends)
-        return list(read_dota(tree(tmp_path, {"a.txt": text})).classes.values())
+        return list(read_dota(tree(tmp_path, {"a.txt": text}), **settings).classes.values())
 
     assert classes("0 0", "1 1") == ["0", "1"] and classes("0", "7") == ["0", "7"]
-    with warns("a.txt line 1", "the class column is empty"):
-        assert classes("0", "1") == ["0", "1"]
+    with refuses("a.txt line 1", "the class column is empty", "`classes`"):
+        classes("0", "1")
+    assert classes("0", "1", classes=["0", "1"]) == ["0", "1"]
 
 
 # Pascal VOC
@@ -527,10 +652,10 @@ def test_voc_finds_the_images_and_classes_of_like(tmp_path):
     assert class_ids(labels) == [1] and labels.resolution_wh == {3: (64, 48)}
 
 
-def test_a_stale_filename_leads_no_prediction_astray(tmp_path):
-    tree(tmp_path, {"a.xml": voc(head="<filename>c.jpg</filename>"), "b.xml": voc(), "a.txt": BOX})
-    with warns("a.xml", "not the file's own"), warns("b.xml", "`filename` is that of another"):
-        truth = read_voc(tmp_path)
+def test_an_outdated_filename_gives_way_to_the_files_own(tmp_path):
+    tree(tmp_path, {"a.xml": voc(head="<filename>c.png</filename>"), "b.xml": voc(), "a.txt": BOX})
+    truth = read_voc(tmp_path)
+    assert truth.file_names == {"a": "a.png", "b": "b.jpg"}
     found = read_yolo(tmp_path, task="detect", resolution_wh=(8, 8), like=truth)
     assert images_with_rows(found) == ["a"]
 
@@ -589,7 +714,83 @@ def test_voc_errors_name_the_file_line_and_cause(tmp_path, text, cause):
         read_voc(tree(tmp_path, {"a.xml": voc(CAT), "b.xml": text}))
 
 
-def test_voc_refuses_a_large_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(voc_reader, "MAX_XML_BYTES", 9)
-    with refuses("a.xml has", "the limit is 9"):
-        read_voc(tree(tmp_path, {"a.xml": voc()}))
+def test_voc_refuses_a_large_file(tmp_path):
+    os.truncate(tree(tmp_path, {"a.xml": voc()}) / "a.xml", 2**26 + 1)
+    with refuses("a.xml has", "the limit is 67,108,864"):
+        read_voc(tmp_path)
+
+
+POLYGON = tags("polygon", x1=1, y1=2.5, x2=9, y2=2.5, x3=1, y3=5)
+
+
+@pytest.mark.parametrize("box", ["", BNDBOX])
+def test_a_voc_polygon_is_the_shape_and_a_box_beside_it_its_own_outline(tmp_path, box):
+    labels = read_voc(tree(tmp_path, {"a.xml": voc(f"<name>roof</name>{box}{POLYGON}", CAT)}))
+    assert labels["a"].xyxy.tolist() == [[1, 2.5, 9, 5]] * 2
+    assert labels["a"].to_geometry("polygons").area.tolist() == [10, 20]
+    report = gk.labels.write_dota(labels, tmp_path / "out", target="boxes")
+    assert report.iou.tolist() == [0.5, 1]
+
+
+def test_voc_tags_may_have_capitals_and_its_encoding_another_name(tmp_path):
+    plain = voc(CAT.replace("cat", "grúa"))
+    other = '<?xml version="1.0" encoding="utf8"?>' + plain.replace("object>", "Object>")
+    tree(tmp_path, {"plain/a.xml": plain, "other/a.xml": other})
+    assert same(read_voc(tmp_path / "other"), read_voc(tmp_path / "plain"))
+    assert read_voc(tmp_path / "other").classes == {0: "grúa"}
+
+
+# Nothing in a folder is passed over
+
+FOLDERS = pytest.mark.parametrize(
+    ("read", "suffix", "text"),
+    [
+        (read_yolo, ".txt", BOX),
+        (read_dota, ".txt", "1 1 9 1 9 5 1 5 grúa 0"),
+        (read_voc, ".xml", voc(CAT.replace("cat", "grúa"))),
+    ],
+    ids=["yolo", "dota", "voc"],
+)
+
+
+@FOLDERS
+def test_labels_in_subfolders_are_read(tmp_path, read, suffix, text):
+    names = ["a", "day/1", "night/1", "night/late/b"]
+    files = {name + suffix: text for name in names}
+    labels = read(tree(tmp_path, files | {f"{junk}a{suffix}": b"\xff" for junk in (".git/", "._")}))
+    assert sorted(images_with_rows(labels)) == ["a", "b", "day/1", "night/1"]
+
+
+@needs_links
+@FOLDERS
+def test_links_to_folders_are_followed_once(tmp_path, read, suffix, text):
+    tree(tmp_path, {name + suffix: text for name in ("set/day/a", "far/b", "beside/c")})
+    for name, target in {"far": "../far", "again": "day", "day/loop": "..", "up": ".."}.items():
+        (tmp_path / "set" / name).symlink_to(target)
+    assert images_with_rows(read(tmp_path / "set")) == ["a", "b"]
+
+
+@FOLDERS
+def test_two_files_for_one_image_are_refused(tmp_path, read, suffix, text):
+    tree(tmp_path, {f"z{suffix}": text, f"z{suffix.upper()}": text})
+    if len(os.listdir(tmp_path)) == 1:
+        pytest.skip("this disk ignores case")
+    with refuses(f"z{suffix.upper()}", f"z{suffix}", "differ only in their extension"):
+        read(tmp_path)
+    (tmp_path / f"z{suffix.upper()}").unlink()
+    with refuses("z" + suffix, "are both of the image 'z'"):
+        like = Labels({"z": gk.Detections.empty()})
+        read(tree(tmp_path, {f"old/z{suffix}": text}), like=like)
+
+
+@FOLDERS
+def test_line_ends_a_bom_and_blank_lines_change_nothing(tmp_path, read, suffix, text):
+    clean = read(tree(tmp_path, {f"é{suffix}": text}))
+    for end in ("\r\n", "\r", "\n \n"):
+        saved = "\ufeff" + f"\n{text}\n\n".replace("\n", end)
+        assert same(read(tree(tmp_path, {f"é{suffix}": saved})), clean)
+
+
+def test_splits_are_never_read_as_one(tmp_path):
+    with refuses("holds the splits train, valid", str(tmp_path / "valid")):
+        read_voc(tree(tmp_path, {"train/a.xml": voc(CAT), "valid/b.xml": voc(CAT)}))

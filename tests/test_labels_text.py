@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import geomkit as gk
 from geomkit._formats import files
 from geomkit.labels import Labels, read_coco, read_dota, read_yolo
-from tests.support.label_files import refuses, same
+from tests.support.label_files import refuses, same, tree
 from tests.support.public_data import oriented_labels
 
 
@@ -67,8 +67,8 @@ def test_yolo_traits_read_as_the_clean_file(folder, text):
         ("detect", "bird .5 .5 .2 .2", "'bird' is neither a number nor the name of a class"),
         ("detect", "0 .5 .5 .2 .2 7", "track id"),
         ("segment", "0 .1 .1 .4 .1 .2 .3 7", "track id"),
-        ("detect", "0 .5 .5 .2 .2 .9 7", "6 numbers"),
-        ("detect", "0 .1 .1 .4 .1 .2 3", "Check `task`"),
+        ("detect", "0 .5 .5 .2 .2 .9 7", "track id"),
+        ("detect", "0 .1 .1 .4 .1 .2 3", "set `task`"),
         ("obb", "0 .5 .5 .2 .2", "four corners"),
         ("segment", "0 .5 .5 .2", "3 numbers"),
         ("segment", "0", "0 numbers follow the class, so the segment has no points"),
@@ -313,7 +313,7 @@ def test_files_that_cannot_be_read_are_named(folder, read, monkeypatch):
         with refuses(f"a.txt line {line}", "UTF-8"):
             read(folder(a="\ngrúa".encode(encoding)))
     with refuses("no .txt files"):
-        read(folder(a="").parent)
+        read(tree(folder(), {"a.json": ""}))
     with refuses("absent", kind=FileNotFoundError):
         read(folder() / "absent")
     with refuses("`folder`", kind=TypeError):

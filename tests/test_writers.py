@@ -338,7 +338,7 @@ def test_the_bytes_are_the_same_on_every_platform(tmp_path):
     digest = hashlib.sha256()
     for name in sorted(found):
         digest.update(name.encode() + found[name].read_bytes())
-    assert digest.hexdigest()[:16] == "9c9c074df0591860"
+    assert digest.hexdigest()[:16] == "b531fb89d3af4443"
 
 
 def test_batches_change_no_byte(tmp_path, monkeypatch):
@@ -466,7 +466,7 @@ IN_YOLO = {1: "crowd", 3: "no geometry", 4: "no area", 5: "outside the image"}
         (write_coco, {"target": "masks"}, {3: "no geometry"}, []),
         (write_dota, {}, {3: "no geometry", 4: "no area"}, [5, 6, 7]),
         (write_yolo, {"task": "detect"}, IN_YOLO, []),
-        (write_yolo, {"task": "obb"}, IN_YOLO | {7: "out of range"}, [6]),
+        (write_yolo, {"task": "obb"}, IN_YOLO, [6]),
         (write_yolo, {"task": "segment"}, IN_YOLO, []),
     ],
 )

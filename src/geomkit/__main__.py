@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import argparse
 import errno
+import json
 import os
-import re
 import sys
 import threading
 import warnings
@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import geomkit as gk
+from geomkit import _wording
 
 if TYPE_CHECKING:
     from geomkit.labels import Labels
@@ -22,38 +23,19 @@ if TYPE_CHECKING:
 _Announce = Callable[[str], None]  # names the step that begins
 
 _TASKS = {"boxes": "detect", "obb": "obb", "polygons": "segment", "masks": "segment"}
-_ROBOFLOW = "_annotations.coco.json"  # the name of every COCO file that it exports
-# The library's messages name its arguments. Here the same advice needs the flags.
-_FLAGS = {
-    r'on_error="skip"': "--skip-errors",
-    r"Labels\.skipped": "This list",
-    r"overwrite=True": "--overwrite",
-    r"resolution_wh`, `images` or `like": "--images, --resolution or --like",
-    r"(Labels\(labels, classes, )?resolution_wh(=\.\.\.\))?": "--images or --resolution",
-    r"max_detection_thresholds=\([^`]*None\)": "--max-detections none",
-    r"max_detection_thresholds": "--max-detections",
-    r"(metric_)?target": "--target",
-    r"iou_thresholds": "--iou",
-    r"min_iou": "--min-iou",
-    r"(?:read_coco\([^`]*)?classes=\{\w \+ (\d+)[^`]*": r"--classes-from \1",
-    r"read_coco\([^`]*classes=[^`]*": "--classes",
-    r'labels\.map\([^`]*to_geometry\("obb"[^`]*': "geomkit convert --target obb --to dota",
-    r'labels\.map\([^`]*to_geometry\("(\w+)"[^`]*': r"geomkit convert --target \1",
-    r'task="(\w+)"': r"--task \1",
-    r"(task|split|images|classes|inclusive)": r"--\1",
-}
 _SCORE_EXAMPLES = """examples:
   geomkit score instances.json results.json --target masks
-  geomkit score data.yaml runs/val/predictions.json --target obb --classes-from 1 --json
+  geomkit score data.yaml runs/val/predictions.json --json
 """
 _CONVERT_EXAMPLES = """examples:
-  geomkit convert instances.json labels/ --to yolo --target polygons --min-iou 0.95
+  geomkit convert instances.json set/ --to yolo --target boxes --as-split val --images photos/
 """
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     options = _parser().parse_args(arguments)
+    _wording.on_command_line = True
     try:
         with warnings.catch_warnings(record=True) as caught, _progress(options) as announce:
             result = options.run(options, announce)
@@ -68,26 +50,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
         else:
             _complain("error", error)
         return 1
+    finally:
+        _wording.on_command_line = False
 
 
 def _score(options: argparse.Namespace, announce: _Announce) -> str:
     announce("reading the targets")
-    targets = _read(options.targets, options.format, options)
+    targets = _labels(options.targets, options, options.split)
     announce("reading the predictions")
-    names = _class_names(options, targets, options.targets)
-    predictions = _read(options.predictions, None, options, targets, names)
+    predictions = _predictions(options.predictions, options, targets, options.targets)
     announce("scoring")
+    settings = _named(
+        metric_target=options.target,
+        protocol=options.protocol,
+        iou_thresholds=options.iou,
+        max_detection_thresholds=options.max_detections,
+        count_ignored=options.count_ignored,
+        inclusive=options.inclusive,
+    )
     try:
-        report = gk.metrics.evaluate(
-            predictions,
-            targets,
-            metric_target=options.target,
-            protocol=options.protocol,
-            iou_thresholds=options.iou,
-            max_detection_thresholds=options.max_detections,
-            count_ignored=options.count_ignored,
-            inclusive=options.inclusive,
-        )
+        report = gk.metrics.evaluate(predictions, targets, **settings)
     except ValueError as error:
         raise ValueError(f"{options.predictions} against {options.targets}: {error}") from None
     announce("finding what each error costs")
@@ -95,8 +77,6 @@ def _score(options: argparse.Namespace, announce: _Announce) -> str:
         os.environ["MPLBACKEND"] = "Agg"  # a file needs no window
         report.plot(error_costs=True, show=False).savefig(options.plot, dpi=150)
     if options.json:
-        import json
-
         return json.dumps(report.to_dict(error_costs=True), indent=2)
     costs = [f"{kind:<12}{cost:8.4f}" for kind, cost in report.error_costs().items()]
     return "\n".join([str(report), "", "AP50 gained by mending each kind of error", *costs])
@@ -105,110 +85,161 @@ def _score(options: argparse.Namespace, announce: _Announce) -> str:
 def _convert(options: argparse.Namespace, announce: _Announce) -> str:
     if options.to == "yolo" and not options.target:
         raise ValueError("YOLO files hold one geometry. Name it with --target.")
-    if options.to != "yolo" and options.min_iou != 1:
-        raise ValueError("--min-iou simplifies YOLO segments. Leave it out for other formats.")
+    if options.to != "yolo" and (options.min_iou is not None or options.as_split):
+        raise ValueError("--min-iou and --as-split are for YOLO. Leave them out for other formats.")
     announce("reading")
-    like = options.like and _read(options.like, options.format, options)
-    form = None if options.like else options.format
-    labels = _read(options.source, form, options, like, _class_names(options, like, options.like))
+    if options.like:
+        like = _labels(options.like, options, options.split)
+        labels = _predictions(options.source, options, like, options.like)
+    else:
+        if not options.split and len(splits := _splits(options.source, options.format)) > 1:
+            raise ValueError(f"{options.source} has the splits {', '.join(splits)}. Pass --split.")
+        labels = _labels(options.source, options, options.split, _class_names(options, None))
+        labels = labels.merge_tiles() if options.merge_tiles else labels
     announce("writing")
-    geometry = {"target": options.target}
+    settings = _named(target=options.target)
     if options.to == "yolo":
-        geometry = {"task": _TASKS[options.target], "min_iou": options.min_iou}
+        settings = _named(
+            task=_TASKS[options.target], min_iou=options.min_iou, split=options.as_split
+        )
+        settings |= _named(images=options.as_split and options.images)
     write = getattr(gk.labels, f"write_{options.to}")
-    return str(write(labels, options.destination, overwrite=options.overwrite, **geometry))
+    report = write(labels, options.destination, overwrite=options.overwrite, **settings)
+    if report.left_out and not report.written:
+        summary = " ".join(str(report).splitlines())
+        has_crowds = any(reason == "crowd" for *_, reason in report.left_out)
+        raise ValueError(
+            summary + " If those are objects, add --crowds no --overwrite." * has_crowds
+        )
+    return str(report)
+
+
+def _named(**settings: object) -> dict[str, Any]:
+    """Return the settings that flags name, so that the library's defaults hold for the others."""
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def _labels(
+    path: Path,
+    options: argparse.Namespace,
+    split: str | None,
+    classes: dict[int, str] | None = None,
+) -> Labels:
+    """Read a set on its own, with the sizes that flags give it."""
+    form = options.format or _format_of(path, are_predictions=False)
+    if split and form != "yolo":
+        raise ValueError(f"--split is for YOLO sets. Pass as {path} only one split's labels.")
+    if options.crowds and form != "coco":
+        raise ValueError(f"--crowds is for COCO files, and {path} is none. Leave it out.")
+    crowds = options.crowds and options.crowds == "yes"
+    is_lender = options.merge_tiles and path != options.source  # the sizes are then the tiles'
+    return _read(path, form, options, not is_lender, classes=classes, crowds=crowds, split=split)
+
+
+def _predictions(path: Path, options: argparse.Namespace, like: Labels, source: Path) -> Labels:
+    """Read a set `like` the labels from `source`."""
+    form = _format_of(path, are_predictions=True)
+    if (options.classes or options.classes_from is not None) and form not in ("coco", "yolo"):
+        raise ValueError(f"{path} names its classes. Leave out --classes and --classes-from.")
+    settings = {
+        "classes": _class_names(options, like),
+        "split": options.split if _splits(path, form) else None,
+    }
+    try:
+        found = _read(path, form, options, options.merge_tiles, like=like, **settings)
+    except ValueError:
+        for other in () if options.split else _splits(source, options.format):
+            try:
+                _read(
+                    path,
+                    form,
+                    options,
+                    options.merge_tiles,
+                    like=_labels(source, options, other),
+                    **settings,
+                )
+            except ValueError:
+                continue
+            raise ValueError(f"{path} is of another split. Pass --split {other}.") from None
+        raise
+    return found.merge_tiles() if options.merge_tiles else found
 
 
 def _read(
-    path: Path,
-    form: str | None,
-    options: argparse.Namespace,
-    like: Labels | None = None,
-    classes: dict[int, str] | None = None,
+    path: Path, form: str, options: argparse.Namespace, is_sized: bool, **settings: object
 ) -> Labels:
-    """Read labels, or predictions that are `like` them."""
-    form = form or _format_of(path, are_predictions=like is not None)
-    given: dict[str, Any] = {"like": like, "on_error": "skip" if options.skip_errors else "raise"}
-    if classes is not None:
-        if form not in ("coco", "yolo") and like is not None:
-            raise ValueError(f"{path} names its classes. Leave out --classes and --classes-from.")
-        given["classes"] = classes
-    if form == "yolo":
-        if not (task := options.task or _TASKS.get(options.target)):
-            raise ValueError(f"{path} holds YOLO files. Say what their lines are with --task.")
-        given |= {"task": task, "split": options.split}
-        if like is None:  # which would lend its sizes
-            given |= {"images": options.images, "resolution_wh": options.resolution}
-    labels: Labels = getattr(gk.labels, f"read_{form}")(path, **given)
-    for cause in labels.skipped[1:]:  # the reader's own warning has the first
-        warnings.warn(f"also left out: {cause}", stacklevel=1)
-    is_sized = form == "yolo" or like is not None or len(labels.resolution_wh) == len(labels)
-    if is_sized or not (options.resolution or options.images):
-        return labels
-    sizes, names = {}, {}
-    if options.images:
-        import tempfile
+    """Call a format's reader. If the set `is_sized`, --images and --resolution are about it."""
+    from geomkit._formats import pictures
 
-        with tempfile.TemporaryDirectory() as no_labels:
-            by_id = labels if form == "coco" else None  # the other formats' keys are stems
-            found = gk.labels.read_yolo(no_labels, task="detect", images=options.images, like=by_id)
-        sizes, names = found.resolution_wh, found.file_names
-    if options.resolution:
-        sizes = dict.fromkeys(labels, options.resolution)
-    sizes |= labels.resolution_wh
+    images, size = (options.images, options.resolution) if is_sized else (None, None)
+    if form == "yolo":  # every task's lines can be read as rings, but only rings as masks
+        task = options.task or ("segment" if options.target in ("polygons", "masks") else None)
+        settings |= {"task": task, "images": images, "resolution_wh": size}
+    read: Callable[..., Labels] = getattr(gk.labels, f"read_{form}")
+    labels = read(path, on_error="skip" if options.skip_errors else "raise", **_named(**settings))
+    if form == "yolo" or not (images or size):
+        return labels
+    sizes, names = labels.resolution_wh, None
+    if images and not options.as_split:  # that writer looks at them itself
+        sizes, names = pictures.described(labels._table.images, images)
+    sizes = (dict.fromkeys(labels, size) if size else {}) | sizes
     return gk.labels.Labels(labels, labels.classes, resolution_wh=sizes, file_names=names)
 
 
+def _splits(path: Path, form: str | None) -> list[str]:
+    from geomkit._formats.yolo_sets import Layout
+
+    is_yolo = (form or _format_of(path, are_predictions=False)) == "yolo"
+    return Layout(path).distinct_splits() if is_yolo else []
+
+
 def _format_of(path: Path, *, are_predictions: bool) -> str:
-    """Return the format that a path's name or content shows."""
+    """Return the format that a path's name, or the names of the files in it, show."""
+    from geomkit._formats import dota, files, yolo_sets
+
     if not path.is_dir():
         path.stat()  # a missing file is the likelier mistake
-        by_suffix = {".json": "coco", ".yaml": "yolo", ".yml": "yolo"}
+        by_suffix = {".json": "coco", ".yaml": "yolo", ".yml": "yolo", ".data": "yolo"}
         if form := by_suffix.get(path.suffix.lower()):
             return form
         raise ValueError(f"{path} is no .json file, data.yaml or folder. Pass one of those.")
-    names = {name.lower() for name in os.listdir(path) if not name.startswith(".")}
-    suffixes = {os.path.splitext(name)[1] for name in names}
-    if any(re.fullmatch(r"task[12]_.+\.txt", name) for name in names):
-        return "dota"
-    if are_predictions:  # those of DOTA were named above, and VOC's XML has no scores
+    if yolo_sets.is_marked(path):
         return "yolo"
-    if exported := next(path.glob(f"*/{_ROBOFLOW}"), None):
-        raise ValueError(f"{path} holds COCO files. Pass one of them, such as {exported}.")
-    is_yolo = names & {"classes.txt", "labels", "train", "val", "valid"} or ".yaml" in suffixes
-    if ".xml" in suffixes:
-        if ".txt" not in suffixes:
-            return "voc"
-    elif is_yolo:
-        return "yolo"
-    elif ".txt" not in suffixes:
-        raise ValueError(f"{path} has no .txt or .xml files. Pass their folder, or a .json file.")
-    other = "voc" if ".xml" in suffixes else "dota"
-    raise ValueError(f"{path} could hold two formats. Pass --format {other} or --format yolo.")
+    forms = set()
+    for name in files.under(path, (".txt", ".xml", ".json")):
+        stem, _, suffix = name.lower().rpartition("/")[2].rpartition(".")
+        if stem == "_annotations.coco":  # Roboflow's name for every COCO file
+            raise ValueError(f"{path} holds COCO files. Pass one of them, such as {path / name}.")
+        if suffix != "txt":
+            forms.add("voc" if suffix == "xml" else "labelme")
+        elif dota.RESULTS_STEM.fullmatch(stem):
+            return "dota"
+        elif are_predictions or stem == "classes" or "labels" in name.split("/"):
+            return "yolo"
+        elif not stem.startswith("readme."):
+            forms |= {"dota", "yolo"}
+    if len(forms) > 1:
+        flags = " or ".join(f"--format {form}" for form in sorted(forms))
+        raise ValueError(f"{path} could hold several formats. Pass {flags}.")
+    if not forms and not are_predictions:
+        raise ValueError(f"{path} has no .txt, .xml or .json files. Pass the folder that has.")
+    return forms.pop() if forms else "yolo"
 
 
-def _class_names(
-    options: argparse.Namespace, like: Labels | None, path: Path
-) -> dict[int, str] | None:
-    """Return the name of each id in the predictions, if a flag gives them. `like` is of `path`."""
+def _class_names(options: argparse.Namespace, like: Labels | None) -> dict[int, str] | None:
+    """Return the name of each id in what is read, if a flag gives them."""
+    from geomkit._formats.yolo_sets import listed_names
+
     first = options.classes_from
     if options.classes:
-        try:
-            lines = options.classes.read_text("utf-8-sig").splitlines()
-        except UnicodeDecodeError:
-            raise ValueError(f"{options.classes} is not UTF-8 text. Save it as that.") from None
-        return dict(enumerate(filter(None, map(str.strip, lines)), first or 0))
+        return dict(enumerate(listed_names(options.classes), first or 0))
     if first is None:
         return None
     if like is None:
         raise ValueError("--classes-from needs the names. Pass --classes or --like too.")
     if all(name == str(number) for number, name in like.classes.items()):  # some may never occur
         return {number + first: name for number, name in like.classes.items()}
-    # Roboflow's category 0 is a parent that no model learns. It often repeats a class's name.
-    (number, parent), *others = like.classes.items()
-    names = [name for _, name in others]
-    has_parent = parent in names or (number == 0 and bool(names) and path.name == _ROBOFLOW)
-    return dict(enumerate(names if has_parent else [parent, *names], first))
+    return dict(enumerate(like.classes.values(), first))
 
 
 def _print(text: str) -> int:
@@ -226,12 +257,10 @@ def _print(text: str) -> int:
 
 
 def _complain(kind: str, message: object) -> None:
-    """Write one line to standard error. Text from users' files cannot steer the terminal."""
-    text = str(message) or type(message).__name__
-    for argument, flag in _FLAGS.items():
-        text = re.sub(f"`{argument}`", flag, text)
-    shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-    print(f"geomkit: {kind}: {shown}", file=sys.stderr)
+    """Write to standard error. Text from users' files cannot steer the terminal."""
+    for line in (str(message) or type(message).__name__).split("\n  "):  # the items of a summary
+        shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
+        print(f"geomkit: {kind}: {shown}", file=sys.stderr)
 
 
 @contextmanager
@@ -278,21 +307,21 @@ def _parser() -> argparse.ArgumentParser:
         "allow_abbrev": False,  # or a later flag could break a script
     }
     examples = _SCORE_EXAMPLES + _CONVERT_EXAMPLES.partition("\n")[2]
-    summary = "Score or convert COCO, DOTA, Pascal VOC and YOLO label files."
+    summary = "Score or convert COCO, DOTA, LabelMe, Pascal VOC and YOLO label files."
     parser = _Parser(prog="geomkit", description=summary, epilog=examples, **style)
     parser.add_argument("--version", action="version", version=f"geomkit {gk.__version__}")
     commands = parser.add_subparsers(required=True, metavar="{score,convert}")
 
     about = "score predictions against labels"
     score = commands.add_parser("score", help=about, epilog=_SCORE_EXAMPLES, **style)
-    score.set_defaults(run=_score, steps=4)
+    score.set_defaults(run=_score, steps=4, source=None, as_split=None)
     add = score.add_argument
     add("targets", type=Path, help="the labels: a .json file, a data.yaml or a folder")
     add("predictions", type=Path, help="the results: a .json file or a folder")
-    add("--target", required=True, choices=_TASKS, help="the geometry to measure")
-    add("--protocol", default="coco", choices=["coco", "voc07", "voc12"], help="default: coco")
-    add("--iou", type=float, nargs="+", metavar="T", help="thresholds; default: the protocol's")
-    add("--max-detections", type=_caps, metavar="N", help="COCO's cap of 100, or none")
+    add("--target", choices=_TASKS, help="the geometry to measure; default: what both sets have")
+    add("--protocol", choices=["coco", "voc07", "voc12"], help="default: coco")
+    add("--iou", type=_fraction, nargs="+", metavar="T", help="thresholds; default: the protocol's")
+    add("--max-detections", type=_caps, metavar="N", help="the cap for an image, or none")
     add("--count-ignored", action="store_true", help="count difficult objects, as DOTA 1.5 does")
     add("--inclusive", action="store_true", help="add 1 to the sides of boxes, as VOC does")
     add("--json", action="store_true", help="print only the figures, as JSON")
@@ -307,7 +336,8 @@ def _parser() -> argparse.ArgumentParser:
     add("destination", type=Path, help="the .json file or the folder to write")
     add("--to", required=True, choices=["coco", "dota", "yolo"], help="the format to write")
     add("--target", choices=_TASKS, help="the geometry to write; default: the source's")
-    add("--min-iou", type=float, default=1.0, metavar="T", help="simplify YOLO segments this far")
+    add("--min-iou", type=_fraction, metavar="T", help="simplify YOLO segments this far")
+    add("--as-split", metavar="NAME", help="add this split to a YOLO set that can be trained on")
     add("--like", type=Path, metavar="LABELS", help="take images and classes from these labels")
     add("--overwrite", action="store_true", help="replace files that exist")
     _add_reading(convert)
@@ -316,17 +346,35 @@ def _parser() -> argparse.ArgumentParser:
 
 def _add_reading(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("reading").add_argument
-    formats, tasks = ["coco", "dota", "voc", "yolo"], ["detect", "obb", "segment"]
+    formats, tasks = ["coco", "dota", "labelme", "voc", "yolo"], ["detect", "obb", "segment"]
     add("--format", choices=formats, help="of the labels, if their path leaves it open")
-    add("--task", choices=tasks, help="what YOLO lines hold; default: the --target")
-    add("--split", default="val", help="of a YOLO data set; default: val")
-    add("--images", type=Path, metavar="FOLDER", help="the images, for labels without sizes")
-    add("--resolution", type=int, nargs=2, metavar=("W", "H"), help="the size of all images")
-    add("--classes", type=Path, metavar="FILE", help="the model's class names, one a line")
+    add("--task", choices=tasks, help="what YOLO lines hold; default: what they show")
+    add("--split", help="of a YOLO set; default: its only one, or val for predictions")
     add(
-        "--classes-from", type=int, metavar="ID", help="the id that the model gives the first class"
+        "--images",
+        type=Path,
+        metavar="FOLDER",
+        help="the images, for their sizes and for --as-split",
     )
-    add("--skip-errors", action="store_true", help="leave out what cannot be read, with a warning")
+    add("--resolution", type=_side, nargs=2, metavar=("W", "H"), help="the size of all images")
+    add("--classes", type=Path, metavar="FILE", help="the model's class names, one a line")
+    add("--classes-from", type=int, metavar="ID", help="the model's id for its first class")
+    add("--crowds", choices=["yes", "no"], help="whether COCO's iscrowd means a crowd")
+    add("--merge-tiles", action="store_true", help="join the results of tiles into their scenes")
+    add("--skip-errors", action="store_true", help="leave out the rows that would be errors")
+
+
+def _fraction(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) <= 1:
+            return float(text)
+    raise argparse.ArgumentTypeError("pass a number from 0 to 1")
+
+
+def _side(text: str) -> int:
+    if not (text.isdecimal() and 0 < int(text) < 2**31):
+        raise argparse.ArgumentTypeError("pass whole pixels, above 0")
+    return int(text)
 
 
 def _caps(text: str) -> tuple[int, int, int | None]:

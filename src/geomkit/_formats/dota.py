@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache, partial
@@ -12,7 +13,7 @@ import numpy as np
 
 from geomkit import _checks, _rings
 from geomkit._arrays import Floats, corner_envelopes
-from geomkit._formats import files, linking, saving, writing
+from geomkit._formats import files, linking, pictures, saving, writing
 from geomkit._formats.collection import Labels, as_labels, lent_by, table_of
 from geomkit._formats.geometries import Batch
 from geomkit._formats.linking import NOT_FOUND, Classes, Images
@@ -20,6 +21,7 @@ from geomkit._formats.reading import Faults, LineError, Lines, is_number, not_nu
 from geomkit._formats.table import LabelSet
 from geomkit._formats.writing import Converted, Tally, WriteReport
 from geomkit._geometry import BOXES, QUADS, DetectionsLike
+from geomkit._wording import either
 from geomkit.options import MetricTarget, parse_option
 
 RESULTS_STEM = re.compile(r"task([12])_(.+)", re.IGNORECASE)
@@ -43,7 +45,7 @@ def read_dota(
     axis-aligned ones. Labels flag difficult objects in `data["difficult"]` and `data["ignore"]`.
 
     Args:
-        folder: Holds `.txt` files in UTF-8, each of at most 1 GiB.
+        folder: Holds `.txt` files at any depth, in UTF-8 and each of at most 1 GiB.
         classes: All names, as a list or by id, so that every split is numbered alike. Without it
             or `like`, the classes that occur are numbered in the order of their names.
         like: Another set, which lends its images, their sizes and, in place of `classes`, its ids.
@@ -65,26 +67,28 @@ def read_dota(
     """
     faults, lent = Faults.of(on_error), lent_by(like)
     numbering = linking.numbering(classes, lent.lent_classes if lent else None)
-    paths = files.in_folder(files.path_of(folder, "folder", "the path of a folder"), ".txt")
-    stems = list(map(files.stem_of, paths))
+    labels = files.label_files(files.path_of(folder, "folder", "the path of a folder"), ".txt")
+    paths, stems = list(labels.values()), [name.rpartition("/")[2] for name in labels]
     tasks = [(match := RESULTS_STEM.fullmatch(stem)) and match[1] for stem in stems]
     if len(by_task := dict(zip(tasks, paths, strict=True))) > 1:
         one, other, *_ = by_task.values()
         raise ValueError(
-            f"{one} and {files.name_of(other)} are of different kinds. Keep labels, Task1 results "
+            f"{one} and {other} are of different kinds. Keep labels, Task1 results "
             "and Task2 results in a folder each."
         )
     if task := next(iter(by_task), None):
+        if len(folders := sorted(set(map(os.path.dirname, paths)))) > 1:
+            raise ValueError(f"{folders[0]} and {folders[1]} both hold results. Pass one of them.")
         table = _read_results(paths, stems, 8 if task == "1" else 4, numbering, lent, faults)
     else:
-        table = _read_labels(paths, stems, numbering, lent, faults)
+        table = _read_labels(labels, numbering, lent, faults)
     return as_labels(table, faults)
 
 
 def _read_labels(
-    paths: list[str], stems: list[str], lent: Classes | None, like: LabelSet | None, faults: Faults
+    labels: dict[str, str], lent: Classes | None, like: LabelSet | None, faults: Faults
 ) -> LabelSet:
-    lines = Lines(paths, faults, _take_class)
+    lines = Lines(list(labels.values()), faults, _take_class)
     coordinates, difficulty, has_difficulty = np.hsplit(lines.numbers.reshape(-1, 10), [8, 9])
     faults.require(np.isin(difficulty[:, 0], (0, 1, 2)), "the difficulty is not 0, 1 or 2. Fix it.")
     difficult = difficulty[:, 0] > 0
@@ -94,14 +98,13 @@ def _read_labels(
     is_doubtful = is_digit & (has_difficulty[:, 0] == 0)
     has_names = not all(map(str.isdigit, lines.words))
     faults.require(~(is_doubtful & has_names), _NO_CLASS)
-    if len(is_doubtful) and is_doubtful.all():
-        faults.warnings.append(
-            f"{faults.where(0)}: like every line, it ends in one digit from 0 to 2, which is read "
-            "as the class. If that is the difficulty, the class column is empty: export it again."
-        )
+    if is_doubtful.all() and not (lent and {*lines.words} <= {*lent.names.values()}):
+        how = either(", or name it in `classes`", "")
+        problem = f"{_NO_CLASS} If the last digit is the class, add a difficulty{how}."
+        faults.require(~is_doubtful, problem)
 
-    known = like.images if like else Images.unsized(sorted(set(stems)))
-    known, image = known.of_names(stems, faults.places.source, faults)
+    known, places = pictures.of_labels(labels, like)
+    image = known.of_rows(list(labels), places, faults.places.source, faults)
     class_id, classes = linking.find_named_classes(lines.words, lines.word_of_rows, lent, faults)
     xyxy, corners = _shapes(coordinates, faults)
     return LabelSet(
@@ -248,7 +251,8 @@ def write_dota(
     place = files.path_of(folder, "folder", "the path of a folder")
     kind = None if target is None else parse_option(MetricTarget, target, "target")
     if kind in (MetricTarget.POLYGONS, MetricTarget.MASKS):
-        raise ValueError(f'`target` is {target!r}, which DOTA cannot hold. Pass "obb" or "boxes".')
+        flag = either("`target`", "--target")
+        raise ValueError(f'{flag} is {target!r}, which DOTA cannot hold. Pass "obb" or "boxes".')
     table, overwrite = table_of(labels), _checks.flag(overwrite, "overwrite")
     writing.require_pixels(table, "DOTA")
     writing.require_settled_ids(table)

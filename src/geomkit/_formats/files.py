@@ -1,17 +1,14 @@
-"""Find label files and images, and read them: text within limits of size, and an image's size."""
+"""Find label files and images, and read their bytes or text within limits of size."""
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import stat
 from collections import Counter, deque
 from collections.abc import Collection, Iterable
+from itertools import takewhile
 from pathlib import Path
-from typing import IO, Any
-
-from geomkit import _checks
 
 # COCO's train set is 0.44 GiB of JSON.
 MAX_JSON_BYTES = 2**32
@@ -23,13 +20,10 @@ IMAGE_SUFFIXES = (
     *(".pfm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"),
 )
 # The usual names of splits, such as `valid`, `Train`, `val2017` and `test-dev`.
-SPLIT = re.compile(r"(train|training|val|valid|validation|test|testing)([\W\d_].*)?", re.IGNORECASE)
+SPLIT = re.compile(r"(train(ing)?|val(id|idation)?|test(ing|-dev)?)(\d{4})?", re.IGNORECASE)
 
 # Label files name such images too, though no size is read from them.
 _OTHER_IMAGE_SUFFIXES = (".dcm", ".exr", ".jxl", ".nii", ".npy")
-_PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "AVIF", "JPEG2000", "GIF", "PPM", "HEIF")
-# The tag of TIFF and EXIF. From orientation 5 on, the stored rows are shown as columns.
-_ORIENTATION, _SIDEWAYS = 274, (5, 6, 7, 8)
 
 
 def path_of(value: object, name: str, what: str) -> Path:
@@ -104,11 +98,20 @@ def without_suffix(name: str) -> str:
     return (is_suffix and name.rpartition(".")[0]) or name
 
 
+def without_common_folder(names: Collection[str]) -> list[str]:
+    """Return paths with `/` without the folders that they all begin with."""
+    levels = zip(*(name.split("/")[:-1] for name in names), strict=False)
+    shared = sum(len(own[0]) + 1 for own in takewhile(lambda own: len(set(own)) == 1, levels))
+    return [name[shared:] for name in names]
+
+
 def keys(names: Collection[str]) -> list[str]:
-    """Return the last part of each name, or the whole name where others end in that part too."""
+    """Return the last part of each name. Those that share it keep the folders that differ."""
     stems = [name.rpartition("/")[2] for name in names]
     uses = Counter(stems)
-    return [stem if uses[stem] == 1 else name for stem, name in zip(stems, names, strict=True)]
+    shared = [name for name, stem in zip(names, stems, strict=True) if uses[stem] > 1]
+    longer = iter(without_common_folder(shared))
+    return [stem if uses[stem] == 1 else next(longer) for stem in stems]
 
 
 def check_size(path: str | Path, limit: int) -> int:
@@ -139,84 +142,3 @@ def as_text(data: bytes, path: str | Path) -> str:
 def text(path: str | Path, limit: int = MAX_TEXT_BYTES) -> str:
     """Return the text of a file."""
     return as_text(contents(path, limit), path)
-
-
-def shown_size(path: str | Path) -> tuple[int, int]:
-    """Return the width and height of an image as it is shown, from its header alone."""
-    try:
-        check_size(path, 2**63)
-        with open(path, "rb") as file:
-            width, height, orientation = _header(file)
-        if not 0 < min(width, height) <= max(width, height) <= _checks.MAX_CELLS:
-            raise ValueError(f"it is given as {width} by {height}")
-    except ImportError:
-        raise
-    except Exception as error:  # both libraries raise all kinds for a damaged header
-        raise ValueError(
-            f"{path}: the size of this image cannot be read ({str(error) or 'it is damaged'}). "
-            "Replace it."
-        ) from None
-    return (height, width) if orientation in _SIDEWAYS else (width, height)
-
-
-def _header(file: IO[bytes]) -> tuple[int, int, int | None]:
-    """Return an image's stored width and height, and its orientation."""
-    start = file.read(16)
-    file.seek(0)
-    if start.startswith((b"II", b"MM")):  # Pillow refuses the many bands of aerial images
-        with _checks.optional("tifffile", "Reading the size of a TIFF").TiffFile(file) as tiff:
-            page = tiff.pages.first
-            return page.imagewidth, page.imagelength, page.tags.valueof(_ORIENTATION)
-    pillow = _checks.optional("PIL.Image", "Reading the size of an image", "Pillow")
-    pillow.init()
-    # `Image.open` would refuse a large image, for the sake of pixels that are never loaded.
-    for opener, accepts in filter(None, map(pillow.OPEN.get, _PILLOW_FORMATS)):
-        if accepts(start) is True:
-            image = opener(file, file.name)
-            tags = pillow.Image.getexif(image)  # PNG's own method decodes the pixels
-            return image.width, image.height, tags.get(_ORIENTATION)
-    raise ValueError("its format is unknown")
-
-
-# SWEEP: the rest goes once the readers use `label_files`.
-def in_folder(folder: Path, suffix: str) -> list[str]:
-    """Return the paths of the files with a suffix, by name. `Path` objects would be slow."""
-    # macOS leaves `.DS_Store`, and a binary `._name.txt` beside each file that it archives.
-    names = sorted(name for name in os.listdir(folder) if not name.startswith(("._", ".DS_Store")))
-    prefix = str(folder / "_")[:-1]
-    paths = [prefix + name for name in names if name.lower().endswith(suffix)]
-    if names and not paths:
-        raise ValueError(
-            f"{folder} has no {suffix} files, only others such as {names[0]!r}. Pass the folder "
-            "that holds the label files themselves."
-        )
-    return paths
-
-
-def name_of(path: str) -> str:
-    """Return the last part of a path on this system."""
-    return path.rpartition(os.sep)[2]
-
-
-def stem_of(path: str) -> str:
-    """Return that without its extension."""
-    name = name_of(path)
-    return name.rpartition(".")[0] or name
-
-
-def parsed(path: Path) -> Any:
-    """Return the value in a JSON file."""
-    data = contents(path, MAX_JSON_BYTES)
-    try:
-        return json.loads(data)
-    except RecursionError:
-        raise ValueError(f"{path} nests too deeply for COCO, which needs 5 levels.") from None
-    except ValueError as error:
-        start = getattr(error, "doc", "[").lstrip()[:30]
-        if not start.startswith(("[", "{")):
-            found = f"it starts with {start.splitlines()[0]!r}" if start else "it is empty"
-            raise ValueError(
-                f"{path} is not JSON: {found}. It must start with `{{` or `[`; remove what stands "
-                "around the JSON, or export it again."
-            ) from None
-        raise ValueError(f"{path} is not JSON in UTF-8: {error}. Export it again.") from None

@@ -19,7 +19,6 @@ from geomkit._wording import either
 NOT_ON_WINDOWS = '<>:"|?*'
 # Control characters, line breaks, and halves of a character, which UTF-8 cannot hold.
 UNPRINTABLE = "\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff"
-HOW_TO_RENAME = "Give it another name."  # SWEEP
 
 _MOST_BYTES = 255  # in a file's name, on the usual file systems
 _UNFIT = re.compile(f"[{UNPRINTABLE}]")
@@ -41,9 +40,9 @@ def image_names(table: LabelSet, *, with_folders: bool = False) -> list[str]:
     paths = [re.split(r"[/\\]", files.without_suffix(name or str(key))) for key, name in given]
     names = [parts.pop() for parts in paths]
     if with_folders or len(set(names)) < len(names):
-        paths = [[part for part in parts if not _DROPPED_FOLDER.fullmatch(part)] for parts in paths]
-        shared = len(os.path.commonprefix(paths))
-        names = ["/".join([*own[shared:], name]) for own, name in zip(paths, names, strict=True)]
+        kept = ([part for part in own if not _DROPPED_FOLDER.fullmatch(part)] for own in paths)
+        whole = ["/".join([*own, name]) for own, name in zip(kept, names, strict=True)]
+        names = files.without_common_folder(whole)
 
     def is_unfit(name: str) -> bool:
         return name[-1:] in ("", "/") or not all(map(is_file_name, f"{name}.txt".split("/")))

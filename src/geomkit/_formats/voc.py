@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+import os
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from typing import Any, Literal, NamedTuple, NoReturn
 from xml.etree.ElementTree import Element, TreeBuilder
@@ -11,17 +14,17 @@ from xml.parsers import expat
 
 import numpy as np
 
-from geomkit import _checks
-from geomkit._arrays import BOX_CORNERS, Floats, corner_envelopes, owners_of
-from geomkit._formats import files, linking
+from geomkit import _checks, _rings
+from geomkit._arrays import BOX_CORNERS, Floats, corner_envelopes, lengths_of, offsets_of, owners_of
+from geomkit._formats import files, linking, pictures
 from geomkit._formats.collection import Labels, as_labels, lent_by
 from geomkit._formats.linking import NOT_FOUND, Images
 from geomkit._formats.reading import Faults, LineError, Places, is_number
 from geomkit._formats.table import LabelSet
-from geomkit._rings import corners_of
 
 # Room for 100,000 objects in one image.
 MAX_XML_BYTES = 2**26
+_UTF8 = re.compile(rb"[^>]{0,99}encoding=.utf_?8", re.IGNORECASE)
 _FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
 
 
@@ -30,6 +33,7 @@ class _Object(NamedTuple):
     name: str
     difficult: bool
     box: list[float]  # `xmin ymin xmax ymax`, or `cx cy w h angle`
+    ring: list[tuple[float, float]]  # empty if it has none
 
 
 class _Image(NamedTuple):
@@ -48,10 +52,11 @@ def read_voc(
     """Read a folder of Pascal VOC's XML files, one an image. Keys are file stems.
 
     Boxes are in pixels, as written. If any object has roLabelImg's `robndbox`, all get oriented
-    boxes. Difficult objects are flagged in `data["difficult"]` and `data["ignore"]`.
+    boxes, and if any has a `polygon`, all get polygons. Difficult objects are flagged in
+    `data["difficult"]` and `data["ignore"]`.
 
     Args:
-        folder: Holds `.xml` files, each of at most 64 MiB and without entities of its own.
+        folder: Holds `.xml` files at any depth, each of at most 64 MiB and without entities.
         classes: All names, as a list or by id, so that every split is numbered alike. Without it
             or `like`, the classes that occur are numbered in the order of their names.
         like: Another set, which lends its images, their sizes and, in place of `classes`, its ids.
@@ -75,21 +80,22 @@ def read_voc(
     """
     faults, lent = Faults.of(on_error), lent_by(like)
     numbering = linking.numbering(classes, lent.lent_classes if lent else None)
-    paths = files.in_folder(files.path_of(folder, "folder", "the path of a folder"), ".xml")
-    paths.sort(key=files.stem_of)
+    labels = files.label_files(files.path_of(folder, "folder", "the path of a folder"), ".xml")
+    paths = list(labels.values())
     images = [_read_image(file, path, faults) for file, path in enumerate(paths)]
     objects = [own for image in images for own in image.objects]
     counts = np.array([len(image.objects) for image in images], np.int64)
     lines = np.array([own.line for own in objects], np.int64)
     faults.places = Places(paths, owners_of(counts), lines)
 
-    stems = list(map(files.stem_of, paths))
-    known, places = _images(paths, stems, images, lent, faults)
-    image = known.of_rows(stems, places, faults.places.source, faults)
+    known, places = _images(labels, images, lent)
+    image = known.of_rows(list(labels), places, faults.places.source, faults)
     names = [own.name for own in objects]
     class_id, found = linking.find_named_classes(names, np.arange(len(names)), numbering, faults)
     difficult = np.array([own.difficult for own in objects], bool)
     xyxy, corners = _shapes([own.box for own in objects])
+    points = np.array([point for own in objects for point in own.ring], np.float64)
+    starts = offsets_of(lengths_of([own.ring for own in objects]))
     table = LabelSet(
         images=known,
         class_list=found,
@@ -99,49 +105,42 @@ def read_voc(
         data={"difficult": difficult, "ignore": difficult},
         xyxy=xyxy,
         corners=corners,
+        rings=_rings.of_rings(points, starts) if len(points) else None,
     )
     return as_labels(table, faults)
 
 
 def _images(
-    paths: list[str], stems: list[str], images: list[_Image], like: LabelSet | None, faults: Faults
+    labels: dict[str, str], images: list[_Image], like: LabelSet | None
 ) -> tuple[Images, list[int]]:
     """Return the images, and that of each file."""
-    sizes = np.array([image.size for image in images], np.int64).reshape(-1, 2)
-    shown = [linking.stem(image.file_name) for image in images]
+    paths, sizes = list(labels.values()), np.array([own.size for own in images], np.int64)
+    known, places = pictures.of_labels(labels, like)
     if like:
-        pairs = zip(map(like.images.find, stems), shown, strict=True)
-        places = [like.images.find(other) if own == NOT_FOUND else own for own, other in pairs]
-        return like.images.with_sizes(places, sizes, paths.__getitem__), places
+        pairs = zip(places, images, strict=True)
+        places = [
+            known.find(own.file_name) if place == NOT_FOUND else place for place, own in pairs
+        ]
+        pictures.one_each(labels, places, known)
+    elif paths:
+        names = map(_file_name, files.without_common_folder(labels), images)
+        folder = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in paths])
+        beside = os.path.join(os.path.dirname(folder), "JPEGImages")  # as VOC's own sets have it
+        known = replace(
+            known,
+            file_names=[name for _, name in sorted(zip(places, names, strict=True))],
+            folder=beside if os.path.isdir(beside) else folder,
+        )
+    return known.with_sizes(places, sizes, paths.__getitem__), places
 
-    file_names, keys = [image.file_name for image in images], set(stems)
-    if len(keys) < len(stems):
-        twice = next(path for path, own in zip(paths, stems, strict=True) if stems.count(own) > 1)
-        raise ValueError(f"{twice} differs from another file only in its extension. Remove one.")
-    # Files that were renamed often keep their old `filename`, which would lead others astray.
-    stale, doubtful = [], []
-    for file, (own, name, its_stem) in enumerate(zip(stems, file_names, shown, strict=True)):
-        if its_stem == own:
-            continue
-        if name == own:
-            if not name.lower().endswith(files.IMAGE_SUFFIXES):
-                file_names[file] = ""  # it has no extension, so its last part must not be cut off
-        elif its_stem and its_stem in keys:
-            stale.append(file)
-            file_names[file] = ""
-        elif its_stem:
-            doubtful.append(file)
-    if stale:
-        faults.warnings.append(
-            f"In {len(stale):,} files, such as {paths[stale[0]]}, `filename` is that of another "
-            "file's image. It is ignored there, and the file's own name counts."
-        )
-    if doubtful:
-        faults.warnings.append(
-            f"In {len(doubtful):,} files, such as {paths[doubtful[0]]}, `filename` is not the "
-            "file's own name. Labels are written under `filename`, so remove it if it is outdated."
-        )
-    return Images(list(stems), sizes, file_names), list(range(len(stems)))
+
+def _file_name(name: str, image: _Image) -> str:
+    """A file that was renamed often keeps its old `filename`, so only the extension is taken."""
+    given = image.file_name
+    if linking.stem(given) == name:
+        return given
+    suffix = given.removeprefix(files.without_suffix(given))
+    return name + suffix if suffix or "/" in name else ""
 
 
 def _shapes(boxes: list[list[float]]) -> tuple[Floats, Floats | None]:
@@ -150,7 +149,7 @@ def _shapes(boxes: list[list[float]]) -> tuple[Floats, Floats | None]:
     if not (rotated := [row for row, box in enumerate(boxes) if len(box) == 5]):
         return xyxy, None
     corners = np.ascontiguousarray(xyxy[:, BOX_CORNERS])
-    corners[rotated] = corners_of(np.array([boxes[row] for row in rotated]))
+    corners[rotated] = _rings.corners_of(np.array([boxes[row] for row in rotated]))
     return corner_envelopes(corners), corners
 
 
@@ -175,22 +174,23 @@ def _read_image(file: int, path: str, faults: Faults) -> _Image:
 
 def _parsed(data: bytes, path: str) -> tuple[Element, dict[Element, int]]:
     """Return the root of a file, and the line on which each element begins."""
-    parser, builder = expat.ParserCreate(), TreeBuilder()
+    # Expat knows UTF-8 by that one spelling.
+    parser, builder = expat.ParserCreate("UTF-8" if _UTF8.match(data) else None), TreeBuilder()
     line_of: dict[Element, int] = {}
     depth = 0
 
     def start(tag: str, _: object) -> None:
         nonlocal depth
-        if not depth and tag != "annotation":
+        if not depth and tag.lower() != "annotation":
             raise LineError(f"the root is <{tag:.60}>, but Pascal VOC's is <annotation>.")
         if (depth := depth + 1) > files.MAX_DEPTH:
             raise LineError(f"it nests deeper than {files.MAX_DEPTH} levels; VOC needs 5.")
-        line_of[builder.start(tag, {})] = parser.CurrentLineNumber
+        line_of[builder.start(tag.lower(), {})] = parser.CurrentLineNumber
 
     def end(tag: str) -> None:
         nonlocal depth
         depth -= 1
-        builder.end(tag)
+        builder.end(tag.lower())
 
     def refuse_subset(name: str, system: Any, public: Any, has_subset: bool) -> None:
         if has_subset:
@@ -229,6 +229,7 @@ def _object(element: Element, line: int) -> _Object:
         raise LineError("the object has no <name>. Give it its class.")
     if (flag := _text(element, "difficult").lower()) not in _FLAGS:
         raise LineError(f"<difficult> is {flag!r:.60}. It must be 0 or 1.")
+    ring = _ring(element)
     if (given := element.find("robndbox")) is not None:
         box = [_number(given, tag) for tag in ("cx", "cy", "w", "h", "angle")]
         width, height = box[2:4]
@@ -237,11 +238,28 @@ def _object(element: Element, line: int) -> _Object:
         width, height = box[2] - box[0], box[3] - box[1]
         if angle := _rotation(element):
             box = [box[0] + width / 2, box[1] + height / 2, width, height, angle]
+    elif ring:
+        return _Object(line, name, _FLAGS[flag], [*np.min(ring, 0), *np.max(ring, 0)], ring)
     else:
-        raise LineError("the object has no <bndbox> or <robndbox>. Give it one.")
+        raise LineError("the object has no <bndbox>, <robndbox> or <polygon>. Give it one.")
     if width < 0 or height < 0:
         raise LineError(f"the <{given.tag}> has a negative size, {width:g} by {height:g}. Fix it.")
-    return _Object(line, name, _FLAGS[flag], box)
+    return _Object(line, name, _FLAGS[flag], box, ring)
+
+
+def _ring(element: Element) -> list[tuple[float, float]]:
+    """Return the points of any `polygon`, which has `x1`, `y1`, `x2` and on, or else `pt`s."""
+    if (polygon := element.find("polygon")) is None:
+        return []
+    if points := polygon.findall("pt"):
+        return [(_number(point, "x"), _number(point, "y")) for point in points]
+    texts = {own.tag: own.text or "" for own in polygon}  # to look each up would be quadratic
+    count = sum(tag[1:].isdecimal() for tag in texts)
+    tags = [f"{axis}{k}" for k in range(1, (count + 1) // 2 + 1) for axis in "xy"]
+    numbers = [_as_number(texts.get(tag, "").strip(), tag) for tag in tags]
+    if len(polygon) and len(numbers) < 6:
+        raise LineError("the <polygon> has under three points. Write <x1>, <y1>, <x2> and on.")
+    return list(zip(numbers[::2], numbers[1::2], strict=True))
 
 
 def _rotation(element: Element) -> float:
@@ -258,7 +276,10 @@ def _text(parent: Element, tag: str) -> str:
 
 
 def _number(parent: Element, tag: str) -> float:
-    text = _text(parent, tag)
+    return _as_number(_text(parent, tag), tag)
+
+
+def _as_number(text: str, tag: str) -> float:
     try:
         if abs(value := float(text)) <= _checks.FARTHEST_PIXEL:
             return value

@@ -2,33 +2,46 @@
 
 from __future__ import annotations
 
+import os
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, takewhile
+from itertools import chain, compress, takewhile
 from os import PathLike
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from geomkit import _bridges, _checks, _rings, _simplify
 from geomkit._arrays import Bools, Floats, Ints, corner_envelopes, offsets_of
-from geomkit._formats import files, geometries, linking, saving, writing, yolo_sets
+from geomkit._formats import (
+    files,
+    geometries,
+    linking,
+    pictures,
+    reading,
+    saving,
+    writing,
+    yolo_sets,
+)
 from geomkit._formats.collection import Labels, as_labels, lent_by, table_of
 from geomkit._formats.geometries import Batch
 from geomkit._formats.linking import NOT_FOUND, Classes, Images
 from geomkit._formats.reading import Faults, LineError, Lines, is_number, not_numbers, rows_with
 from geomkit._formats.table import FARTHEST_NORMALISED, LabelSet
 from geomkit._formats.writing import Converted, Tally, WriteReport
-from geomkit._formats.yolo_sets import NAMES_FILE, Split
+from geomkit._formats.yolo_sets import NAMES_FILE, DataSet, Split
 from geomkit._geometry import BOXES, QUADS, DetectionsLike
 from geomkit._rings import Nested
+from geomkit._wording import either
 
 # Corners may leave the image a little. Where more than this share of the shapes leaves it by more
-# than this share of its size, the columns are probably other ones.
+# than this share of its size, the columns may be other ones.
 _MANY = _FAR = 0.1
-# A ring among boxes stays nearer than this, which tells it from a box with a score and a track id.
-_FARTHEST_AMONG_BOXES = 0.5
+# Ultralytics drops an image if an envelope's centre or size is over 0.01 outside 0 to 1.
+_TOLERATED = 0.00999
 # A normalised number keeps this many decimals of a pixel, and at most as many as float64 holds.
 _PIXEL_DECIMALS, _MOST_DECIMALS = 8, 15
 # Simplifying stops this far above the bound, so that rounding cannot take an IoU below it.
@@ -44,7 +57,7 @@ class _Task(NamedTuple):
 
 
 _TASKS = {
-    "detect": _Task("`cx cy w h`", 2, 2),
+    "detect": _Task("`cx cy w h`, or a ring", 2, np.inf),
     "obb": _Task("the 8 of four corners", 4, 4),
     "segment": _Task("three or more points, or `cx cy w h`", 2, np.inf),
 }
@@ -53,8 +66,8 @@ _TASKS = {
 def read_yolo(
     folder: str | PathLike[str],
     *,
-    task: Literal["detect", "obb", "segment"],
-    split: str = "val",
+    task: Literal["detect", "obb", "segment"] | None = None,
+    split: str | None = None,
     images: str | PathLike[str] | None = None,
     resolution_wh: tuple[int, int] | Mapping[Any, tuple[int, int]] | None = None,
     classes: Mapping[int, str] | Sequence[str] | None = None,
@@ -64,15 +77,17 @@ def read_yolo(
     """Read YOLO labels or predictions, one file an image. Keys are file stems.
 
     Where the images are found, each is a key, with or without a label file, and has the size in
-    its header. That needs Pillow, and a `data.yaml` needs PyYAML: the extra `labels` has both.
+    its header. That needs Pillow or tifffile, and a `data.yaml` needs PyYAML: the extra `labels`
+    has them.
 
     Args:
-        folder: A folder of `.txt` files in UTF-8, each of at most 1 GiB; a `data.yaml`; or an
-            export's root, which holds that file or `labels/`.
+        folder: A folder with `.txt` files at any depth, in UTF-8 and each of at most 1 GiB; a
+            `data.yaml` or Darknet's `obj.data`; or an export's root.
         task: What follows the class on a line: `cx cy w h`, four corners, or a ring. One more
-            number is the score. Rings become polygons, and masks too if sizes are known.
-        split: Which split to read, where a `data.yaml` or a root has splits.
-        images: The folder of the images, if there is no `data.yaml`.
+            number is the score. Rings become polygons, and masks too if sizes are known; under
+            `"detect"`, their envelopes. None is the first of these that every line fits exactly.
+        split: Which split to read. None is the only one, or else `"val"`.
+        images: The folder of the images, in place of any that the set has.
         resolution_wh: `(width, height)` of all images, or of each by key; a key that has no file
             is an image without objects. With no size from here, `like` or the images, in that
             order, coordinates stay normalised.
@@ -84,9 +99,9 @@ def read_yolo(
 
     Raises:
         ValueError: Naming the file, the line and the cause, for a line that is damaged or does
-            not fit `task`, or an image or class that is unknown.
+            not fit `task`, or an image, class or split that is unknown.
         OSError: If the folder or a file cannot be read.
-        ImportError: If PyYAML or Pillow is needed, and missing.
+        ImportError: If one of those libraries is needed, and missing.
 
     Examples:
         >>> import pathlib, tempfile
@@ -96,25 +111,39 @@ def read_yolo(
         >>> found["a"].xyxy.tolist(), found["a"].confidence.tolist()
         ([[30.0, 10.0, 50.0, 30.0]], [0.9])
     """
-    _checks.choice(task, "task", tuple(_TASKS))
+    if task is not None:
+        _checks.choice(task, "task", tuple(_TASKS))
     faults, lent = Faults.of(on_error), lent_by(like)
-    found = yolo_sets.find(folder, split, images, classes, faults)
+    path = files.path_of(folder, "folder", "the path of a folder or of a `data.yaml`")
+    found = yolo_sets.find(path, split, images, classes, faults)
     return as_labels(_read(found, task, resolution_wh, lent, faults), faults)
 
 
 def _read(
-    split: Split, task: str, resolution_wh: object, like: LabelSet | None, faults: Faults
+    split: Split, task: str | None, resolution_wh: object, like: LabelSet | None, faults: Faults
 ) -> LabelSet:
     lent = like.lent_classes if like else None
     by_name = Classes(split.names, True) if split.names else lent or Classes({}, False)
-    lines = Lines(split.labels, faults, partial(_take_class, by_name))
-    ids, confidence, points, counts = _columns(lines, task, faults)
+    take = partial(_take_class, by_name)
+    take = partial(_take_pose, take, split.keypoints) if split.keypoints else take
+    lines = Lines(list(split.labels.values()), faults, take)
+    if task is None and like and "keypoints" in like.unkept:  # they would pass for a ring
+        faults.require(np.diff(lines.offsets) <= 5, _not_a_ring())
+    task, ids, confidence, points, counts = _columns(lines, task, faults)
     del lines
-    known, image = _images(split, faults.places.source, resolution_wh, like, faults)
-    normalised = resolution_wh is None and not split.images and not known.sizes.any()
+    if split.images and not like:
+        known, places = pictures.of_labels_among(split.labels, split.folder, split.images)
+    else:
+        sized = resolution_wh if isinstance(resolution_wh, Mapping) else ()
+        known, places = pictures.of_labels(split.labels, like, map(str, sized))
+    image = known.of_rows(list(split.labels), places, faults.places.source, faults)
+    known, normalised = _sized(known, split, resolution_wh, like, faults)
     scale = np.ones_like(known.sizes) if normalised else known.sizes
     scale = np.vstack([scale, [1, 1]])[image]  # the last is for NOT_FOUND, which is refused
-    faults.require(scale.all(axis=1), "this image has no size. Add it to `resolution_wh`.")
+    has_tiles = like is not None and len(known.keys) > len(like.keys)
+    flags = "--merge-tiles with " * has_tiles + "--images or --resolution"
+    how = either("Add it to `resolution_wh`", f"Pass {flags}")
+    faults.require(scale.all(axis=1), f"this image has no size. {how}.")
     class_id, classes = linking.find_classes(ids, split.names, lent, faults)
 
     if not (is_sound := faults.are_sound()).all():  # a refused row may have any number of points
@@ -123,7 +152,7 @@ def _read(
         confidence, scale = confidence[is_sound], scale[is_sound]
         faults.drop_refused()
     xyxy, corners, rings = _shapes(points, counts, scale, task)
-    _warn_of_other_columns(xyxy, scale, task, faults)
+    _warn_of_other_columns(xyxy, scale, faults)
     assumed = {"class ids": not split.names, "columns": not np.isnan(confidence).all()}
     return LabelSet(
         images=known,
@@ -135,6 +164,7 @@ def _read(
         corners=corners,
         rings=rings,
         normalised=normalised,
+        unkept={"keypoints": len(image)} if split.keypoints else {},
         assumed=frozenset(filter(assumed.get, assumed)),
     )
 
@@ -151,15 +181,30 @@ def _take_class(classes: Classes, fields: list[str], line: str) -> str:
         raise LineError(linking.ambiguous(name, ids))
     if not ids:
         raise LineError(
-            f"{name!r:.60} is neither a number nor the name of a class. Pass the "
-            "names as `classes`; write decimals with a point."
+            f"{name!r:.60} is neither a number nor the name of a class. Pass the names as "
+            f"{either('`classes`', '--classes')}; write decimals with a point."
         )
     del fields[: len(words)]
     return str(ids[0])
 
 
-def _columns(lines: Lines, task: str, faults: Faults) -> tuple[Ints, Floats, Floats, Ints]:
-    """Return each row's class and any score, the pairs of numbers between, and their counts."""
+def _take_pose(take_class: Any, keypoints: int, fields: list[str], line: str) -> str:
+    """Likewise, and remove the numbers of the key points, which follow the box."""
+    word: str = take_class(fields, line)
+    if len(fields) > 5:
+        if len(fields) - keypoints not in (4, 5):
+            raise LineError(
+                f"{len(fields)} numbers follow the class, but a box and the key points of "
+                f"`kpt_shape` take {4 + keypoints}. Correct one of the two."
+            )
+        del fields[4 : 4 + keypoints]
+    return word
+
+
+def _columns(
+    lines: Lines, named: str | None, faults: Faults
+) -> tuple[str, Ints, Floats, Floats, Ints]:
+    """Return the task, each row's class and score, the pairs between those, and their counts."""
     numbers, ends, following = lines.numbers, lines.offsets[1:], np.diff(lines.offsets)
     counts, is_scored = following >> 1, (following & 1).astype(bool)
     is_coordinate, scores = np.ones(len(numbers), bool), np.full(len(counts), np.nan)
@@ -170,10 +215,10 @@ def _columns(lines: Lines, task: str, faults: Faults) -> tuple[Ints, Floats, Flo
     def reach(low: float, high: float) -> Bools:
         return rows_with(((points < low) | (points > high)).ravel(), 2 * starts)
 
+    found = set(np.unique(counts).tolist()) - {0, 1}  # fewer pairs fit no task
+    task = named or ("detect" if found <= {2} else "obb" if found == {4} else "segment")
     layout, fewest, most = _TASKS[task]
     fits = (counts >= fewest) & (counts <= most)
-    if task == "detect" and fits.any() and not fits.all():
-        fits |= (counts > 2) & ~reach(-_FARTHEST_AMONG_BOXES, 1 + _FARTHEST_AMONG_BOXES)
     if task == "segment":
         faults.require(
             counts > 0,
@@ -186,7 +231,7 @@ def _columns(lines: Lines, task: str, faults: Faults) -> tuple[Ints, Floats, Flo
         fits,
         lambda row: (
             f"{following[row]} numbers follow the class, but this task takes {layout}, and "
-            "perhaps a score. Check `task`, and remove any track id."
+            f"perhaps a score. Check {either('`task`', '--task')}, and remove any track id."
         ),
     )
     given = np.array(list(map(float, lines.words)))
@@ -199,10 +244,20 @@ def _columns(lines: Lines, task: str, faults: Faults) -> tuple[Ints, Floats, Flo
         "the coordinates are far outside 0 to 1. Divide pixels by the image's width and height, "
         "and remove any track id.",
     )
+    if named != "obb" and found - {2}:
+        is_whole = (points >= 2) & (points % 1 == 0)  # such as a key point's visibility
+        faults.require((counts <= 2) | ~rows_with(is_whole.ravel(), 2 * starts), _not_a_ring())
     is_negative = (counts == 2) & reach(0, np.inf)
     is_negative[is_negative] = (points[starts[:-1][is_negative] + 1] < 0).any(axis=1)
     faults.require(~is_negative, "the box has a negative size. Write `class cx cy w h`.")
-    return whole, scores, points, counts
+    return task, whole, scores, points, counts
+
+
+def _not_a_ring() -> str:
+    return (
+        "the line has a track id or key points. Remove a track id. For key points, put a data.yaml "
+        f"with their `kpt_shape` into the folder. For corners, set {either('`task`', '--task')}."
+    )
 
 
 def _check_scores(last: Floats, is_scored: Bools, faults: Faults) -> None:
@@ -220,39 +275,33 @@ def _check_scores(last: Floats, is_scored: Bools, faults: Faults) -> None:
     )
 
 
-def _images(
-    split: Split, file: Ints, resolution_wh: object, like: LabelSet | None, faults: Faults
-) -> tuple[Images, Ints]:
-    """Return the images, and that of each row from its `file`."""
-    if like:
-        known = like.images
-    elif split.images:
-        keys = sorted(split.images)
-        known = replace(Images.unsized(keys), file_names=[split.file_name(key) for key in keys])
-    else:
-        by_key = resolution_wh if isinstance(resolution_wh, Mapping) else {}
-        known = Images.unsized(sorted({*split.keys, *map(str, by_key)}))
-    known = known.with_tiles(split.keys)
-    names = [
-        *split.keys,
-        *split.images,
-        *(resolution_wh if isinstance(resolution_wh, Mapping) else ()),
-    ]
-    found = {name: known.find(name) for name in names if isinstance(name, str)}
-    places: dict[Any, int] = {name: place for name, place in found.items() if place != NOT_FOUND}
-    places |= {} if like else known.places
-    image = known.of_rows(
-        split.keys, [places.get(key, NOT_FOUND) for key in split.keys], file, faults
+def _sized(
+    known: Images, split: Split, resolution_wh: object, like: LabelSet | None, faults: Faults
+) -> tuple[Images, bool]:
+    """Return the images with their sizes, and whether coordinates stay normalised instead."""
+    if like and len(known.keys) > len(like.keys) and not isinstance(resolution_wh, Mapping | None):
+        resolution_wh = dict.fromkeys(known.keys[len(like.keys) :], resolution_wh)  # the tiles
+    places: dict[Any, int] = {}
+    if isinstance(resolution_wh, Mapping):
+        found = {name: known.find(name) for name in resolution_wh if isinstance(name, str)}
+        places = known.by_id | {name: own for name, own in found.items() if own != NOT_FOUND}
+    given = linking.with_resolution(
+        np.zeros_like(known.sizes), resolution_wh, places | known.places
     )
-
-    sizes = linking.with_resolution(known.sizes, resolution_wh, known.by_id | places | known.places)
-    for key, path in split.images.items():
-        if key in places and not sizes[places[key], 0]:
-            try:
-                sizes[places[key]] = files.shown_size(path)
-            except ValueError as error:
-                faults.note((-1, 0), str(error))
-    return replace(known, sizes=sizes), image
+    there = [name for name in split.images if os.path.exists(split.folder / name)]
+    if resolution_wh is None and not known.sizes.any() and len(there) < max(len(split.images), 1):
+        if there:
+            faults.warnings.append(
+                f"{split.folder / min({*split.images} - {*there})} is absent, so its size is "
+                "unknown, and the coordinates of the whole set stay normalised."
+            )
+        return known, True
+    sizes, unsized = np.where(given > 0, given, known.sizes), (given[:, 0] == 0).nonzero()[0]
+    if there:
+        sizes[unsized] = pictures.with_files(known.only(unsized), split.folder, there, faults)[
+            0
+        ].sizes
+    return replace(known, sizes=sizes), False
 
 
 def _shapes(
@@ -282,16 +331,15 @@ def _shapes(
     return rings.xyxy, None, rings if task == "segment" else None
 
 
-def _warn_of_other_columns(xyxy: Floats, sizes: Ints, task: str, faults: Faults) -> None:
+def _warn_of_other_columns(xyxy: Floats, sizes: Ints, faults: Faults) -> None:
     is_far = np.zeros(len(xyxy), bool)
     for axis, size in enumerate(sizes.T):
         is_far |= (xyxy[:, axis] < -_FAR * size) | (xyxy[:, axis + 2] > (1 + _FAR) * size)
     if (count := np.count_nonzero(is_far)) > _MANY * len(xyxy):
         faults.warnings.append(
             f"{count:,} of {len(xyxy):,} shapes lie far outside their image, the first at "
-            f"{faults.where(int(is_far.argmax()))}. The columns may not be those of "
-            f'`task="{task}"`: look for a track id after the shape, for pose rows with '
-            "keypoints, or for a score that comes second and not last."
+            f"{faults.where(int(is_far.argmax()))}. Check that the shape comes right after the "
+            "class, and any score last."
         )
 
 
@@ -303,6 +351,8 @@ def write_yolo(
     folder: str | PathLike[str],
     *,
     task: Literal["detect", "obb", "segment"],
+    split: str | None = None,
+    images: str | PathLike[str] | None = None,
     min_iou: float = 1.0,
     overwrite: bool = False,
 ) -> WriteReport:
@@ -314,9 +364,15 @@ def write_yolo(
         labels: `Labels` that know their images' sizes or are normalised, or `Detections` with masks
             by key. A file is named by the stem of its image's file name, or else by its key.
         folder: Where the files go. It is made if need be.
-        task: `"detect"` writes boxes, clipped to the image. `"obb"` writes corners, unclipped:
-            those of the smallest rectangle for a polygon or a mask. `"segment"` writes one clipped
-            ring for each row, which the even-odd rule and the winding rule fill alike.
+        task: `"detect"` writes boxes, clipped to the image. `"obb"` writes corners: those of the
+            smallest rectangle for a polygon or a mask, clipped only in a label that Ultralytics
+            would refuse. `"segment"` writes one clipped ring for each row, with bridged parts.
+        split: A name such as `"train"`. `folder` is then a data set for Ultralytics, which gets
+            `labels/train` without scores, `images/train`, and a `data.yaml`. If it has that file,
+            classes take their ids from there by name, and new ones are appended.
+        images: With `split`, the folder of the images. They give the sizes that `labels` lacks, and
+            are linked to, or copied where links fail. None looks for them where the labels were
+            read, and then in the data set.
         min_iou: From 0 to 1, for `"segment"`: vertices are dropped while the ring's exact IoU with
             the original is at least this. Only clipping can take a row below it.
         overwrite: Write to a folder that has files, and replace those of the same names.
@@ -324,6 +380,8 @@ def write_yolo(
     Raises:
         ValueError: For an image without a size, scores outside 0 to 1 or on only some rows, a
             damaged shape, names that are unfit or would collide, or `"obb"` of normalised rings.
+            With `split`, for an image that is absent or of another size; without, for class ids
+            that a reader made up.
         FileExistsError: If the folder has files and `overwrite` is false, or it has other `.txt`
             files, which would be read as part of the set.
         OSError: If a file cannot be written. Any old set is then unchanged.
@@ -341,25 +399,89 @@ def write_yolo(
     place = files.path_of(folder, "folder", "the path of a folder")
     _checks.choice(task, "task", tuple(_TASKS))
     if (min_iou := _checks.number(min_iou, "min_iou", 0, 1)) < 1 and task != "segment":
-        raise ValueError(f'`min_iou` is {min_iou}, but only "segment" simplifies. Leave it out.')
+        raise ValueError(
+            either(
+                f'`min_iou` is {min_iou}, but only "segment"', "--min-iou: only --target polygons"
+            )
+            + " simplifies. Leave it out."
+        )
     table, overwrite = table_of(labels), _checks.flag(overwrite, "overwrite")
+    writing.require_settled_ids(table)
+    if (split := yolo_sets.checked_split(split)) is not None:
+        return _add_split(table, DataSet(place, split), images, task, min_iou, overwrite)
+    if images is not None:
+        raise ValueError("`images` are linked into a data set. Pass `split` too, or leave it out.")
     if not table.normalised:
         writing.require_sizes(table, "YOLO's coordinates")
     writing.require_own_ids(table)
-    writing.require_settled_ids(table)
-    classes, names = _class_names(table), [f"{name}.txt" for name in saving.image_names(table)]
-    saving.refuse_names(
-        table, names, lambda name: saving.on_any_disk(name) == NAMES_FILE, "that is taken"
-    )
+    classes, names = _class_names(table), [*(f"{name}.txt" for name in _names(table)), NAMES_FILE]
     numbers = np.searchsorted(list(classes), table.class_id)
     tally = Tally(
         table, partial(_converted, table, numbers, task, min_iou, writing.is_scored(table))
     )
     listed = "".join(f"{name}\n" for name in classes.values()).encode()
-    names.append(NAMES_FILE)
     contents = chain(writing.by_image(table, tally.by_row()), [listed])
     saving.save_folder(place, names, contents, overwrite)
     return tally.report(names, writing.renamed(table, classes), holds=["iscrowd"])
+
+
+def _add_split(
+    table: LabelSet, data_set: DataSet, images: object, task: str, min_iou: float, overwrite: bool
+) -> WriteReport:
+    faults = Faults("skip" if table.skips else "raise" if table.origins else None)
+    folder, paths = _image_files(table, data_set) if images is None else pictures.in_folder(images)
+    known, found = pictures.with_files(table.images, folder, paths, faults, is_needed=bool(paths))
+    is_kept = np.array([bool(own) or not paths for own in found], bool)
+    if faults.messages:
+        summary = (
+            f"{len(faults.messages):,} images were left out.{reading.summary(faults.messages)}"
+        )
+        if not is_kept.any():
+            raise ValueError(summary)
+        warnings.warn(summary, stacklevel=3)
+    elif not paths:
+        flag = either("`images`", "--images")
+        warnings.warn(f"There are no images in {folder}. To train, pass {flag}.", stacklevel=3)
+    if not table.normalised:  # an image that is left out needs no size
+        table = replace(
+            table, images=replace(table.images, sizes=np.where(is_kept[:, None], known.sizes, 1))
+        )
+        writing.require_sizes(table, "YOLO's coordinates")
+
+    found = list(compress(found, is_kept)) if paths else []
+    if found and os.path.realpath(folder) == os.path.realpath(data_set.images):
+        names = list(map(files.without_suffix, found))
+    else:
+        kept = table.images.only(is_kept.nonzero()[0].tolist())
+        named = replace(table, images=replace(kept, file_names=found or kept.file_names))
+        names = _names(named, with_folders=True)
+    own = _class_names(table)
+    classes, ids = data_set.numbered(own)
+    numbers = np.where(is_kept[table.image], ids[np.searchsorted(list(own), table.class_id)], -1)
+    tally = Tally(table, partial(_converted, table, numbers, task, min_iou, False))
+    contents = compress(writing.by_image(table, tally.by_row()), is_kept)
+    written = data_set.add(names, contents, [folder / own for own in found], classes, overwrite)
+    report = tally.report(written, writing.renamed(table, own), holds=["iscrowd"])
+    if scored := np.count_nonzero(~np.isnan(table.confidence)):
+        report._dropped["confidence"] = int(scored)
+    return report
+
+
+def _image_files(table: LabelSet, data_set: DataSet) -> tuple[Path, list[str]]:
+    """Return where the labels were read, if any of their images lie there, or else the split's."""
+    folder, names = Path(table.images.folder), table.file_names or []
+    if table.images.folder and (paths := [name for name in names if (folder / name).is_file()]):
+        return folder, paths
+    return data_set.images, files.image_files(data_set.images) if data_set.images.is_dir() else []
+
+
+def _names(table: LabelSet, *, with_folders: bool = False) -> list[str]:
+    def is_taken(name: str) -> bool:
+        return saving.on_any_disk(f"/{name}.txt").endswith(f"/{NAMES_FILE}")
+
+    names = saving.image_names(table, with_folders=with_folders)
+    saving.refuse_names(table, names, is_taken, "that is taken")
+    return names
 
 
 def _class_names(table: LabelSet) -> dict[int, str]:
@@ -378,7 +500,7 @@ def _class_names(table: LabelSet) -> dict[int, str]:
 def _converted(
     table: LabelSet, numbers: Ints, task: str, min_iou: float, is_scored: bool, batch: Batch
 ) -> Converted:
-    """Return the lines of some rows. `numbers` has YOLO's class for each of the set's rows."""
+    """Return the lines of some rows. `numbers` has each row's class, or -1 if it has no image."""
     sizes = np.ones_like(batch.sizes) if table.normalised else batch.sizes
     decimals = np.minimum(_PIXEL_DECIMALS + geometries.digits(sizes), _MOST_DECIMALS)
     decimals[:] = _MOST_DECIMALS if table.normalised else decimals
@@ -389,13 +511,17 @@ def _converted(
     counts = np.diff(offsets)
     scale = sizes.repeat(counts, axis=0)
     points = geometries.rounded(points / scale, decimals.repeat(counts, axis=0))
+    if task == "obb" and not is_scored:
+        points = _trainable(points.reshape(-1, 4, 2)).reshape(-1, 2)
     written = _as_read(points * scale, offsets, task)
-    xyxy = written.xyxy
+    xyxy, iou = written.xyxy, batch.iou(written)
+    is_off = BOXES.prepare(_rings.shared_boxes(xyxy, windows)).area <= 0
     unfit = {
+        writing.ERROR: numbers[batch.rows] < 0,
         writing.CROWD: table.iscrowd[batch.rows],
         writing.NO_GEOMETRY: ~batch.has_geometry,
         writing.NO_AREA: ~had_area,
-        writing.OFF_THE_IMAGE: BOXES.prepare(_rings.shared_boxes(xyxy, windows)).area <= 0,
+        writing.OFF_THE_IMAGE: is_off | ((iou == 0) & (task == "obb")),  # corners may move onto it
         writing.OUT_OF_RANGE: (np.abs(xyxy) > FARTHEST_NORMALISED * np.tile(sizes, 2)).any(axis=1),
     }
     flat, offsets = points.ravel(), 2 * offsets
@@ -403,7 +529,7 @@ def _converted(
         flat = np.insert(flat, offsets[1:], writing.scores_of(table, batch, "YOLO"))
         offsets = offsets + np.arange(len(offsets))
     fields = zip(numbers[batch.rows].tolist(), writing.spelled(flat, offsets), strict=True)
-    return Converted([b"%d %s\n" % own for own in fields], batch.iou(written), xyxy, unfit)
+    return Converted([b"%d %s\n" % own for own in fields], iou, xyxy, unfit)
 
 
 # Each task's pairs of numbers in pixels, where each row's begin, and which rows had any area.
@@ -419,6 +545,14 @@ def _centres_and_sizes(batch: Batch, windows: Floats, min_iou: float) -> _Points
 def _corners(batch: Batch, windows: Floats, min_iou: float) -> _Points:
     corners = batch.rectangles()
     return *_rings.of_array(corners)[:2], QUADS.area(corners) > 0
+
+
+def _trainable(corners: Floats) -> Floats:
+    """Return normalised corners, clipped where Ultralytics would drop their image."""
+    near, far = np.hsplit(corner_envelopes(corners), 2)
+    as_box = np.hstack([(near + far) / 2, far - near])
+    is_refused = ((as_box < -_TOLERATED) | (as_box > 1 + _TOLERATED)).any(axis=1)
+    return np.where(is_refused[:, None, None], corners.clip(0, 1), corners)
 
 
 def _one_ring(batch: Batch, windows: Floats, min_iou: float) -> _Points:

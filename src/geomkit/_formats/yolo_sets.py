@@ -1,148 +1,341 @@
-"""Find the label files, class names and images of a YOLO set: a folder, a root or a `data.yaml`."""
+"""The layouts of YOLO sets: find a split's labels, images and class names, or add a split."""
 
 from __future__ import annotations
 
 import os
 import re
 import reprlib
-from collections import Counter
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import chain
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from geomkit import _checks
-from geomkit._formats import files, linking
-from geomkit._formats.faults import Faults
+from geomkit._arrays import Ints
+from geomkit._formats import files, linking, pictures, saving
+from geomkit._formats.linking import Classes
+from geomkit._formats.reading import Faults
+from geomkit._wording import either
 
 # The names of ImageNet's 21,000 classes take half of this.
 MAX_YAML_BYTES = 2**20
 MAX_ALIASES = 100
-
-_YAML_NAMES = ("data.yaml", "data.yml", "dataset.yaml")
 NAMES_FILE = "classes.txt"
-# What an export's root holds besides: Roboflow's notes, and lists of images.
-_NOT_LABELS = re.compile(r"(classes|notes|readme.*|licen[sc]e|train|val|valid|test)\.txt", re.I)
+
+_SETTINGS_FILES = ("data.yaml", "data.yml", "dataset.yaml", "obj.data")
+_DARKNET_NAMES = ("_darknet.labels", "obj.names", "../obj.names")
+# What an export's root holds besides: notes, and lists of images.
+_NOT_LABELS = re.compile(rf"(classes|notes|readme.*|licen[sc]e|{files.SPLIT.pattern})\.txt", re.I)
+_OTHER_SETTINGS = ("path", "names", "nc", "download", "kpt_shape", "flip_idx", "channels")
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 
 class Split(NamedTuple):
     """The files of a set, or of one split of it."""
 
-    labels: list[str]  # the paths of the label files
-    keys: list[str]  # the image of each
-    names: dict[int, str] | None
-    images: dict[str, str]  # the path of each image by key, if they are known
-
-    def file_name(self, key: str) -> str:
-        """Return the name of an image's file, with the folders that its key has."""
-        return key + os.path.splitext(self.images[key])[1]
+    labels: dict[str, str]  # the path of each label file, by its image's name, such as `day/1`
+    folder: Path  # where the paths in `images` start
+    images: list[str]  # such as `day/1.jpg`. One that a file lists may be absent.
+    names: dict[int, str] | None = None
+    keypoints: int = 0  # how many numbers follow each box
 
 
-def find(folder: object, split: object, images: object, classes: object, faults: Faults) -> Split:
-    """Return what the arguments of `read_yolo` point at."""
-    path = files.path_of(folder, "folder", "the path of a folder or of a `data.yaml`")
-    if not isinstance(split, str):
-        raise TypeError(f'`split` is of type {type(split).__name__}. Pass a name, such as "val".')
-    names = None if classes is None else linking.checked_classes(classes)
-    image_folder = None if images is None else files.path_of(images, "images", "a folder's path")
-    is_root = _is_root(path)
-    if is_root:
-        path = next((path / name for name in _YAML_NAMES if (path / name).is_file()), path)
-    if path.is_file():
-        if image_folder is not None:
-            raise ValueError(f"{path} names the images itself. Leave out `images`.")
-        return _from_yaml(path, split, names, faults)
+class Layout:
+    """What a path holds: a `data.yaml` or Darknet's `obj.data`, a root, or a folder of labels.
 
-    labels, own_images = _folders_in(path, split) if is_root else (path, None)
-    paths = files.in_folder(labels, ".txt")
-    lists = [own for own in paths if files.name_of(own).lower() == NAMES_FILE]
-    paths = [own for own in paths if own not in lists]
-    for listed in [path / "labels" / NAMES_FILE, path / NAMES_FILE] * is_root + lists:
-        if classes is None and os.path.exists(listed):
-            tidied = filter(None, map(linking.tidy, files.text(listed).split("\n")))
-            names = dict(enumerate(tidied)) or None
-    found = _images_in(image_folder or own_images) if image_folder or own_images else []
-    if image_folder and not found:
-        raise ValueError(f"{image_folder} has no images. Pass as `images` the folder that has.")
-    return Split(paths, list(map(files.stem_of, paths)), names, _by_key(found))
+    Attributes:
+        root: The folder.
+        file: That which describes the set, or else the folder.
+        settings: What that file says.
+    """
 
+    def __init__(self, path: Path) -> None:
+        self.root = self.file = path
+        self._is_plain = False
+        if path.is_file():
+            self.root = path.parent
+        else:
+            names = [name for name in os.listdir(path) if not name.startswith(".")]
+            self.file = next((path / name for name in _SETTINGS_FILES if name in names), path)
+            texts = [name for name in names if name.lower().endswith(".txt")]
+            if self.file == path or not any((path / name).is_dir() for name in names):
+                self._is_plain = not all(map(_NOT_LABELS.fullmatch, texts))
+        self.settings = {} if self.file == self.root else _settings(self.file)
 
-def _is_root(path: Path) -> bool:
-    """Return whether a path is a folder whose labels lie in folders within it."""
-    if not path.is_dir():
-        return False
-    names = [name for name in os.listdir(path) if not name.startswith(".")]
-    if any(name.lower().endswith(".txt") and not _NOT_LABELS.fullmatch(name) for name in names):
-        return False
-    folders = [path / name for name in names if (path / name).is_dir()]
-    if any(name in names for name in _YAML_NAMES):
-        return bool(folders) or not any(name.lower().endswith(".txt") for name in names)
-    splits = [own for own in folders if own.name in ("train", "val", "valid", "test")]
-    return any((own / "labels").is_dir() for own in (path, *splits))
+    def splits(self, wanted: str | None = None) -> dict[str, list[str] | Path]:
+        """Return each split's entries in the settings, or else its folder of labels.
 
+        A split is known by its usual name, or by being `wanted` or beside one that is known.
+        """
 
-def _folders_in(root: Path, split: str) -> tuple[Path, Path | None]:
-    """Return the folders of the labels and of any images, in a root without a `data.yaml`."""
-    spellings = [split, "valid"] if split == "val" else [split]
-    layouts = [layout for name in spellings for layout in (("{}", name), (name, "{}"))]
-    for layout in [*layouts, ("{}",)]:
-        labels, images = (
-            root.joinpath(*(kind if part == "{}" else part for part in layout))
-            for kind in ("labels", "images")
+        def is_split(name: str) -> bool:
+            return name == wanted or bool(files.SPLIT.fullmatch(name))
+
+        if self._is_plain:
+            return {}
+        listed = {
+            name: self._entries(name)
+            for name, value in self.settings.items()
+            if is_split(name) or value == f"{name}.txt"
+        }
+        if any(listed.values()):
+            return {name: entries for name, entries in listed.items() if entries}
+        for pattern, part in (("labels/*", -1), ("*/labels", -2), ("*", -1)):
+            found = {own.parts[part]: own for own in sorted(self.root.glob(pattern))}
+            found = {name: own for name, own in found.items() if name[0] != "." and own.is_dir()}
+            if any(map(is_split, found)):
+                return {name: own for name, own in found.items() if files.under(own, ".txt")}
+        return {}
+
+    def distinct_splits(self) -> list[str]:
+        """Return the names of the splits, with one name for those of the same files."""
+        return list({str(own): name for name, own in self.splits().items()}.values())
+
+    def split(self, wanted: str | None, faults: Faults) -> Split:
+        """Return the files of the split that is `wanted`, or else of the only one, or of `val`."""
+        splits = self.splits(wanted)
+        if wanted is None and not splits:
+            labels = self.root / "labels"
+            return self._in_folder(labels if labels.is_dir() and not self._is_plain else self.root)
+        spellings = [wanted] if wanted not in (None, "val") else ["val", "valid", "validation"]
+        chosen = [
+            own for name, own in splits.items() if name == wanted or name.lower() in spellings
+        ]
+        if wanted is None and len(self.distinct_splits()) == 1:
+            chosen = list(splits.values())
+        if not chosen:
+            flag = either("`split`", "--split")
+            fix = f"Pass as {flag} one of {', '.join(splits)}" if splits else f"Leave out {flag}"
+            raise ValueError(f"{self.file} has no split {wanted or 'val'!r}. {fix}.")
+        own = splits.get(wanted or "", chosen[0])
+        return self._in_folder(own) if isinstance(own, Path) else self._listed(own, faults)
+
+    def places(self, written: str, beside: Path) -> Iterator[Path]:
+        """Yield where a path in a file may lead, the likeliest first.
+
+        The path may be that of another machine or another layout. So ever shorter tails of it are
+        tried too, but none that loses the name of a split.
+        """
+        base = self.settings.get("path", "")
+        if not isinstance(base, str):
+            raise ValueError(f"{self.file}: `path` is {reprlib.repr(base):.100}. Write one folder.")
+        base, written = (
+            ("" if base in _NULLS else base.replace("\\", "/")),
+            written.replace("\\", "/"),
         )
-        if labels.is_dir():
-            inner = [own.name for own in labels.iterdir() if own.is_dir()]
-            if len(layout) == 2 or not {"train", "val", "valid", "test"} & set(inner):
-                return labels, images if images.is_dir() else None
-    raise ValueError(
-        f"{root} has neither labels/{split} nor {split}/labels. Pass as `split` one that it has."
+        homes = [self.root / base, *[Path(base)] * bool(base), self.root]
+        homes = [beside, *homes] if beside != self.root else homes
+        yield from (home / written for home in homes)
+        parts = PurePosixPath(base, written).parts
+        splits = [place for place, part in enumerate(parts) if files.SPLIT.fullmatch(part)]
+        for first in range(1, max(splits, default=len(parts) - 1) + 1):
+            yield from (home.joinpath(*parts[first:]) for home in homes)
+        yield Path(written)
+
+    def _entries(self, split: str) -> list[str]:
+        entries = self.settings[split]
+        entries = [entries] if isinstance(entries, str) else entries
+        if not isinstance(entries, list) or not all(isinstance(entry, str) for entry in entries):
+            raise ValueError(
+                f"{self.file}: `{split}` is {reprlib.repr(entries):.100}. Write a folder, a list "
+                "of folders, or a .txt file that lists images."
+            )
+        return [entry for entry in entries if entry not in _NULLS]
+
+    def located(self, written: str) -> Path:
+        """Return what the settings name. A folder of images may be absent, if it has labels."""
+        places = list(self.places(written, self.root))
+        for place in places:
+            if place.exists() or _swapped(place).is_dir():
+                return place
+        raise ValueError(
+            f"{self.file} names {written!r:.200}, but there is no {places[0]}. Correct that line, "
+            "or set `path` to the set's folder."
+        )
+
+    def _in_folder(self, labels: Path) -> Split:
+        """Return the split in a folder of labels. In a root and in Darknet's, the images count."""
+        parts = labels.relative_to(self.root).parts
+        folder = self.root.joinpath(*("images" if part == "labels" else part for part in parts))
+        is_known = parts or any((labels / name).is_file() for name in _DARKNET_NAMES)
+        images = files.image_files(folder) if is_known and folder.is_dir() else []
+        return Split(_without_lists(files.label_files(labels, ".txt")), folder, images)
+
+    def _listed(self, entries: list[str], faults: Faults) -> Split:
+        """Return the split that some folders of images and lists of images make up."""
+        labels: dict[str, str] = {}
+        images: list[str] = []
+        folders: set[str] = set()
+        for place in map(self.located, entries):
+            if place.is_file():
+                for image, label in self._lines_of(place, faults):
+                    folders.add(os.path.dirname(image))
+                    images.append(image)
+                    labels |= {files.without_suffix(image): label} if label else {}
+                continue
+            place = place / "images" if (place / "images").is_dir() else place
+            own = files.image_files(place) if place.is_dir() else []
+            found = next(filter(None, map(_labels_in, _label_folders(place))), {})
+            if not own and not found:
+                raise ValueError(f"{self.file} names {place}, which has no images. Add them.")
+            folders.add(top := os.path.abspath(place))
+            images += [os.path.join(top, image) for image in own]
+            labels |= {os.path.join(top, name): path for name, path in found.items()}
+        top = os.path.commonpath(folders or [self.root])
+
+        def within(path: str) -> str:
+            return path[len(top) :].replace(os.sep, "/").lstrip("/")
+
+        labels = {within(name): path for name, path in sorted(labels.items())}
+        return Split(labels, Path(top), sorted(set(map(within, images))))
+
+    def _lines_of(self, listing: Path, faults: Faults) -> Iterator[tuple[str, str]]:
+        """Yield the absolute path of each image that a file lists, and of any label file."""
+        if listing.suffix.lower() != ".txt":
+            raise ValueError(f"{listing} is neither a folder nor a .txt file of images. Name one.")
+
+        @cache
+        def homes(written: str) -> list[tuple[str, list[Path]]]:
+            places = (own.parent for own in self.places(f"{written}_", listing.parent))
+            found = ((os.path.abspath(own), _label_folders(own)) for own in dict.fromkeys(places))
+            return [(place, labels) for place, labels in found if labels]
+
+        for number, line in enumerate(map(str.strip, files.text(listing).split("\n")), 1):
+            name = re.split(r"[/\\]", line)[-1]
+            for place, folders in homes(line.removesuffix(name)) if line else ():
+                tried = (os.path.join(own, f"{files.without_suffix(name)}.txt") for own in folders)
+                image, label = os.path.join(place, name), next(filter(os.path.isfile, tried), "")
+                if label or os.path.isfile(image):
+                    yield image, label
+                    break
+            else:
+                if line:
+                    faults.note(
+                        (-1, number),
+                        f"{listing} line {number}: there is neither the image {line!r:.200} nor a "
+                        "label file for it. Add one, or remove that line.",
+                    )
+
+    def names(self, labels: Iterable[str]) -> dict[int, str] | None:
+        """Return the class names in the settings, or else in the file nearest to the `labels`."""
+        given = self.settings.get("names", "")
+        if given in _NULLS:
+            folders = sorted(map(Path, set(map(os.path.dirname, labels))))
+            lists = [own for own in map(self._nearest_list, folders or [self.root]) if own]
+            by_names = {tuple(listed_names(own)): own for own in dict.fromkeys(lists)}
+            if len(by_names) > 1:
+                one, other, *_ = by_names.values()
+                raise ValueError(f"{one} and {other} number the classes differently. Keep one.")
+            given = list(next(iter(by_names), ()))
+        elif isinstance(given, str) and self.file.suffix == ".data":
+            given = listed_names(self.located(given))
+        named = {str(k): name for k, name in enumerate(given)} if isinstance(given, list) else given
+        if not isinstance(named, dict) or not all(
+            key.isdecimal() and isinstance(name, str) for key, name in named.items()
+        ):
+            raise ValueError(
+                f"{self.file}: `names` is {reprlib.repr(given):.100}. Write a list of names, or "
+                "lines such as `0: cat`."
+            )
+        by_id = sorted((int(key), _checks.tidy_name(name) or key) for key, name in named.items())
+        return dict(by_id) or None
+
+    def _nearest_list(self, folder: Path) -> Path | None:
+        homes = [own for own in folder.parents if own.is_relative_to(self.root)]
+        tried = (own / name for own in (folder, *homes) for name in (NAMES_FILE, *_DARKNET_NAMES))
+        return next(filter(Path.is_file, tried), None)
+
+    def keypoints(self) -> int:
+        """Return how many numbers of key points follow each box."""
+        shape = self.settings.get("kpt_shape", ["0", "0"])
+        if not (
+            isinstance(shape, list) and len(shape) == 2 and all(str(n).isdecimal() for n in shape)
+        ):
+            raise ValueError(
+                f"{self.file}: `kpt_shape` is {reprlib.repr(shape):.100}. Write two numbers, such "
+                "as `[17, 3]`."
+            )
+        return int(shape[0]) * int(shape[1])
+
+
+def find(path: Path, split: object, images: object, classes: object, faults: Faults) -> Split:
+    """Return what the arguments of `read_yolo` point at."""
+    layout = Layout(path)
+    found = layout.split(checked_split(split), faults)
+    if images is not None:
+        folder, given = pictures.in_folder(images)
+        if found.images:  # the set says which of them belong to the split
+            stems = set(map(linking.stem, found.images))
+            given = [image for image in given if linking.stem(image) in stems]
+        found = found._replace(folder=folder, images=given)
+    if found.images and not found.labels and layout.settings:
+        faults.warnings.append(
+            f"{layout.file}: none of the {len(found.images):,} images has a label file."
+        )
+    if classes is None:
+        names = layout.names(found.labels.values())
+    else:
+        names = linking.checked_classes(classes)
+    return found._replace(names=names, keypoints=layout.keypoints())
+
+
+def is_marked(folder: Path) -> bool:
+    """Return whether a folder, or a split's within it, has a file that only YOLO sets have."""
+    names = *_SETTINGS_FILES, *_DARKNET_NAMES
+    return any((folder / name).is_file() for name in names) or any(
+        folder.glob(f"*/{_DARKNET_NAMES[0]}")
     )
 
 
-def _from_yaml(path: Path, split: str, names: dict[int, str] | None, faults: Faults) -> Split:
-    settings = _settings(path)
-    entries = settings.get(split, "")
-    entries = [entries] if isinstance(entries, str) else entries
-    if not isinstance(entries, list) or not all(isinstance(entry, str) for entry in entries):
-        raise ValueError(
-            f"{path}: `{split}` is {reprlib.repr(entries):.100}. Write a folder, a list of "
-            "folders, or a .txt file that lists images."
-        )
-    if not (entries := [entry for entry in dict.fromkeys(entries) if entry not in _NULLS]):
-        raise ValueError(
-            f"{path} has no split {split!r}; its keys are {list(settings)!r:.200}. Pass as "
-            "`split` one that names images."
-        )
-    base = settings.get("path", "")
-    if not isinstance(base, str):
-        raise ValueError(f"{path}: `path` is {reprlib.repr(base):.100}. Write one folder.")
-    bases = [path.parent] if base in _NULLS else [_joined(path.parent, base), path.parent]
+def checked_split(split: object) -> str | None:
+    """Return the argument `split`."""
+    if split is None or isinstance(split, str):
+        return split
+    raise TypeError(f'`split` is of type {type(split).__name__}. Pass a name, such as "val".')
 
-    found: list[str] = []
-    folders: set[str] = set()  # where the labels of whole folders lie
-    for entry in entries:
-        place = _located(entry, bases, f"{path}: `{split}`")
-        own = _images_in(place) if place.is_dir() else list(_listed_in(place, bases))
-        if not own:
-            raise ValueError(f"{path}: `{split}` names {place}, which has no images. Add them.")
-        if place.is_dir():
-            folders.update(os.path.dirname(_label_of(image)) for image in own)
-        found += own
-    images = _by_key(found)
-    labels = {key: label for key, own in images.items() if os.path.exists(label := _label_of(own))}
-    _warn_of_strays(path, found, set(labels.values()), folders, faults)
-    names = _names(settings.get("names", ""), path) if names is None else names
-    return Split(list(labels.values()), list(labels), names, images)
+
+def listed_names(path: Path) -> list[str]:
+    """Return the class names in a file that has one a line."""
+    return list(filter(None, map(_checks.tidy_name, files.text(path).split("\n"))))
+
+
+def _swapped(images: Path) -> Path:
+    """Return Ultralytics' folder of labels: the last folder named `images` is `labels` instead."""
+    before, found, after = f"/{Path(os.path.abspath(images)).as_posix()}/".rpartition("/images/")
+    return Path(f"{before}/labels/{after}"[1:]) if found else images
+
+
+def _label_folders(images: Path) -> list[Path]:
+    """Return the folders that may hold the labels of some images. Darknet's is their own."""
+    return list(filter(Path.is_dir, [_swapped(images), _swapped(images.resolve()), images]))
+
+
+def _labels_in(folder: Path) -> dict[str, str]:
+    return _without_lists(files.by_name(folder, files.under(folder, ".txt")))
+
+
+def _without_lists(named: dict[str, str]) -> dict[str, str]:
+    ending = f"/{NAMES_FILE}"
+    return {name: own for name, own in named.items() if not f"/{name}.txt".lower().endswith(ending)}
 
 
 def _settings(path: Path) -> dict[str, Any]:
-    """Return a YAML file's mapping. The base loader builds only text, lists and dicts."""
-    if path.suffix.lower() not in (".yaml", ".yml"):
+    """Return what a file says of a set."""
+    if path.suffix.lower() not in (".yaml", ".yml", ".data"):
         raise NotADirectoryError(f"{path} is neither a folder nor a .yaml file. Pass one of those.")
-    yaml, text = (
-        _checks.optional("yaml", "Reading YAML", "PyYAML"),
-        files.text(path, MAX_YAML_BYTES),
-    )
+    text = files.text(path, MAX_YAML_BYTES)
+    if path.suffix.lower() != ".data":
+        return _parsed(text, path)
+    pairs = (line.partition("=") for line in text.split("\n"))
+    return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def _parsed(text: str, path: Path) -> dict[str, Any]:
+    """Return a YAML file's mapping. The base loader builds only text, lists and dicts."""
+    yaml = _checks.optional("yaml", "Reading YAML", "PyYAML")
     depth = aliases = 0
     try:
         for event in yaml.parse(text, yaml.BaseLoader):
@@ -165,107 +358,115 @@ def _settings(path: Path) -> dict[str, Any]:
     return settings
 
 
-def _names(given: Any, path: Path) -> dict[int, str] | None:
-    if given in _NULLS:
-        return None
-    named = {str(k): name for k, name in enumerate(given)} if isinstance(given, list) else given
-    if not isinstance(named, dict) or not all(
-        isinstance(linking.respelled(key), int) and isinstance(name, str)
-        for key, name in named.items()
-    ):
-        raise ValueError(
-            f"{path}: `names` is {reprlib.repr(given):.100}. Write a list of names, or lines "
-            "such as `0: cat`."
-        )
-    return (
-        dict(sorted((int(key), linking.tidy(name) or key) for key, name in named.items())) or None
-    )
+class DataSet:
+    """A data set for Ultralytics, which may not exist yet, and the split that it is to get.
 
+    Attributes:
+        names: The classes that its other splits have.
+        images: The folder of the split's images.
+    """
 
-def _joined(folder: Path, written: str) -> Path:
-    """Return a path from a file, which may have been written on Windows."""
-    return folder / written.replace("\\", "/")
+    def __init__(self, root: Path, split: str) -> None:
+        if not re.fullmatch(r"\w[\w.-]*", split) or split in _OTHER_SETTINGS:
+            flag = either("`split`", "--as-split")
+            raise ValueError(f"{flag} is {split!r:.60}. Pass a plain name, such as train or val.")
+        self._root, self._split = (root := Path(os.path.realpath(root))), split
+        self.images, self._file = root / "images" / split, root / "data.yaml"
+        self._text = self._read()
+        self._settings = _settings(self._file) if self._text else {}
+        layout = Layout(self._file if self._text else root) if self._text or root.is_dir() else None
+        self.names = (layout and layout.names([])) or {}
+        if layout and not self.names and set(layout.splits()) - {split}:
+            raise ValueError(
+                f"{root} has other splits, but does not name their classes. Add `names` to "
+                f"{self._file}, so that all splits number them alike."
+            )
 
-
-def _located(entry: str, bases: list[Path], where: str) -> Path:
-    # Roboflow's paths begin with a `../` too many.
-    spellings = entry, entry.replace("\\", "/").removeprefix("../")
-    tried = list(dict.fromkeys(_joined(base, own) for base in bases for own in spellings))
-    for place in filter(os.path.exists, tried):
-        return place
-    raise ValueError(
-        f"{where} is {entry!r:.200}, but there is no {' or '.join(map(str, tried))}. Set `path` "
-        "to the set's folder, absolute or relative to this file."
-    )
-
-
-def _images_in(folder: Any) -> list[str]:
-    """Return the paths of the images in a folder and in those within it."""
-
-    def fail(error: OSError) -> None:
-        raise error
-
-    found = []
-    for parent, folders, names in os.walk(folder, onerror=fail):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
-        shown = (name for name in names if not name.startswith("."))
-        found += [
-            os.path.join(parent, n) for n in shown if n.lower().endswith(files.IMAGE_SUFFIXES)
+    def numbered(self, own: dict[int, str]) -> tuple[dict[int, str], Ints]:
+        """Return all classes, and the id among them of each of a split's `own`, in their order."""
+        names = list(own.values())
+        if not self.names or names == list(self.names.values()):
+            classes = self.names or dict(enumerate(names))
+            return classes, np.array(list(classes), np.int64)
+        known = Classes(self.names, declared=True)
+        if all(map(str.isdecimal, names)) != all(map(str.isdecimal, self.names.values())) and names:
+            raise ValueError(
+                f"Of {self._file} and this split, one names its classes and the other has only "
+                f"numbers. Name both alike: in that file, or by {either('`classes`', '--classes')}."
+            )
+        added: dict[str, int] = {}
+        ids = [
+            (
+                known.named(name, names)
+                or [added.setdefault(name, max(self.names) + 1 + len(added))]
+            )[0]
+            for name in names
         ]
-    return sorted(found)
-
-
-def _listed_in(listing: Path, bases: list[Path]) -> Iterator[str]:
-    """Yield the paths in a text file, which are absolute or relative to it or to the set."""
-    if listing.suffix.lower() != ".txt":
-        raise ValueError(f"{listing} is neither a folder nor a .txt file of images. Name one.")
-    for line in filter(None, map(str.strip, files.text(listing).split("\n"))):
-        spellings = line, line.removeprefix("data/")  # CVAT writes the paths of Darknet's layout
-        tried = [_joined(base, own) for own in spellings for base in (listing.parent, *bases)]
-        yield str(next(filter(os.path.exists, tried), tried[0]))
-
-
-def _label_of(image: str) -> str:
-    """Return where an image's labels lie: the last folder named `images` is `labels` instead."""
-    before, found, after = (os.sep + image).rpartition(f"{os.sep}images{os.sep}")
-    moved = f"{before}{os.sep}labels{os.sep}{after}"[1:] if found else image
-    return os.path.splitext(moved)[0] + ".txt"
-
-
-def _by_key(paths: list[str]) -> dict[str, str]:
-    """Return images by stem. Those that share a stem gain the folders that tell them apart."""
-    by_place = {os.path.abspath(path): path for path in paths}
-    uses = Counter(map(files.stem_of, by_place))
-    shared = [os.path.dirname(place) for place in by_place if uses[files.stem_of(place)] > 1]
-    top = os.path.commonpath(shared) if shared else ""
-    images: dict[str, str] = {}
-    for place, path in by_place.items():
-        if uses[key := files.stem_of(place)] > 1:
-            key = os.path.splitext(os.path.relpath(place, top))[0].replace(os.sep, "/")
-        if images.setdefault(key, path) != path:
-            raise ValueError(f"{images[key]} and {path} would share a label file. Rename one.")
-    return images
-
-
-def _warn_of_strays(
-    path: Path, images: list[str], labels: set[str], folders: set[str], faults: Faults
-) -> None:
-    if not labels:
-        faults.warnings.append(
-            f"{path}: none of the {len(images):,} images has a label file, such as "
-            f"{_label_of(images[0])}, so all are without objects."
-        )
-    strays = [
-        os.path.join(folder, name)
-        for folder in sorted(filter(os.path.isdir, folders))
-        for name in sorted(os.listdir(folder))
-        if name.lower().endswith(".txt") and not (name[0] == "." or _NOT_LABELS.fullmatch(name))
-    ]
-    if strays := [stray for stray in strays if stray not in labels]:
-        faults.warnings.append(
-            f"{path}: {len(strays):,} label files have no image, such as {strays[0]}, so they are "
-            "no part of the split. Add their images, or remove them."
+        return self.names | {number: name for name, number in added.items()}, np.array(
+            ids, np.int64
         )
 
+    def add(
+        self,
+        names: list[str],
+        labels: Iterable[bytes],
+        images: list[Path],
+        classes: dict[int, str],
+        overwrite: bool,
+    ) -> list[str]:
+        """Write the `labels` of the images with these `names`, and return all files' paths."""
+        root, split = self._root, self._split
+        texts = [f"{name}.txt" for name in names]
+        wanted = {
+            name + own.suffix: own.resolve() for name, own in zip(names, images, strict=False)
+        }
+        # An image that is in its place already may be the source's own.
+        links = {name: own for name, own in wanted.items() if (self.images / name).resolve() != own}
+        # Ultralytics starts at `path`, or else beside the file.
+        is_beside = self._settings.get("path", "") in _NULLS
+        entry = f"images/{split}" if is_beside else self.images.as_posix()
 
-shown_size = files.shown_size  # SWEEP
+        def check() -> None:
+            if self._read() != self._text:
+                raise FileExistsError(f"Another writer has changed {self._file}. Write again.")
+            if not overwrite and self._settings.get(split, "") not in (
+                *_NULLS,
+                entry,
+                f"images/{split}",
+            ):
+                raise saving.taken(f"{self._file} has a split {split!r} elsewhere")
+            saving.check_folder(root / "labels" / split, texts, overwrite)
+            if links:
+                saving.check_folder(self.images, wanted, overwrite, files.IMAGE_SUFFIXES)
+            for name in links:
+                if (own := self.images / name) in sources:
+                    raise FileExistsError(f"{own} is another of the source's images. Rename it.")
+
+        sources = set(wanted.values())
+        paths = [f"labels/{split}/{name}" for name in texts]
+        paths += [*(f"images/{split}/{name}" for name in links), self._file.name]
+        changes: dict[str, Any] = {split: entry}
+        if classes != self.names or "names" not in self._settings:
+            changes |= {"names": classes} | ({"nc": len(classes)} if "nc" in self._settings else {})
+        saving.save(root, paths, chain(labels, links.values(), [self._changed(changes)]), check)
+        return paths
+
+    def _read(self) -> str:
+        return files.text(self._file, MAX_YAML_BYTES) if self._file.exists() else ""
+
+    def _changed(self, changes: dict[str, Any]) -> bytes:
+        """Return the file with some settings written anew, and its other lines as they are."""
+        yaml = _checks.optional("yaml", "Writing YAML", "PyYAML")
+        text = self._text.removesuffix("\n") + "\n" if self._text else ""
+        # Ultralytics wants both, even if one is empty.
+        text += "".join(f"{name}:\n" for name in ("train", "val") if name not in self._settings)
+        for name, value in changes.items():
+            keys = [key for key, _ in yaml.compose(text, yaml.BaseLoader).value]
+            starts = [*(key.start_mark.index for key in keys), len(text), len(text)]
+            place = {key.value: k for k, key in enumerate(keys)}.get(name, len(keys))
+            start, stop = starts[place : place + 2]
+            comments = "".join(re.findall(r"(?m)^#.*\n", text[start:stop]))
+            line = yaml.safe_dump({name: value}, allow_unicode=True)
+            text = text[:start] + line + comments + text[stop:]
+            _parsed(text, self._file)  # refuses a style that cannot be added to
+        return text.encode()

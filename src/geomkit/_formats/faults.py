@@ -1,3 +1,0 @@
-"""Forwards."""
-
-from geomkit._formats.reading import Faults as Faults  # SWEEP
