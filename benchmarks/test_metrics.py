@@ -23,15 +23,16 @@ def test_mean_average_precision(group, target, kind):
 
 
 @against("supervision")
-def test_update_alone(group):
-    """Geomkit checks and copies an image as it arrives. supervision only keeps a reference."""
+def test_an_update_for_each_image(group):
+    def score(library, found, truth):
+        metric = library.metrics.F1Score(library.metrics.MetricTarget.BOXES)
+        for image in zip(found, truth, strict=True):
+            metric.update(*image)
+        return metric.compute().f1_scores
 
-    def update(library):
-        found, truth = scenes.validation_set(library, 1, 30, 30, 3)
-        return lambda: library.metrics.Recall().update(found, truth)
-
-    title = "A metric's `update` without `compute`, 30 boxes"
-    group.time(title, samples.in_both(update), answer=lambda metric: metric.compute().recall_scores)
+    sizes = {"images": group.size(200), "predictions": 30, "targets": 30, "classes": 3}
+    calls = samples.in_both(lambda lib: partial(score, lib, *scenes.validation_set(lib, **sizes)))
+    group.time("F1, an `update` for each of 200 images of 30 boxes", calls)
 
 
 @against("supervision")
@@ -39,7 +40,15 @@ def test_update_alone(group):
 def test_confusion_matrix(group, images):
     def count(library):
         found, truth = scenes.validation_set(library, group.size(images), 10, 10, 3)
-        return partial(library.ConfusionMatrix.from_detections, found, truth, ["car", "van", "bus"])
+        arguments = (
+            found,
+            truth,
+            ["car", "van", "bus"],
+            0.3,
+            0.5,
+            library.metrics.MetricTarget.BOXES,
+        )
+        return partial(library.ConfusionMatrix.from_detections, *arguments)
 
     title = f"`ConfusionMatrix`, {images:,} image{'s' * (images > 1)} of 10 boxes"
     group.time(title, samples.in_both(count), answer=lambda result: result.matrix)

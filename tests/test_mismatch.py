@@ -101,7 +101,7 @@ def test_renamed_classes_warn(ids, confused, example):
     ],
 )
 def test_ids_that_a_reader_took_on_trust_are_refused_until_they_are_named(ids, words):
-    predictions, targets = simulated()
+    predictions, targets = simulated(images=100)
     targets, names = (
         Labels(dict(enumerate(targets)), list("abcde")),
         dict(zip(ids, "abcde", strict=True)),
@@ -129,15 +129,16 @@ def test_the_only_class_under_another_id_is_refused():
     assert "shifted by +1" in messages(found, Labels(targets, ["car", "van"]))
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("classes", [2, 3, 10])
-@pytest.mark.parametrize("objects", [6, 14, 40])
-def test_a_model_that_guesses_is_never_refused(classes, objects):
-    """On so few objects, some of these guesses look like a renaming."""
-    for seed in range(40):
-        predictions, targets = simulated(seed, 1, objects, classes, confused=1)
-        targets = Labels({0: targets[0]}, list(map(str, range(classes))))
-        assert evaluate(as_results(predictions), targets, iou_thresholds=0.5).mAP >= 0
+def test_what_a_model_could_get_by_guessing_is_not_refused():
+    """Of two classes, one guesser in 2**objects takes each object for the other."""
+
+    def swapped(objects):
+        xyxy, ids = np.arange(objects)[:, None] * 20 + [0, 0, 9, 9], np.arange(objects) % 2
+        found = as_results([gk.Detections(xyxy, None, np.ones(objects), 1 - ids)])
+        return found, {0: gk.Detections(xyxy, class_id=ids)}
+
+    assert "renaming" in messages(*swapped(18))
+    assert "renaming" in refusal(*swapped(26))
 
 
 @pytest.mark.parametrize("resolution_wh", [None, (640, 480)])
@@ -164,7 +165,8 @@ def test_a_score_in_the_second_column_is_refused(tmp_path, task, resolution_wh):
 @pytest.mark.parametrize(("confused", "jitter"), [(0.2, 0.04), (1, 0.04), (0.2, 0.5), (1, 3)])
 def test_a_poor_model_does_not_warn(classes, images, confused, jitter):
     for seed in range(4):
-        assert not messages(*simulated(seed, images, 6, classes, confused, jitter))
+        predictions, targets = simulated(seed, images, 6, classes, confused, jitter)
+        assert not messages(predictions, targets)
 
 
 @pytest.mark.parametrize("ids", [[0] * 5, [1] * 5, [4] * 5, [0, 0, 2, 2, 4], [1, 1, 2, 3, 4]])
