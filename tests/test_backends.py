@@ -204,6 +204,25 @@ def test_deep_trees(layout):
     agree("oriented_box_iou_pairs", quads[:2000], min_overlap=0.2)
 
 
+@pytest.mark.parametrize("classes", [1, 3])
+def test_a_scene_whose_rows_ask_by_position(classes):
+    views = [
+        scenes.detections(gk, view, np.arange(9000) % classes) for view in scenes.two_views(9000)
+    ]
+    agree("match_detections", *views, 0.3, return_similarity=True)
+    agree("box_iou_pairs", views[0].xyxy)
+
+
+@pytest.mark.parametrize("columns", [63, 64, 65, 1023, 1024, 1025, 2100])
+@pytest.mark.parametrize("layout", ["row", "column", "outlier", "one huge box", "UTM"])
+def test_matrices_on_both_sides_of_a_word_and_a_panel(layout, columns):
+    xyxy = scenes.envelopes(scenes.LAYOUTS[layout](columns + 9)[0])[:columns]
+    for a in (xyxy, xyxy[::7] + 1):
+        expected, (i, j, values) = np.zeros((len(a), columns), "f4"), gk.box_iou_pairs(a, xyxy)
+        expected[i, j] = values
+        np.testing.assert_array_equal(gk.box_iou_batch(a, xyxy), expected)
+
+
 def test_soft_nms_breaks_ties_alike():
     corners = np.indices((10, 10)).reshape(2, -1).T * 4
     rows = random_input.predictions(np.full(100, 0.9), xyxy=np.hstack([corners, corners + 10]))
@@ -463,21 +482,23 @@ def test_the_binding_trusts_no_size():
     union, quads = _core.Divisor.UNION, random_input.quads(np.random.default_rng(0), 5)
     five, three = (_core.prepare(_core.Kind.QUADS, quads[:count]) for count in (5, 3))
     short, ones = _core.Shapes(five.kind, three.values, five.extents), np.ones(5)
-    boxes, gate = _core.prepare(_core.Kind.BOXES, np.ones((5, 4))), compiled.gate(five, None, 5)
+    boxes = _core.prepare(_core.Kind.BOXES, np.ones((5, 4)))
+    search = compiled.search(five, None, five, None)
     for attempt in (
         lambda: compiled.extents(_core.Kind.QUADS, np.ones((5, 4)), None, None),
         lambda: compiled.extents(9, quads, None, None),
         lambda: compiled.extents(
             _core.Kind.RUNS, np.ones((1, 2), np.int64), np.int64([0, 1]), ones
         ),
-        lambda: compiled.gate(short, None, 5),
-        lambda: compiled.gate(five, np.arange(3), 5),
-        lambda: compiled.gate(five, np.arange(5) - 1, 5),
-        lambda: compiled.matrix(five, five, gate, union, np.zeros((5, 4)), 0, 5),
-        lambda: compiled.matrix(five, five, gate, union, np.zeros((5, 5)), 0, 6),
-        lambda: compiled.matrix(five, three, gate, union, np.zeros((5, 3)), 0, 5),
-        lambda: compiled.matrix(boxes, five, gate, union, np.zeros((5, 5)), 0, 5),
-        lambda: compiled.pairs(five, None, five, None, union, 0, 0, 5),
+        lambda: compiled.search(five, None, short, None),
+        lambda: compiled.search(five, np.arange(3), five, None),
+        lambda: compiled.search(five, None, five, np.arange(5) - 1),
+        lambda: compiled.matrix(five, five, union, np.zeros((5, 4)), 0, 5),
+        lambda: compiled.matrix(five, five, union, np.zeros((5, 5)), 0, 6),
+        lambda: compiled.pairs(five, three, search, union, 0, 0, 5),
+        lambda: compiled.pairs(three, five, search, union, 0, 0, 3),
+        lambda: compiled.matrix(boxes, five, union, np.zeros((5, 5)), 0, 5),
+        lambda: compiled.pairs(five, five, None, union, 0, 0, 5),
         lambda: compiled.suppress(five, np.ones(3), None, union, 0.5, None),
         lambda: compiled.fuse((five, ones, None, union, 0.5, None), ones, None, None, ones, 0),
         lambda: compiled.fuse((boxes, ones, None, union, 0.5, None), ones[:3], None, None, None, 0),
@@ -542,8 +563,8 @@ def test_rectangles_and_similarities_survive_any_doubles_and_rows(rng):
     kind, rows = _core.Kind.QUADS, np.arange(70, dtype=np.int64)
     quads = _core.Shapes(kind, values, compiled.extents(kind, values, None, None)[1])
     for similarity in _core.Similarity:
-        compiled.matrix(quads, quads, None, similarity, np.zeros((70, 70)), 0, 70)
+        compiled.matrix(quads, quads, similarity, np.zeros((70, 70)), 0, 70)
         with pytest.raises(ValueError, match="malformed"):
-            compiled.matrix(quads, quads, None, similarity, np.zeros((70, 70), "f4"), 0, 70)
+            compiled.matrix(quads, quads, similarity, np.zeros((70, 70), "f4"), 0, 70)
         with pytest.raises(IndexError):
             compiled.aligned(quads, rows, quads, rows + 1, similarity, np.zeros(70))

@@ -15,7 +15,7 @@ import numpy as np
 
 import geomkit._core.native.compiled as compiled
 import geomkit._core.reference as reference
-from geomkit._arrays import BATCH_SIZE, Array, Bools, Floats, Ints
+from geomkit._arrays import BATCH_SIZE, Array, Bools, Floats, Ints, expand, run_lengths, run_starts
 from geomkit._core.edges import TooTangledError
 from geomkit._core.shapes import (
     Candidates,
@@ -58,16 +58,18 @@ def _cut(rows: Array, count: int) -> Array:
     return rows
 
 
-def _ints(values: Array | None) -> Ints | None:
-    return None if values is None else _packed(values, np.int64)
+def _keys(values: Array | None) -> Ints | None:
+    """C copies keys, so they may have any layout."""
+    return None if values is None else np.asarray(values, np.int64)
 
 
 def prepare(
     kind: Kind, values: Array, offsets: Ints | None = None, height: int | Ints = 0
 ) -> Shapes:
     """Return the shapes, with their extents."""
-    values, offsets = _packed(values, _DTYPES[kind]), _ints(offsets)
-    heights = None if offsets is None else np.full(len(offsets) - 1, height, dtype=np.int64)
+    values, heights = _packed(values, _DTYPES[kind]), None
+    if offsets is not None:
+        offsets, heights = _packed(offsets, np.int64), np.full(len(offsets) - 1, height, np.int64)
     are_valid, extents = compiled.extents(kind, values, offsets, heights)
     # The twin untangles quads that cross themselves, which are rare.
     return Shapes(kind, values, extents, offsets) if are_valid else reference.prepare(kind, values)
@@ -90,8 +92,7 @@ def matrix(a: Shapes, b: Shapes, measure: Measure, out: Array) -> bool:
     """Write the overlaps or similarities into `out`, and return whether any is left as NaN."""
     if isinstance(measure, Similarity) and a.kind is Kind.QUADS:
         matrix(a, b, Divisor.UNION, out)
-    gate = compiled.gate(b, None, len(a)) if isinstance(measure, Divisor) else None
-    return (True,) in in_parts(partial(compiled.matrix, a, b, gate, measure, out), len(a))
+    return (True,) in in_parts(partial(compiled.matrix, a, b, measure, out), len(a))
 
 
 def aligned(a: Shapes, i: Ints, b: Shapes, j: Ints, measure: Measure) -> Floats:
@@ -106,27 +107,24 @@ def aligned(a: Shapes, i: Ints, b: Shapes, j: Ints, measure: Measure) -> Floats:
 
 
 def _search(
-    a: Shapes,
-    b: Shapes | None,
+    a: Shapes, b: Shapes | None, key_a: Ints | None, key_b: Ints | None
+) -> tuple[Shapes, Shapes, compiled.Search]:
+    """C takes one object twice to mean each pair once, so two sets must be two objects."""
+    other = a if b is None else copy(b) if b is a else b
+    return a, other, compiled.search(a, _keys(key_a), other, _keys(key_a if b is None else key_b))
+
+
+def _batches(
+    search: tuple[Shapes, Shapes, compiled.Search],
     divisor: Divisor | None,
     floor: float,
-    key_a: Ints | None,
-    key_b: Ints | None,
-) -> Callable[[int, int], Iterator[Pairs]]:
-    """Return what yields the pairs of a range of rows. With no divisor, nothing is measured."""
-    # C takes one object twice to mean each pair once, so two sets must be two objects.
-    other = a if b is None else copy(b) if b is a else b
-    key = _ints(key_a)
-    gate = compiled.gate(other, key if b is None else _ints(key_b), len(a))
-
-    def batches(start: int, stop: int) -> Iterator[Pairs]:
-        while start < stop:
-            end = min(stop, start + BATCH_SIZE)  # C copies the keys of all rows that it is offered
-            own = None if key is None else key[start:end]
-            start, i, j, overlap = compiled.pairs(a, own, other, gate, divisor, floor, start, end)
-            yield i, j, overlap
-
-    return batches
+    start: int,
+    stop: int,
+) -> Iterator[Pairs]:
+    """Yield the pairs that these turns of a search find. With no divisor, nothing is measured."""
+    while start < stop:
+        start, i, j, overlap = compiled.pairs(*search, divisor, floor, start, stop)
+        yield i, j, overlap
 
 
 def pairs(
@@ -140,18 +138,24 @@ def pairs(
     setting: str,
 ) -> Pairs:
     """Return the pairs that reach `floor`, sorted."""
-    search, rows = _search(a, b, divisor, floor, key_a, key_b), len(a)
-    if 0 < rows * (rows if b is None else len(b)) < _FEW_CELLS:
-        [found] = search(0, rows)
-        return found
-    return collect(search, rows, most, setting)
+    search, rows = _search(a, b, key_a, key_b), len(a)
+    if rows * len(search[1]) < _FEW_CELLS:
+        return compiled.pairs(*search, divisor, floor, 0, rows)[1:]
+    i, j, overlap = collect(partial(_batches, search, divisor, floor), rows, most, setting)
+    if (i[1:] >= i[:-1]).all():
+        return i, j, overlap
+    starts = run_starts(i)  # the rows of a large scene took their turns by position
+    runs = best_first(-i[starts])
+    order = expand(starts[runs], run_lengths(starts, len(i))[runs])
+    return i[order], j[order], overlap[order]
 
 
 def meeting(
     a: Shapes, b: Shapes | None, key_a: Ints | None, key_b: Ints | None
 ) -> Iterator[tuple[Ints, Ints]]:
     """Yield batches of the pairs whose envelopes overlap."""
-    return ((i, j) for i, j, _ in _search(a, b, None, 0.0, key_a, key_b)(0, len(a)) if len(i))
+    batches = _batches(_search(a, b, key_a, key_b), None, 0.0, 0, len(a))
+    return ((i, j) for i, j, _ in batches if len(i))
 
 
 def _contest(candidates: Candidates, number: float) -> compiled.Contest:
@@ -162,7 +166,7 @@ def _contest(candidates: Candidates, number: float) -> compiled.Contest:
         i, j = (np.frombuffer(rows, np.uint32).astype(np.int64) for rows in (rows_a, rows_b))
         return completed(np.frombuffer(overlaps).copy(), shapes, i, shapes, j, divisor).tobytes()
 
-    return shapes, _packed(scores, np.float64), _ints(key), divisor, number, complete
+    return shapes, _packed(scores, np.float64), _keys(key), divisor, number, complete
 
 
 def suppress(candidates: Candidates, floor: float) -> Bools:
@@ -185,7 +189,7 @@ def cluster(candidates: Candidates, threshold: float, terms: Terms) -> Ints:
     """Return each row's cluster, or -1."""
     weights, sources, can_seed, frames, height = terms
     frames = None if frames is None else _packed(frames, np.float64)
-    laid_out = _packed(weights, np.float64), _ints(sources), _ints(can_seed), frames, height
+    laid_out = _packed(weights, np.float64), _keys(sources), _keys(can_seed), frames, height
     labels = compiled.fuse(_contest(candidates, threshold), *laid_out)
     # The twin counts votes of any weight, and any number of them.
     return reference.cluster(candidates, threshold, terms) if labels is None else labels
@@ -205,7 +209,7 @@ def assign(i: Ints, j: Ints) -> Bools:
 
 def best_first(scores: Array, key: Ints | None = None) -> Ints:
     """Return the rows by rising key, then by falling score, then by rising row."""
-    return compiled.best_first(_packed(scores, np.float64), _ints(key))
+    return compiled.best_first(_packed(scores, np.float64), _keys(key))
 
 
 def enclose_quads(corners: Array) -> Floats:

@@ -10,21 +10,20 @@ SOURCE_DIGEST: int
 Contest: TypeAlias = tuple[Shapes, Array, Ints | None, Divisor, float, _Complete]
 _Complete: TypeAlias = Callable[[bytes, bytes, bytes], bytes]
 
-class _Gate: ...
+class Search: ...
 
 def extents(
     kind: Kind, values: Array, offsets: Ints | None, heights: Ints | None, /
 ) -> tuple[int, Floats]: ...
-def gate(shapes: Shapes, key: Ints | None, queries: int, /) -> _Gate: ...
+def search(a: Shapes, key_a: Ints | None, b: Shapes, key_b: Ints | None, /) -> Search: ...
 def matrix(
-    a: Shapes, b: Shapes, gate: _Gate | None, measure: Measure, out: Array, start: int, stop: int, /
+    a: Shapes, b: Shapes, measure: Measure, out: Array, start: int, stop: int, /
 ) -> tuple[int]: ...
 def aligned(a: Shapes, i: Ints, b: Shapes, j: Ints, measure: Measure, out: Floats, /) -> None: ...
 def pairs(
     a: Shapes,
-    key: Ints | None,
     b: Shapes,
-    gate: _Gate,
+    search: Search,
     divisor: Divisor | None,
     floor: float,
     start: int,

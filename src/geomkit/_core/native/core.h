@@ -309,6 +309,7 @@ typedef struct {
 typedef struct {
     size_t count;
     Row *row_at, *place_of;
+    double *area_at;
     Item *key_starts; /* each key with its first place, and then an end mark */
     size_t key_count;
     unsigned top_level;
@@ -318,12 +319,18 @@ typedef struct {
 
 /* The answer of a query, and its working space. */
 typedef struct {
-    const Row *rows;
+    const Row *rows, *places;
     size_t count;
     size_t work; /* for `keep_going` */
     Row *queue;
 } Found;
 
+/* More shapes than this, with their part of a gate, do not stay in cache. */
+enum { ROWS_IN_CACHE = 8192 };
+
+/* Returns the rows by key and then along the curve, with room for as many and one more after them.
+ * The keys of the items mean nothing. */
+Item *order_by_position(Job *job, const Shapes *shapes, const Key *keys, bool along_curve);
 /* About how many `queries` will follow affects speed, never a result. */
 bool build_gate(Job *job, const Shapes *shapes, const Key *keys, size_t queries, Gate *gate);
 bool make_room(Job *job, const Gate *gate, Found *found);
@@ -334,6 +341,15 @@ void find(const Gate *gate, const Extent *probe, Range places, Found *found);
 void enter(Gate *gate, Row row, const Extent *extent);
 void retire_all(Gate *gate);
 void prefetch_leaf(const Gate *gate, Row row);
+
+/* Just after a query this is in cache, while the shape's own extent may be anywhere. */
+INLINE Extent extent_at(const Gate *gate, size_t place)
+{
+    const Node *leaf = &gate->nodes[0][place / FANOUT];
+    size_t k = place % FANOUT;
+    return (Extent){leaf->left[k], leaf->top[k], leaf->right[k], leaf->bottom[k],
+                    gate->area_at[place]};
+}
 
 /* Takes a row out of play. */
 INLINE void retire(Gate *gate, Row row)
@@ -348,7 +364,7 @@ INLINE void retire(Gate *gate, Row row)
     }
 }
 
-/* ---- overlap.c again: whole sets of shapes ---- */
+/* ---- matrix.c, and overlap.c again: whole sets of shapes ---- */
 
 /* A pair counts if it overlaps by at least `floor`, and by more than 0. */
 typedef struct {
@@ -362,17 +378,23 @@ typedef struct {
     size_t count;
 } Pairs;
 
-/* `gate` holds `b`, and `part` says which of `a` to do. If `a == b`, each pair comes once. */
-void fill_matrix(Job *job, const Shapes *a, const Shapes *b, const Gate *gate, Range part,
-                 Divisor divisor, Matrix out);
-/* The same for all of `a`, by a look at every pair. */
-void fill_small_matrix(Job *job, const Shapes *a, const Shapes *b, Divisor divisor, Matrix out);
-/* Lists, in order, the pairs that their envelopes do not rule out. So that the list stays short
- * it may end early, and returns the first row that is still to do. `keys` are those of `part`
- * alone.
- */
-size_t list_pairs(Job *job, const Shapes *a, const Key *keys, const Shapes *b, const Gate *gate,
-                  Range part, Cutoff cutoff, Pairs *pairs);
+/* `part` says which of `a` to do. If `a == b`, each pair comes once. */
+void fill_matrix(Job *job, const Shapes *a, const Shapes *b, Range part, Divisor divisor,
+                 Matrix out);
+/* The shapes of one set ask the gate of another, or their own. */
+typedef struct {
+    Gate gate;
+    size_t count;      /* of those that ask */
+    const Key *keys;   /* theirs, or NULL */
+    const Item *order; /* in which they ask, or NULL for row by row */
+} Search;
+
+bool prepare_search(Job *job, const Shapes *a, const Key *keys_a, const Shapes *b,
+                    const Key *keys_b, Search *search);
+/* Lists the pairs that their envelopes do not rule out, for these turns to ask; each one's partners
+ * in order. So that the list stays short it may end early, and returns the next turn. */
+size_t list_pairs(Job *job, const Shapes *a, const Shapes *b, const Search *search, Range turns,
+                  Cutoff cutoff, Pairs *pairs);
 /* Measures the listed pairs, and keeps those that count. */
 void filter_pairs(Job *job, const Shapes *a, const Shapes *b, Cutoff cutoff, Pairs *pairs);
 void measure_aligned(Job *job, const Shapes *a, const int64_t *i, const Shapes *b, const int64_t *j,

@@ -65,7 +65,7 @@ INLINE bool can_overlap(const Extent *p, const Extent *q)
 {
     double width = smaller(p->right, q->right) - larger(p->left, q->left);
     double height = smaller(p->bottom, q->bottom) - larger(p->top, q->top);
-    return smaller(width, height) > 0 && smaller(p->area, q->area) > 0;
+    return smaller(smaller(width, height), smaller(p->area, q->area)) > 0;
 }
 
 /* A bound on the rounding error of the area that two shapes share. */
@@ -146,6 +146,20 @@ INLINE bool each_extent(Job *job, const Shapes *shapes, Extent *extents,
         }
     }
     return are_valid;
+}
+
+/* Shapes come from all over memory, so they are fetched this many turns ahead. */
+enum { LOOKAHEAD = 16 };
+
+INLINE void prefetch_shape(const Shapes *shapes, Row row)
+{
+    PREFETCH(&shapes->extents[row].left);
+    PREFETCH(&shapes->extents[row].area);
+    if (shapes->kind == QUADS) {
+        const double *corners = (const double *)shapes->values + 8 * (size_t)row;
+        PREFETCH(corners);
+        PREFETCH(corners + 7);
+    }
 }
 
 /* Adds a pair, and returns whether the batch is now full. */

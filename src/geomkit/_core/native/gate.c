@@ -24,26 +24,35 @@ static size_t most_nodes(size_t count)
     return count / (FANOUT - 1) + MOST_LEVELS;
 }
 
-static bool assign_places(Job *job, const Shapes *shapes, const Key *keys, size_t queries,
-                          Gate *gate)
+Item *order_by_position(Job *job, const Shapes *shapes, const Key *keys, bool along_curve)
 {
     size_t count = shapes->count;
     Item *items = allocate(job, 2 * count + 1, sizeof(Item));
-    gate->row_at = allocate(job, count, 2 * sizeof(Row));
-    if (!items || !gate->row_at) {
-        return false;
+    if (!items) {
+        return NULL;
     }
-    Item *spare = items + count;
     for (size_t row = 0; row < count; row++) {
         items[row] = (Item){keys ? keys[row] : 0, (Row)row};
     }
     if (keys) {
-        sort_items(job, items, spare, count);
+        sort_items(job, items, items + count, count);
     }
-    if (queries > FEW_QUERIES) {
-        sort_runs_by_position(job, shapes->extents, items, spare, count);
+    if (along_curve) {
+        sort_runs_by_position(job, shapes->extents, items, items + count, count);
     }
+    return items;
+}
 
+static bool assign_places(Job *job, const Shapes *shapes, const Key *keys, size_t queries,
+                          Gate *gate)
+{
+    size_t count = shapes->count;
+    Item *items = order_by_position(job, shapes, keys, queries > FEW_QUERIES);
+    gate->row_at = allocate(job, count, 2 * sizeof(Row));
+    gate->area_at = allocate(job, count, sizeof(double));
+    if (!items || !gate->row_at || !gate->area_at) {
+        return false;
+    }
     Row *row_at = gate->row_at;
     Row *place_of = gate->place_of = row_at + count;
     for (size_t place = 0; place < count; place++) {
@@ -51,7 +60,7 @@ static bool assign_places(Job *job, const Shapes *shapes, const Key *keys, size_
         place_of[items[place].row] = (Row)place;
     }
 
-    Item *starts = gate->key_starts = spare;
+    Item *starts = gate->key_starts = items + count;
     size_t key_count = 0;
     for (size_t place = 0; place < count && (keys || place == 0); place++) {
         Key key = keys ? keys[row_at[place]] : 0;
@@ -80,8 +89,13 @@ static void fill_leaves(Job *job, const Shapes *shapes, Gate *gate)
         size_t places_left = gate->count - node * FANOUT;
         unsigned alive = 0;
         for (unsigned entry = 0; entry < FANOUT; entry++) {
+            if (entry + 2 * FANOUT < places_left) {
+                PREFETCH(&shapes->extents[rows[entry + 2 * FANOUT]].left);
+                PREFETCH(&shapes->extents[rows[entry + 2 * FANOUT]].area);
+            }
             if (entry < places_left && shapes->extents[rows[entry]].area > 0) {
                 set_entry(leaf, entry, &shapes->extents[rows[entry]]);
+                gate->area_at[node * FANOUT + entry] = shapes->extents[rows[entry]].area;
                 alive |= 1U << entry;
             } else {
                 set_entry(leaf, entry, &NOWHERE);
@@ -143,7 +157,7 @@ bool build_gate(Job *job, const Shapes *shapes, const Key *keys, size_t queries,
 
 bool make_room(Job *job, const Gate *gate, Found *found)
 {
-    found->queue = allocate(job, gate->count + most_nodes(gate->count), sizeof(Row));
+    found->queue = allocate(job, 2 * gate->count + most_nodes(gate->count), sizeof(Row));
     found->work = 0;
     return found->queue != NULL;
 }
@@ -219,11 +233,12 @@ INLINE void find_body(const Gate *gate, const Extent *probe, Range places, Found
         }
     } while (level-- > 0);
 
-    found->rows = head;
+    found->places = head;
+    found->rows = tail;
     found->count = (size_t)(tail - head);
     found->work = (size_t)(tail - found->queue);
-    for (; head < tail; head++) {
-        *head = gate->row_at[*head];
+    for (size_t k = 0; k < found->count; k++) {
+        tail[k] = gate->row_at[head[k]];
     }
 }
 
@@ -253,9 +268,12 @@ void retire_all(Gate *gate)
 void prefetch_leaf(const Gate *gate, Row row)
 {
     size_t place = gate->place_of[row];
-    const char *leaf = (const char *)&gate->nodes[0][place / FANOUT];
-    for (size_t offset = 0; offset < sizeof(Node); offset += CACHE_LINE) {
-        PREFETCH(leaf + offset);
-    }
     PREFETCH(&gate->row_at[place]);
+    for (unsigned level = 0; level < 2 && level <= gate->top_level; level++) { /* and its parent */
+        place /= FANOUT;
+        PREFETCH(&gate->alive[level][place]);
+        for (size_t offset = 0; offset < sizeof(Node); offset += CACHE_LINE) {
+            PREFETCH((const char *)&gate->nodes[level][place] + offset);
+        }
+    }
 }

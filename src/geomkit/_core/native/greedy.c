@@ -7,9 +7,6 @@
 
 #include "envelope.h"
 
-/* Leaders come from all over memory, so past the cache what they need is fetched turns ahead. */
-enum { LOOKAHEAD = 16, ROWS_IN_CACHE = 8192 };
-
 /* Up to here, a look at every later shape takes less time than building and asking a gate. */
 enum { MOST_UNGATED = 32 };
 
@@ -122,17 +119,6 @@ INLINE Found find_candidates(Contest *contest, size_t turn, const Extent *own)
     return (Found){.rows = contest->nearby, .count = count};
 }
 
-INLINE void prefetch_shape(const Shapes *shapes, Row row)
-{
-    PREFETCH(&shapes->extents[row].left);
-    PREFETCH(&shapes->extents[row].area);
-    if (shapes->kind == QUADS) {
-        const double *corners = (const double *)shapes->values + 8 * (size_t)row;
-        PREFETCH(corners);
-        PREFETCH(corners + 7);
-    }
-}
-
 static void lead(Contest *contest, size_t turn)
 {
     const Row leader = contest->order[turn].row;
@@ -145,9 +131,12 @@ static void lead(Contest *contest, size_t turn)
     const Found found = find_candidates(contest, turn, &own);
     /* The rounding of IoS grows with the ratio of the sizes, so no margin would do for it. */
     const bool bounds_hold = cutoff.divisor == BY_UNION && is_well_conditioned(&own);
+    for (size_t k = 0; k < found.count && k < LOOKAHEAD; k++) {
+        prefetch_shape(contest->shapes, found.rows[k]);
+    }
     for (size_t k = 0; k < found.count; k++) {
         Row candidate = found.rows[k];
-        if (found.count - k > LOOKAHEAD) { /* a pile's candidates come from all over memory too */
+        if (found.count - k > LOOKAHEAD) {
             prefetch_shape(contest->shapes, found.rows[k + LOOKAHEAD]);
         }
         if (!may_count(&own, &extents[candidate], cutoff)) {
@@ -174,8 +163,9 @@ static void look_ahead(const Contest *contest, size_t turn)
     Row later = contest->order[turn + LOOKAHEAD + LOOKAHEAD].row;
     Row sooner = contest->order[turn + LOOKAHEAD].row;
     PREFETCH(&contest->gate.place_of[later]);
+    PREFETCH(&contest->fate[later]);
     if (contest->fate[sooner] != CLAIMED) {
-        PREFETCH(&contest->shapes->extents[sooner]);
+        prefetch_shape(contest->shapes, sooner);
         prefetch_leaf(&contest->gate, sooner);
     }
 }

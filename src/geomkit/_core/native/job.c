@@ -1,5 +1,10 @@
 /* The memory of one call: scratch space for a small call, then a list that is freed together. */
+// NOLINTNEXTLINE: glibc declares madvise only under this reserved name
+#define _DEFAULT_SOURCE
 #include <stdlib.h>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 
 #include "core.h"
 
@@ -14,6 +19,22 @@ enum { PADDING = SANITIZED ? 0 : CACHE_LINE };
 static char *on_cache_line(char *address)
 {
     return SANITIZED ? address : address + (0 - (uintptr_t)address) % CACHE_LINE;
+}
+
+/* On small pages, faults and missed address translations take a third of a large job's time. NumPy
+ * asks for the same for its own arrays. */
+static void prefer_huge_pages(char *block, size_t bytes)
+{
+#ifdef MADV_HUGEPAGE
+    enum { HUGE_PAGE = 1 << 21 };
+    if (bytes >= 2 * (size_t)HUGE_PAGE) {
+        size_t skipped = (0 - (uintptr_t)block) % HUGE_PAGE;
+        (void)madvise(block + skipped, bytes - skipped, MADV_HUGEPAGE);
+    }
+#else
+    (void)block;
+    (void)bytes;
+#endif
 }
 
 void *allocate(Job *job, size_t count, size_t size)
@@ -32,6 +53,7 @@ void *allocate(Job *job, size_t count, size_t size)
         job->state = OUT_OF_MEMORY;
         return NULL;
     }
+    prefer_huge_pages((char *)allocation, bytes);
     allocation->next = job->allocations;
     job->allocations = allocation;
     return on_cache_line((char *)(allocation + 1));

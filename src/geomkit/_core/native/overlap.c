@@ -1,4 +1,4 @@
-/* Measure overlap: of a batch of pairs, as a matrix, as sparse pairs, or row by row.
+/* Measure overlap: of a batch of pairs, as sparse pairs, or row by row.
  *
  * The gate is the broad phase, and a kind's `intersect` the narrow phase. Kinds of shape differ
  * only by their row in METHODS. */
@@ -62,73 +62,26 @@ enum { LONG_LIST = 1 << 16 };
 /* A batch is measured after this many aligned pairs, full or not, so that the job checks in. */
 enum { LONG_SEARCH = 4096 };
 
-static void measure_into_matrix(Job *job, Batch *batch, Matrix out)
+bool prepare_search(Job *job, const Shapes *a, const Key *keys_a, const Shapes *b,
+                    const Key *keys_b, Search *search)
 {
-    size_t columns = batch->b->count;
-    bool symmetric = batch->a == batch->b;
-    measure(job, batch);
-    for (size_t k = 0; k < batch->count; k++) {
-        set_cell(out, batch->i[k] * columns + batch->j[k], batch->overlap[k]);
-        if (symmetric) {
-            set_cell(out, batch->j[k] * columns + batch->i[k], batch->overlap[k]);
-        }
+    *search = (Search){.count = a->count, .keys = keys_a};
+    if (!build_gate(job, b, keys_b, a->count, &search->gate)) {
+        return false;
     }
-    batch->count = 0;
+    /* In a large scene, neighbours ask one after another, and find the same shapes in cache. */
+    if (a->count > ROWS_IN_CACHE && b->count > ROWS_IN_CACHE &&
+        b->count / search->gate.key_count > FANOUT * FANOUT) {
+        search->order = order_by_position(job, a, keys_a, true);
+    }
+    return job->state == RUNNING;
 }
 
-void fill_matrix(Job *job, const Shapes *a, const Shapes *b, const Gate *gate, Range part,
-                 Divisor divisor, Matrix out)
+size_t list_pairs(Job *job, const Shapes *a, const Shapes *b, const Search *search, Range turns,
+                  Cutoff cutoff, Pairs *pairs)
 {
-    Found found;
-    if (!make_room(job, gate, &found)) {
-        return;
-    }
-    Batch batch;
-    start_batch(&batch, a, b, divisor);
-    bool symmetric = a == b;
-    for (size_t turn = part.start; turn < part.stop && keep_going(job, 4); turn++) {
-        /* Within one set, shapes go by their place, and each looks only at the later places. */
-        Row i = symmetric ? gate->row_at[turn] : (Row)turn;
-        if (!(a->extents[i].area > 0)) {
-            continue;
-        }
-        if (symmetric) {
-            set_cell(out, i * b->count + i, 1);
-        }
-        find(gate, &a->extents[i], (Range){symmetric ? turn + 1 : 0, gate->count}, &found);
-        keep_going(job, found.work);
-        for (size_t k = 0; k < found.count && job->state == RUNNING; k++) {
-            Row j = found.rows[k];
-            if (symmetric ? add_unordered_pair(&batch, i, j) : add_pair(&batch, i, j)) {
-                measure_into_matrix(job, &batch, out);
-            }
-        }
-    }
-    measure_into_matrix(job, &batch, out);
-}
-
-void fill_small_matrix(Job *job, const Shapes *a, const Shapes *b, Divisor divisor, Matrix out)
-{
-    Batch batch;
-    start_batch(&batch, a, b, divisor);
-    for (size_t i = 0; i < a->count && job->state == RUNNING; i++) {
-        const Extent own = a->extents[i];
-        if (a == b && own.area > 0) {
-            set_cell(out, i * b->count + i, 1);
-        }
-        for (size_t j = a == b ? i + 1 : 0; j < b->count; j++) {
-            if (can_overlap(&own, &b->extents[j]) && add_pair(&batch, (Row)i, (Row)j)) {
-                measure_into_matrix(job, &batch, out);
-            }
-        }
-    }
-    measure_into_matrix(job, &batch, out);
-}
-
-size_t list_pairs(Job *job, const Shapes *a, const Key *keys, const Shapes *b, const Gate *gate,
-                  Range part, Cutoff cutoff, Pairs *pairs)
-{
-    uint64_t all_pairs = (uint64_t)(part.stop - part.start) * b->count;
+    const Gate *gate = &search->gate;
+    uint64_t all_pairs = (uint64_t)(turns.stop - turns.start) * b->count;
     size_t capacity = b->count + (all_pairs < LONG_LIST ? (size_t)all_pairs : LONG_LIST);
     Item *partners = allocate(job, b->count, 2 * sizeof(Item));
     pairs->i = allocate(job, capacity, sizeof(Row));
@@ -136,18 +89,24 @@ size_t list_pairs(Job *job, const Shapes *a, const Key *keys, const Shapes *b, c
     pairs->count = 0;
     Found found;
     if (!make_room(job, gate, &found)) {
-        return part.stop;
+        return turns.stop;
     }
 
-    size_t i = part.start;
+    size_t turn = turns.start;
     size_t examined = 0;
-    for (; i < part.stop && examined < LONG_LIST && keep_going(job, 8); i++) {
+    for (; turn < turns.stop && examined < LONG_LIST && keep_going(job, 8); turn++) {
+        size_t i = search->order ? search->order[turn].row : turn;
+        if (search->order && turns.stop - turn > LOOKAHEAD) {
+            Row later = search->order[turn + LOOKAHEAD].row;
+            prefetch_shape(a, later);
+            PREFETCH(search->keys ? &search->keys[later] : NULL);
+        }
         const Extent *extent = &a->extents[i];
         if (!(extent->area > 0)) {
             continue;
         }
         Extent probe = probe_for(extent, cutoff);
-        find(gate, &probe, places_of_key(gate, keys ? keys[i - part.start] : 0), &found);
+        find(gate, &probe, places_of_key(gate, search->keys ? search->keys[i] : 0), &found);
         keep_going(job, found.work);
         examined += found.count;
         size_t count = 0;
@@ -155,7 +114,8 @@ size_t list_pairs(Job *job, const Shapes *a, const Key *keys, const Shapes *b, c
         for (size_t k = 0; k < found.count; k++) {
             Row j = found.rows[k];
             partners[count] = (Item){j, j};
-            count += j >= first_partner && may_count(extent, &b->extents[j], cutoff);
+            Extent other = extent_at(gate, found.places[k]);
+            count += (size_t)may_count(extent, &other, cutoff) & (j >= first_partner);
         }
         sort_items(job, partners, partners + count, count);
         for (size_t k = 0; k < count; k++, pairs->count++) {
@@ -163,7 +123,7 @@ size_t list_pairs(Job *job, const Shapes *a, const Key *keys, const Shapes *b, c
             pairs->j[pairs->count] = partners[k].row;
         }
     }
-    return i;
+    return turn;
 }
 
 void filter_pairs(Job *job, const Shapes *a, const Shapes *b, Cutoff cutoff, Pairs *pairs)
@@ -174,6 +134,8 @@ void filter_pairs(Job *job, const Shapes *a, const Shapes *b, Cutoff cutoff, Pai
     Batch batch;
     start_batch(&batch, a, b, cutoff.divisor);
     for (size_t pair = 0; pair < listed && job->state == RUNNING; pair++) {
+        prefetch_shape(a, pairs->i[pair]);
+        prefetch_shape(b, pairs->j[pair]);
         if (add_pair(&batch, pairs->i[pair], pairs->j[pair]) || pair + 1 == listed) {
             measure(job, &batch);
             for (size_t k = 0; k < batch.count; k++) {

@@ -4,6 +4,7 @@
 
 #include <float.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #if defined(__FAST_MATH__) || (defined(FLT_EVAL_METHOD) && FLT_EVAL_METHOD == 2)
 #error "The core must round each step to double, as NumPy does."
@@ -19,9 +20,9 @@
 #define NOT_UNROLLED _Pragma("GCC unroll 1")
 #define PREFETCH(address) __builtin_prefetch(address)
 
-INLINE unsigned lowest_bit(unsigned bits)
+INLINE unsigned lowest_bit(uint64_t bits)
 {
-    return (unsigned)__builtin_ctz(bits);
+    return (unsigned)__builtin_ctzll(bits);
 }
 
 #else /* MSVC */
@@ -34,11 +35,12 @@ INLINE unsigned lowest_bit(unsigned bits)
 #define NOT_UNROLLED
 #define PREFETCH(address) ((void)(address))
 
-INLINE unsigned lowest_bit(unsigned bits)
+INLINE unsigned lowest_bit(uint64_t bits)
 {
     unsigned long position;
-    _BitScanForward(&position, bits);
-    return position;
+    unsigned skipped = (uint32_t)bits ? 0 : 32; /* 32-bit processors cannot scan all at once */
+    _BitScanForward(&position, (uint32_t)(bits >> skipped));
+    return skipped + position;
 }
 
 #endif

@@ -3,39 +3,40 @@
 
 #include <string.h>
 
-/* A gate is an object of its own, so that several threads can query it. */
-static const char GATE_CAPSULE[] = "geomkit.gate";
+/* A search is an object of its own, so that several threads can share it. */
+static const char SEARCH_CAPSULE[] = "geomkit.search";
 
-static void free_gate(PyObject *capsule)
+static void free_search(PyObject *capsule)
 {
     release(PyCapsule_GetContext(capsule));
 }
 
-static const Gate *read_gate(Call *call, PyObject *capsule, const Shapes *shapes)
+static const Search *read_search(Call *call, PyObject *capsule, const Sides *sides)
 {
     hold_gil(call);
-    const Gate *gate = PyCapsule_GetPointer(capsule, GATE_CAPSULE);
-    return require(call, gate && gate->count == shapes->count) ? gate : NULL;
+    const Search *search = PyCapsule_GetPointer(capsule, SEARCH_CAPSULE);
+    bool fits = search && search->count == sides->a->count && search->gate.count == sides->b->count;
+    return require(call, fits) ? search : NULL;
 }
 
-static PyObject *call_gate(PyObject *Py_UNUSED(module), PyObject *arguments)
+static PyObject *call_search(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    PyObject *shapes_object, *keys_object;
-    Py_ssize_t queries;
-    if (!PyArg_ParseTuple(arguments, "OOn", &shapes_object, &keys_object, &queries)) {
+    PyObject *a, *keys_a_object, *b, *keys_b_object;
+    if (!PyArg_ParseTuple(arguments, "OOOO", &a, &keys_a_object, &b, &keys_b_object)) {
         return NULL;
     }
     Call call;
     Job *job = begin(&call);
-    Shapes shapes;
-    const Key *keys;
-    job->scratch_left = 0; /* the gate outlives the call */
-    Gate *gate = allocate(job, 1, sizeof(Gate));
-    if (read_shapes(&call, shapes_object, &shapes) &&
-        read_keys(&call, keys_object, shapes.count, &keys) &&
-        build_gate(job, &shapes, keys, (size_t)queries, gate)) {
+    Sides sides;
+    const Key *keys_a, *keys_b;
+    job->scratch_left = 0; /* the search outlives the call */
+    Search *search = allocate(job, 1, sizeof(Search));
+    if (read_sides(&call, a, b, &sides) &&
+        read_keys(&call, keys_a_object, sides.a->count, &keys_a) &&
+        read_keys(&call, keys_b_object, sides.b->count, &keys_b) &&
+        prepare_search(job, sides.a, keys_a, sides.b, keys_b, search)) {
         hold_gil(&call);
-        PyObject *capsule = PyCapsule_New(gate, GATE_CAPSULE, free_gate);
+        PyObject *capsule = PyCapsule_New(search, SEARCH_CAPSULE, free_search);
         if (require(&call, capsule != NULL)) {
             call.results[call.result_count++] = capsule;
             PyCapsule_SetContext(capsule, job->allocations);
@@ -83,10 +84,10 @@ static bool read_matrix(Call *call, PyObject *array, const Sides *sides, Matrix 
 
 static PyObject *call_matrix(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    PyObject *a, *b, *capsule, *measure_object, *out_object;
+    PyObject *a, *b, *measure_object, *out_object;
     Py_ssize_t start, stop;
-    if (!PyArg_ParseTuple(arguments, "OOOOOnn", &a, &b, &capsule, &measure_object, &out_object,
-                          &start, &stop)) {
+    if (!PyArg_ParseTuple(arguments, "OOOOnn", &a, &b, &measure_object, &out_object, &start,
+                          &stop)) {
         return NULL;
     }
     Call call;
@@ -101,10 +102,7 @@ static PyObject *call_matrix(PyObject *Py_UNUSED(module), PyObject *arguments)
         return finish(&call, NOTHING, 0);
     }
     if (choice < DIVISOR_COUNT) {
-        const Gate *gate = read_gate(&call, capsule, sides.b);
-        if (gate) {
-            fill_matrix(job, sides.a, sides.b, gate, part, (Divisor)choice, out);
-        }
+        fill_matrix(job, sides.a, sides.b, part, (Divisor)choice, out);
     } else if (require(&call, sides.a->kind == BOXES || out.element == FLOAT64)) {
         fill_similarities(job, sides.a, sides.b, part, (Similarity)choice, out);
     }
@@ -144,28 +142,26 @@ static PyObject *call_aligned(PyObject *Py_UNUSED(module), PyObject *arguments)
 
 static PyObject *call_pairs(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    PyObject *a, *keys_object, *b, *capsule, *divisor_object;
+    PyObject *a, *b, *capsule, *divisor_object;
     Py_ssize_t start, stop;
     double floor;
-    if (!PyArg_ParseTuple(arguments, "OOOOOdnn", &a, &keys_object, &b, &capsule, &divisor_object,
-                          &floor, &start, &stop)) {
+    if (!PyArg_ParseTuple(arguments, "OOOOdnn", &a, &b, &capsule, &divisor_object, &floor, &start,
+                          &stop)) {
         return NULL;
     }
     Call call;
     Job *job = begin(&call);
     Sides sides;
     Range part;
-    const Key *keys;
     int divisor = BY_UNION;
     bool measured = divisor_object != Py_None;
     size_t next = 0;
     if (read_sides(&call, a, b, &sides) && read_part(&call, start, stop, sides.a->count, &part) &&
-        (!measured || read_choice(&call, divisor_object, DIVISOR_COUNT, &divisor)) &&
-        read_keys(&call, keys_object, part.stop - part.start, &keys)) {
-        const Gate *gate = read_gate(&call, capsule, sides.b);
+        (!measured || read_choice(&call, divisor_object, DIVISOR_COUNT, &divisor))) {
+        const Search *search = read_search(&call, capsule, &sides);
         Cutoff cutoff = {(Divisor)divisor, floor};
         Pairs pairs = {0};
-        next = gate ? list_pairs(job, sides.a, keys, sides.b, gate, part, cutoff, &pairs) : 0;
+        next = search ? list_pairs(job, sides.a, sides.b, search, part, cutoff, &pairs) : 0;
         if (measured) {
             filter_pairs(job, sides.a, sides.b, cutoff, &pairs);
         }
@@ -385,7 +381,7 @@ static PyObject *call_best_first(PyObject *Py_UNUSED(module), PyObject *argument
 
 PyMethodDef operations[] = {
     {"extents", call_extents, METH_VARARGS, NULL},
-    {"gate", call_gate, METH_VARARGS, NULL},
+    {"search", call_search, METH_VARARGS, NULL},
     {"matrix", call_matrix, METH_VARARGS, NULL},
     {"aligned", call_aligned, METH_VARARGS, NULL},
     {"pairs", call_pairs, METH_VARARGS, NULL},

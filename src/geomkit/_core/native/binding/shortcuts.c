@@ -5,12 +5,11 @@
 
 /* A larger matrix takes the way through Python, which can share it among threads. */
 enum { MOST_SHORTCUT_CELLS = 1 << 18 };
-/* Up to here, a look at every pair takes less time than building and asking a gate. */
-enum { MOST_UNGATED_CELLS = 256 };
-/* Likewise for measuring every pair of boxes, even if few meet. If many do, it is far quicker. */
+/* Up to here, measuring every pair of boxes is as quick as a search. If many meet, it is quicker.
+ */
 enum { MOST_DENSE_CELLS = 1 << 14 };
 /* About what suppression allocates. It affects speed, never a result. */
-enum { CONTEST_BYTES_A_ROW = 200 };
+enum { CONTEST_BYTES_A_ROW = 212 };
 
 static const double *try_coordinates(Job *job, const Table *table)
 {
@@ -56,16 +55,6 @@ static PyObject *call_try_coordinates(PyObject *Py_UNUSED(module), PyObject *con
     return none ? PyBool_FromLong(plain) : NULL;
 }
 
-static void fill_overlaps(Job *job, const Shapes *a, const Shapes *b, Divisor divisor, Matrix out)
-{
-    Gate gate;
-    if (a->count * b->count <= MOST_UNGATED_CELLS) {
-        fill_small_matrix(job, a, b, divisor, out);
-    } else if (build_gate(job, b, NULL, a->count, &gate)) {
-        fill_matrix(job, a, b, &gate, (Range){0, a->count}, divisor, out);
-    }
-}
-
 /* `choice` is a `Divisor` or a `Similarity`. */
 static void add_matrix(Call *call, const Shapes *a, const Shapes *b, int choice, bool is_wide)
 {
@@ -78,7 +67,8 @@ static void add_matrix(Call *call, const Shapes *a, const Shapes *b, int choice,
                              is_wide ? numpy.float64 : numpy.float32),
                   is_wide ? FLOAT64 : FLOAT32};
     if (searches) {
-        fill_overlaps(&call->job, a, b, is_overlap ? (Divisor)choice : BY_UNION, out);
+        fill_matrix(&call->job, a, b, (Range){0, a->count}, is_overlap ? (Divisor)choice : BY_UNION,
+                    out);
     } else if (is_dense_iou && out.cells) {
         fill_box_matrix(&call->job, a, b, out.cells);
     }
