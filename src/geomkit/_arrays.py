@@ -165,9 +165,12 @@ def label_keys(*labels: Array) -> list[Ints]:
     """Number the labels of several arrays alike, in rising order and from 0 to below 2**31."""
     keys = []
     for part in labels:
-        if part.dtype.kind not in "iu" or int(np.bitwise_or.reduce(part)) >> 31:  # or negative
+        if part.dtype.kind not in "iu":
             return _ranks(labels)
-        keys.append(part.astype(np.int64, copy=False))
+        keys.append(key := part.astype(np.int64, copy=False))
+        # Unsigned, so that a negative label is the largest. `argmax` is quicker than `max`.
+        if len(key) and key.item(key.view(np.uint64).argmax()) >> 31:
+            return _ranks(labels)
     return keys
 
 

@@ -386,13 +386,13 @@ class QuadGeometry(Geometry):
 
         # In the leader's frame, as x + iy. From its corner, so that map coordinates keep digits.
         members = corners.take(groups.members, axis=0).astype(np.float64, copy=False)
-        local, counts = members.view(np.complex128).ravel(), 4 * groups.sizes
-        local -= origin.repeat(counts)
-        local *= axis.conj().repeat(counts)
+        local = members.view(np.complex128)[:, :, 0]
+        local -= origin.repeat(groups.sizes)[:, None]
+        local *= axis.conj().repeat(groups.sizes)[:, None]
         bounds = [
             extreme.reduceat(side, 4 * groups.starts)
             for extreme in (np.minimum, np.maximum)
-            for side in (local.real, local.imag)
+            for side in members.reshape(-1, 2).T
         ]
         upright = np.column_stack(bounds).take(BOX_CORNERS, axis=1).view(np.complex128)
         rectangles = (upright * axis[:, None, None] + origin[:, None, None]).view(np.float64)
@@ -682,20 +682,23 @@ BY_TARGET: dict[MetricTarget, Geometry] = {
 
 def present(detections: DetectionsLike) -> list[Geometry]:
     """Return the geometries that `detections` carries, from boxes to the most precise."""
-    return [geometry for geometry in BY_TARGET.values() if geometry.stored(detections) is not None]
+    kinds: list[Geometry] = [BOXES]
+    if detections.data.get(QUADS.key) is not None:
+        kinds.append(QUADS)
+    if detections.mask is not None:
+        kinds.append(MASKS)
+    if detections.data.get(POLYGONS.key) is not None:
+        kinds.append(POLYGONS)
+    return kinds
 
 
 def most_precise(detections: DetectionsLike, overlap_on: object = None) -> Geometry:
     """Return the most precise geometry present, or the one that `overlap_on` asks for."""
     if overlap_on is None:
-        if POLYGONS.key in detections.data:
-            return POLYGONS
-        wants_masks = detections.mask is not None
-    else:
-        wants_masks = parse_option(OverlapOn, overlap_on, "overlap_on") is OverlapOn.MASK
-    if wants_masks:
+        return present(detections)[-1]
+    if parse_option(OverlapOn, overlap_on, "overlap_on") is OverlapOn.MASK:
         return MASKS
-    return BOXES if QUADS.stored(detections) is None else QUADS
+    return QUADS if QUADS in present(detections) else BOXES
 
 
 def held(detections: DetectionsLike) -> frozenset[str]:
