@@ -623,7 +623,7 @@ class Detections(metaclass=_DetectionsType):
             array([[1, 0, 5, 2]])
         """
         class_agnostic = _checks.flag(class_agnostic, "class_agnostic")
-        if self.is_empty():
+        if not len(self.xyxy):
             return self
         geometry = most_precise(self, overlap_on)
         candidates = fields.candidates(self, geometry, class_agnostic, overlap_metric)
@@ -659,7 +659,7 @@ class Detections(metaclass=_DetectionsType):
             array([0.9  , 0.485])
         """
         class_agnostic = _checks.flag(class_agnostic, "class_agnostic")
-        if self.is_empty():
+        if not len(self.xyxy):
             return self
         floor = -np.inf if score_threshold is None else score_threshold
         floor = _checks.number(floor, "score_threshold")
@@ -708,7 +708,7 @@ class Detections(metaclass=_DetectionsType):
             ([[0, 0, 5, 2]], [0.75])
         """
         class_agnostic = _checks.flag(class_agnostic, "class_agnostic")
-        if self.is_empty():
+        if not len(self.xyxy):
             return self
         geometry = most_precise(self, overlap_on)
         candidates = fields.candidates(self, geometry, class_agnostic, overlap_metric)

@@ -226,7 +226,7 @@ def _in_scene(tiles: list[DetectionsLike], windows: Array, class_agnostic: bool)
             own = reshaping.translated(tile, windows[place, :2], canvas)
         except (TypeError, ValueError) as error:
             raise type(error)(f"In `{name}`, {error}") from None
-        moved[place] = SimpleNamespace(**{"mask": None} | own)
+        moved[place] = SimpleNamespace(**dict.fromkeys(fields.ARRAY_FIELDS) | own)
     return fields.concatenate(moved, "detections")
 
 

@@ -128,7 +128,7 @@ def _refuse_negative_areas(image: DetectionsLike, name: str) -> None:
 def properties(detections: DetectionsLike, skip: str) -> list[dict[str, Any]]:
     """Return each row's GeoJSON properties: the columns with one value a row, but for `skip`."""
     count = len(detections.xyxy)
-    columns = {name: getattr(detections, name) for name in fields.ARRAY_FIELDS[2:]}
+    columns = {name: getattr(detections, name) for name in fields.VECTORS}
     columns = {name: column for name, column in columns.items() if column is not None}
     for key, column in detections.data.items():
         if key != skip and isinstance(column, list | np.ndarray):

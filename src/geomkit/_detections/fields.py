@@ -29,7 +29,7 @@ Fields: TypeAlias = dict[str, Any]  # the constructor's keyword arguments
 Column: TypeAlias = Array | list[Any]
 
 ARRAY_FIELDS = ("xyxy", "mask", "confidence", "class_id", "tracker_id")
-_VECTORS = ARRAY_FIELDS[2:]
+VECTORS = ARRAY_FIELDS[2:]
 _FIELDS = (*ARRAY_FIELDS, "data", "metadata")
 # Holds the version in a pickle. A plain "version" could be an attribute of the user's.
 _HEADER = "geomkit_state"
@@ -155,7 +155,7 @@ def validate(detections: DetectionsLike) -> None:
             raise _wrong_array("xyxy", xyxy, "(N, 4)")
         _checks.finite(_checks.numbers(np.ma.filled(xyxy, 0), "xyxy"), "xyxy")
     count = len(xyxy)
-    for name in _VECTORS:
+    for name in VECTORS:
         value = getattr(detections, name)
         if value is not None and (not isinstance(value, np.ndarray) or value.shape != (count,)):
             raise _wrong_array(name, value, f"({count},)")
@@ -264,27 +264,24 @@ def snapshot(detections: DetectionsLike, **changes: Any) -> DetectionsLike:
 # Indexing and concatenating
 
 
-def select(detections: DetectionsLike, rows: Ints, skip: tuple[str, ...] = ()) -> Fields:
-    """Return a copy of these rows, without the fields in `skip`."""
+def select(detections: DetectionsLike, rows: Ints, names: Sequence[str] = ARRAY_FIELDS) -> Fields:
+    """Return a copy of these rows, with `data`, `metadata` and the fields of these `names`."""
     result: Fields = {"data": {}, "metadata": dict(detections.metadata)}
-    for name in ARRAY_FIELDS:
-        if name not in skip:
-            column = getattr(detections, name)
-            result[name] = None if column is None else _pick(column, rows)
+    for name in names:
+        if (column := getattr(detections, name)) is not None:
+            result[name] = _pick(column, rows)
     for key, column in detections.data.items():
         result["data"][key] = _pick(column, rows)
     return result
 
 
 def _pick(column: Any, rows: Ints) -> Any:
-    if isinstance(column, list):
-        return [column[row] for row in rows.tolist()]
-    if not isinstance(column, np.ndarray):  # such as compact masks, of either library
-        return column[rows]
+    if not isinstance(column, np.ndarray):  # a list, or compact masks of either library
+        return [column[row] for row in rows.tolist()] if isinstance(column, list) else column[rows]
     if not column.ndim:
         return column.copy()
     if column.flags.c_contiguous:  # `take` is several times as quick, but copies other arrays whole
-        return column.take(rows, axis=0)
+        return column.take(rows, 0)
     return np.asanyarray(column[rows], order="C")
 
 

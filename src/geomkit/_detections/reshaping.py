@@ -79,7 +79,7 @@ def transformed(detections: DetectionsLike, given: object, resolution_wh: object
 
 def _without_shapes(detections: DetectionsLike) -> Fields:
     rows = np.arange(len(detections.xyxy), dtype=np.int64)
-    return fields.select(detections, rows, skip=("xyxy", "mask"))
+    return fields.select(detections, rows, fields.VECTORS)
 
 
 def _with_outlines_for_masks(detections: DetectionsLike) -> DetectionsLike:

@@ -775,7 +775,8 @@ def is_plain(value: Any, row_shape: tuple[int, ...], length: int | None = None) 
 
 def class_key(labels: Array) -> Ints | None:
     """Return the core's key for checked class labels, or None if they are all the same."""
-    return label_keys(labels)[0] if np.count_nonzero(labels != labels[:1]) else None
+    differ = len(labels) and labels.argmin() != labels.argmax()
+    return label_keys(labels)[0] if differ else None
 
 
 def box_candidates(predictions: object, overlap_metric: object) -> Candidates:
