@@ -110,14 +110,6 @@ def count_within_runs(values: Array) -> Ints:
     return np.arange(len(values), dtype=np.int64) - starts.repeat(run_lengths(starts, len(values)))
 
 
-def take_rows(values: Array, rows: Ints) -> Array:
-    """Return a copy of `values[rows]`, in a time that does not grow with `len(values)`."""
-    flags = values.flags
-    if flags.c_contiguous and flags.aligned:  # `take` is quicker, but copies other arrays whole
-        return values.take(rows, axis=0)
-    return np.asanyarray(values[rows], order="C")
-
-
 def integer_dtype(low: int, high: int) -> type:
     """Return int64 or uint64, whichever first holds this range, or else `object`."""
     if low >= -(2**63) and high < 2**63:

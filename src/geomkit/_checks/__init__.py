@@ -11,6 +11,7 @@ import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum
+from functools import lru_cache
 from importlib import import_module
 from itertools import chain, combinations, pairwise
 from numbers import Real
@@ -339,6 +340,7 @@ def tidy_name(name: str) -> str:
     return normalize("NFC", " ".join(name.split()))
 
 
+@lru_cache(maxsize=4096)
 def folded_name(name: str) -> str:
     """Return a name without its case, spaces, hyphens and underscores."""
     return _SEPARATORS.sub("", normalize("NFC", name.casefold()))
@@ -369,8 +371,11 @@ def same_class_ids(sides: Mapping[str, Collection[tuple[Any, str]]]) -> None:
 
     `sides` holds the `(id, name)` pairs of each argument. One id may have several names.
     """
-    for (first, ours), (second, theirs) in combinations(sides.items(), 2):
-        our_ids, their_ids = _ids_by_name(ours), _ids_by_name(theirs)
+    pairs = {(folded_name(name), class_id) for class_id, name in set().union(*sides.values())}
+    if len(dict(pairs)) == len(pairs):  # no name has two ids, however it is spelled
+        return
+    named = {side: _ids_by_name(own) for side, own in sides.items()}
+    for (first, our_ids), (second, their_ids) in combinations(named.items(), 2):
         for name, other in match_names(our_ids, their_ids).items():
             # Two spellings on one side are two classes.
             is_same = name == other or not (other in our_ids or name in their_ids)
@@ -384,9 +389,9 @@ def same_class_ids(sides: Mapping[str, Collection[tuple[Any, str]]]) -> None:
 
 def _ids_by_name(pairs: Iterable[tuple[Any, str]]) -> dict[str, set[Any]]:
     ids: dict[str, set[Any]] = {}
-    for name, class_id in sorted((tidy_name(name), class_id) for class_id, name in pairs):
-        if name:
-            ids.setdefault(name, set()).add(class_id)
+    for class_id, name in sorted(pairs):
+        if name.strip():
+            ids.setdefault(tidy_name(name), set()).add(class_id)
     return ids
 
 
@@ -587,12 +592,16 @@ def pair(value: object, name: str, meaning: str) -> Array:
     return coordinates(values.reshape(2), name)
 
 
+def _sides(value: object, name: str, meaning: str) -> Sequence[float]:
+    """As `pair`. An array of the usual two ints would slow the decoding of masks by a quarter."""
+    if type(value) is tuple and len(value) == 2 and type(value[0]) is type(value[1]) is int:
+        return value
+    return list(pair(value, name, meaning).tolist())
+
+
 def resolution(value: object) -> tuple[float, float]:
     """Return `resolution_wh` as two numbers that are not negative."""
-    if type(value) is tuple and len(value) == 2 and type(value[0]) is type(value[1]) is int:
-        width, height = value
-    else:
-        width, height = pair(value, "resolution_wh", "(width, height)").tolist()
+    width, height = _sides(value, "resolution_wh", "(width, height)")
     if not (0 <= width <= MAX_COORDINATE and 0 <= height <= MAX_COORDINATE):
         raise ValueError(f"`resolution_wh` is {value}. Pass (width, height), neither below 0.")
     return width, height
@@ -620,10 +629,7 @@ def dense_masks(count: int, height: int, width: int, asker: str = "A dense copy"
 
 def image_shape(value: object, name: str) -> tuple[int, int]:
     """Return the `(height, width)` of a canvas for compact masks."""
-    if type(value) is tuple and len(value) == 2 and type(value[0]) is type(value[1]) is int:
-        height, width = value
-    else:
-        height, width = pair(value, name, "(height, width)").tolist()
+    height, width = _sides(value, name, "(height, width)")
     if not (0 <= height <= MAX_SIDE and 0 <= width <= MAX_SIDE) or height % 1 or width % 1:
         raise ValueError(f"`{name}` is {value}. Pass whole numbers from 0 to {MAX_SIDE:,}.")
     return int(height), int(width)

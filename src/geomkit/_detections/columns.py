@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,26 +33,17 @@ class Columns:
 
     def class_ids(self, absent: int | None = None) -> Ints:
         """Return the classes. An image without them gets `absent`; None makes that an error."""
-
-        def check(image: DetectionsLike, name: str) -> Array:
-            return fields.class_ids(image, name, self.missing)
-
-        return self._column([image.class_id for image in self.images], np.int64, check, absent)
+        read = partial(fields.class_ids, missing=self.missing)
+        return self._column(read, lambda image: image.class_id, absent, np.int64)
 
     def scores(self, absent: float | None = None) -> Floats:
         """Return the scores, likewise."""
-
-        def check(image: DetectionsLike, name: str) -> Array:
-            return fields.confidence(image, name, self.missing)
-
-        return self._column([image.confidence for image in self.images], np.float64, check, absent)
+        read = partial(fields.confidence, missing=self.missing)
+        return self._column(read, lambda image: image.confidence, absent, np.float64)
 
     def areas(self) -> Floats:
         """Return `data["area"]`, and NaN for the images without it."""
-        areas = self._data(AREA_DATA_FIELD, np.nan)
-        if (areas < 0).any():
-            self._each(_refuse_negative_areas)
-        return areas
+        return self._data(AREA_DATA_FIELD, np.nan)
 
     def flags(self, key: str) -> Bools:
         """Return which rows are set in `data[key]`, for the images that have it."""
@@ -76,38 +68,26 @@ class Columns:
         return error
 
     def _data(self, key: str, absent: float) -> Floats:
-        def check(image: DetectionsLike, name: str) -> Array:
-            count = len(image.xyxy)
-            column = fields.per_row(image.data[key], count)
-            return _geometry.vector(column, f"{name}.data[{key!r}]", count)
+        def read(image: DetectionsLike, name: str) -> Array:
+            label, count = f"{name}.data[{key!r}]", len(image.xyxy)
+            values = _geometry.vector(fields.per_row(image.data[key], count), label, count)
+            if key == AREA_DATA_FIELD:
+                _checks.require(values >= 0, values, label, "is negative. Fix or remove it.")
+            return values
 
         if not any(key in image.data for image in self.images):
             return np.full(sum(self.counts), absent, np.float64)
-        stored = [image.data.get(key) for image in self.images]
-        return self._column(stored, np.float64, check, absent)
+        return self._column(read, lambda image: image.data.get(key), absent, np.float64)
 
     def _column(
-        self, stored: list[Any], dtype: type, check: Callable[[Any, str], Array], absent: Any
+        self, read: Callable[..., Array], stored: Callable[..., Any], absent: Any, dtype: type
     ) -> Array:
-        """Return what each image has `stored`. Plain arrays are checked together, for speed."""
-        if (
-            all(type(part) is np.ndarray for part in stored)
-            and [part.shape for part in stored] == [(count,) for count in self.counts]
-            and all(np.can_cast(given, dtype) for given in {part.dtype for part in stored})
-            and stored
-        ):
-            values: Array = np.concatenate(stored, dtype=dtype)
-            if np.isfinite(values).all():
-                return values
-        parts = iter(stored)
+        def part(image: DetectionsLike, name: str) -> Array:
+            if not len(image.xyxy) or (absent is not None and stored(image) is None):
+                return np.full(len(image.xyxy), absent or 0, dtype)
+            return read(image, name)
 
-        def read(image: DetectionsLike, name: str) -> Array:
-            is_absent, count = next(parts) is None, len(image.xyxy)
-            if not count or (is_absent and absent is not None):
-                return np.full(count, absent or 0, dtype)
-            return check(image, name)
-
-        return np.concatenate([np.empty(0, dtype), *self._each(read)], dtype=dtype)
+        return np.concatenate([np.empty(0, dtype), *self._each(part)], dtype=dtype)
 
     def _each(self, check: Callable[[Any, str], Any]) -> list[Any]:
         parts: list[Any] = []
@@ -117,12 +97,6 @@ class Columns:
         except (TypeError, ValueError) as error:
             raise self.failed(len(parts), error) from None
         return parts
-
-
-def _refuse_negative_areas(image: DetectionsLike, name: str) -> None:
-    if AREA_DATA_FIELD in image.data:
-        given = np.array(fields.per_row(image.data[AREA_DATA_FIELD], len(image.xyxy)), np.float64)
-        _checks.require(given >= 0, given, f"{name}.data['area']", "is negative. Fix or remove it.")
 
 
 def properties(detections: DetectionsLike, skip: str) -> list[dict[str, Any]]:

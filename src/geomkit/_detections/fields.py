@@ -237,11 +237,11 @@ def class_ids(detections: DetectionsLike, name: str, missing: type[Exception] = 
 def named_classes(detections: DetectionsLike) -> set[tuple[Any, str]]:
     """Return each `(class_id, class name)` that the rows have, for `_checks.same_class_ids`."""
     names = detections.data.get(CLASS_NAME_DATA_FIELD)
-    if detections.class_id is None or not isinstance(names, list | np.ndarray):
+    if detections.class_id is None or not isinstance(names, (list, np.ndarray)):
         return set()
     names = per_row(names, len(detections.xyxy))
     names = names if isinstance(names, list) else names.ravel().tolist()
-    pairs = zip(np.ravel(detections.class_id).tolist(), names, strict=False)
+    pairs = zip(np.asarray(detections.class_id).ravel().tolist(), names, strict=False)
     return {(class_id, name) for class_id, name in pairs if isinstance(name, str)}
 
 
@@ -371,6 +371,8 @@ def equal(a: Any, b: Any, equal_nan: bool = False) -> bool:
 
 
 def _plain(value: Any) -> Any:
+    if type(value) in (np.ndarray, dict):
+        return value
     if isinstance(value, np.ndarray):  # a masked entry becomes None
         return value.tolist() if np.ma.is_masked(value) else np.asarray(value)
     if isinstance(value, np.integer | np.floating):
