@@ -145,14 +145,6 @@ def join_exactly(parts: Sequence[Array]) -> Array:
     return np.concatenate([part.astype(object) for part in parts])
 
 
-def distinct_ids(ids: Ints) -> tuple[Ints, Ints]:
-    """Return what `np.unique` does with `return_inverse`, without sorting the usual small ids."""
-    if not len(ids) or ids.min() < 0 or ids.max() > len(ids):
-        return np.unique(ids, return_inverse=True)
-    occurs = np.bincount(ids) > 0
-    return occurs.nonzero()[0], (occurs.cumsum() - 1).take(ids)
-
-
 def label_keys(*labels: Array) -> list[Ints]:
     """Number the labels of several arrays alike, in rising order and from 0 to below 2**31."""
     keys = []

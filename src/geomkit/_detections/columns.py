@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
+from contextlib import suppress
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,12 @@ from geomkit.config import AREA_DATA_FIELD, CLASS_NAME_DATA_FIELD
 class Columns:
     """Some images, and what errors call each. Every column is a new array.
 
+    Plain arrays are checked once they are joined, which saves a fifth of the time of mAP. Anything
+    else, and any fault, is read image by image, so that an error names its image.
+
     Attributes:
         counts: The number of rows of each image.
-        missing: What is raised for a field that an image lacks.
     """
-
-    missing: type[Exception] = ValueError
 
     def __init__(self, images: Sequence[DetectionsLike], names: Sequence[str]) -> None:
         self.images, self.names = images, names
@@ -33,17 +34,21 @@ class Columns:
 
     def class_ids(self, absent: int | None = None) -> Ints:
         """Return the classes. An image without them gets `absent`; None makes that an error."""
-        read = partial(fields.class_ids, missing=self.missing)
-        return self._column(read, lambda image: image.class_id, absent, np.int64)
+        return self._column([one.class_id for one in self.images], np.int64, _class_ids, absent)
 
     def scores(self, absent: float | None = None) -> Floats:
         """Return the scores, likewise."""
-        read = partial(fields.confidence, missing=self.missing)
-        return self._column(read, lambda image: image.confidence, absent, np.float64)
+        stored = [image.confidence for image in self.images]
+        return self._column(stored, np.float64, fields.confidence, absent)
 
     def areas(self) -> Floats:
         """Return `data["area"]`, and NaN for the images without it."""
-        return self._data(AREA_DATA_FIELD, np.nan)
+        areas = self._data(AREA_DATA_FIELD, np.nan)
+        if (areas < 0).any():
+            for own, name in zip(np.split(areas, np.cumsum(self.counts)), self.names, strict=False):
+                problem = "is negative. Fix or remove it."
+                _checks.require(~(own < 0), own, f"{name}.data['area']", problem)
+        return areas
 
     def flags(self, key: str) -> Bools:
         """Return which rows are set in `data[key]`, for the images that have it."""
@@ -61,42 +66,54 @@ class Columns:
 
     def geometry(self, kind: Geometry) -> list[Any]:
         """Return the checked shapes of each image. They may be the caller's own arrays."""
-        return self._each(lambda image, name: kind.read(image, name, self.missing))
-
-    def failed(self, place: int, error: Exception) -> Exception:
-        """Return what to raise, when the image at `place` has failed a check with `error`."""
-        return error
+        stored = list(map(kind.stored, self.images))
+        if kind.row_shape:
+            with suppress(ValueError):
+                shapes = kind.check(self._joined(stored, np.float64, kind.row_shape), "")
+                if kind.in_data:
+                    xyxy = self._joined([image.xyxy for image in self.images], np.float64, (4,))
+                    kind.refuse_strays(shapes, xyxy, "")
+                parts = zip(stored, self.counts, strict=True)
+                return [part if count else shapes[:0] for part, count in parts]
+        return list(map(kind.read, self.images, self.names))
 
     def _data(self, key: str, absent: float) -> Floats:
         def read(image: DetectionsLike, name: str) -> Array:
-            label, count = f"{name}.data[{key!r}]", len(image.xyxy)
-            values = _geometry.vector(fields.per_row(image.data[key], count), label, count)
-            if key == AREA_DATA_FIELD:
-                _checks.require(values >= 0, values, label, "is negative. Fix or remove it.")
-            return values
+            column = fields.per_row(image.data[key], len(image.xyxy))
+            return _geometry.vector(column, f"{name}.data[{key!r}]", len(image.xyxy))
 
         if not any(key in image.data for image in self.images):
             return np.full(sum(self.counts), absent, np.float64)
-        return self._column(read, lambda image: image.data.get(key), absent, np.float64)
+        return self._column([one.data.get(key) for one in self.images], np.float64, read, absent)
 
     def _column(
-        self, read: Callable[..., Array], stored: Callable[..., Any], absent: Any, dtype: type
+        self, stored: list[Any], dtype: type, read: Callable[[Any, str], Array], absent: Any
     ) -> Array:
-        def part(image: DetectionsLike, name: str) -> Array:
-            if not len(image.xyxy) or (absent is not None and stored(image) is None):
-                return np.full(len(image.xyxy), absent or 0, dtype)
-            return read(image, name)
+        """Return what each image has `stored`."""
+        with suppress(ValueError):
+            return _checks.finite(self._joined(stored, dtype, ()), "")
+        parts: list[Array] = [np.empty(0, dtype)]
+        for part, image, name in zip(stored, self.images, self.names, strict=True):
+            if count := len(image.xyxy):
+                is_absent = part is None and absent is not None
+                parts.append(np.full(count, absent, dtype) if is_absent else read(image, name))
+        return np.concatenate(parts, dtype=dtype)
 
-        return np.concatenate([np.empty(0, dtype), *self._each(part)], dtype=dtype)
+    def _joined(self, stored: list[Any], dtype: type, row_shape: tuple[int, ...]) -> Array:
+        """Raise a `ValueError` unless each image with rows has a plain array that `dtype` holds."""
+        parts = list(compress(stored, self.counts))
+        if set(map(type, parts)) == {np.ndarray} and all(
+            np.can_cast(given, dtype) and (given.kind != "b" or not row_shape)
+            for given in {part.dtype for part in parts}
+        ):
+            joined: Array = np.concatenate(parts, dtype=dtype)
+            if joined.shape[1:] == row_shape and [*map(len, parts)] == [*filter(None, self.counts)]:
+                return joined
+        raise ValueError
 
-    def _each(self, check: Callable[[Any, str], Any]) -> list[Any]:
-        parts: list[Any] = []
-        try:
-            for image, name in zip(self.images, self.names, strict=True):
-                parts.append(check(image, name))
-        except (TypeError, ValueError) as error:
-            raise self.failed(len(parts), error) from None
-        return parts
+
+def _class_ids(image: DetectionsLike, name: str) -> Ints:
+    return _checks.whole_ids(fields.classes(image, name), f"{name}.class_id")
 
 
 def properties(detections: DetectionsLike, skip: str) -> list[dict[str, Any]]:

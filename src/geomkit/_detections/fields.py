@@ -197,7 +197,7 @@ def _wrong_array(name: str, value: Any, shape: str) -> ValueError:
     return ValueError(f"`{name}` must be a NumPy array of shape {shape}, but got {given}.")
 
 
-# Reading. A field that is absent raises `missing`, and one that is not valid as in `_checks`.
+# Reading
 
 
 def candidates(
@@ -210,28 +210,21 @@ def candidates(
     return Candidates(shapes, scores, key, _geometry.divisor(overlap_metric))
 
 
-def confidence(
-    detections: DetectionsLike, name: str, missing: type[Exception] = ValueError
-) -> Array:
+def confidence(detections: DetectionsLike, name: str) -> Array:
     """Return the checked scores."""
     if detections.confidence is None:
-        raise missing(f"`{name}.confidence` is None. Give each row a score.")
+        raise ValueError(f"`{name}.confidence` is None. Give each row a score.")
     return _geometry.vector(detections.confidence, f"{name}.confidence", len(detections.xyxy))
 
 
-def classes(detections: DetectionsLike, name: str, missing: type[Exception] = ValueError) -> Array:
+def classes(detections: DetectionsLike, name: str) -> Array:
     """Return the checked class labels, which are numbers or text."""
     if detections.class_id is None:
-        raise missing(
+        raise ValueError(
             f"`{name}.class_id` is None. Give each row a class, or pass `class_agnostic=True` "
             "where there is such an argument."
         )
     return _geometry.classes(detections.class_id, f"{name}.class_id", len(detections.xyxy))
-
-
-def class_ids(detections: DetectionsLike, name: str, missing: type[Exception] = ValueError) -> Ints:
-    """Return the checked classes, where only whole numbers will do."""
-    return _checks.whole_ids(classes(detections, name, missing), f"{name}.class_id")
 
 
 def named_classes(detections: DetectionsLike) -> set[tuple[Any, str]]:

@@ -85,14 +85,12 @@ class Geometry(ABC):
         """Return this geometry as it is stored, or None."""
         return detections.data.get(self.key) if self.in_data else getattr(detections, self.key)
 
-    def read(
-        self, detections: DetectionsLike, name: str, missing: type[Exception] = ValueError
-    ) -> Any:
+    def read(self, detections: DetectionsLike, name: str) -> Any:
         """Return the checked `shapes`. An object with no rows has every kind."""
         label = f"{name}.data[{self.key!r}]" if self.in_data else f"{name}.{self.key}"
         value, count = self.stored(detections), len(detections.xyxy)
         if value is None and count:
-            raise missing(
+            raise ValueError(
                 f"`{label}` is missing. {self.how_to_add}, or measure boxes instead. "
                 f"`to_geometry({self.target.value!r})` derives it from another geometry."
             )
