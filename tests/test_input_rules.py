@@ -54,6 +54,9 @@ VALID = {
     "tiles": [replace(DETECTIONS, mask=None)] * 2,
     "windows": np.array([[0, 0, 120, 127], [9, 0, 127, 127]]),
     "matrix": np.array([[0, 2, 1], [1, 0, 3]]),
+    "output": np.array([[10, 20, 90, 100, 1, 2], [15, 20, 95, 100, 1, 2], [0, 0, 9, 9, 0, 1]]),
+    "letterbox": gk.Letterbox((254, 200), (127, 127)),
+    "task": "detect",
 }
 ARRAYS = [kind for kind, value in VALID.items() if isinstance(value, np.ndarray)]
 
@@ -101,6 +104,7 @@ TABLE = {
     "min_area_rect": "shapes",
     "fraction_inside": "objects shapes",
     "fraction_inside_pairs": "objects shapes",
+    "decode_yolo": "output letterbox task fraction",
     "tile_windows": "resolution tile overlap",
     "merge_tiles": "tiles windows fraction - number",
     "match_detections": "detections detections fraction - target",

@@ -1,3 +1,4 @@
+import pickle
 import threading
 import time
 import traceback
@@ -140,6 +141,22 @@ def test_an_error_names_its_tile_and_ends_the_run(workers):
     assert len(calls) < 800
 
 
+def test_pickles_with_its_settings():
+    slicer = gk.InferenceSlicer(one, (30, 20), 5, "none", progress=False)
+    slicer.note = "north"
+    twin = pickle.loads(pickle.dumps(slicer))
+    assert vars(twin) == vars(slicer) and twin(IMAGE) == slicer(IMAGE)
+
+
+def test_duplicates_are_suppressed_by_class_and_tile():
+    def callback(tile):
+        boxes, scores = [[1, 2, 5, 6]] * 3, [0.5, 0.6, 0.7]
+        return gk.Detections.from_arrays(boxes, confidence=scores, class_id=["a", "b", "a"])
+
+    found = gk.InferenceSlicer(callback, 60, 10)(IMAGE)
+    assert found.confidence.tolist() == [0.6, 0.7] * 2
+
+
 def test_progress(capsys):
     gk.InferenceSlicer(one, 30, 5)(IMAGE)
     assert capsys.readouterr().err == ""
@@ -194,10 +211,10 @@ def test_bad_arguments_are_named(options):
     ("callback", "batch_size", "words"),
     [
         (lambda _: None, 1, ["NoneType", "tile 0"]),
-        (lambda _: [one()], 2, ["has 2 rows", "tiles 0 to 1"]),
+        (lambda _: [one()], 2, ["1 results for 2 tiles", "tiles 0 to 1"]),
         (lambda _: one(), 2, ["list", "tiles 0 to 1"]),
-        (lambda _: gk.Detections(np.ones((1, 4))), 1, ["confidence", "tile 0"]),
-        (lambda _: one(mask=np.ones((1, 9, 9), bool)), 1, ["(9, 9)", "(30, 30)", "tile 0"]),
+        (lambda _: gk.Detections(np.ones((1, 4))), 1, ["confidence", "`callback`"]),
+        (lambda _: one(mask=np.ones((1, 9, 9), bool)), 1, ["(9, 9)", "(30, 30)", "detections[0]"]),
         (lambda _: one().translate((70, 0)), 1, ["outside", "`callback`"]),
     ],
 )

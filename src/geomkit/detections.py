@@ -564,7 +564,7 @@ class Detections(metaclass=_DetectionsType):
             >>> Detections(np.array([[0, 0, 4, 2]])).translate((100, 50)).xyxy
             array([[100,  50, 104,  52]])
         """
-        return type(self)(**reshaping.translated(self, offset, resolution_wh))
+        return type(self)(**reshaping.translated(self, _geometry.offset(offset), resolution_wh))
 
     def transform(self, matrix: ArrayLike, *, resolution_wh: tuple[int, int] | None = None) -> Self:
         """Return a copy with boxes, corners, polygons, masks and keypoints mapped together.

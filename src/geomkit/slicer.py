@@ -4,24 +4,29 @@ from __future__ import annotations
 
 import threading
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from inspect import signature
 from itertools import chain
 from typing import Any, ClassVar
 
 import numpy as np
 
-from geomkit import _checks
+from geomkit import _checks, _core, tiles
 from geomkit._arrays import Ints
+from geomkit._checks import state
 from geomkit._detections import fields
+from geomkit._geometry import class_key, most_precise
+from geomkit.compact import CompactMask
 from geomkit.detections import Detections
 from geomkit.options import OverlapFilter, OverlapMetric, parse_option
-from geomkit.tiles import merge_tiles, tile_windows
 
 __all__ = ["InferenceSlicer"]
 
 # Keys of `metadata` under which models describe their input, which was a tile.
 _SOURCE_IMAGE, _IMAGE_DIMENSIONS = "source_image", "image_dimensions"
+
+_Reader = Callable[[int, int, int, int], Any]  # from `x1, y1, x2, y2` to that tile
 
 
 class InferenceSlicer:
@@ -116,90 +121,111 @@ class InferenceSlicer:
         """
         size, read = _reader(image)
         windows = self._windows(size)
-        tiles, is_compact = [], self.compact_masks
-        with ExitStack() as stack:
-            found = self._results(read, windows, stack)
-            for place, result in enumerate(found):
-                with _naming(windows, place, place + 1):
-                    tiles.append(self._prepared(result, windows[place]))
-                is_compact |= not isinstance(result.mask, np.ndarray | None)
-
-        metadata = _scene_metadata(tiles, image, size)
-        for tile in tiles:
+        if not len(windows):
+            return self._detections.empty()
+        found, came_compact = zip(*self._results(read, windows.tolist()), strict=True)
+        metadata = _scene_metadata(found, image, size)
+        for tile in found:
             tile.metadata = {}
-        scene = self._merged(tiles, windows, size)
+        try:
+            scene = self._merged(found, windows)
+        except (TypeError, ValueError) as error:
+            _add_note(error, "`detections` is what `callback` returned, tile by tile.")
+            raise
         scene.metadata = metadata
-        if scene.mask is not None and not is_compact:
+        if scene.mask is not None and not (self.compact_masks or any(came_compact)):
             scene.mask = scene.mask.to_dense()
         return self._detections(**vars(scene))
 
+    def __getstate__(self) -> dict[str, Any]:
+        return state.write(1, attributes=vars(self))
+
+    def __setstate__(self, stored: object) -> None:
+        with state.reading(stored, self, latest=1) as (_, parts):
+            vars(self).update(attributes := parts["attributes"])
+            names = signature(InferenceSlicer).parameters
+            InferenceSlicer.__init__(self, **{name: attributes[name] for name in names})
+
     def _windows(self, size: tuple[int, int]) -> Ints:
-        windows = tile_windows(size, self.slice_wh, self.overlap_wh)
+        windows = tiles.tile_windows(size, self.slice_wh, self.overlap_wh)
         for axis in (0, 1):
             if not self.overlap_wh[axis]:  # the last tile starts where its neighbour ends
                 windows[:, axis] += -windows[:, axis] % self.slice_wh[axis]
         return windows
 
-    def _results(self, read: Callable[..., Any], windows: Ints, stack: ExitStack) -> Iterator[Any]:
-        """Return what the callback gives for each window, in order, as it comes."""
+    def _results(self, read: _Reader, windows: list[list[int]]) -> list[tuple[Any, bool]]:
+        """Return `_taken` of what the callback gives for each window, in order."""
 
-        def run(start: int) -> list[Any]:
-            with _naming(windows, start, start + self.batch_size):
-                batch = [read(*own) for own in windows[start : start + self.batch_size].tolist()]
-                if self.batch_size == 1:
-                    return [self.callback(batch[0])]
-                found = _checks.sequence(self.callback(batch), "callback(tiles)", "`Detections`")
-                _checks.same_length(len(batch), "tiles", len(found), "callback(tiles)")
-                return found
+        def run(start: int) -> list[tuple[Any, bool]]:
+            own = windows[start : start + self.batch_size]
+            try:
+                return list(map(_taken, self._detect([read(*window) for window in own])))
+            except Exception as error:
+                last = start + len(own) - 1
+                which = f"tile {start}" if last == start else f"tiles {start} to {last}"
+                _add_note(error, f"In {which}, at (x1, y1, x2, y2) = {str(own)[1:-1]}.")
+                raise
 
-        starts = range(0, len(windows), self.batch_size)
-        bar = None
-        if self.progress:
-            tqdm = _checks.optional("tqdm.auto", "`progress`").tqdm
-            bar = stack.enter_context(tqdm(total=len(windows), unit="tile"))
-        first, each = list(map(run, starts[:1])), map
-        if self.thread_workers > 1:
-            from concurrent.futures import ThreadPoolExecutor  # slow to import
+        starts, results = range(0, len(windows), self.batch_size), []
+        with ExitStack() as stack:
+            if self.progress:
+                tqdm = _checks.optional("tqdm.auto", "`progress`").tqdm
+                bar = stack.enter_context(tqdm(total=len(windows), unit="tile"))
+            first = run(0)
+            each: Callable[..., Iterator[Any]] = map
+            if self.thread_workers > 1:
+                from concurrent.futures import ThreadPoolExecutor  # slow to import
 
-            pool = ThreadPoolExecutor(self.thread_workers)
-            stack.callback(pool.shutdown, cancel_futures=True)
-            each = pool.map  # type: ignore[assignment]
-        for batch in chain(first, each(run, starts[1:])):
-            yield from batch
-            if bar is not None:
-                bar.update(len(batch))
+                pool = ThreadPoolExecutor(self.thread_workers)
+                stack.callback(pool.shutdown, cancel_futures=True)
+                each = pool.map
+            for batch in chain([first], each(run, starts[1:])):
+                results += batch
+                if self.progress:
+                    bar.update(len(batch))
+        return results
 
-    def _prepared(self, result: Any, window: Ints) -> Detections:
-        """Return a tile's result as an object of our own, with compact masks."""
-        fields.check_detections(result, "callback(tile)")
-        tile = Detections(**fields.as_dict(result)).to_compact_masks()
-        if tile.mask is not None and len(tile):
-            shape = int(window[3] - window[1]), int(window[2] - window[0])
-            if tile.mask.image_shape != shape:
-                raise ValueError(
-                    f"`callback` gave masks of the height and width {tile.mask.image_shape}, but "
-                    f"the tile has {shape}. Undo any resizing or padding first."
-                )
-        if self.overlap_filter is None:
-            return tile.with_nms(self.iou_threshold, tile.class_id is None, self.overlap_metric)
-        return tile
+    def _detect(self, batch: list[Any]) -> list[Any]:
+        if self.batch_size == 1:
+            return [self.callback(batch[0])]
+        found = self.callback(batch)
+        if hasattr(found, "xyxy") or not isinstance(found, Iterable):
+            raise TypeError(
+                f"`callback` returned a {type(found).__name__}. With a `batch_size` above 1, "
+                "return a list with one `Detections` for each tile."
+            )
+        if len(found := list(found)) != len(batch):
+            raise ValueError(
+                f"`callback` returned {len(found)} results for {len(batch)} tiles. Return one each."
+            )
+        return found
 
-    def _merged(self, tiles: list[Detections], windows: Ints, size: tuple[int, int]) -> Detections:
-        agnostic = all(tile.class_id is None for tile in tiles if len(tile))
-        if self.overlap_filter is None:
-            with _noting("`detections` is what `callback` returned for each tile, after NMS."):
-                return merge_tiles(
-                    tiles, windows, threshold=self.iou_threshold, class_agnostic=agnostic
-                )
-        scene = Detections.merge(
-            tile.translate(window[:2], resolution_wh=size)
-            for tile, window in zip(tiles, windows, strict=True)
-        )
+    def _merged(self, found: Sequence[Any], windows: Ints) -> Detections:
+        rows, tile = tiles.pooled(found, windows)
+        scene = Detections(**rows)
+        threshold, agnostic = self.iou_threshold, scene.class_id is None
+        if scene.is_empty():
+            return scene if self.overlap_filter is None else Detections.empty()
+        if self.overlap_filter == OverlapFilter.KEEP_ALL:
+            return scene
         if self.overlap_filter == OverlapFilter.NON_MAX_SUPPRESSION:
-            return scene.with_nms(self.iou_threshold, agnostic, self.overlap_metric)
+            return scene.with_nms(threshold, agnostic, self.overlap_metric)
         if self.overlap_filter == OverlapFilter.NON_MAX_MERGE:
-            return scene.with_nmm(self.iou_threshold, agnostic, self.overlap_metric)
-        return scene
+            return scene.with_nmm(threshold, agnostic, self.overlap_metric)
+
+        # One NMS serves all tiles, with each tile's classes kept apart from the others'.
+        candidates = fields.candidates(scene, most_precise(scene), agnostic, self.overlap_metric)
+        key = tile if candidates.key is None else candidates.key * len(windows) + tile
+        kept = _core.suppress(candidates._replace(key=class_key(key)), threshold)
+        rows = tiles.merged(scene[kept], tile[kept], windows, threshold, agnostic, tiles.MARGIN)
+        return Detections(**rows)
+
+
+def _taken(result: Any) -> tuple[Any, bool]:
+    """Return a tile's fields with compact masks, and whether the masks came so."""
+    fields.check_detections(result, "callback(tile)")
+    masks = None if result.mask is None else CompactMask._read(result.mask, "mask")
+    return fields.snapshot(result, mask=masks), hasattr(result.mask, "to_dense")
 
 
 def _count(value: object, name: str, least: int) -> int:
@@ -216,8 +242,8 @@ def _sides(value: object, name: str, least: int) -> tuple[int, int]:
     return _count(width, name, least), _count(height, name, least)
 
 
-def _reader(image: Any) -> tuple[tuple[int, int], Callable[[int, int, int, int], Any]]:
-    """Return an image's `(width, height)`, and a function from `x1, y1, x2, y2` to that tile."""
+def _reader(image: Any) -> tuple[tuple[int, int], _Reader]:
+    """Return an image's `(width, height)`, and what reads its tiles."""
     if isinstance(image, np.ndarray):
         if image.ndim not in (2, 3):
             raise ValueError(f"`image` has shape {image.shape}. Pass (H, W) or (H, W, channels).")
@@ -239,9 +265,9 @@ def _reader(image: Any) -> tuple[tuple[int, int], Callable[[int, int, int, int],
     return (image.width, image.height), read
 
 
-def _scene_metadata(tiles: list[Detections], image: Any, size: tuple[int, int]) -> dict[str, Any]:
+def _scene_metadata(found: Sequence[Any], image: Any, size: tuple[int, int]) -> dict[str, Any]:
     """Return the `metadata` that the tiles with rows share, with the scene in a tile's place."""
-    each = [tile.metadata for tile in tiles if len(tile)]
+    each = [tile.metadata for tile in found if len(tile.xyxy)]
     kept, dropped = {}, []
     for key in dict.fromkeys(chain.from_iterable(each)):
         if key == _IMAGE_DIMENSIONS:
@@ -259,21 +285,8 @@ def _scene_metadata(tiles: list[Detections], image: Any, size: tuple[int, int]) 
     return kept
 
 
-@contextmanager
-def _noting(note: str) -> Iterator[None]:
-    """Add a note to any error, which keeps its type."""
-    try:
-        yield
-    except Exception as error:
-        if hasattr(error, "add_note"):
-            error.add_note(note)
-        else:  # Python 3.10
-            error.args += (note,)
-        raise
-
-
-def _naming(windows: Ints, start: int, stop: int) -> AbstractContextManager[None]:
-    """Add a note to any error that names these tiles."""
-    own = windows[start:stop].tolist()
-    which = f"tile {start}" if len(own) == 1 else f"tiles {start} to {start + len(own) - 1}"
-    return _noting(f"In {which}, at (x1, y1, x2, y2) = {', '.join(map(str, own))}.")
+def _add_note(error: Exception, note: str) -> None:
+    if hasattr(error, "add_note"):
+        error.add_note(note)
+    else:  # Python 3.10
+        error.args += (note,)

@@ -7,7 +7,7 @@ algorithm, into groups that hold at most one row of each tile.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -25,6 +25,8 @@ from geomkit.detections import Detections
 
 __all__ = ["merge_tiles", "tile_windows"]
 
+# A row this many pixels from its tile's edge counts as cut.
+MARGIN = 3
 # 512 MiB of windows.
 _MOST_WINDOWS = 2**24
 # So many pairs are clipped at once. It affects speed and memory, never a result.
@@ -76,14 +78,13 @@ def tile_windows(
     return np.ascontiguousarray(np.hstack([low, low + tile]))
 
 
-@ignoring_underflow
 def merge_tiles(
     detections: Iterable[DetectionsLike],
     windows: ArrayLike,
     *,
     threshold: float = 0.5,
     class_agnostic: bool = False,
-    margin: float = 3,
+    margin: float = MARGIN,
 ) -> Detections:
     """Return a scene's detections, one row for each object, from those of its tiles.
 
@@ -133,15 +134,31 @@ def merge_tiles(
     kind = fields.subclass_among(parts, Detections)
     if not parts:
         return kind.empty()
-    scene = kind(**_in_scene(parts, given, class_agnostic))
-    if scene.is_empty():
-        return scene
+    for place, part in enumerate(parts):
+        if len(part.xyxy):
+            fields.confidence(part, f"detections[{place}]")
+            if not class_agnostic:
+                fields.classes(part, f"detections[{place}]")
+    rows, tile = pooled(parts, given)
+    return kind(**merged(Detections(**rows), tile, given, threshold, class_agnostic, margin))
 
-    geometry, frames = most_precise(scene), given.astype(np.float64)
+
+@ignoring_underflow
+def merged(
+    scene: Detections,
+    tile: Ints,
+    windows: Array,
+    threshold: float,
+    class_agnostic: bool,
+    margin: float,
+) -> fields.Fields:
+    """Return `merge_tiles` of `pooled` rows, for checked arguments."""
+    if scene.is_empty():
+        return fields.as_dict(scene)
+    geometry, frames = most_precise(scene), windows.astype(np.float64)
     values = geometry.read(scene, "detections")
     shapes, scores = geometry.prepare(values), fields.confidence(scene, "detections")
     key = None if class_agnostic else _geometry.class_key(fields.classes(scene, "detections"))
-    tile = owners_of([len(each.xyxy) for each in parts])
     _refuse_strays(BOXES.prepare(scene.xyxy) if geometry is MASKS else shapes, frames, tile)
 
     # The scene's own edges cut nothing, so they are moved out of reach.
@@ -156,9 +173,7 @@ def merge_tiles(
     groups = Groups(ranked, run_starts(group[ranked]))
     groups = groups.take(groups.leaders.argsort())
     is_joined = (groups.sizes > 1) & is_cut[groups.leaders]
-    return kind(
-        **reshaping.one_row_a_group(scene, groups, is_joined, lambda of, *own: of.join(*own))
-    )
+    return reshaping.one_row_a_group(scene, groups, is_joined, lambda of, *own: of.join(*own))
 
 
 # Checking
@@ -206,28 +221,30 @@ def _refuse_strays(shapes: Shapes, windows: Floats, tile: Ints) -> None:
 # Moving the rows into the scene
 
 
-def _in_scene(tiles: list[DetectionsLike], windows: Array, class_agnostic: bool) -> fields.Fields:
-    """Return the rows of one tile or more, in the scene's coordinates, with compact masks."""
-    filled = [place for place, tile in enumerate(tiles) if len(tile.xyxy)]
-    # With no objects, the tile that shows the most kinds of geometry stands for all.
-    places = filled or [max(range(len(tiles)), key=lambda place: len(present(tiles[place])))]
-    has_masks = any(tiles[place].mask is not None for place in places)
-    canvas = _canvas(windows) if has_masks else None
-    moved = {}
-    for place in places:
-        tile, name = tiles[place], f"detections[{place}]"
-        if filled:
-            fields.confidence(tile, name)
-            if not class_agnostic:
-                fields.classes(tile, name)
-        if tile.mask is not None:
-            tile = _with_compact_masks(tile, name, windows[place])
-        try:
-            own = reshaping.translated(tile, windows[place, :2], canvas)
-        except (TypeError, ValueError) as error:
-            raise type(error)(f"In `{name}`, {error}") from None
-        moved[place] = SimpleNamespace(**dict.fromkeys(fields.ARRAY_FIELDS) | own)
-    return fields.concatenate(moved, "detections")
+def pooled(tiles: Sequence[DetectionsLike], windows: Array) -> tuple[fields.Fields, Ints]:
+    """Return the rows of one tile or more in the scene, with compact masks, and each row's tile."""
+    tile = owners_of([len(each.xyxy) for each in tiles])
+    parts = {place: each for place, each in enumerate(tiles) if len(each.xyxy)}
+    if not parts:  # the tile that shows the most kinds of geometry stands for all
+        parts = dict([max(enumerate(tiles), key=lambda item: len(present(item[1])))])
+    if masked := [place for place, part in parts.items() if part.mask is not None]:
+        canvas = _canvas(windows)
+        for place in masked:
+            masks = _placed_masks(parts[place], f"detections[{place}]", windows[place], canvas)
+            parts[place] = fields.snapshot(parts[place], mask=masks)
+
+    joined = fields.concatenate(parts, "detections")
+    rest = SimpleNamespace(**dict.fromkeys(fields.ARRAY_FIELDS) | joined | {"mask": None})
+    try:
+        moved = reshaping.translated(rest, windows[tile, :2], None)
+    except (TypeError, ValueError):
+        for place, part in parts.items():  # the fault is named by its own tile and row
+            try:
+                reshaping.translated(fields.snapshot(part, mask=None), windows[place, :2], None)
+            except (TypeError, ValueError) as error:
+                raise type(error)(f"In `detections[{place}]`, {error}") from None
+        raise
+    return moved | {"mask": joined.get("mask")}, tile
 
 
 def _canvas(windows: Array) -> tuple[int, int]:
@@ -237,14 +254,16 @@ def _canvas(windows: Array) -> tuple[int, int]:
     return int(windows[:, 2].max()), int(windows[:, 3].max())
 
 
-def _with_compact_masks(tile: DetectionsLike, name: str, window: Array) -> DetectionsLike:
+def _placed_masks(
+    tile: DetectionsLike, name: str, window: Array, canvas: tuple[int, int]
+) -> CompactMask:
     masks, (x1, y1, x2, y2) = CompactMask._read(tile.mask, f"{name}.mask"), map(int, window)
     if len(masks) and masks.image_shape != (y2 - y1, x2 - x1):
         raise ValueError(
             f"`{name}.mask` has the height and width {masks.image_shape}, but its window has "
             f"{(y2 - y1, x2 - x1)}. Undo any resizing or padding first, with `transform`."
         )
-    return fields.snapshot(tile, mask=masks)
+    return masks.with_offset(x1, y1, canvas[::-1])
 
 
 # Finding the rows of one object

@@ -40,15 +40,16 @@ _KEYPOINTS = f"detections.data[{KEYPOINTS_XY_DATA_FIELD!r}]"
 # Moving
 
 
-def translated(detections: DetectionsLike, offset: object, resolution_wh: object) -> Fields:
-    """Return a copy of the fields with every geometry moved."""
-    shift, result = _geometry.offset(offset), _without_shapes(detections)
+def translated(detections: DetectionsLike, shift: Array, resolution_wh: object) -> Fields:
+    """Return a copy of the fields with every geometry moved, as in `Geometry.move`."""
+    result = _without_shapes(detections)
     for geometry in present(detections):
         stored = geometry.stored(detections)
         moved = geometry.move(stored, shift, resolution_wh)
         geometry.home(result)[geometry.key] = list(moved) if type(stored) is list else moved
     # As boxes without size, so that they get the dtype that a box would.
-    _move_keypoints(result, lambda xy, _: BOXES.move(np.tile(xy, 2), shift)[:, :2])
+    each = np.broadcast_to(shift, (len(detections.xyxy), 2))
+    _move_keypoints(result, lambda xy, rows: BOXES.move(np.tile(xy, 2), each[rows])[:, :2])
     return result
 
 

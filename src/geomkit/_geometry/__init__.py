@@ -197,7 +197,7 @@ class Geometry(ABC):
 
     @abstractmethod
     def move(self, stored: Any, offset: Array, resolution_wh: object) -> Any:
-        """Return `stored` shifted by a checked `(dx, dy)`."""
+        """Return `stored` shifted by a checked `(dx, dy)` or, but for masks, by one a row."""
 
     @abstractmethod
     def warp(self, shapes: Any, mapped: PointMap, resolution_wh: object) -> Any:
@@ -653,6 +653,8 @@ class PolygonGeometry(Geometry):
 
     def move(self, stored: Any, offset: Array, resolution_wh: object) -> list[Any]:
         nested = self.check(stored, self.key)._nested
+        if offset.ndim == 2:
+            offset = offset.repeat(np.diff(nested.point_starts), axis=0)
         points = _checks.coordinates(nested.points + offset.astype(np.float64), "offset")
         return list(Polygons._around(nested._replace(points=points)))
 
@@ -834,6 +836,8 @@ def _shifted(points: Array, name: str, offset: Array) -> Array:
         moved, offset = wide_copy(points, name), wide_copy(offset, "offset")
     else:
         moved = points.astype(np.float64, order="C")
-    moved.ravel()[0::2] += offset[0]
-    moved.ravel()[1::2] += offset[1]
+    if offset.ndim == 2:  # one a row
+        offset = offset.repeat(points[:1].size // 2, axis=0)
+    moved.ravel()[0::2] += offset[..., 0]
+    moved.ravel()[1::2] += offset[..., 1]
     return _checks.narrowed(moved, np.promote_types(points.dtype, offset.dtype), name)
