@@ -13,6 +13,7 @@ import numpy as np
 
 from geomkit import _checks, _geometry
 from geomkit._arrays import Array, Bools, Floats, Ints
+from geomkit._core import Shapes
 from geomkit._detections import fields
 from geomkit._geometry import DetectionsLike, Geometry
 from geomkit.config import AREA_DATA_FIELD, CLASS_NAME_DATA_FIELD
@@ -64,18 +65,18 @@ class Columns:
                 named.update(zip(image.class_id.tolist(), names, strict=True))
         return {class_id: str(name) for class_id, name in named.items()}
 
-    def geometry(self, kind: Geometry) -> list[Any]:
-        """Return the checked shapes of each image. They may be the caller's own arrays."""
-        stored = list(map(kind.stored, self.images))
+    def prepared(self, kind: Geometry) -> Shapes:
+        """Return the shapes of all rows, checked and ready to be measured."""
         if kind.row_shape:
             with suppress(ValueError):
+                stored = list(map(kind.stored, self.images))
                 shapes = kind.check(self._joined(stored, np.float64, kind.row_shape), "")
                 if kind.in_data:
                     xyxy = self._joined([image.xyxy for image in self.images], np.float64, (4,))
                     kind.refuse_strays(shapes, xyxy, "")
-                parts = zip(stored, self.counts, strict=True)
-                return [part if count else shapes[:0] for part, count in parts]
-        return list(map(kind.read, self.images, self.names))
+                return kind.prepare(shapes)
+        parts = map(kind.read, self.images, self.names)
+        return kind.prepare_many([(part, np.arange(len(part))) for part in parts])
 
     def _data(self, key: str, absent: float) -> Floats:
         def read(image: DetectionsLike, name: str) -> Array:

@@ -240,11 +240,7 @@ class InMemory(Columns):
 
     def shapes(self, geometry: Geometry) -> tuple[Shapes, Floats]:
         """Return the shapes of all rows, and the area of each where none came with it."""
-        parts = self.geometry(geometry)
-        if geometry.row_shape:
-            shapes = geometry.prepare(np.concatenate(parts))
-        else:
-            shapes = geometry.prepare_many([(part, np.arange(len(part))) for part in parts])
+        shapes = self.prepared(geometry)
         return shapes, shapes.area
 
 
