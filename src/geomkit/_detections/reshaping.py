@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from geomkit import _checks, _geometry
+from geomkit import _checks
 from geomkit._arrays import Array, Bools, Floats, Ints, ignoring_underflow, lengths_of, owners_of
 from geomkit._core import Groups
 from geomkit._detections import fields
