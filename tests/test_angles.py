@@ -106,3 +106,12 @@ def test_rounding_does_not_turn_a_square(convention):
 def test_an_unknown_convention_is_refused():
     with pytest.raises(ValueError, match=r"`convention` is 'le180'.*le90"):
         gk.xyxyxyxy_to_cxcywhr([], convention="le180")
+
+
+@pytest.mark.parametrize("angle", [30, -6.3])
+def test_an_angle_beyond_a_full_turn_needs_its_unit(angle):
+    boxes = [[0, 0, 4, 2, np.float32(2 * np.pi)], [0, 0, 4, 2, angle]]
+    with pytest.raises(ValueError, match=r"`boxes` row 1 .*`degrees=True`"):
+        gk.cxcywhr_to_xyxyxyxy(boxes)
+    expected = np.roll(cv2.boxPoints(((0, 0), (4, 2), np.degrees(angle))), -1, axis=0)
+    np.testing.assert_allclose(gk.cxcywhr_to_xyxyxyxy(boxes, degrees=False)[1], expected, atol=1e-4)

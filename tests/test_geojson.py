@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 import shapely
 from hypothesis import given
+from hypothesis import strategies as st
 
 import geomkit as gk
-from tests.support import random_input
+from tests.support import quadratic_scenes, random_input
 from tests.support.public_data import ROOT
 from tests.support.shapely_shapes import KINDS, detections_of, of_mask, regions_of
 
@@ -60,11 +61,19 @@ def test_tangles_on_a_grid_become_valid_and_cover_the_same(rng):
     np.testing.assert_allclose(gk.polygon_iou_aligned(shapes, written), shapes.area > 0, atol=1e-9)
 
 
-@given(random_input.rngs)
-def test_pixels_that_touch_at_corners_are_valid(rng):
-    masks = rng.random((3, 6, 7)) < 0.55
-    written = shapes_of(gk.Detections(np.zeros((3, 4)), masks))
-    assert shapely.equals(written, [of_mask(mask) for mask in masks]).all()
+@given(random_input.rngs, st.sampled_from([0.3, 0.55, 0.8]))
+def test_pixels_that_touch_at_corners_are_valid(rng, density):
+    masks = rng.random((3, 9, 11)) < density
+    detections = gk.Detections(np.zeros((3, 4)), masks)
+    for source in (detections, detections.to_geometry("polygons")):
+        assert shapely.equals(shapes_of(source), [of_mask(mask) for mask in masks]).all()
+
+
+def test_a_spiky_star_is_written_without_shapely(monkeypatch):
+    monkeypatch.setitem(sys.modules, "shapely", None)
+    spiky = quadratic_scenes.star(4000)
+    [feature] = gk.Polygons([spiky]).__geo_interface__["features"]
+    assert feature["geometry"]["coordinates"] == [[*spiky.tolist(), spiky[0].tolist()]]
 
 
 @pytest.mark.parametrize("far", [0, 4e6])

@@ -49,16 +49,6 @@ def test_a_hole_among_thousands_of_notches(holed):
     assert gk.contains_holes(mask) is bool((ndimage.binary_fill_holes(mask) != mask).any()) is holed
 
 
-def test_helpers_stay_importable():
-    from geomkit.masks import crop, is_inclusive, trace
-    from geomkit.raster import fill_polygon
-
-    canvas = np.zeros((4, 4), np.uint8)
-    fill_polygon(canvas, np.array([[1, 2], [3, 2], [3, 3]]), "polygon")
-    assert crop(canvas > 0)[1:] == (1, 2) and trace(canvas > 0, nested=True)[1] == [-1]
-    assert is_inclusive("inclusive")
-
-
 @pytest.mark.parametrize("height, width", [(1080, 1920), (1, 70_000), (70_000, 1)])
 def test_centroids_need_more_than_32_bits(height, width):
     masks = np.ones((1, height, width), bool)

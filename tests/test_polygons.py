@@ -1,6 +1,6 @@
 import pickle
 from fractions import Fraction
-from itertools import combinations, cycle
+from itertools import combinations, cycle, permutations
 
 import numpy as np
 import pytest
@@ -13,15 +13,19 @@ from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
 import geomkit as gk
-from geomkit import _simplify as simplify
-from geomkit import _simplify as topology
 from tests.support import quadratic_scenes, random_input
+from tests.support.covered import covered, inside
 
 SQUARE = np.array([[0, 0], [2, 0], [2, 2], [0, 2]])
+CUP = np.array([[0, 0], [2, 0], [2, 4], [4, 4], [4, 0], [6, 0], [6, 6], [0, 6]])
 
 
 def own_vertices(result, polygon):
     return set(map(tuple, result.tolist())) <= set(map(tuple, polygon.tolist()))
+
+
+def plainly(*arguments):
+    return gk.approximate_polygon(*arguments, preserve_topology=False)
 
 
 def perimeter(ring):
@@ -50,7 +54,7 @@ def test_real_outlines_simplify_as_in_supervision(coco_objects, coco_masks):
     traced = [ring for mask in coco_masks[1::3] for ring in gk.mask_to_polygons(mask)]
     for outlines in (drawn, traced):
         shared_out = zip(outlines, cycle([0.2, 0.5, 0.75, 0.9]))
-        results = [[lib.approximate_polygon(*each) for lib in (gk, sv)] for each in shared_out]
+        results = [(plainly(*each), sv.approximate_polygon(*each)) for each in shared_out]
         # supervision rounds the vertices that it keeps to float32.
         same = [a.shape == b.shape and np.allclose(a, b, atol=1e-4, rtol=0) for a, b in results]
         assert np.mean(same) >= 0.99
@@ -60,7 +64,10 @@ def test_real_objects_merge_filter_and_simplify(coco_objects):
     several = [parts for parts in coco_objects if len(parts) > 1]
     assert len(several) == 75
     for parts in several:
-        assert np.array_equal(gk.merge_multi_segment(parts), sv.merge_multi_segment(parts))
+        theirs = sv.merge_multi_segment(parts)
+        assert np.array_equal(gk.merge_multi_segment(parts, orient=False), theirs)
+        if len({shapely.LinearRing(part).is_ccw for part in parts}) == 1:
+            assert np.array_equal(gk.merge_multi_segment(parts), theirs)
     for scale in (1, 1 / 640):
         rings = [gk.merge_multi_segment(parts) * scale for parts in coco_objects]
         kept = gk.filter_polygons_by_area(rings, 100 * scale**2)
@@ -174,22 +181,99 @@ def test_orient_gives_parts_minus_holes(rng, shortest, offset):
 
 
 def test_orient_tells_a_notch_from_a_hole():
-    cup = np.array([[0, 0], [2, 0], [2, 4], [4, 4], [4, 0], [6, 0], [6, 6], [0, 6]])
     plug, touching_hole = SQUARE + [2, 2], SQUARE + [0, 4]
-    assert gk.polygon_area(gk.merge_multi_segment([cup, plug], orient=True)) == 28 + 4
-    assert gk.polygon_area(gk.merge_multi_segment([cup, touching_hole], orient=True)) == 28 - 4
+    assert gk.polygon_area(gk.merge_multi_segment([CUP, plug], orient=True)) == 28 + 4
+    assert gk.polygon_area(gk.merge_multi_segment([CUP, touching_hole], orient=True)) == 28 - 4
 
 
-def test_orient_repairs_real_objects(coco_objects):
+def test_real_objects_merge_to_their_area(coco_objects):
     repaired = 0
     for parts in (parts for parts in coco_objects if len(parts) > 1):
         shapes = [shapely.Polygon(part) for part in parts]
         valid = shapely.make_valid(shapes)
         depths = shapely.covers(valid[:, None].copy(), valid).sum(axis=0) - 1
         area = (shapely.area(shapes) * (-1) ** depths).sum()
-        assert gk.polygon_area(gk.merge_multi_segment(parts, orient=True)) == pytest.approx(area)
-        repaired += gk.polygon_area(gk.merge_multi_segment(parts)) != pytest.approx(area)
+        default, oriented, plain = (
+            gk.polygon_area(gk.merge_multi_segment(parts, orient=orient))
+            for orient in (None, True, False)
+        )
+        assert default == pytest.approx(area) and oriented == pytest.approx(area)
+        repaired += plain != pytest.approx(area)
     assert 25 <= repaired <= 35
+
+
+@pytest.mark.parametrize("order", [*permutations(range(4))])
+def test_a_part_turns_with_what_it_holds(order):
+    rings = [SQUARE * 5, SQUARE[::-1] + 1, SQUARE[::-1] * 5 + [20, 0], SQUARE + [21, 1]]
+    merged = gk.merge_multi_segment([rings[k] for k in order])
+    first = next(rings[k] for k in order if k in (0, 2))
+    assert gk.polygon_area(merged) == 2 * (100 - 4)
+    x, y = merged.T
+    assert (x @ np.roll(y, -1) > y @ np.roll(x, -1)) == shapely.LinearRing(first).is_ccw
+
+
+def test_a_nested_part_that_winds_alike_is_a_hole_only_on_request():
+    parts = [SQUARE * 5, SQUARE + 1]
+    assert np.array_equal(gk.merge_multi_segment(parts), sv.merge_multi_segment(parts))
+    assert gk.polygon_area(gk.merge_multi_segment(parts, orient=True)) == 96
+
+
+def test_a_list_of_real_parts_covers_them_all(coco_objects):
+    several = [parts for parts in coco_objects if len(parts) > 1]
+    expected, nested = [], 0
+    for first, *others in several:
+        holes = [ring for ring in others if inside(first).covers(inside(ring))]
+        apart = [[ring] for ring in others if not any(ring is hole for hole in holes)]
+        expected.append(covered([[first, *holes], *apart]).area)
+        nested += len(holes)
+    assert nested == 1
+    np.testing.assert_allclose(gk.Polygons(several).area, expected, rtol=1e-9)
+    np.testing.assert_allclose(gk.Detections.from_polygons(several).area, expected, rtol=1e-9)
+    for parts in (parts for parts in several[::5] if len(gk.Polygons([parts])[0]) == len(parts)):
+        bare, wrapped = (
+            gk.polygon_to_mask(shape, (640, 640), rule="coco")
+            for shape in (parts, [[ring] for ring in parts])
+        )
+        assert np.array_equal(bare, wrapped)
+
+
+@pytest.mark.parametrize(
+    ("rings", "parts"),
+    [
+        ([CUP, SQUARE + 9], [[0], [1]]),
+        ([CUP, SQUARE + [2, 2]], [[0], [1]]),  # in the notch, touching three sides
+        ([CUP, SQUARE + [5.9, 0]], [[0], [1]]),  # over the border by a sliver
+        ([CUP, SQUARE + [5, 0]], [[0, 1]]),
+        ([CUP, SQUARE[:0], SQUARE[:2] + 9], [[0, 1, 2]]),
+        ([SQUARE[:0], SQUARE], [[0], [1]]),
+        ([CUP, SQUARE + 21, SQUARE / 2 + 0.5, SQUARE * 5 + 20, SQUARE + 9], [[0, 2], [3, 1], [4]]),
+    ],
+)
+def test_a_ring_outside_the_first_is_a_part(rings, parts):
+    expected = [[rings[k].tolist() for k in part] for part in parts]
+    geojson = {"type": "Polygon", "coordinates": [ring.tolist() for ring in rings]}
+    shapes = gk.Polygons([[], rings, SQUARE, [rings], [], geojson])
+    for row in (1, 3, 5):
+        assert [[ring.tolist() for ring in part] for part in shapes[row]] == expected
+    assert shapes == gk.Polygons(list(shapes)) and shapes.area[::2].tolist() == [0, 4, 0]
+
+
+def test_parts_that_an_old_pickle_holds_as_holes_are_parts():
+    stored = gk.Polygons([[SQUARE * 3, SQUARE + 1]]).__getstate__()
+    loaded = gk.Polygons([])
+    loaded.__setstate__({**stored, "points": np.vstack([SQUARE * 3, SQUARE + 9.0])})
+    assert loaded == gk.Polygons([[[SQUARE * 3], [SQUARE + 9]]]) and loaded.area == 40
+
+
+def test_small_rings_keep_their_exact_centre(coco_objects):
+    berlin = np.array([[13.09, 52.39], [13.76, 52.34], [13.48, 52.68]])
+    in_a_corner = SQUARE / 5
+    normalised = [parts[0] / 640 for parts in coco_objects[::9]]
+    for ring in (berlin, in_a_corner, *normalised):
+        centre = gk.get_polygon_center(ring).as_xy_float_tuple()
+        assert centre == pytest.approx(shapely.Polygon(ring).centroid.coords[0], abs=1e-9)
+    for ring, *_ in coco_objects[::9]:
+        assert gk.get_polygon_center(ring) == sv.get_polygon_center(ring) != gk.Point(-1, 0)
 
 
 @given(random_input.rngs, st.sampled_from([2, 3, 9, 30, 70]), st.sampled_from([0, 1e5]))
@@ -218,7 +302,7 @@ def test_shortest_seams_join_parts_that_coincide(offset):
 
 def test_an_area_that_is_only_rounding_has_the_mean_for_its_centre():
     square = SQUARE * 1.1
-    ring = gk.merge_multi_segment([square + 0.3, square[::-1] + [5.7, 0.3]])
+    ring = gk.merge_multi_segment([square + 0.3, square[::-1] + [5.7, 0.3]], orient=False)
     assert gk.get_polygon_center(ring) == gk.Point(*ring.mean(axis=0).round())
 
 
@@ -251,17 +335,17 @@ def test_orient_finds_many_holes_in_a_jagged_outline():
 
 @pytest.mark.parametrize("outline", [quadratic_scenes.zigzag, quadratic_scenes.spiral])
 @pytest.mark.parametrize("step", [0.05, None])
-def test_zigzags_and_spirals_stay_as_close_as_by_the_plain_method(outline, step, monkeypatch):
-    polygon = outline(2500)
+def test_long_zigzags_and_spirals_stay_as_close_as_short_ones(outline, step):
+    """Past some size, they are split in another way. Both shapes look alike at any size."""
 
-    def error():
+    def error(size):
+        polygon = outline(size)
         result = gk.approximate_polygon(polygon, 0.5, step)
-        assert len(result) <= 1250 and own_vertices(result, polygon)
-        return shapely.distance(shapely.points(polygon[::7]), shapely.LinearRing(result)).max()
+        assert len(result) <= size // 2 and own_vertices(result, polygon)
+        probes = shapely.points(polygon[:: size // 300 | 1])
+        return shapely.distance(probes, shapely.LinearRing(result)).max() / np.ptp(polygon)
 
-    plain = error()
-    monkeypatch.setattr(simplify, "_FREE_READS", 0)
-    assert error() <= 1.5 * plain
+    assert error(8000) <= 1.5 * error(2000)
 
 
 def test_a_long_real_outline_simplifies_as_in_supervision():
@@ -271,20 +355,23 @@ def test_a_long_real_outline_simplifies_as_in_supervision():
 
 
 def check_topology(polygon, percentage, step):
-    """Return whether it took more vertices."""
-    plain = gk.approximate_polygon(polygon, percentage, step)
-    kept = gk.approximate_polygon(polygon, percentage, step, preserve_topology=True)
-    assert own_vertices(plain, kept) and own_vertices(kept, polygon)
-    if shapely.LinearRing(polygon).is_simple:
-        assert shapely.LinearRing(kept).is_simple
-    if shapely.Polygon(plain).is_valid:
+    """Return whether the plain method made a simple ring meet itself."""
+    plain = plainly(polygon, percentage, step)
+    kept = gk.approximate_polygon(polygon, percentage, step)
+    if not shapely.Polygon(polygon).is_valid:
         assert np.array_equal(kept, plain)
-    return len(kept) > len(plain)
+        return False
+    assert shapely.Polygon(kept).is_valid and own_vertices(kept, polygon)
+    if np.array_equal(kept, plain):
+        return False
+    assert not shapely.Polygon(plain).is_valid or shapely.Polygon(plain).minimum_clearance < 1e-12
+    assert len(kept) <= max(int(len(polygon) * (1 - percentage)), 3)
+    return True
 
 
 @pytest.mark.parametrize("tip", [-1, 0, -1e-300])
 @pytest.mark.parametrize("closed", [False, True])
-def test_a_spike_keeps_the_vertex_that_makes_room_for_it(tip, closed):
+def test_a_spike_does_not_come_to_cross_an_edge(tip, closed):
     ring = np.array([[0, 0], [20, -2], [40, 0], [40, 20], [24, 20], [20, tip], [16, 20], [0, 20]])
     assert check_topology(np.vstack([ring, ring[:closed]]), 0.1 + 0.1 * closed, 0.05)
 
@@ -308,7 +395,8 @@ def test_simple_rings_stay_simple(rng, percentage, step, scale):
 
 
 def test_real_outlines_stay_simple(coco_objects):
-    assert sum(check_topology(ring, 0.7, 0.05) for parts in coco_objects[::2] for ring in parts)
+    shared_out = zip((ring for parts in coco_objects for ring in parts), cycle([0.5, 0.7, 0.9]))
+    assert sum(check_topology(ring, percentage, 0.05) for ring, percentage in shared_out) >= 3
 
 
 @pytest.mark.parametrize("percentage", [0.9, 0.999])
@@ -325,7 +413,7 @@ def test_underflow_is_no_error(tiny):
     for call in [
         lambda: gk.merge_multi_segment([ring, SQUARE, -ring], orient=True, shortest_seams=True),
         lambda: gk.merge_multi_segment([ring, -ring]),
-        lambda: gk.approximate_polygon(ring, 0.3, preserve_topology=True),
+        lambda: gk.approximate_polygon(ring, 0.3),
         lambda: gk.approximate_polygon(ring, 0.3, None),
         lambda: gk.polygon_area(ring),
         lambda: gk.get_polygon_center(ring).as_xy_float_tuple(),
@@ -423,13 +511,3 @@ def test_a_point_pickles_whole_or_is_refused():
     for stored in (None, {"x": 1}, {"y": 1}, {"version": 1, "attributes": 3}):
         with pytest.raises(ValueError, match="pickled `Point` is damaged"):
             point.__setstate__(stored)
-
-
-def test_numbering_many_edges_needs_more_than_32_bits():
-    count = 50_000
-    circle = np.exp(2j * np.pi * np.arange(count) / count)
-    pairs = topology.near_pairs(
-        np.column_stack([circle, np.roll(circle, -1)]), np.ones(count, bool)
-    )
-    neighbours = np.concatenate([i[j == i + 1] for i, j in pairs])
-    assert np.array_equal(np.unique(neighbours), np.arange(count - 1))

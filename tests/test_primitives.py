@@ -1,6 +1,7 @@
 import pickle
 from dataclasses import astuple
 
+import numpy as np
 import pytest
 import supervision as sv
 from hypothesis import given
@@ -37,3 +38,16 @@ def test_pickles_load_unless_they_lack_a_field(value):
     assert pickle.loads(stored) == value
     with pytest.raises(ValueError, match="damaged"):
         pickle.loads(stored.replace(b"width", b"wodth").replace(b"start", b"stort"))
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.int16, np.uint16, np.int32, np.uint64, np.float16])
+def test_small_numbers_do_not_overflow(kind):
+    scale = {np.uint8: 1, np.int32: 2**23}.get(kind, 128)
+
+    def shown(number):
+        a, b, c, d = (number(value * scale) for value in (240, 250, 90, 50))
+        line, rect = gk.Vector(gk.Point(a, b), gk.Point(c, d)), gk.Rect(d, c, a, b)
+        measures = line.magnitude, line.center, line.cross_product(gk.Point(d, a))
+        return *measures, rect.bottom_right, rect.pad(c), gk.Rect.from_xyxy((a, b, c, d))
+
+    assert shown(kind) == shown(int) and shown(kind)[0] == 250 * scale

@@ -5,16 +5,17 @@ import cv2
 import numpy as np
 import pytest
 import shapely
+import supervision as sv
 from hypothesis import given
 from hypothesis import strategies as st
 from pycocotools import mask as coco_mask
 from scipy import ndimage
 
 import geomkit as gk
-from geomkit import _pixels as trace
-from geomkit._masks import runs
-from geomkit._polygons import fill, pack
+from geomkit.config import POLYGON_DATA_FIELD
 from tests.support import random_input
+from tests.support.covered import without_strays
+from tests.support.shapely_shapes import of_mask
 
 
 def check_round_trip(mask, **options):
@@ -112,32 +113,43 @@ def test_a_rule_fills_parts_minus_holes(rule, rng):
         [[random_ring(rng) for _ in range(rng.choice([1, 1, 3]))] for _ in range(rng.integers(3))]
         for _ in range(6)
     ]
-    heights, widths = rng.integers(1, 14, (2, len(shapes)))
+    shapes, size = list(map(without_strays, shapes)), rng.integers(1, 14, 2).tolist()
     with np.errstate(all="raise"):
-        spans, offsets = fill.runs(pack.read_shapes(shapes, ""), heights, widths, rule)
-    for row, (shape, *size) in enumerate(zip(shapes, widths, heights, strict=True)):
+        masks = gk.CompactMask.from_polygons(shapes, size[::-1], rule=rule)
+    for row, shape in enumerate(shapes):
         expected = np.zeros(size[::-1], bool)
         for part in shape:
             outer, *holes = (ORACLES[rule](ring, *size) for ring in part)
             expected |= outer & ~np.any(holes, axis=0)
         assert np.array_equal(gk.polygon_to_mask(shape, size, rule=rule), expected)
-        assert np.array_equal(spans[offsets[row] : offsets[row + 1]], runs.from_mask(expected))
+        assert masks[row : row + 1].to_coco_rle()[0]["counts"] == gk.mask_to_rle(expected, True)
 
 
 def test_real_objects_fill_as_in_pycocotools(coco_objects):
-    shapes = pack.read_shapes([[[ring] for ring in rings] for rings in coco_objects], "")
-    spans, offsets = fill.runs(shapes, 480, 600, "coco")
-    for rings, own in zip(coco_objects, np.split(spans, offsets[1:-1]), strict=True):
-        expected = np.any([by_pycocotools(ring, 600, 480) for ring in rings], axis=0)
-        assert np.array_equal(runs.to_mask(own, 480, 600), expected)
+    shapes = [[[ring] for ring in rings] for rings in coco_objects]
+    rles = gk.CompactMask.from_polygons(shapes, (480, 600)).to_coco_rle()
+    for rings, rle in zip(coco_objects, rles, strict=True):
+        each = coco_mask.frPyObjects([ring.ravel().tolist() for ring in rings], 480, 600)
+        assert rle["counts"].encode() == coco_mask.merge(each)["counts"]
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_polygon_just_off_the_canvas_sets_no_pixel(axis):
+    for edge, pixels in [(-0.5, 0), (-0.01, 0), (0, 6)]:
+        ring = np.roll([[-5, 1], [edge, 1], [edge, 6], [-5, 6]], axis, axis=1)
+        assert gk.polygon_to_mask(ring, (8, 8)).sum() == pixels
+        assert np.array_equal(gk.polygon_to_mask(ring, (8, 8)), sv.polygon_to_mask(ring, (8, 8)))
 
 
 @rules
-def test_bands_of_columns_change_nothing(rule, monkeypatch):
+def test_bands_of_columns_change_nothing(rule):
+    """The copies cross the columns over 2**21 times in all."""
     ring = np.random.default_rng(0).uniform(-9, 30, (40, 2))
-    monkeypatch.setattr("geomkit._core.reference.fill._MOST_CROSSINGS", 16)
-    spans = fill.runs(pack.read_shape(ring, ""), 7, 20, rule)[0]
-    assert np.array_equal(spans, runs.from_mask(ORACLES[rule](ring, 20, 7)))
+    hole = np.random.default_rng(1).uniform(0, 9, (5, 2))
+    outer, inner = (ORACLES[rule](each, 20, 7) for each in (ring, hole))
+    assert np.array_equal(gk.polygon_to_mask([[ring]] * 8000, (20, 7), rule=rule), outer)
+    found = gk.polygon_to_mask([[ring, hole]] * 8000, (20, 7), rule=rule)
+    assert np.array_equal(found, outer & ~inner)
 
 
 @rules
@@ -184,14 +196,10 @@ def test_every_layout_of_a_shape(shape, geometry):
 
 def test_shapes_are_taken_and_joined_as_lists_are():
     shapes, rows = [shape for shape, _ in LAYOUTS], np.array([14, 0, 19, 7, 7, 21])
-    whole = pack.read_shapes(shapes, "")
-    for result, expected in [
-        (pack.take(whole, rows), [shapes[row] for row in rows]),
-        (pack.concatenate([pack.read_shape(shape, "") for shape in shapes]), shapes),
-        (pack.concatenate([]), []),
-        (pack.read_shapes(np.array([OUTER, HOLE]), ""), [OUTER.tolist(), HOLE.tolist()]),
-    ]:
-        assert all(map(np.array_equal, result, pack.read_shapes(expected, "")))
+    whole = gk.Polygons(shapes)
+    assert whole[rows] == gk.Polygons([shapes[row] for row in rows])
+    assert whole == gk.Polygons([gk.Polygons([shape])[0] for shape in shapes])
+    assert gk.Polygons(np.array([OUTER, HOLE])) == gk.Polygons([OUTER.tolist(), HOLE.tolist()])
 
 
 @pytest.mark.parametrize(
@@ -209,7 +217,7 @@ def test_shapes_are_taken_and_joined_as_lists_are():
 )
 def test_a_bad_shape_is_named(shape, message):
     with pytest.raises((TypeError, ValueError), match="`shapes" + message):
-        pack.read_shapes([OUTER, shape], "shapes")
+        gk.Polygons([OUTER, shape])
 
 
 @given(random_input.rngs, st.sampled_from([0, 0, 1]), st.sampled_from([-0.5, 0, 0.2]))
@@ -226,15 +234,22 @@ def test_edges_hold_exactly_the_pixels(rng, blur, level):
 
 
 @pytest.mark.parametrize("density", [0.3, 0.5, 0.6, 0.9])
-@pytest.mark.parametrize("mode", [cv2.RETR_TREE, cv2.RETR_CCOMP])
-def test_labels_nest_contours_as_opencv_does(density, mode, monkeypatch):
-    monkeypatch.setattr(trace, "_FEW_ENCLOSED", 0)
-    mask = np.pad(np.random.default_rng(0).random((200, 200)) < density, ((3, 0), (5, 0)))
+def test_thousands_of_contours_nest_as_in_opencv(density):
+    mask = np.pad(np.random.default_rng(0).random((300, 300)) < density, ((3, 0), (5, 0)))
     mask[50:120, 50:120] = np.hypot(*(np.indices((70, 70)) - 35)) % 6 < 3
-    contours, links = cv2.findContours(mask.view(np.uint8), mode, cv2.CHAIN_APPROX_SIMPLE)
-    found, parents = trace.trace(mask, nested=mode == cv2.RETR_TREE)
-    assert parents == links[0, :, 3].tolist()
-    assert [ring.tolist() for ring in found] == [ring[:, 0].tolist() for ring in contours]
+
+    def contours(mode):
+        traced, links = cv2.findContours(mask.view(np.uint8), mode, cv2.CHAIN_APPROX_SIMPLE)
+        return [ring[:, 0].tolist() for ring in traced], links[0, :, 3].tolist()
+
+    expected = [ring for ring in contours(cv2.RETR_TREE)[0] if len(ring) >= 3]
+    assert [ring.tolist() for ring in gk.mask_to_polygons(mask)] == expected
+    rings, parents = contours(cv2.RETR_CCOMP)
+    found = [ring for group in gk.mask_to_polygon_groups(mask) for ring in group]
+    assert [ring[: len(own)].tolist() for ring, own in zip(found, rings, strict=True)] == rings
+    sizes = np.array([len(group) for group in gk.mask_to_polygon_groups(mask)])
+    outers = [row if parent < 0 else parent for row, parent in enumerate(parents)]
+    assert (sizes.cumsum() - sizes).repeat(sizes).tolist() == outers
 
 
 def test_unknown_options_are_refused():
@@ -244,33 +259,22 @@ def test_unknown_options_are_refused():
         gk.mask_to_polygon_groups([[1]], outline="edge")
 
 
-def from_lowest(ring):
-    points = ring.tolist()
-    first = points.index(min(points))
-    return points[first:] + points[:first]
-
-
 @given(random_input.rngs, st.sampled_from([0.3, 0.6, 0.8, 0.97]))
-def test_runs_trace_as_their_pixels_do(rng, density):
-    masks = [rng.random(rng.integers(0, 18, 2)) < density for _ in range(rng.integers(5))]
-    heights = np.array([len(mask) for mask in masks], np.int64)
-    traced = gk.Polygons._around(trace.rings_of_runs(*runs.from_masks(masks), heights))
-    for shape, mask in zip(traced, masks, strict=True):
-        ours, opencv = (
-            sorted((from_lowest(outer), sorted(map(from_lowest, holes))) for outer, *holes in parts)
-            for parts in (shape, gk.mask_to_polygon_groups(mask, outline="edges"))
-        )
-        assert ours == opencv
+def test_masks_become_valid_polygons_of_the_same_pixels(rng, density):
+    masks = rng.random((3, *rng.integers(1, 18, 2))) < density
+    shapes = gk.Detections(np.zeros((3, 4)), masks).to_geometry("polygons").data[POLYGON_DATA_FIELD]
+    for shape, mask in zip(shapes, masks, strict=True):
+        region = shapely.MultiPolygon([(outer, holes) for outer, *holes in shape])
+        assert region.is_valid and region.equals(of_mask(mask))
+        assert len(shape) == ndimage.label(mask)[1]
 
 
 def test_tracing_runs_takes_no_step_for_a_pixel_or_a_column():
-    side = 10**6
-    spans = np.array([[0, 1], [side**2 - 1, side**2]] + [[1, side**2]] * 40_000, np.int64)
-    traced = trace.rings_of_runs(spans, np.append(0, np.arange(2, 40_003, dtype=np.int64)), side)
-    corners, *_, notched = gk.Polygons._around(traced)
-    pixel = np.array([[0, 0], [0, 1], [1, 1], [1, 0]])
-    assert np.array_equal(corners, [[pixel], [pixel + side - 1]])
-    assert np.array_equal(notched, [[[[0, 1], [0, side], [side, side], [side, 0], [1, 0], [1, 1]]]])
+    wide = 10**6
+    notched = gk.CompactMask([[1, 2000 * wide - 1]], [[2000, wide]], [[0, 0]], (2000, wide))
+    detections = gk.Detections(np.zeros((20_000, 4)), notched[np.zeros(20_000, int)])
+    [[ring]] = detections.to_geometry("polygons").data[POLYGON_DATA_FIELD][-1]
+    assert ring.tolist() == [[0, 1], [0, 2000], [wide, 2000], [wide, 0], [1, 0], [1, 1]]
 
 
 def test_opencv_is_not_sent_on_a_long_walk_above_the_canvas():
@@ -291,13 +295,8 @@ def test_too_many_runs_are_refused_before_they_are_made(rule):
         gk.CompactMask.from_polygons([strip] * 300, (10, 10**6), rule=rule)
 
 
-@rules
-def test_crossings_that_make_few_runs_are_not_refused(rule, monkeypatch):
-    monkeypatch.setattr(fill, "MAX_PIECES", 20_000)
-    monkeypatch.setattr(fill, "_SAMPLED_CROSSINGS", 2000)
-    strip = np.array([[0, 1], [10**4, 1], [10**4, 5], [0, 5]])
-    piled, off_canvas, full = [[strip]] * 9, strip + [0, 50], (strip - [0, 1]) * [1, 9]
-    masks = gk.CompactMask.from_polygons([piled, *[off_canvas, full] * 9], (10, 10**4), rule=rule)
-    assert masks.area.tolist() == [40_000, *[0, 100_000] * 9]
-    with pytest.raises(ValueError, match="limit is 20,000"):
-        gk.CompactMask.from_polygons([strip] * 3, (10, 10**4), rule=rule)
+def test_crossings_that_make_few_runs_are_not_refused():
+    """The edges cross the columns 2**28 times and more, off the canvas."""
+    strip = np.array([[0, 1], [10**6, 1], [10**6, 5], [0, 5]])
+    masks = gk.CompactMask.from_polygons([strip, *[strip + [0, 50]] * 140], (10, 10**6))
+    assert masks.area.tolist() == [4 * 10**6, *[0] * 140]

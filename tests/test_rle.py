@@ -8,7 +8,6 @@ from pycocotools import mask as coco_mask
 
 import geomkit as gk
 from geomkit._core import reference
-from geomkit._masks import counts, runs
 from tests.support import random_input
 
 
@@ -87,16 +86,16 @@ def test_bare_counts_need_a_resolution():
 
 @given(random_input.rngs, st.sampled_from([0, 0.5, 1]))
 def test_many_masks_decode_at_once(rng, compressed):
-    """Runs of length 0 and masks without pixels included."""
+    """Runs of length 0 included."""
     lists = [rng.choice([0, 1, 2, 40, 3000], rng.integers(0, 9)) for _ in range(rng.integers(9))]
+    lists = [np.append(lengths, 30_000 - lengths.sum()) for lengths in lists]
     rles = [
         reference.compress(lengths) if rng.random() < compressed else lengths for lengths in lists
     ]
-    found, offsets = counts.read(rles, np.array([lengths.sum() for lengths in lists]), str)
-    assert len(offsets) == len(lists) + 1
-    for row, lengths in enumerate(lists):
-        column = (np.arange(len(lengths)) % 2 == 1).repeat(lengths)[:, None]
-        assert np.array_equal(found[offsets[row] : offsets[row + 1]], runs.from_mask(column))
+    dicts = [{"size": [30_000, 1], "counts": rle} for rle in rles]
+    masks = gk.CompactMask.from_coco_rle(dicts, image_shape=(30_000, 1))
+    for mask, lengths in zip(masks, lists, strict=True):
+        assert np.array_equal(mask[:, 0], (np.arange(len(lengths)) % 2 == 1).repeat(lengths))
 
 
 @given(random_input.rngs, st.integers(0, 399))
@@ -111,8 +110,8 @@ def test_a_damaged_mask_among_many_is_named(rng, row):
         rng.integers(-(2**63), 2**63, 5),
         [2**62] * 4 + [100],
     ][rng.integers(7)]
-    with pytest.raises(ValueError, match=f"`mask {row}`"):
-        counts.read(rles, np.full(400, 100), "mask {}".format)
+    with pytest.raises(ValueError, match=rf"`rles\[{row}\]`"):
+        gk.CompactMask.from_coco_rle([{"size": [10, 10], "counts": rle} for rle in rles])
 
 
 @pytest.mark.parametrize("form", [list, tuple, np.array, lambda c: reference.compress(np.int64(c))])

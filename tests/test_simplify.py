@@ -1,4 +1,4 @@
-"""Simplifying to a stated loss, and fitting shapes to one ring, against shapely."""
+"""Simplifying to a stated loss, against shapely."""
 
 import numpy as np
 import pytest
@@ -7,31 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import geomkit as gk
-from geomkit import simplify_polygon
-from geomkit._polygons import one_ring, visvalingam
+from geomkit import _core, simplify_polygon
+from geomkit.labels import Labels, write_yolo
+from tests.support.backends import on_both
+from tests.support.covered import covered, windings, without_strays
 from tests.support.random_input import rngs
 
 SQUARE = np.array([[0, 0], [4, 0], [4, 4], [0, 4]])
-
-
-def windings(ring, points):
-    """Count the turns of a ring round each point, by adding up angles."""
-    rays = (ring @ [1, 1j])[:, None] - points @ [1, 1j]
-    return np.rint(np.angle(np.roll(rays, -1, axis=0) / rays).sum(axis=0) / (2 * np.pi))
-
-
-def covered(shape):
-    """Return parts minus holes, where a ring covers the faces that it winds around."""
-
-    def inside(ring):
-        if len(ring) < 3:
-            return shapely.Polygon()
-        faces = shapely.polygonize([shapely.node(shapely.LineString([*ring, ring[0]]))]).geoms
-        probes = shapely.get_coordinates([face.point_on_surface() for face in faces])
-        return shapely.union_all(np.array(faces, object)[windings(ring, probes) != 0])
-
-    parts = [inside(a) - shapely.union_all([*map(inside, holes)]) for a, *holes in shape]
-    return shapely.union_all(parts)
 
 
 def iou(a, b):
@@ -49,7 +31,8 @@ def tangle(rng):
     """Return parts with holes that cross and overlap; on a grid, they also share edges."""
     draw = rng.uniform if rng.random() < 0.5 else rng.integers
     counts = rng.choice([1, 1, 2], rng.integers(4))
-    return [[draw(0, 9, (rng.integers(3, 9), 2)) * 1.0 for _ in range(n)] for n in counts]
+    parts = [[draw(0, 9, (rng.integers(3, 9), 2)) * 1.0 for _ in range(n)] for n in counts]
+    return without_strays(parts)
 
 
 @given(rngs, st.sampled_from([None, 0, 0.5, 0.9, 0.99]), st.sampled_from([None, 0, 3, 30]))
@@ -121,48 +104,69 @@ def test_a_bad_bound_is_refused(bounds):
         simplify_polygon(SQUARE, **bounds)
 
 
-@given(rngs, st.sampled_from([0.7, 0.95, 1]), st.booleans())
-def test_whole_shapes_are_clipped_and_simplified_against_their_originals(rng, min_iou, is_cut):
-    shapes = gk.Polygons([[], *(tangle(rng) for _ in range(4)), maze(rng) / 10])
-    window = [0.5, 0.25, 8, 9] if is_cut else [0, 0, 10, 10]
-    clipped = one_ring.clip(shapes._nested, np.tile(window, (len(shapes), 1)) * 1.0)
-    simpler, ious = visvalingam.simplify_shapes(clipped, min_iou, shapes._prepared)
-    assert (simpler.points >= window[:2]).all() and (simpler.points <= window[2:]).all()
-    for shape, area, cut, result, measured in zip(
-        shapes,
-        shapes.area,
-        gk.Polygons._around(clipped).area,
-        gk.Polygons._around(simpler),
-        ious,
-        strict=True,
-    ):
-        assert cut == pytest.approx((covered(shape) & shapely.box(*window)).area, abs=1e-9)
-        assert measured == gk.polygon_iou_aligned([result], [shape])[0]
-        assert measured >= min(min_iou, cut / (area or 1) - 1e-9)
+def arrays_of(shapes):
+    """Return shapes in the form that the core takes."""
+    stored = gk.Polygons(shapes).__getstate__()
+    return tuple(stored[key] for key in ("points", "ring_starts", "part_starts", "shape_starts"))
 
 
-@given(rngs)
-def test_a_joined_ring_winds_once_round_what_the_shape_covers(rng):
-    shapes = [tangle(rng) for _ in range(5)]
-    points, offsets = one_ring.join(gk.Polygons(shapes)._nested)
+@given(rngs, st.sampled_from([0, 2, 300, np.inf]), st.sampled_from([0, 1, np.inf]))
+def test_both_backends_keep_the_same_points(rng, budget, tolerance):
+    speckled = gk.mask_to_polygon_groups(rng.random((12, 12)) < 0.7, outline="edges")
+    shapes = [[], tangle(rng), maze(rng), speckled, SQUARE[:1], SQUARE[:2].repeat(2, axis=0)]
+    points, *levels = arrays_of(shapes)
+    rings = points * rng.choice([1, 0.1]) + rng.choice([0, 4e6]), *levels
+    budgets, fewest = np.full(len(shapes), float(budget)), int(rng.choice([0, 9]))
+    assert np.array_equal(*on_both(lambda: _core.simplify(rings, budgets, tolerance, fewest)))
+    assert np.array_equal(*on_both(lambda: _core.are_simple(rings)))
+
+
+@pytest.mark.parametrize("side", [4, 9, 1000])
+def test_both_backends_find_the_shapes_whose_edges_meet(side):
+    rng = np.random.default_rng(side)
+    shapes = [
+        [[rng.integers(0, side, (rng.integers(3, 7), 2)) + k * side // 2] for k in range(count)]
+        for count in rng.integers(1, 3, 2000)
+    ]
+    shapes = [s for s in shapes if all(len(np.unique(ring, axis=0)) > 2 for [ring] in s)]
+    expected = [
+        shapely.MultiLineString([[*ring, ring[0]] for [ring] in shape]).is_simple
+        for shape in shapes
+    ]
+    assert 100 < sum(expected) < 1800
+    for found in on_both(lambda: _core.are_simple(arrays_of(shapes))):
+        assert found.tolist() == expected
+
+
+def as_segments(shapes, folder, size, min_iou):
+    """Return the one ring that a YOLO label has for each shape."""
+    rows = gk.Detections.from_polygons(shapes, class_id=np.zeros(len(shapes), int))
+    labels = Labels({"a": rows}, classes=["thing"], resolution_wh=(size, size))
+    write_yolo(labels, folder, task="segment", min_iou=min_iou)
+    lines = (folder / "a.txt").read_text().splitlines()
+    return [np.array(line.split()[1:], float).reshape(-1, 2) * size for line in lines]
+
+
+def test_a_joined_ring_winds_once_round_what_the_shape_covers(tmp_path):
+    rng = np.random.default_rng(0)
+    shapes = [shape for _ in range(200) if covered(shape := tangle(rng)).area > 0]
     probes = rng.uniform(0, 9, (300, 2))
-    for shape, ring in zip(shapes, np.split(points, offsets[1:-1]), strict=True):
+    for shape, ring in zip(shapes, as_segments(shapes, tmp_path, 16, 1), strict=True):
         region = covered(shape)
         assert np.array_equal(abs(windings(ring, probes)), shapely.contains_xy(region, *probes.T))
-        assert gk.polygon_area(ring) == pytest.approx(region.area, abs=1e-9)
+        assert gk.polygon_area(ring) == pytest.approx(region.area, abs=1e-7)  # the text rounds
 
 
-def test_joining_keeps_the_vertices_of_valid_shapes():
-    ring, hole = SQUARE[::-1] * 0.7, SQUARE[::-1] * 0.1 + 1
-    points, offsets = one_ring.join(gk.Polygons([ring, [], [ring, hole], ring[:2]])._nested)
-    assert offsets.tolist() == [0, 4, 4, 14, 14] and np.array_equal(points[:4], ring)
-    assert {*map(tuple, points[4:])} == {*map(tuple, ring), *map(tuple, hole)}
+def test_joining_keeps_the_vertices_of_valid_shapes(tmp_path):
+    ring, hole = SQUARE[::-1] * 0.75, SQUARE[::-1] / 8 + 1
+    plain, holed = as_segments([ring, [ring, hole]], tmp_path, 4, 1)
+    assert np.array_equal(plain, ring) and len(holed) == 10
+    assert {*map(tuple, holed)} == {*map(tuple, ring), *map(tuple, hole)}
 
 
-def test_real_objects_become_one_ring_within_the_bound(coco_objects):
+def test_real_objects_become_one_ring_within_the_bound(coco_objects, tmp_path):
     shapes = gk.Polygons([[[ring] for ring in rings] for rings in coco_objects])
-    points, offsets = one_ring.join(visvalingam.simplify_shapes(shapes._nested, 0.95)[0])
-    rings = np.split(points, offsets[1:-1])
+    rings = as_segments(shapes, tmp_path, 1024, 0.95)
     assert gk.polygon_iou_aligned(rings, shapes).min() >= 0.95
     assert list(map(gk.polygon_area, rings)) == pytest.approx(gk.Polygons(rings).area)
-    assert len(points) < 0.52 * len(shapes._nested.points)
+    assert sum(map(len, rings)) < 0.52 * sum(len(ring) for rings in coco_objects for ring in rings)

@@ -1,55 +1,43 @@
 """Join several rings into one, along bridges of no width that are walked once each way.
 
 This is the keyhole construction. A bridge joins the closest pair of vertices of two rings, found
-with a k-d tree (Bentley, 1975). The shortest set of bridges is a minimum spanning tree, by the
-methods of Kruskal (1956) and Boruvka (1926).
+among the leaves of a k-d tree (Bentley, 1975). The shortest set of bridges is a minimum spanning
+tree, by the method of Boruvka (1926).
 """
 
 from __future__ import annotations
 
-import heapq
-from functools import cached_property
 from itertools import pairwise
-from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from geomkit import _core, _rings
+from geomkit import _clipping, _rings
 from geomkit._arrays import (
-    BATCH_SIZE,
     Array,
     Bools,
     Floats,
     Ints,
-    batches,
     expand,
     first_positions,
     ignoring_underflow,
     lengths_of,
     offsets_of,
     owners_of,
-    run_lengths,
     run_starts,
 )
 from geomkit._core import Shapes
-from geomkit._core.edges import envelopes, following
+from geomkit._core.edges import following
 from geomkit._core.shapes import LEFT, RIGHT, SIGN, SLOPE, Y
-from geomkit._rings import Nested, signed_areas
-from geomkit._simplify import _ON_EDGE, _PAIRS_AN_ITEM, child_pairs
+from geomkit._rings import Nested
 
 # Within this span, squared integer distances are exact in float64.
 _WIDEST_INTEGER_SPAN = 2**25
 _LARGEST_EXACT_INTEGER = 2**53
-# Up to this many distances, computing them all is fastest.
-_DIRECT_CELLS = 2**18
-# Larger outlines are cut into blocks of nearby points, at most about this many.
-_MOST_BLOCKS, _SMALLEST_BLOCK = 1024, 64
-# Up to this many parts, a look at every pair of them is quicker than a tree of their points.
-_FEW_PARTS = 64
-# The search starts from all pairs of this many nodes, as a level above them costs more in calls.
-_TOP_NODES = 64
-_MIXED = -1  # the group of a node whose points are of several
+# A leaf of the k-d tree has at most this many points, and meets this many others at a time.
+_LEAF_SIZE, _MET_AT_ONCE = 128, 1024
+# Lengths and areas that differ by less than this share differ only by rounding.
+_ROUNDING = 1e-11
 
 
 class Bridge(NamedTuple):
@@ -61,8 +49,18 @@ class Bridge(NamedTuple):
     other_vertex: int
 
 
-def measurable(parts: dict[int, Array]) -> list[Floats]:
-    """Return the parts, keyed by their place in `segments`, as float64 that loses nothing."""
+@ignoring_underflow
+def merge(placed: dict[int, Array], orient: bool | None, shortest_seams: bool) -> Array:
+    """Return one ring of several checked parts, which are keyed by their place in `segments`."""
+    parts, outlines = list(placed.values()), _measurable(placed)
+    if orient is not False:
+        for place in _to_reverse(outlines, make_holes=bool(orient)):
+            parts[place], outlines[place] = parts[place][::-1], outlines[place][::-1]
+    return _walk(parts, _spanning_tree(outlines) if shortest_seams else _in_list_order(outlines))
+
+
+def _measurable(parts: dict[int, Array]) -> list[Floats]:
+    """Return the parts as float64 that loses nothing."""
     bounds = {
         place: (part.min(axis=0).tolist(), part.max(axis=0).tolist())
         for place, part in parts.items()
@@ -85,7 +83,24 @@ def measurable(parts: dict[int, Array]) -> list[Floats]:
     return [(part - wrapped[0][0]).astype(np.float64) for part in wrapped]
 
 
-def walk(parts: list[Array], bridges: list[Bridge]) -> Array:
+def _to_reverse(rings: list[Floats], make_holes: bool) -> Ints:
+    """Return which rings to reverse, so that those within no other wind as the first of them does.
+
+    A ring within another turns with the outermost or, with `make_holes`, against the one around it.
+    """
+    points, lengths = np.concatenate(rings), lengths_of(rings)
+    winding = np.sign(_rings.signed_areas(points, lengths))
+    if not make_holes and winding.min() * winding.max() >= 0:
+        return lengths[:0]
+    shapes = _clipping.prepare_polygons(_rings.of_rings(points, offsets_of(lengths)))
+    outermost, depth = _rings.nesting(shapes)
+    first = winding[np.argmax((winding != 0) & (depth == 0))]
+    return np.flatnonzero(
+        first * (winding * (-1) ** depth if make_holes else winding[outermost]) < 0
+    )
+
+
+def _walk(parts: list[Array], bridges: list[Bridge]) -> Array:
     """Return one ring that goes round every part, and out and back along every bridge."""
     exits: list[list[Bridge]] = [[] for _ in parts]
     for bridge in bridges:
@@ -116,144 +131,52 @@ def walk(parts: list[Array], bridges: list[Bridge]) -> Array:
     return np.concatenate(pieces)[:-1]  # the last point repeats the first
 
 
-def in_list_order(parts: list[Floats]) -> list[Bridge]:
+def _in_list_order(parts: list[Floats]) -> list[Bridge]:
     """Return the shortest bridge from each part to the next."""
-    neighbours = enumerate(pairwise(map(_Outline, parts)))
-    return [Bridge(k, k + 1, *_closest_pair(a, b)[1:]) for k, (a, b) in neighbours]
+    return [Bridge(k, k + 1, *_closest_pair(a, b)) for k, (a, b) in enumerate(pairwise(parts))]
 
 
-def spanning_tree(parts: list[Floats]) -> list[Bridge]:
-    """Return the bridges of least total length that join all parts, the shortest first.
+def _closest_pair(a: Floats, b: Floats) -> tuple[int, int]:
+    if len(a) * len(b) <= _LEAF_SIZE * _MET_AT_ONCE:  # one step of the search would do
+        return divmod(int(_squared_distances(a, b).argmin()), len(b))
+    return _spanning_tree([a, b])[0][2:]
 
-    Among equals, the lower parts win, and then the lower vertices.
+
+def _squared_distances(a: Floats, b: Floats) -> Floats:
+    return (a[:, :1] - b[:, 0]) ** 2 + (a[:, 1:] - b[:, 1]) ** 2
+
+
+def _spanning_tree(parts: list[Floats]) -> list[Bridge]:
+    """Return the bridges of least total length that join all parts. Earlier vertices win a tie.
+
+    In each round, every group of joined parts takes its shortest bridge to another.
     """
-    forest = _Forest(len(parts))
-    (_join_few if len(parts) <= _FEW_PARTS else _join_many)(parts, forest)
-    return [bridge for _, bridge in sorted(forest.bridges)]
+    points, lengths = np.concatenate(parts), lengths_of(parts)
+    part_of, starts = owners_of(lengths), first_positions(lengths).tolist()
+    leaves, parent = _kd_leaves(points), list(range(len(parts)))
 
-
-class _Forest:
-    """The groups of parts that are joined so far, and their bridges with their squared lengths."""
-
-    def __init__(self, count: int) -> None:
-        self.bridges: list[tuple[float, Bridge]] = []
-        self._parent = list(range(count))
-
-    def group(self, part: int) -> int:
-        """Return a label that joined parts share."""
-        parent = self._parent
+    def group_of(part: int) -> int:
         while parent[part] != part:
             parent[part] = parent[parent[part]]
             part = parent[part]
         return part
 
-    def offer(self, length: float, bridge: Bridge) -> None:
-        """Accept a bridge if it joins two groups."""
-        if (first := self.group(bridge.part)) != (second := self.group(bridge.other)):
-            self._parent[first] = second
-            self.bridges.append((length, bridge))
+    bridges: list[Bridge] = []
+    while len(bridges) < len(parts) - 1:
+        groups = np.array([group_of(part) for part in range(len(parts))])
+        for i, j in _shortest_ways_out(points, leaves, groups[part_of]):
+            part, other = int(part_of[i]), int(part_of[j])
+            if group_of(part) != group_of(other):
+                parent[group_of(part)] = group_of(other)
+                bridges.append(Bridge(part, other, i - starts[part], j - starts[other]))
+    return bridges
 
 
-def _join_few(parts: list[Floats], forest: _Forest) -> None:
-    """Kruskal's method. A bridge waits with the gap between envelopes, and is measured when due."""
-    points, starts = np.concatenate(parts).T, first_positions(lengths_of(parts))
-    low, high = np.minimum.reduceat(points, starts, 1), np.maximum.reduceat(points, starts, 1)
-    gaps = _squared_gaps(low[:, :, None], high[:, :, None], low[:, None], high[:, None]).tolist()
-    waiting = sorted((gaps[a][b], a, b, -1, -1) for b in range(len(parts)) for a in range(b))
-    outlines = [_Outline(part) for part in parts]
-    while len(forest.bridges) < len(parts) - 1:
-        length, a, b, vertex, other_vertex = heapq.heappop(waiting)
-        if vertex >= 0:
-            forest.offer(length, Bridge(a, b, vertex, other_vertex))
-        elif forest.group(a) != forest.group(b):
-            length, vertex, other_vertex = _closest_pair(outlines[a], outlines[b])
-            heapq.heappush(waiting, (length, a, b, vertex, other_vertex))
-
-
-def _join_many(parts: list[Floats], forest: _Forest) -> None:
-    """Boruvka's method: in each round, every group takes its shortest bridge to another."""
-    points, lengths = np.concatenate(parts), lengths_of(parts)
-    part_of = owners_of(lengths)
-    vertex_of = np.arange(len(points)) - first_positions(lengths).repeat(lengths)
-
-    def join(i: Ints, j: Ints) -> None:
-        squared = ((points[i] - points[j]) ** 2).sum(axis=1)
-        bridges = np.array([part_of[i], part_of[j], vertex_of[i], vertex_of[j]]).T.tolist()
-        for length, bridge in sorted(
-            zip(squared.tolist(), map(Bridge._make, bridges), strict=True)
-        ):
-            forest.offer(length, bridge)
-
-    # Points that coincide are joined first, so that the search meets each place once.
-    order = np.lexsort(points.T)
-    starts = run_starts(points[order, 0] + 1j * points[order, 1])
-    first = order[starts].repeat(run_lengths(starts, len(order)))
-    is_shared = part_of[first] != part_of[order]
-    join(first[is_shared], order[is_shared])
-
-    tree = _Tree(points, order[starts])
-    while len(forest.bridges) < len(parts) - 1:
-        group_of = np.array([forest.group(part) for part in range(len(parts))])[part_of]
-        group, i, j = tree.shortest_ways_out(group_of)
-        order = np.lexsort((j, i, part_of[j], part_of[i], group))
-        chosen = order[run_starts(group[order])]
-        join(i[chosen], j[chosen])
-
-
-class _Tree:
-    """A k-d tree down to single points. Node k has nodes 2 k and 2 k + 1 of the level below."""
-
-    def __init__(self, points: Floats, rows: Ints) -> None:
-        size = 1 << (len(rows) - 1).bit_length()
-        rows = _kd_leaves(points, rows, size).ravel() if size > _TOP_NODES else rows
-        self._rows = rows
-        low = high = np.ascontiguousarray(points[rows].T)
-        self._bounds = [(low, high)]  # for each level, from the points up
-        while low.shape[1] > _TOP_NODES:
-            low = np.minimum(low[:, ::2], low[:, 1::2])
-            high = np.maximum(high[:, ::2], high[:, 1::2])
-            self._bounds.append((low, high))
-
-    def shortest_ways_out(self, group_of: Ints) -> tuple[Ints, Ints, Ints]:
-        """Return `(group, i, j)`, with `i < j`, for all the shortest bridges out of each group."""
-        groups = [group_of[self._rows]]
-        for _ in self._bounds[1:]:
-            left, right = groups[-1][::2], groups[-1][1::2]
-            groups.append(np.where(left == right, left, _MIXED))
-        # No group's shortest bridge is longer than this, squared. The last entry is `_MIXED`'s.
-        longest = np.full(group_of.max() + 2, np.inf)
-
-        closest = []
-        pending = [(len(groups) - 1, np.array(np.triu_indices(len(groups[-1]))))]
-        while pending:
-            level, pairs = pending.pop()  # (2, pairs) nodes, the first not after the second
-            group = groups[level].take(pairs)
-            apart = ((group[0] != group[1]) | (group[0] == _MIXED)).nonzero()[0]
-            pairs, group = pairs.take(apart, axis=1), group.take(apart, axis=1)
-            low, high = (bound.take(pairs, axis=1) for bound in self._bounds[level])
-            least = _squared_gaps(low[:, 0], high[:, 0], low[:, 1], high[:, 1])
-            most = _squared_gaps(high[:, 0], low[:, 0], high[:, 1], low[:, 1])
-            for own in group:
-                np.minimum.at(longest, own, most)
-            # Within a mixed node, every group has another no further off than the diagonal.
-            bound = np.where(group == _MIXED, ((high - low) ** 2).sum(axis=0), longest.take(group))
-            near = ((least <= bound[0]) | (least <= bound[1])).nonzero()[0]
-            pairs = pairs.take(near, axis=1)
-            if level:
-                pending += [(level - 1, batch) for batch in child_pairs(pairs)]
-            else:
-                closest.append((pairs, least[near]))
-
-        ends = np.sort(self._rows[np.hstack([pairs for pairs, _ in closest])], axis=0)
-        lengths = np.concatenate([least for _, least in closest])
-        end, pair = (lengths == longest[group_of[ends]]).nonzero()
-        return group_of[ends[end, pair]], ends[0, pair], ends[1, pair]
-
-
-def _kd_leaves(points: Floats, rows: Ints, count: int) -> Ints:
-    """Return `rows` as the `count` equal leaves of a k-d tree, a power of 2. Some come twice."""
-    size = -(-len(rows) // count) * count
-    nodes = rows[np.arange(size, dtype=np.int64) * len(rows) // size][None]
+def _kd_leaves(points: Floats) -> Ints:
+    """Return the rows of the points as the equal leaves of a k-d tree. Some come twice."""
+    count = 1 << ((len(points) - 1) // _LEAF_SIZE).bit_length()
+    size = -(-len(points) // count) * count
+    nodes = (np.arange(size, dtype=np.int64) * len(points) // size)[None]
     while len(nodes) < count:  # halve each node along its longer side
         x, y = points[:, 0][nodes], points[:, 1][nodes]
         along = np.where((np.ptp(x, axis=1) >= np.ptp(y, axis=1))[:, None], x, y)
@@ -262,148 +185,32 @@ def _kd_leaves(points: Floats, rows: Ints, count: int) -> Ints:
     return nodes
 
 
-class _Outline:
-    """`(K, 2)` points, which are cut into blocks once, if ever."""
+def _shortest_ways_out(points: Floats, leaves: Ints, group: Ints) -> list[tuple[int, int]]:
+    """Return, for each group of points, the rising rows of its closest pair with another."""
+    in_leaves, groups = points.T.take(leaves, axis=1), group[leaves]
+    low, high = in_leaves.min(axis=2), in_leaves.max(axis=2)
+    is_mixed = (groups != groups[:, :1]).any(axis=1)
+    shortest = np.full(group.max() + 1, np.inf)  # so far, and squared like all lengths here
+    found = []
+    for leaf, rows in enumerate(leaves):
+        has_others = is_mixed | (groups[:, 0] != groups[leaf, 0]) | is_mixed[leaf]
+        before, after = low[:, leaf, None] - high, low - high[:, leaf, None]
+        least = (np.maximum(np.maximum(before, after), 0) ** 2).sum(axis=0)
+        most = (np.minimum(before, after) ** 2).sum(axis=0)
+        reach = min(most[has_others].min(), shortest[groups[leaf]].max())
+        near = np.sort(leaves[has_others & (least <= reach)], axis=None)
+        for start in range(0, len(near), _MET_AT_ONCE):
+            others = near[start : start + _MET_AT_ONCE]
+            lengths = _squared_distances(points[rows], points[others])
+            lengths[groups[leaf, :, None] == group[others]] = np.inf
+            found.append((rows, others[lengths.argmin(axis=1)], lengths.min(axis=1)))
+            np.minimum.at(shortest, groups[leaf], found[-1][2])
 
-    def __init__(self, points: Floats) -> None:
-        self.points = points
-
-    @cached_property
-    def blocks(self) -> tuple[Ints, Floats, Floats]:
-        """The rising rows of each block of distinct points, and its `(2, blocks)` bounds."""
-        points = self.points
-        rows = np.unique(points[:, 0] + 1j * points[:, 1], return_index=True)[1]
-        size = max(_SMALLEST_BLOCK, isqrt(len(points)) // 2, len(points) // _MOST_BLOCKS)
-        count = 1 << ((len(rows) - 1) // size).bit_length()
-        blocks = np.sort(_kd_leaves(points, rows, count), axis=1)
-        coordinates = points.T.take(blocks, axis=1)
-        return blocks, coordinates.min(axis=2), coordinates.max(axis=2)
-
-
-def _closest_pair(a: _Outline, b: _Outline) -> tuple[float, int, int]:
-    """Return `(squared distance, row of a, row of b)`. The lower rows win a tie, `a` first."""
-    if len(a.points) * len(b.points) <= _DIRECT_CELLS:
-        return _closest_of_all(a.points, b.points)
-    # Blocks take longer to make than a scan, which finds the few points near a small outline.
-    near_a, near_b = _within_reach(a.points, b.points), _within_reach(b.points, a.points)
-    if len(near_a) * len(near_b) <= _DIRECT_CELLS:
-        distance, i, j = _closest_of_all(a.points[near_a], b.points[near_b])
-        return distance, int(near_a[i]), int(near_b[j])
-
-    (rows_a, low_a, high_a), (rows_b, low_b, high_b) = a.blocks, b.blocks
-    least = _squared_gaps(low_a[:, :, None], high_a[:, :, None], low_b[:, None], high_b[:, None])
-    best = (np.inf, 0, 0)
-    for block in least.min(axis=1).argsort().tolist():
-        points = a.points[rows_a[block]]
-        for other in least[block].argsort().tolist():
-            if least[block, other] > best[0]:
-                break
-            distance, i, j = _closest_of_all(points, b.points[rows_b[other]])
-            best = min(best, (distance, int(rows_a[block][i]), int(rows_b[other][j])))
-    return best
-
-
-def _within_reach(points: Floats, others: Floats) -> Ints:
-    """Return the rows that may be closest to `others`, going by the envelope of those."""
-    columns, around = points.T.copy(), others.T.copy()
-    low, high = around.min(axis=1, keepdims=True), around.max(axis=1, keepdims=True)
-    least = _squared_gaps(columns, columns, low, high)
-    return (least <= _closest_of_all(points[least.argmin(), None], others)[0]).nonzero()[0]
-
-
-def _closest_of_all(a: Floats, b: Floats) -> tuple[float, int, int]:
-    distances = _squared(a[:, :1] - b[:, 0], a[:, 1:] - b[:, 1])
-    i, j = divmod(int(distances.argmin()), len(b))
-    return float(distances[i, j]), i, j
-
-
-def _squared_gaps(low_a: Floats, high_a: Floats, low_b: Floats, high_b: Floats) -> Floats:
-    """Return the squared distance between envelopes, whose first axis is (x, y)."""
-    dx, dy = np.maximum(np.maximum(low_a - high_b, low_b - high_a), 0.0)
-    return _squared(dx, dy)
-
-
-def _squared(dx: Floats, dy: Floats) -> Floats:
-    dx *= dx
-    dy *= dy
-    dx += dy
-    return dx
-
-
-def to_reverse(rings: list[Floats]) -> Ints:
-    """Return which rings to reverse, so that parts wind alike and their holes the other way."""
-    points, lengths = np.concatenate(rings), lengths_of(rings)
-    areas, starts = signed_areas(points, lengths), offsets_of(lengths)
-    size, after = np.abs(areas), points[following(starts)]
-    # Grown by the least step, so that touching counts.
-    xyxy = np.nextafter(envelopes(points, starts), [-np.inf, -np.inf, np.inf, np.inf])
-    low, high = xyxy[:, :2], xyxy[:, 2:]
-    margins = _ON_EDGE * (high - low).max(axis=1)
-    is_hole = np.zeros(len(rings), dtype=bool)
-    for i, j in _core.meeting(xyxy):
-        outer, inner = np.where(size[i] >= size[j], [i, j], [j, i])
-        slack = margins[outer, None]
-        fits = ((low[outer] - slack <= low[inner]) & (high[inner] <= high[outer] + slack)).all(1)
-        order = fits.nonzero()[0][outer[fits].argsort()]
-        firsts = run_starts(outer[order])
-        # Each ring is read once for all that it may hold: every vertex and midpoint must be in it.
-        for around, held in zip(
-            outer[order[firsts]], np.split(inner[order], firsts)[1:], strict=True
-        ):
-            own, rows = slice(*starts[around : around + 2]), expand(starts[held], lengths[held])
-            origin = rings[around][0]
-            edges = np.vstack([(points[own] - origin).T, (after[own] - origin).T])
-            vertices = points[rows] - origin
-            probes = np.concatenate([vertices, (vertices + (after[rows] - origin)) / 2])
-            covered = _covers(edges, probes, margins[around]).reshape(2, -1).all(axis=0)
-            is_hole[held] ^= np.logical_and.reduceat(covered, first_positions(lengths[held]))
-    winding = np.sign(areas) * np.where(is_hole, -1, 1)
-    first = winding[np.argmax((winding != 0) & ~is_hole)]
-    return np.flatnonzero(winding * first < 0)
-
-
-def _covers(edges: Floats, probes: Floats, margin: float) -> Bools:
-    """Return which probes are in a ring, given as rows of x0, y0, x1 and y1, or on its edge.
-
-    A ray goes to the right from each. Where rays meet many edges, the probes are halved by x:
-    edges to the right of a whole half are then counted without a look at each probe.
-    """
-    crossings, on_edge = np.zeros(len(probes), dtype=np.int64), np.zeros(len(probes), dtype=bool)
-    pending = [(probes[:, 1].argsort(), edges)]
-    while pending:
-        rows, edges = pending.pop()
-        x, y = probes[rows].T
-        # Each edge meets only the probes at its own height.
-        first = y.searchsorted(np.minimum(edges[1], edges[3]) - margin)
-        count = y.searchsorted(np.maximum(edges[1], edges[3]) + margin, side="right") - first
-        if count.sum() > BATCH_SIZE + _PAIRS_AN_ITEM * (len(rows) + len(count)):
-            is_left = np.zeros(len(rows), dtype=bool)
-            is_left[x.argpartition(len(rows) // 2)[: len(rows) // 2]] = True
-            edges = edges[:, count > 0]
-            for half in (is_left, ~is_left):
-                is_past = np.minimum(edges[0], edges[2]) > x[half].max() + margin
-                is_before = np.maximum(edges[0], edges[2]) < x[half].min() - margin
-                # An edge spans a probe's height if just one of its ends is not below it.
-                crossings[rows[half]] += np.sort(edges[1::2, is_past], None).searchsorted(
-                    y[half], "right"
-                )
-                pending.append((rows[half], edges[:, ~is_past & ~is_before]))
-            continue
-        for part in batches(count):
-            probe = expand(first[part], count[part])
-            x0, y0, x1, y1 = edges[:, part].repeat(count[part], axis=1)
-            ax, ay, bx, by = x0 - x[probe], y0 - y[probe], x1 - x[probe], y1 - y[probe]
-            side = ax * by - ay * bx
-            np.add.at(crossings, rows[probe[((ay > 0) != (by > 0)) & ((side > 0) == (by > ay))]], 1)
-            beside = (np.minimum(ax, bx) <= margin) & (np.maximum(ax, bx) >= -margin)
-            touches = beside & (np.abs(side) <= margin * np.hypot(bx - ax, by - ay))
-            on_edge[rows[probe[touches]]] = True
-    covered: Bools = on_edge | (crossings % 2 == 1)
-    return covered
-
-
-# Lengths and areas that differ by less than this share differ only by rounding.
-_ROUNDING = 1e-11
+    i, j, lengths = map(np.concatenate, zip(*found, strict=True))
+    first, second = np.minimum(i, j), np.maximum(i, j)
+    order = np.lexsort((second, first, lengths, group[i]))
+    best = order[run_starts(group[i[order]])]
+    return list(zip(first[best].tolist(), second[best].tolist(), strict=True))
 
 
 @ignoring_underflow
@@ -415,33 +222,33 @@ def join(nested: Nested) -> tuple[Floats, Ints]:
     first. The others keep their vertices, and the direction of their first ring.
     """
     nested = _rings.keep_points(nested, _rings.is_distinct(nested))
-    shapes, count = _core.prepare_polygons(nested), len(nested.shape_starts) - 1
+    shapes, count = _clipping.prepare_polygons(nested), len(nested.shape_starts) - 1
     sizes, ring_offsets = np.diff(nested.ring_starts), nested.part_starts[nested.shape_starts]
     owner, signs = owners_of(np.diff(ring_offsets)), _rings.inside_signs(nested)
     has_area, is_valid = shapes.area > 0, _is_valid(nested, shapes, signs, owner)
 
-    kept = ((is_valid & has_area).take(owner) & (sizes > 2)).nonzero()[0]
-    is_reversed = (signs != signs.take(ring_offsets.take(owner))).repeat(sizes)
+    kept = ((is_valid & has_area)[owner] & (sizes > 2)).nonzero()[0]
+    is_reversed = (signs != signs[ring_offsets[owner]]).repeat(sizes)
     mirrored = (nested.ring_starts[:-1] + nested.ring_starts[1:] - 1).repeat(sizes)
     rows = np.arange(len(nested.points))
-    points = nested.points.take(np.where(is_reversed, mirrored - rows, rows), axis=0)
+    points = nested.points[np.where(is_reversed, mirrored - rows, rows)]
     traced, traced_owner = _boundary_rings(shapes, has_area & ~is_valid)
     rings = _rings.concatenate([_rings.of_rings(points, nested.ring_starts), traced])
-    owner = np.concatenate([owner.take(kept), traced_owner])
+    owner = np.concatenate([owner[kept], traced_owner])
     kept = np.concatenate([kept, len(sizes) + np.arange(len(traced_owner))])
-    points, ring_starts = _rings.take(rings, kept.take(owner.argsort(kind="stable")))[:2]
+    points, ring_starts = _rings.take(rings, kept[owner.argsort(kind="stable")])[:2]
 
     # Each bridge adds two points.
     ring_counts = np.bincount(owner, minlength=count)
     first_rings = offsets_of(ring_counts)
-    lengths = np.diff(ring_starts.take(first_rings))
+    lengths = np.diff(ring_starts[first_rings])
     offsets = offsets_of(lengths + 2 * np.maximum(ring_counts - 1, 0))
     joined = np.empty((offsets[-1], 2))
     joined[expand(offsets[:-1], lengths)] = points
     for shape in (ring_counts > 1).nonzero()[0].tolist():
         own = ring_starts[first_rings[shape] : first_rings[shape + 1] + 1].tolist()
         parts = [points[start:stop] for start, stop in pairwise(own)]
-        joined[offsets[shape] : offsets[shape + 1]] = walk(parts, spanning_tree(parts))
+        joined[offsets[shape] : offsets[shape + 1]] = _walk(parts, _spanning_tree(parts))
     return joined, offsets
 
 
@@ -453,7 +260,7 @@ def _is_valid(nested: Nested, shapes: Shapes, signs: Floats, owner: Ints) -> Boo
     """
     assert shapes.offsets is not None
     count, sizes, x = len(shapes), np.diff(nested.ring_starts), nested.points[:, 0]
-    runs = np.abs(x.take(following(nested.ring_starts)) - x)
+    runs = np.abs(x[following(nested.ring_starts)] - x)
     drawn = np.bincount(owner.repeat(sizes), runs, count)
     valid_runs = shapes.values[:, RIGHT] - shapes.values[:, LEFT]
     valid = np.bincount(owners_of(np.diff(shapes.offsets)), valid_runs, count)
@@ -466,7 +273,7 @@ def _boundary_rings(shapes: Shapes, chosen: Bools) -> tuple[Nested, Ints]:
     """Return the signed edges of the `chosen` shapes as clockwise rings, and the shape of each."""
     assert shapes.offsets is not None
     owner = owners_of(np.diff(shapes.offsets))
-    own, owner = shapes.values[chosen.take(owner)], owner[chosen.take(owner)]
+    own, owner = shapes.values[chosen[owner]], owner[chosen[owner]]
     top, bottom = shapes.xyxy[owner, 1], shapes.xyxy[owner, 3]
     rise = own[:, SLOPE] * (own[:, RIGHT] - own[:, LEFT])
     left = np.array([own[:, LEFT], (top + own[:, Y]).clip(top, bottom)])
@@ -476,10 +283,8 @@ def _boundary_rings(shapes: Shapes, chosen: Bools) -> tuple[Nested, Ints]:
     # sorted order the vertical edges between them are shortest.
     successor = np.empty(len(own), dtype=np.int64)
     successor[np.lexsort((*end[::-1], owner))] = np.lexsort((*start[::-1], owner))
-    order, bounds = _rings.cycles(successor)
-    rings = _rings.of_rings(
-        np.vstack([start, end]).T.take(order, axis=0).reshape(-1, 2), 2 * bounds
-    )
-    is_apart = np.abs(start[1].take(successor) - end[1]) > _ROUNDING * (bottom - top)
-    kept = np.column_stack([np.ones(len(order), dtype=bool), is_apart.take(order)]).ravel()
-    return _rings.keep_points(rings, kept), owner.take(order.take(bounds[:-1]))
+    order, bounds, _ = _rings.cycles(successor)
+    rings = _rings.of_rings(np.vstack([start, end]).T[order].reshape(-1, 2), 2 * bounds)
+    is_apart = np.abs(start[1][successor] - end[1]) > _ROUNDING * (bottom - top)
+    kept = np.column_stack([np.ones(len(order), dtype=bool), is_apart[order]]).ravel()
+    return _rings.keep_points(rings, kept), owner[order[bounds[:-1]]]

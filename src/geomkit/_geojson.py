@@ -1,9 +1,14 @@
-"""Read shapes that nest as in GeoJSON, and write valid GeoJSON."""
+"""Read shapes that nest as in GeoJSON (RFC 7946), and write valid GeoJSON.
+
+A shape is one ring, a part `[outer, *holes]`, or a list of parts. A ring is `(K, 2)` or OpenCV's
+`(K, 1, 2)`. A GeoJSON dict, or an object with `__geo_interface__`, stands for its parts.
+
+What is written is valid by the OGC's Simple Features rules. Most shapes are, once their rings are
+closed and wound the right way. Those whose rings meet or whose parts overlap need shapely.
+"""
 
 from __future__ import annotations
 
-import warnings
-from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, pairwise
@@ -11,22 +16,24 @@ from typing import Any
 
 import numpy as np
 
-from geomkit import _checks, _core, _rings
+from geomkit import _checks, _clipping, _core, _rings
 from geomkit._arrays import (
     Bools,
     Floats,
     Ints,
-    batches,
     ignoring_underflow,
     lengths_of,
-    locate,
     offsets_of,
     owners_of,
 )
-from geomkit._core import Divisor, Kind
-from geomkit._core.edges import envelopes, following
+from geomkit._core import Divisor
+from geomkit._core.edges import following
 from geomkit._rings import Nested, of_array, of_rings
 
+Json = dict[str, Any]
+
+# Areas that differ by this share are equal but for rounding.
+_SAME_AREA = 1e-9
 # How many lists deep the numbers lie.
 _RING, _PART, _PARTS = 2, 3, 4
 # Deeper than any shape, and the end of a list that holds itself.
@@ -34,7 +41,6 @@ _TOO_DEEP = 8
 _WITHOUT_AREA = ("Point", "MultiPoint", "LineString", "MultiLineString")
 _LAYOUTS = "a ring (K, 2), a list [outer, *holes], a list of those, or GeoJSON"
 _MANY = 'shapes; for one shape, `[shape]`, and for a FeatureCollection, its `["features"]`'
-_COCO = "For COCO's list of flat rings, pass `[[np.reshape(ring, (-1, 2))] for ring in rings]`."
 
 
 def read_shapes(shapes: object, name: str) -> Nested:
@@ -65,27 +71,11 @@ def _starts(groups: Sequence[Any]) -> Ints:
 
 
 def _read_named(items: list[Any], name_of: Callable[[int], str]) -> Nested:
-    nested = _read_plain(items) or _read(items, name_of)
-    if len(nested.ring_starts) > len(nested.part_starts) and len(stray := _stray_holes(nested)):
-        row = locate(stray[0], nested.part_starts[nested.shape_starts])[0]
-        warnings.warn(
-            f"`{name_of(row)}` has a hole wholly outside its outer ring, so it covers nothing. "
-            f"A list of rings means `[outer, *holes]`. {_COCO}",
-            stacklevel=2,
-        )
-    return nested
-
-
-def _stray_holes(nested: Nested) -> Ints:
-    """Return the rings whose envelope is clear of their outer ring's."""
-    xyxy = envelopes(nested.points, nested.ring_starts)
-    outer = nested.part_starts[:-1].repeat(np.diff(nested.part_starts))
-    is_clear = (xyxy[:, :2] > xyxy[outer, 2:]) | (xyxy[:, 2:] < xyxy[outer, :2])
-    return (is_clear.any(axis=1) & (np.diff(nested.ring_starts) > 0)).nonzero()[0]
+    return _rings.parts_set_apart(_read_plain(items) or _read(items, name_of))
 
 
 def _read_plain(shapes: list[Any]) -> Nested | None:
-    """Read `(K, 2)` arrays, in lists of one depth, with no loop in Python. Decline all else."""
+    """Read `(K, 2)` arrays, in lists of one depth, 2 to 5 times as fast. Decline all else."""
     levels: list[Ints] = []
     items = shapes
     while (types := set(map(type, items))) != {np.ndarray}:
@@ -249,16 +239,6 @@ def _on_the_ground(ring: Any, name: str) -> Any:
     return positions[:, :2] if positions.ndim == 2 else positions
 
 
-Json = dict[str, Any]
-
-# Rounding can flip the sign of a cross product that is this small a share of its terms.
-_UNSURE_SIGN = 1e-14
-# Areas that differ by this share are equal but for rounding.
-_SAME_AREA = 1e-9
-# A batch whose edges have more neighbours than this, each, is swept vertex by vertex.
-_MOST_NEIGHBOURS = 64
-
-
 def feature_collection(geometries: Iterable[Json | None], properties: Iterable[Json]) -> Json:
     """Return one feature for each geometry."""
     features = [
@@ -272,13 +252,18 @@ def feature_collection(geometries: Iterable[Json | None], properties: Iterable[J
 def geometries(nested: Nested, areas: Floats, name: str) -> list[Json | None]:
     """Return a Polygon or MultiPolygon for each shape that covers its `areas`; None for 0."""
     nested = _without_repeats(nested)
-    shapes = _wound_parts(nested)
-    for row in (_may_be_invalid(nested, areas) & (areas > 0)).nonzero()[0].tolist():
-        shapes[row] = _dissolved(shapes[row], f"`{name}` row {row}")
-    return [
-        _geometry(parts) if has_area and parts else None
-        for parts, has_area in zip(shapes, (areas > 0).tolist(), strict=True)
+    is_doubtful = _may_be_invalid(nested, areas) & (areas > 0)
+    dissolved = [
+        _dissolved(_rings.take(nested, row), f"`{name}` row {row[0]}")
+        for row in np.argwhere(is_doubtful)
     ]
+    shapes = valid_geometries(_rings.overwrite(nested, is_doubtful, _rings.concatenate(dissolved)))
+    return [shape if area else None for shape, area in zip(shapes, areas.tolist(), strict=True)]
+
+
+def valid_geometries(nested: Nested) -> list[Json | None]:
+    """As `geometries`, for open rings that are known to be valid, as the outlines of masks are."""
+    return [_geometry(parts) if parts else None for parts in _wound_parts(nested)]
 
 
 def _geometry(parts: list[Any]) -> Json:
@@ -329,118 +314,37 @@ def _may_be_invalid(nested: Nested, areas: Floats) -> Bools:
     total = np.bincount(owner, np.abs(ring_areas) * signs, len(areas))
     has_rings = np.bincount(owner, minlength=len(areas))
     is_doubtful: Bools = (np.abs(total - areas) > _SAME_AREA * areas) & (has_rings > 1)
-    for batch in batches(np.diff(nested.point_starts)):
-        rows = np.arange(batch.start, batch.stop, dtype=np.int64)
-        is_doubtful[rows[_with_edges_that_meet(_rings.take(nested, rows))]] = True
-    return is_doubtful
+    return is_doubtful | ~_core.are_simple(nested)
 
 
-def _with_edges_that_meet(nested: Nested) -> Ints:
-    """Return the shapes in which two edges may share more than the vertex between them."""
-    start, after = nested.points, following(nested.ring_starts)
-    end, owner = start[after], owners_of(np.diff(nested.point_starts))
-    # Grown a little, since the core finds only boxes that share some area.
-    size = np.abs(end - start).max(axis=1, keepdims=True)
-    margin = 1e-6 * size + 4 * np.spacing(np.maximum(np.abs(start), np.abs(end)))
-    xyxy = np.hstack([np.minimum(start, end) - margin, np.maximum(start, end) + margin])
-    boxes, most = _core.prepare(Kind.BOXES, xyxy), _MOST_NEIGHBOURS * len(xyxy) + 2**20
-    try:
-        i, j, _ = _core.pairs(boxes, None, Divisor.UNION, 0.0, owner, most=most)
-        touching = owner[:0]
-    except _core.TooManyPairsError:
-        i, j, touching = _neighbours_in_sweep(start, after, owner)
-    are_apart = (after[i] != j) & (after[j] != i)
-    i, j = i[are_apart], j[are_apart]
-    a, b, c, d = start[i], end[i], start[j], end[j]
-    meet = (_side(a, b, c) * _side(a, b, d) <= 0) & (_side(c, d, a) * _side(c, d, b) <= 0)
-    onward = end[after]
-    turns_back = (_side(start, end, onward) == 0) & (((end - start) * (onward - end)).sum(1) < 0)
-    return np.concatenate([owner[i[meet]], owner[turns_back], touching])
+def _dissolved(shape: Nested, label: str) -> Nested:
+    """Return the valid shape that covers the same: the faces between its edges that are inside."""
+    purpose = f"{label} has parts that overlap or rings that touch, and making it valid GeoJSON"
+    shapely = _checks.optional("shapely", purpose)
+    rings = shapely.linearrings(shape.points, indices=owners_of(np.diff(shape.ring_starts)))
+    edges = shapely.union_all(shapely.multilinestrings(rings))  # cut wherever they meet
+    faces = shapely.get_parts(shapely.polygonize([edges]))
 
-
-def _neighbours_in_sweep(points: Floats, after: Ints, owner: Ints) -> tuple[Ints, Ints, Ints]:
-    """Return the edges that are ever next to each other on a line that sweeps each shape.
-
-    If any two edges meet, two such neighbours do (Shamos and Hoey, 1976). Also returns the shapes
-    in which the sweep itself came upon edges that meet. Edge k runs from point k to `after[k]`.
-    """
-    order = np.lexsort([points[:, 1], points[:, 0], owner])
-    rank, before = order.argsort(), after.argsort()
-    is_forward = rank < rank[after]
-    left = np.where(is_forward[:, None], points, points[after])
-    lines = np.hstack([left, np.where(is_forward[:, None], points[after], points) - left]).tolist()
-    # Whether the edge that leaves a point lies above the one that comes in, if both go right.
-    leaves_above = _side(points, points[after], points[before]) > 0
-
-    def offset(edge: int) -> float:
-        """Return how far an edge passes below the point at hand, times its width."""
-        x0, y0, dx, dy = lines[edge]
-        return float(dy * (x - x0) - dx * (y - y0))
-
-    pairs, touching, last = list[tuple[int, int]](), set[int](), None
-    active = list[int]()  # from the top down
-    columns = (owner, *points.T, before, is_forward[before], is_forward, leaves_above)
-    for edge, shape, x, y, previous, arrives, leaves, is_above in zip(
-        order.tolist(), *(column[order].tolist() for column in columns), strict=True
-    ):
-        if shape in touching:
-            continue
-        ending = [previous] * arrives + [edge] * (not leaves)
-        beginning = [edge] * leaves + [previous] * (not arrives)
-        place = bisect_left(active, 0.0, key=offset)
-        if (shape, x, y) == last or {*active[place : place + len(ending)]} != {*ending}:
-            touching.add(shape)
-            active.clear()
-            continue
-        active[place : place + len(ending)] = beginning if is_above else beginning[::-1]
-        pairs += pairwise(active[max(place - 1, 0) : place + len(beginning) + 1])
-        last = shape, x, y
-    i, j = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
-    return i, j, np.array([*touching], dtype=np.int64)
-
-
-def _side(a: Floats, b: Floats, point: Floats) -> Floats:
-    """Return which side of the line from `a` to `b` each point is on, or 0 if that is unsure.
-
-    The exact `edges.side` would not do: the sweep rounds, so a near miss must count as a touch.
-    """
-    (dx, dy), (x, y) = (b - a).T, (point - a).T
-    cross, terms = dx * y - dy * x, np.abs(dx * y) + np.abs(dy * x)
-    return np.where(np.abs(cross) > _UNSURE_SIGN * terms, np.sign(cross), 0)
-
-
-def _dissolved(parts: list[Any], label: str) -> list[Any]:
-    """Return the parts of the valid shape that covers the same."""
-    try:
-        import shapely  # type: ignore[import-untyped, unused-ignore]
-    except ImportError as error:
-        raise ImportError(
-            f"{label} has parts that overlap or rings that touch, and making it valid GeoJSON "
-            "needs shapely. Install it with `pip install shapely`."
-        ) from error
-
-    def covered(ring: list[Any]) -> Any:
-        """Return what a ring winds around, which `make_valid` would fill by the even-odd rule."""
-        if (polygon := shapely.Polygon(ring)).is_valid:
-            return polygon
-        lines = shapely.get_parts(shapely.union_all(shapely.LineString(ring)))
-        faces, points = shapely.get_parts(shapely.polygonize(lines)), np.array(ring)
-        inner = shapely.get_coordinates(shapely.point_on_surface(faces))
-        return shapely.union_all(faces[np.array([_winds(points, at) for at in inner], bool)])
-
-    regions = [
-        covered(outer) - shapely.union_all(list(map(covered, holes))) for outer, *holes in parts
+    # A small square within each face tells whether all of it is inside.
+    probes = shapely.point_on_surface(faces)
+    radii = shapely.distance(probes, shapely.boundary(faces))[:, None, None] / 2
+    squares = shapely.get_coordinates(probes)[:, None] + radii * [
+        [-1, -1],
+        [1, -1],
+        [1, 1],
+        [-1, 1],
     ]
-    pieces = shapely.get_parts(shapely.union_all(regions))
-    return [
-        [shapely.get_coordinates(ring).tolist() for ring in shapely.get_rings(wound)]
-        for wound in map(shapely.geometry.polygon.orient, pieces[shapely.area(pieces) > 0])
-    ]
+    small, whole = map(_clipping.prepare_polygons, (of_array(squares), shape))
+    rows = np.arange(len(faces), dtype=np.int64)
+    is_inside = _core.aligned(small, rows, whole, np.zeros_like(rows), Divisor.FIRST) > 0.5
 
-
-def _winds(ring: Floats, point: Floats) -> bool:
-    """Return whether a closed ring has a winding number other than 0 at `point`."""
-    x, y = (ring - point).T
-    steps = np.diff((y > 0).astype(np.int8))
-    cross = x[:-1] * y[1:] - x[1:] * y[:-1]
-    return bool(steps[cross * steps > 0].sum())
+    parts = shapely.get_parts(shapely.coverage_union_all(faces[is_inside]))
+    rings, part_of = shapely.get_rings(parts, return_index=True)
+    ring_starts = offsets_of(shapely.get_num_coordinates(rings))
+    part_starts, shape_starts = (
+        offsets_of(np.bincount(part_of)),
+        np.array([0, len(parts)], np.int64),
+    )
+    return _without_repeats(
+        Nested(shapely.get_coordinates(rings), ring_starts, part_starts, shape_starts)
+    )

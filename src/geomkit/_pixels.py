@@ -1,4 +1,8 @@
-"""Masks as pixels: measure dense ones, fill rings into masks, and trace masks into rings."""
+"""Work on pixels: measure dense masks, fill rings into masks, and trace masks into rings.
+
+Dense masks are checked `(H, W)` or `(N, H, W)` bools, and go to OpenCV's border following (Suzuki
+and Abe, 1985). Run-length ones are never painted: the sides of their runs are linked into rings.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,7 @@ from typing import Literal
 
 import numpy as np
 
-from geomkit import _checks, _core, _rings
+from geomkit import _checks, _core, _filling, _rings
 from geomkit._arrays import (
     BATCH_SIZE,
     Array,
@@ -33,6 +37,20 @@ from geomkit._rings import Nested
 from geomkit._runs import MAX_PIECES, Runs, check_count, cut, take
 
 Convention = Literal["inclusive", "exclusive"]
+# Maps `(K, 2)` points, given the mask of each in rising order.
+PointMap = Callable[[Floats, Ints], Floats]
+# OpenCV steps along each edge row by row, above the canvas too. This many steps take 2 seconds.
+_FARTHEST_VERTEX, _MOST_STEPS_ABOVE = 2**24, 2**29
+# A large set of ordinary outlines may pass `MAX_PIECES`: its masks grow only as it does.
+_SPANS_A_VERTEX = 64
+# The number of spans is estimated from this many crossings of edges and columns.
+_SAMPLED_CROSSINGS = 2**20
+# OpenCV's own nesting walks round a contour again for each contour within it. Up to this many
+# that is still quicker than labelling the pixels. It affects speed, never a result.
+_FEW_ENCLOSED = 5000
+
+
+# Dense masks
 
 
 def is_inclusive(convention: object) -> bool:
@@ -137,7 +155,7 @@ def within_distance(component: Bools, x: Ints, y: Ints, limit: float) -> Bools:
     for block in (slice(start, start + step) for start in range(0, len(columns), step)):
         at = rows * stride + columns[block]
         after = lasts.searchsorted(at) - 1
-        reach = reach_at.take(np.minimum(firsts.take(after) - at, at - lasts[after]), mode="clip")
+        reach = reach_at.take(np.minimum(firsts[after] - at, at - lasts[after]), mode="clip")
         lowest[:, block] = np.maximum.accumulate(rows + reach)
         highest[::-1, block] = np.minimum.accumulate((rows - reach)[::-1])
     level = y.clip(0, height - 1)
@@ -157,14 +175,7 @@ def _half_chords(radius: float, most: int) -> Ints:
     return np.append(roots - (roots * roots > left_over), -1)
 
 
-# Maps `(K, 2)` points, given the mask of each in rising order.
-PointMap = Callable[[Floats, Ints], Floats]
-# OpenCV steps along each edge row by row, above the canvas too. This many steps take 2 seconds.
-_FARTHEST_VERTEX, _MOST_STEPS_ABOVE = 2**24, 2**29
-# A large set of ordinary outlines may pass `MAX_PIECES`: its masks grow only as it does.
-_SPANS_A_VERTEX = 64
-# The number of spans is estimated from this many crossings of edges and columns.
-_SAMPLED_CROSSINGS = 2**20
+# Filling
 
 
 def fill_polygon(canvas: Array, points: Array, name: str) -> None:
@@ -179,7 +190,9 @@ def fill_polygon(canvas: Array, points: Array, name: str) -> None:
         _checks.require(np.abs(wide) <= _FARTHEST_VERTEX, points, name, problem)
     if squares * len(points) > _MOST_STEPS_ABOVE**2 / 4:  # a bound on the steps, squared
         _check_steps_above(wide, canvas.shape, name)
-    cv2.fillPoly(canvas, [points.astype(np.int32, order="C")], (1,))
+    # Truncation would move a polygon that lies just left of the canvas, or above it, onto it.
+    if min(wide.max(axis=0).tolist()) >= 0:
+        cv2.fillPoly(canvas, [points.astype(np.int32, order="C")], (1,))
 
 
 def _check_steps_above(points: Floats, shape: tuple[int, ...], name: str) -> None:
@@ -217,7 +230,7 @@ def fill(
         )
     if len(points) * int(widths.max(initial=0)) > 2 * MAX_PIECES:
         _check_spans(nested, heights, widths, rule)
-    return _core.fill_rings(nested, heights, widths, rule)
+    return _filling.fill_rings(nested, heights, widths, rule)
 
 
 @ignoring_underflow
@@ -235,10 +248,10 @@ def _check_spans(nested: Nested, heights: Ints, widths: Ints, rule: str) -> None
         shrink = np.maximum(widths, 1) / np.maximum(narrow, 1)
         points = nested.points.copy()
         points[:, 0] /= shrink.repeat(sizes)
-        spans, offsets = _core.fill_rings(nested._replace(points=points), heights, narrow, rule)
+        spans, offsets = _filling.fill_rings(nested._replace(points=points), heights, narrow, rule)
         owner = owners_of(np.diff(offsets))
-        is_partial = spans[:, 1] - spans[:, 0] < heights.take(owner)
-        check_count(round(shrink.take(owner[is_partial]).sum()), limit, "about ")
+        is_partial = spans[:, 1] - spans[:, 0] < heights[owner]
+        check_count(round(shrink[owner[is_partial]].sum()), limit, "about ")
 
 
 def warped(masks: Runs, move: PointMap, height: int, width: int) -> Runs:
@@ -248,7 +261,7 @@ def warped(masks: Runs, move: PointMap, height: int, width: int) -> Runs:
         rows = np.arange(batch.start, batch.stop)
         ends, owner = _boundary(Runs(*take(*masks[:2], rows), *masks[2:]))
         ends = move(ends.reshape(-1, 2), owner.repeat(2) + batch.start).reshape(-1, 4)
-        filled.append(_core.fill_edges(ends, owner, len(rows), height, width))
+        filled.append(_filling.fill_edges(ends, owner, len(rows), height, width))
     return Runs(*concatenate(filled), height, width)
 
 
@@ -268,14 +281,10 @@ def _boundary(masks: Runs) -> tuple[Floats, Ints]:
     edges = np.hstack([[x, top, x + 1, top], [x + 1, bottom, x, bottom], sides]).T
     owners = np.concatenate([owner, owner, side_owner])
     order = owners.argsort(kind="stable")
-    return edges[order].astype(np.float64), owners.take(order)
+    return edges[order].astype(np.float64), owners[order]
 
 
-# OpenCV's own nesting walks round a contour again for each contour within it. Up to this many
-# that is still quicker than labelling the pixels. It affects speed, never a result.
-_FEW_ENCLOSED = 5000
-# OpenCV scans this many pixels in less time than cropping takes.
-_SMALL_MASK = 2**16
+# Tracing
 
 
 def trace(mask: Bools, *, nested: bool) -> tuple[list[Array], list[int]]:
@@ -284,16 +293,6 @@ def trace(mask: Bools, *, nested: bool) -> tuple[list[Array], list[int]]:
     Unless `nested`, only holes have a parent, and an island in a hole stands alone.
     """
     return _contours(*crop(mask), nested)
-
-
-def outlines(mask: Bools) -> list[Array]:
-    """Return the nested contours that have at least 3 points."""
-    import cv2
-
-    if 0 < mask.size <= _SMALL_MASK and _encloses_few(pixels := mask.view(np.uint8)):
-        traced = cv2.findContours(pixels, cv2.RETR_TREE, cv2.CHAIN_APPROX_SIMPLE)[0]
-        return [contour[:, 0] for contour in traced if len(contour) >= 3]
-    return [ring for ring in trace(mask, nested=True)[0] if len(ring) >= 3]
 
 
 def trace_parts(mask: Bools, *, along_edges: bool) -> list[list[Array]]:
@@ -330,8 +329,8 @@ def _trace_edges(mask: Bools) -> tuple[list[Array], list[int]]:
 def rings_of_runs(spans: Ints, offsets: Ints, heights: int | Ints) -> Nested:
     """Return the outlines of N masks along the borders of their pixels, straight from tidy spans.
 
-    `heights` is that of all canvases, or of each. The rings are those of `parts` with
-    `along_edges`, with parts and holes from left to right. Time and memory follow the spans.
+    `heights` is that of all canvases, or of each. The shapes are valid by the OGC's rules: pixels
+    that share a side make a part, and no ring touches itself. Time and memory follow the spans.
     """
     heights = np.zeros(len(offsets) - 1, dtype=np.int64) + heights
     traced = []
@@ -355,7 +354,7 @@ def _link_sides(spans: Ints, counts: Ints, heights: Ints) -> Nested:
     left, right, top, bottom = rectangles[piece, :, span].T
     # All masks lie side by side on one grid, whose points are numbered down its columns.
     columns, rows = int(right.max(initial=0)) + 1, int(bottom.max(initial=0)) + 1
-    left, right = ((owner.take(span) * columns + x) * rows for x in (left, right))
+    left, right = ((owner[span] * columns + x) * rows for x in (left, right))
 
     # Sides run down the left of a rectangle and up its right. Along one line, any pairing of their
     # starts with their ends covers the same, and in sorted order those that are inside cancel.
@@ -364,38 +363,50 @@ def _link_sides(spans: Ints, counts: Ints, heights: Ints) -> Nested:
     starts, ends = starts[starts != ends], ends[starts != ends]
     (x, from_y), to_y, is_up = np.divmod(starts, rows), ends % rows, starts > ends
 
-    # Likewise along each row, the k-th end leads to the k-th start. Where two pixels meet only at
-    # a corner, taking the downward side first keeps them in one ring.
     length = len(counts) * columns
-    arrivals = (to_y * length + x) * 2 + is_up
-    by_end, by_start = arrivals.argsort(), ((from_y * length + x) * 2 + is_up).argsort()
-    successor = np.empty_like(by_end)
-    successor[by_end] = by_start
-    order, bounds = _rings.cycles(successor)
+    arrivals = to_y * length + x
+    by_end, successor = _link_along_rows(arrivals, from_y * length + x, is_up)
+    order, bounds, ring_of = _rings.cycles(successor)
 
     # A ring begins with its leftmost side, which runs up in a hole. The rectangle to the left of
     # that is topped by a ring of the same part, which reaches further left.
-    first, sizes = order.take(bounds[:-1]), np.diff(bounds)
-    ring_of = np.empty_like(order)
-    ring_of[order] = owners_of(sizes)
-    outer, holes = np.arange(len(first)), is_up.take(first).nonzero()[0]
-    side = first.take(holes)
-    roof = top.take((left + top).searchsorted(ends.take(side) - rows, side="right") - 1)
-    above = arrivals.take(by_end).searchsorted((roof * length + x.take(side)) * 2)
+    first, sizes = order[bounds[:-1]], np.diff(bounds)
+    outer, holes = np.arange(len(first)), is_up[first].nonzero()[0]
+    side = first[holes]
+    roof = top[(left + top).searchsorted(ends[side] - rows, side="right") - 1]
+    above = arrivals[by_end].searchsorted(roof * length + x[side])
     # That edge runs leftward, so it is the first to begin at this x or to its right.
-    outer[holes] = ring_of.take(by_end.take(above))
-    while ((further := outer.take(outer)) != outer).any():
+    outer[holes] = ring_of[by_end[above]]
+    while ((further := outer[outer]) != outer).any():
         outer = further
 
     rings = outer.argsort(kind="stable")
-    sides = order.take(expand(bounds.take(rings), sizes.take(rings)))
+    sides = order[expand(bounds[rings], sizes[rings])]
     points = np.array([x % columns, from_y, x % columns, to_y], np.float64).T.take(sides, axis=0)
-    part_starts = run_starts(outer.take(rings))
-    parts = np.bincount(x.take(first[~is_up.take(first)]) // columns, minlength=len(counts))
-    ring_starts = offsets_of(2 * sizes.take(rings))
+    part_starts = run_starts(outer[rings])
+    parts = np.bincount(x[first[~is_up[first]]] // columns, minlength=len(counts))
+    ring_starts = offsets_of(2 * sizes[rings])
     return Nested(
         points.reshape(-1, 2), ring_starts, np.append(part_starts, len(rings)), offsets_of(parts)
     )
+
+
+def _link_along_rows(ends: Ints, starts: Ints, is_up: Bools) -> tuple[Ints, Ints]:
+    """Return the sides in the order of their ends along the rows, and the side that follows each.
+
+    The k-th end leads to the k-th start. Two of either lie at one point where pixels meet only at
+    a corner. There, the upward side first keeps the pixels apart, and the other order joins them.
+    """
+    by_end, by_start = ((2 * points - is_up).argsort() for points in (ends, starts))
+    successor = np.empty_like(by_end)
+    successor[by_end] = by_start
+    ring_of = _rings.cycles(successor)[2]
+    # A ring that passes such a point twice falls into two, if the pixels are joined there.
+    for sides, points in ((by_end, ends), (by_start, starts)):
+        twice = ((np.diff(points[sides]) == 0) & (np.diff(ring_of[sides]) == 0)).nonzero()[0]
+        sides[twice], sides[twice + 1] = sides[twice + 1], sides[twice]
+    successor[by_end] = by_start
+    return by_end, successor
 
 
 def has_holes(mask: Bools) -> bool:

@@ -1,4 +1,4 @@
-"""Shapes as rings in four flat arrays, as in GeoArrow: select, clip and measure them."""
+"""Shapes as rings in four flat arrays, as in GeoArrow: select, nest, clip and measure them."""
 
 from __future__ import annotations
 
@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from geomkit import _checks, _core, _runs
+from geomkit import _checks, _clipping, _core, _runs
 from geomkit._arrays import (
     Array,
     Bools,
     Floats,
     Ints,
-    despite_underflow,
     expand,
     first_positions,
     ignoring_underflow,
@@ -24,10 +23,17 @@ from geomkit._arrays import (
     run_starts,
 )
 from geomkit._checks import state
-from geomkit._core import Shapes
-from geomkit._core.edges import as_shapes, clipped, envelope_areas, envelopes, in_order
+from geomkit._core import Divisor, Shapes
+from geomkit._core.edges import as_shapes, clipped, envelope_areas, envelopes
 from geomkit._core.edges import signed_areas as edge_areas
 from geomkit._core.shapes import LEFT, RIGHT, SIGN, SLOPE, TIE, Y
+
+# A shape with this share of its area in another lies wholly within it, but for rounding.
+_WHOLLY = 1 - 1e-9
+# Parts that people draw side by side overlap by a sliver: in COCO, by up to 4% of the later one.
+_SLIVER = 0.1
+# With less than this share of its envelope's area, what is left is only edges that cancel.
+_NOTHING = 1e-12
 
 
 class Nested(NamedTuple):
@@ -64,8 +70,8 @@ def signed_areas(points: Array, lengths: Ints) -> Floats:
         x, y = np.array(points.T, dtype=np.float64, order="C")
         # From each ring's first point: map coordinates keep their digits, and the terms that
         # close a ring or straddle two rings are 0.
-        x -= x.take(starts).repeat(lengths)
-        y -= y.take(starts).repeat(lengths)
+        x -= x[starts].repeat(lengths)
+        y -= y[starts].repeat(lengths)
         cross = np.zeros(len(x))
         np.subtract(x[:-1] * y[1:], x[1:] * y[:-1], out=cross[:-1])
         areas[filled] = np.add.reduceat(cross, starts) / 2
@@ -92,7 +98,7 @@ def empty(count: int) -> Nested:
 
 def keep_points(nested: Nested, kept: Bools) -> Nested:
     """Return the same shapes, parts and rings with only some of their points."""
-    ring_starts = offsets_of(kept).take(nested.ring_starts)
+    ring_starts = offsets_of(kept)[nested.ring_starts]
     return nested._replace(points=nested.points.compress(kept, axis=0), ring_starts=ring_starts)
 
 
@@ -105,7 +111,7 @@ def is_distinct(nested: Nested) -> Bools:
     first, last = starts[:-1][filled], starts[1:][filled] - 1
     distinct[first] = True
     rows = distinct.nonzero()[0]
-    last = rows.take(rows.searchsorted(last, side="right") - 1)
+    last = rows[rows.searchsorted(last, side="right") - 1]
     distinct[last[(last > first) & (points[last] == points[first])]] = False
     return distinct
 
@@ -118,27 +124,61 @@ def inside_signs(nested: Nested) -> Floats:
     return np.where(is_clockwise == is_outer, 1.0, -1.0)
 
 
-def cycles(successor: Ints) -> tuple[Ints, Ints]:
-    """Return the rows of a permutation cycle after cycle, and the offsets of the cycles.
+def nesting(shapes: Shapes, key: Ints | None = None) -> tuple[Ints, Ints]:
+    """Return an outermost shape that holds each, or else itself, and how many hold it.
+
+    Only shapes of one `key` count. Of two equal shapes, the first holds the second.
+    """
+    i, j, _ = _core.pairs(shapes, None, Divisor.SMALLER, _WHOLLY, key)
+    outer, inner = np.where(shapes.area[i] >= shapes.area[j], [i, j], [j, i])
+    depth, outermost = np.bincount(inner, minlength=len(shapes)), np.arange(len(shapes))
+    outermost[inner[depth[outer] == 0]] = outer[depth[outer] == 0]
+    return outermost, depth
+
+
+def cycles(successor: Ints) -> tuple[Ints, Ints, Ints]:
+    """Return the rows of a permutation cycle after cycle, their offsets, and each row's cycle.
 
     Each begins with its lowest row, and those rise. This is pointer jumping (Wyllie, 1979).
 
     Examples:
         >>> [part.tolist() for part in cycles(np.array([3, 1, 0, 2]))]
-        [[0, 3, 2, 1], [0, 3, 4]]
+        [[0, 3, 2, 1], [0, 3, 4], [0, 1, 0, 0]]
     """
     count = len(successor)
     rows = np.arange(count, dtype=np.int64)
     # The lowest row within `reach` steps in the high bits, and the steps to it in the low ones.
     best, jump, reach = rows << 32, successor, 1
-    while ((ahead := best.take(jump) + reach) < best).any():
-        best, jump, reach = np.minimum(best, ahead), jump.take(jump), 2 * reach
+    while ((ahead := best[jump] + reach) < best).any():
+        best, jump, reach = np.minimum(best, ahead), jump[jump], 2 * reach
     lowest, steps = best >> 32, best & 2**32 - 1
     sizes = np.bincount(lowest, minlength=count)
     offsets = offsets_of(sizes)
     order = np.empty(count, dtype=np.int64)
-    order[np.where(steps, offsets.take(lowest + 1) - steps, offsets.take(lowest))] = rows
-    return order, offsets_of(sizes[sizes > 0])
+    order[np.where(steps, offsets[lowest + 1] - steps, offsets[lowest])] = rows
+    return order, offsets_of(sizes[sizes > 0]), offsets_of(sizes > 0)[lowest]
+
+
+def parts_set_apart(nested: Nested) -> Nested:
+    """Return the shapes with each hole that lies outside its outer ring as a part of its own.
+
+    Lists of an object's parts look like `[outer, *holes]`. A ring within such a part is its hole.
+    """
+    points, ring_starts, part_starts, shape_starts = nested
+    if len(ring_starts) == len(part_starts):
+        return nested
+    part = owners_of(np.diff(part_starts))
+    each, outer = np.arange(len(part)), part_starts[part]
+    rings, holes = _clipping.prepare_polygons(of_rings(points, ring_starts)), each[outer != each]
+    inside = _core.aligned(rings, holes, rings, outer[holes], Divisor.FIRST)
+    if not len(strays := holes[(inside < _SLIVER) & (rings.area[holes] > 0)]):
+        return nested
+    apart = _clipping.prepare_polygons(take(of_rings(points, ring_starts), strays))
+    outer[strays] = strays[nesting(apart, part[strays])[0]]
+    order = np.lexsort((outer != each, outer))
+    firsts = np.append(run_starts(outer[order]), len(order))
+    ordered = take(of_rings(points, ring_starts), order)
+    return Nested(*ordered[:2], firsts, firsts.searchsorted(part_starts[shape_starts]))
 
 
 def from_state(fields: dict[str, Any]) -> Nested:
@@ -186,8 +226,17 @@ def overwrite(nested: Nested, rows: Bools, shapes: Nested) -> Nested:
     return take(concatenate([nested, shapes]), places)
 
 
-# With less than this share of its envelope's area, what is left is only edges that cancel.
-_NOTHING = 1e-12
+@ignoring_underflow
+def clip(nested: Nested, windows: Floats) -> Nested:
+    """Return the part of each shape in its xyxy window, with as many rings as before."""
+    of_rings = windows.repeat(np.diff(nested.part_starts[nested.shape_starts]), axis=0)
+    x, y = nested.points.T
+    x, y, ring_starts = clipped(x, y, nested.ring_starts, of_rings)
+    return nested._replace(points=np.column_stack([x, y]), ring_starts=ring_starts)
+
+
+# Shapes as the signed edges that the core measures. By Green's theorem, an integral over a shape is
+# a sum over its edges, in any order.
 
 
 def shared_boxes(a: Floats, b: Floats) -> Floats:
@@ -211,8 +260,8 @@ def within(shapes: Shapes, windows: Floats) -> Shapes:
     start, end, y, slope, sign = np.ascontiguousarray(shapes.values.T)
     left, right = np.maximum(start, xyxy[owner, 0]), np.minimum(end, xyxy[owner, 2])
     right = np.maximum(left, right)
-    y = y + slope * (left - start) - (xyxy[:, 1] - shapes.xyxy[:, 1]).take(owner)
-    height = np.maximum(xyxy[:, 3] - xyxy[:, 1], 0).take(owner)
+    y = y + slope * (left - start) - (xyxy[:, 1] - shapes.xyxy[:, 1])[owner]
+    height = np.maximum(xyxy[:, 3] - xyxy[:, 1], 0)[owner]
 
     # An edge is flat at `first` until it enters the rows, and flat at `last` once it leaves them.
     end_y = y + slope * (right - left)
@@ -226,14 +275,14 @@ def within(shapes: Shapes, windows: Floats) -> Shapes:
     piece, edge = (lefts < rights).nonzero()
     pieces = np.empty((len(edge), 5))
     pieces[:, LEFT], pieces[:, RIGHT] = lefts[piece, edge], rights[piece, edge]
-    pieces[:, Y] = np.where(piece == 2, last.take(edge), first.take(edge))
-    pieces[:, SLOPE], pieces[:, SIGN] = slope.take(edge) * (piece == 1), sign.take(edge)
-    return _of_edges(pieces, owner.take(edge), xyxy)
+    pieces[:, Y] = np.where(piece == 2, last[edge], first[edge])
+    pieces[:, SLOPE], pieces[:, SIGN] = slope[edge] * (piece == 1), sign[edge]
+    return _of_edges(pieces, owner[edge], xyxy)
 
 
 def _of_edges(signed: Floats, owner: Ints, xyxy: Floats) -> Shapes:
     """Return the shapes of edges in any order, which wind once round each owner's inside."""
-    signed, owner = in_order(signed, owner)
+    signed, owner = _core.in_order(signed, owner)
     area = edge_areas(signed, owner, xyxy)
     area[area <= np.abs(envelope_areas(xyxy)) * _NOTHING] = 0
     return as_shapes(signed, owner, xyxy, area)
@@ -273,6 +322,9 @@ def centroids(shapes: Shapes) -> Floats:
     return points
 
 
+# Rectangles, as rows of (centre x, centre y, width, height, radians)
+
+
 def around_quads(corners: Array) -> Floats:
     """Return the `(N, 5)` smallest rectangles around `(N, 4, 2)` corners."""
     return _with_angles(_core.enclose_quads(corners))
@@ -283,15 +335,17 @@ def around_points(points: Array, offsets: Ints) -> Floats:
     return _with_angles(_core.enclose_points(points, offsets))
 
 
+@ignoring_underflow
 def _with_angles(enclosures: Floats) -> Floats:
     boxes = enclosures[:, :5].copy()
-    boxes[:, 4] = despite_underflow(np.arctan2, enclosures[:, 5], enclosures[:, 4])
+    boxes[:, 4] = np.arctan2(enclosures[:, 5], enclosures[:, 4])
     return boxes
 
 
+@ignoring_underflow
 def facing(boxes: Floats, radians: Floats | float) -> Floats:
     """Give each rectangle, in place, its width along its side nearest to `radians`."""
-    quarters = despite_underflow(np.divide, boxes[:, 4] - radians, math.pi / 2)
+    quarters = (boxes[:, 4] - radians) / (math.pi / 2)
     turn_back(boxes, np.floor(quarters + (0.5 + TIE)), math.pi / 2)
     return boxes
 
@@ -311,25 +365,17 @@ def first_edge_angles(corners: Array) -> Floats:
     return np.asarray(np.arctan2(dy, dx))
 
 
+@ignoring_underflow
 def corners_of(boxes: Floats) -> Floats:
     """Return `(N, 4, 2)` corners, clockwise on screen from the one that is top left at angle 0."""
     angle = boxes[:, 4]
-    return _core.corners(boxes, despite_underflow(np.cos, angle), despite_underflow(np.sin, angle))
+    return _core.corners(boxes, np.cos(angle), np.sin(angle))
 
 
 def extremes(masks: _runs.Runs) -> tuple[Ints, Ints]:
     """Return the four outermost corners of each column, and where each mask's begin."""
     x, top, bottom, offsets = _runs.cut(masks.spans, masks.offsets, masks.height)
     columns = run_starts(owners_of(np.diff(offsets)) * masks.width + x)
-    x, top, bottom = x.take(columns), top.take(columns), np.maximum.reduceat(bottom, columns)
+    x, top, bottom = x[columns], top[columns], np.maximum.reduceat(bottom, columns)
     points = np.array([x, top, x, bottom, x + 1, top, x + 1, bottom]).T.reshape(-1, 2)
     return points, 4 * columns.searchsorted(offsets)
-
-
-@ignoring_underflow
-def clip(nested: Nested, windows: Floats) -> Nested:
-    """Return the part of each shape in its xyxy window, with as many rings as before."""
-    of_rings = windows.repeat(np.diff(nested.part_starts[nested.shape_starts]), axis=0)
-    x, y = nested.points.T
-    x, y, ring_starts = clipped(x, y, nested.ring_starts, of_rings)
-    return nested._replace(points=np.column_stack([x, y]), ring_starts=ring_starts)

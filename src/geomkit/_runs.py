@@ -2,11 +2,9 @@
 
 A *window* is an int64 row of `(left, top, right, bottom)`, whose right and bottom are exclusive.
 
-COCO's run-length encoding (RLE): read and write its counts, and its `{"size", "counts"}` dicts.
-
-The counts are the lengths of the runs down a mask's columns, background first.
-They come from files, so all that reads them checks them. `name_of(k)` is what an error calls
-mask k, and `sizes` holds each mask's number of pixels, at most `_checks.MAX_CELLS`.
+COCO's *counts* are the lengths of the runs down a mask's columns, background first. They come from
+files, so all that reads them checks them. `name_of(k)` is what an error calls mask k, and
+`sizes` holds each mask's number of pixels, at most `_checks.MAX_CELLS`.
 """
 
 from __future__ import annotations
@@ -82,7 +80,7 @@ def each(runs: Runs) -> Iterator[Ints]:
 
 def sums(values: Ints, offsets: Ints) -> Ints:
     """Return the sum of each mask's values."""
-    totals = offsets_of(values).take(offsets)
+    totals = offsets_of(values)[offsets]
     return totals[1:] - totals[:-1]
 
 
@@ -104,7 +102,7 @@ def _stacked(own: list[Ints]) -> tuple[Ints, Ints]:
 
 def take(spans: Ints, offsets: Ints, rows: Ints) -> tuple[Ints, Ints]:
     """Return the spans and offsets of the masks at `rows`, which may count from the end."""
-    starts, stops = offsets[:-1].take(rows), offsets[1:].take(rows)
+    starts, stops = offsets[:-1][rows], offsets[1:][rows]
     own = map(spans.__getitem__, map(slice, starts.tolist(), stops.tolist()))
     return np.concatenate([spans[:0], *own]), offsets_of(stops - starts)
 
@@ -112,7 +110,7 @@ def take(spans: Ints, offsets: Ints, rows: Ints) -> tuple[Ints, Ints]:
 def unite(spans: Ints, offsets: Ints, groups: Groups) -> tuple[Ints, Ints]:
     """Return the spans and offsets of the union of each group."""
     bounds = groups.offsets
-    counts = sums((offsets[1:] - offsets[:-1]).take(groups.members), bounds)
+    counts = sums((offsets[1:] - offsets[:-1])[groups.members], bounds)
     united = []
     for batch in batches(counts + 1):
         members = groups.members[bounds[batch.start] : bounds[batch.stop]]
@@ -135,7 +133,7 @@ def cut(spans: Ints, offsets: Ints, height: int | Ints) -> Pieces:
     passed = step * heights
     top = np.maximum(top.repeat(counts) - passed, 0)
     bottom = np.minimum(bottom.repeat(counts) - passed, heights)
-    return Pieces(x.repeat(counts) + step, top, bottom, offsets_of(counts).take(offsets))
+    return Pieces(x.repeat(counts) + step, top, bottom, offsets_of(counts)[offsets])
 
 
 def _within_limit(counts: Ints) -> Ints:
@@ -164,7 +162,7 @@ def joined(pieces: Pieces, height: int, width: int) -> Runs:
     is_cut[offsets] = True
     if not is_cut.all():
         spans = np.stack([spans[is_cut[:-1], 0], spans[is_cut[1:], 1]], axis=1)
-        offsets = offsets_of(is_cut).take(offsets)
+        offsets = offsets_of(is_cut)[offsets]
     return Runs(spans, offsets, height, width)
 
 
@@ -227,12 +225,12 @@ def resized(runs: Runs, across: Ints, down: Ints) -> Runs:
     """Return the masks on a new canvas, given its `samples`."""
     height, width = int(down[-1]), int(across[-1])
     x, top, bottom, offsets = cut(runs.spans, runs.offsets, runs.height)
-    top, bottom, first = down.take(top), down.take(bottom), across.take(x)
-    copies = _within_limit((across.take(x + 1) - first) * (top < bottom))
+    top, bottom, first = down[top], down[bottom], across[x]
+    copies = _within_limit((across[x + 1] - first) * (top < bottom))
     origin = expand(first, copies) * height
     spans = np.stack([origin + top.repeat(copies), origin + bottom.repeat(copies)], axis=1)
     rows = np.arange(len(offsets) - 1)
-    return Runs(*unite(spans, offsets_of(copies).take(offsets), Groups(rows, rows)), height, width)
+    return Runs(*unite(spans, offsets_of(copies)[offsets], Groups(rows, rows)), height, width)
 
 
 def centroids(runs: Runs) -> Ints:
@@ -258,6 +256,32 @@ def at_least_a_pixel(windows: Ints, height: int, width: int) -> Ints:
     return np.where(
         has_length[:, :1] & has_length[:, 1:], windows, np.hstack([corners, corners + 1])
     )
+
+
+def is_tidy(masks: Runs) -> bool:
+    """Return whether masks from a pickle keep all the rules of `Runs`."""
+    spans, offsets, height, width = masks
+    if offsets[0] != 0 or offsets[-1] != len(spans) or (offsets[1:] < offsets[:-1]).any():
+        return False
+    edges = spans.ravel()
+    rises = np.ones(len(edges) + 1, dtype=bool)
+    rises[1:-1] = edges[1:] > edges[:-1]
+    rises[2 * offsets] = True
+    return bool(rises.all() and ((edges >= 0) & (edges <= height * width)).all())
+
+
+def are_crops(windows: Ints, masks: Runs) -> bool:
+    """Return whether each window is on the canvas and around its mask."""
+    tight = extents(masks)
+    if len(windows) != len(tight):
+        return False
+    low, high = windows[:, :2], windows[:, 2:]
+    on_canvas = (low >= 0) & (low < high) & (high <= np.maximum([masks.width, masks.height], 1))
+    around = (low <= tight[:, :2]) & (high >= tight[:, 2:]) | (tight[:, 2:] == 0)
+    return bool((on_canvas & around).all())
+
+
+# COCO's counts
 
 
 def unpack_dict(rle: Mapping[Any, Any], name: str) -> tuple[Any, int, int]:
@@ -288,32 +312,33 @@ def read_counts(
         ([[0, 2], [1, 3], [4, 5]], [0, 1, 3])
     """
     sizes = np.asarray(sizes, dtype=np.int64)
-    if (types := set(map(type, rles))) in ({str}, {bytes}):  # pycocotools encodes to bytes
-        text = "".join(rles).encode(errors="surrogatepass") if str in types else b"".join(rles)
-        return _core.decode(text, offsets_of(lengths_of(rles)), sizes, name_of)
-    items = [_bytes_or_ints(rle, name_of(mask)) for mask, rle in enumerate(rles)]
+    is_text = np.array([isinstance(rle, str | bytes) for rle in rles], dtype=bool)
+    texts, lists = is_text.nonzero()[0], (~is_text).nonzero()[0]
 
-    def read_batch(batch: slice) -> tuple[Ints, Ints]:
-        def name_in_batch(mask: int) -> str:
-            return name_of(batch.start + mask)
+    def named(rows: Ints) -> Callable[[int], str]:
+        return lambda place: name_of(int(rows[place]))
 
-        return _core.to_spans(
-            *_all_counts(items[batch], name_in_batch), sizes[batch], name_in_batch
-        )
-
-    lengths = lengths_of(items)
-    return concatenate([read_batch(batch) for batch in batches(lengths)])
+    strings = [_as_bytes(rles[row]) for row in texts.tolist()]
+    bounds = offsets_of(lengths_of(strings))
+    parts = [_core.decode(b"".join(strings), bounds, sizes[texts], named(texts))]
+    if not len(lists):
+        return parts[0]
+    counts = [_as_counts(rles[row], name_of(row)) for row in lists.tolist()]
+    lengths = lengths_of(counts)
+    for batch in batches(lengths):
+        own, rows = (np.concatenate(counts[batch]), offsets_of(lengths[batch])), lists[batch]
+        parts.append(_core.to_spans(*own, sizes[rows], named(rows)))
+    joined = concatenate(parts)
+    return take(*joined, np.concatenate([texts, lists]).argsort()) if len(texts) else joined
 
 
 def read_one(rle: Any, size: int, name: str) -> Ints:
-    """Return the spans of one list of counts or compressed string. They may touch, or be empty."""
-    counts, sizes = _bytes_or_ints(rle, name), np.array([size], np.int64)
-    offsets = np.array([0, len(counts)], np.int64)
-    if isinstance(counts, bytes):
-        return _core.decode(counts, offsets, sizes, lambda _: name)[0]
-    if counts.view(np.uint64).max(initial=0) > size or counts.sum() != size:
-        _core.to_spans(counts, offsets, sizes, lambda _: name)  # this raises, and says why
-    return counts[: len(counts) // 2 * 2].cumsum().reshape(-1, 2)
+    """Return one mask's spans, which may touch or be empty. For a list, this saves a third."""
+    if not isinstance(rle, str | bytes):
+        counts = _as_counts(rle, name)
+        if counts.view(np.uint64).max(initial=0) <= size == counts.sum():
+            return counts[: len(counts) // 2 * 2].cumsum().reshape(-1, 2)
+    return read_counts([rle], np.array([size]), lambda _: name)[0]
 
 
 def write_counts(spans: Ints, size: int, compressed: bool) -> str | list[int]:
@@ -324,34 +349,21 @@ def write_counts(spans: Ints, size: int, compressed: bool) -> str | list[int]:
     return _core.encode(spans, np.array([0, len(spans)], np.int64), np.array([size], np.int64))[0]
 
 
-def _bytes_or_ints(rle: Any, name: str) -> bytes | Ints:
-    if isinstance(rle, str | bytes):
-        return rle.encode(errors="surrogatepass") if isinstance(rle, str) else rle
+def _as_bytes(text: str | bytes) -> bytes:
+    return text.encode(errors="surrogatepass") if isinstance(text, str) else text
+
+
+def _as_counts(rle: Any, name: str) -> Ints:
     counts = _checks.numbers(rle, name)
     if counts.ndim != 1:
         raise ValueError(f"`{name}` has shape {counts.shape}. Pass a flat list of run lengths.")
     return _checks.whole(_checks.finite(counts, name), name)
 
 
-def _all_counts(items: list[Any], name_of: Callable[[int], str]) -> tuple[Ints, Ints]:
-    """Return the counts and offsets of any mix of bytes and arrays."""
-    is_text = [isinstance(item, bytes) for item in items]
-    if any(is_text):
-        texts = [item if isinstance(item, bytes) else b"" for item in items]
-        counts, offsets = _core.decompress(b"".join(texts), offsets_of(lengths_of(texts)), name_of)
-        if all(is_text):
-            return counts, offsets
-        items = [
-            counts[offsets[k] : offsets[k + 1]] if is_text[k] else item
-            for k, item in enumerate(items)
-        ]
-    return np.concatenate(items), offsets_of(lengths_of(items))
-
-
 def read_dicts(rles: object, image_shape: object, resize: bool) -> Runs:
     """Return the masks of unchecked dicts. With no `image_shape`, the first gives the canvas."""
     items = enumerate(_checks.sequence(rles, "rles", "COCO's dicts; for one, `[rle]`"))
-    unpacked = [_unpack_dict(item, f"rles[{place}]") for place, item in items]
+    unpacked = [_unpack_item(item, f"rles[{place}]") for place, item in items]
     if image_shape is None and not unpacked:
         raise TypeError("`image_shape` is missing, and `rles` is empty. Pass (height, width).")
     canvas = _checks.image_shape(
@@ -375,7 +387,7 @@ def read_dicts(rles: object, image_shape: object, resize: bool) -> Runs:
     return Runs(*concatenate(parts), *canvas)
 
 
-def _unpack_dict(rle: object, name: str) -> tuple[Any, int, int]:
+def _unpack_item(rle: object, name: str) -> tuple[Any, int, int]:
     if not isinstance(rle, Mapping):
         raise TypeError(
             f'`{name}` is of type {type(rle).__name__}. Pass a dict with "size" and "counts". '

@@ -125,7 +125,7 @@ def _unite_runs(masks: Shapes, groups: Sequence[list[int]]) -> Shapes:
     spans, offsets = _runs.unite(masks.values, masks.offsets, flat)
     area = _runs.sums(spans[:, 1] - spans[:, 0], offsets)
     extents = np.column_stack([flat.envelopes(masks.xyxy), area])
-    return _core.laid_out(Shapes(Kind.RUNS, spans, extents, offsets))
+    return Shapes(Kind.RUNS, spans, extents, offsets)
 
 
 _UNITE = {Kind.BITMASKS: _unite_bitmasks, Kind.RUNS: _unite_runs}

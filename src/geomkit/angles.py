@@ -3,39 +3,43 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks, _core
-from geomkit._arrays import Array, Floats, despite_underflow
+from geomkit import _checks
+from geomkit._arrays import Floats, ignoring_underflow
 from geomkit._core.shapes import TIE
 from geomkit._geometry import QUADS
 from geomkit._rings import around_quads, corners_of, turn_back
 
 __all__ = ["cxcywhr_to_xyxyxyxy", "xyxyxyxy_to_cxcywhr"]
 
+# Rounding, as to float16 or to two decimals, may take 2 pi up to here.
+_FULL_TURN = 6.29
 # Where each range with the longer side as the width begins, in quarter turns.
 _LONG_EDGE_FROM = {"le90": -1.0, "le135": -0.5}
 
 
+@ignoring_underflow
 def cxcywhr_to_xyxyxyxy(
-    boxes: ArrayLike, *, degrees: bool = False, clockwise: bool = True
+    boxes: ArrayLike, *, degrees: bool | None = None, clockwise: bool = True
 ) -> Floats:
     """Return the four corners of each rotated box.
 
     Args:
         boxes: `(N, 5)` rows of `(centre x, centre y, width, height, angle)`. x and y must be in
             one unit, so scale normalised boxes to pixels first.
-        degrees: Whether the angle is in degrees, not radians.
+        degrees: Whether the angle is in degrees. If this is not stated it is in radians, and must
+            lie within a full turn either way.
         clockwise: Whether a positive angle turns clockwise on screen, with y down.
 
     Returns:
         `(N, 4, 2)` float64, clockwise on screen from the corner that is top left at angle 0.
 
     Raises:
-        ValueError: For another shape, a value that is not finite, or a negative size.
+        ValueError: For another shape, a value that is not finite, or a negative size. Unless
+            `degrees` is stated, for an angle beyond 2 pi in size.
 
     Examples:
         A quarter turn takes the top left corner to the top right:
@@ -43,20 +47,18 @@ def cxcywhr_to_xyxyxyxy(
         >>> cxcywhr_to_xyxyxyxy([[5, 5, 6, 2, 90]], degrees=True).round(9).tolist()
         [[[6.0, 2.0], [6.0, 8.0], [4.0, 8.0], [4.0, 2.0]]]
     """
-    degrees, clockwise = _checks.flag(degrees, "degrees"), _checks.flag(clockwise, "clockwise")
-    rows = _checked(boxes).astype(np.float64, order="C")
-    if degrees:
-        rows[:, 4] = despite_underflow(np.radians, np.fmod(rows[:, 4], 360.0))
-    if not clockwise:
+    rows = _checks.angled_boxes(boxes, "boxes").astype(np.float64, order="C")
+    if degrees is None:
+        problem = "has an angle beyond 2 pi. Pass `degrees=True`, or `degrees=False` for radians."
+        _checks.require(np.abs(rows[:, 4]) <= _FULL_TURN, rows, "boxes", problem)
+    elif _checks.flag(degrees, "degrees"):
+        rows[:, 4] = np.radians(np.fmod(rows[:, 4], 360.0))
+    if not _checks.flag(clockwise, "clockwise"):
         rows[:, 4] *= -1
     return corners_of(rows)
 
 
-def _checked(boxes: Any) -> Array:
-    is_plain = _core.try_coordinates(boxes, (5,)) and not np.count_nonzero(boxes[:, 2:4] < 0)
-    return boxes if is_plain else _checks.angled_boxes(boxes, "boxes")
-
-
+@ignoring_underflow
 def xyxyxyxy_to_cxcywhr(
     corners: ArrayLike,
     *,
@@ -93,15 +95,7 @@ def xyxyxyxy_to_cxcywhr(
     degrees, clockwise = _checks.flag(degrees, "degrees"), _checks.flag(clockwise, "clockwise")
     if convention is not None:
         _checks.choice(convention, "convention", (*_LONG_EDGE_FROM, "oc"))
-    return despite_underflow(
-        _angled_around, QUADS.check(corners, "corners"), degrees, clockwise, convention
-    )
-
-
-def _angled_around(
-    corners: Array, degrees: bool, clockwise: bool, convention: str | None
-) -> Floats:
-    boxes = around_quads(corners)
+    boxes = around_quads(QUADS.check(corners, "corners"))
     if not clockwise:
         boxes[:, 4] *= -1
     if degrees:

@@ -8,16 +8,13 @@ from numpy.typing import ArrayLike
 from geomkit import _checks, _geometry
 from geomkit._arrays import (
     BOX_CORNERS,
-    FLOAT64,
     Array,
     Floats,
     at_least_float32,
-    columns,
     corner_envelopes,
-    despite_underflow,
+    ignoring_underflow,
 )
-from geomkit._geometry import BOXES, QUADS
-from geomkit._geometry.kind import wide_copy
+from geomkit._geometry import BOXES, QUADS, wide_copy
 
 __all__ = [
     "clip_boxes",
@@ -52,7 +49,7 @@ def xywh_to_xyxy(xywh: ArrayLike) -> Array:
     """
     given = BOXES.check(xywh, "xywh")
     boxes = wide_copy(given, "xywh")
-    x, y, width, height = columns(boxes)
+    x, y, width, height = boxes.T
     width += x
     height += y
     return _checks.narrowed(boxes, given.dtype, "xywh")
@@ -72,12 +69,13 @@ def xyxy_to_xywh(xyxy: ArrayLike) -> Array:
     """
     given = BOXES.check(xyxy, "xyxy")
     boxes = wide_copy(given, "xyxy")
-    x1, y1, x2, y2 = columns(boxes)
+    x1, y1, x2, y2 = boxes.T
     x2 -= x1
     y2 -= y1
     return _checks.narrowed(boxes, given.dtype, "xyxy")
 
 
+@ignoring_underflow
 def xcycwh_to_xyxy(xcycwh: ArrayLike) -> Array:
     """Convert `(N, 4)` rows of `(centre x, centre y, width, height)` to `(x1, y1, x2, y2)`.
 
@@ -91,9 +89,10 @@ def xcycwh_to_xyxy(xcycwh: ArrayLike) -> Array:
         [[8.0, 18.5, 12.0, 21.5]]
     """
     given = BOXES.check(xcycwh, "xcycwh")
-    return _checks.narrowed(_around_centres(given.astype(FLOAT64)), given.dtype, "xcycwh")
+    return _checks.narrowed(_around_centres(given.astype(np.float64)), given.dtype, "xcycwh")
 
 
+@ignoring_underflow
 def xcycarh_to_xyxy(xcycarh: ArrayLike) -> Floats:
     """Convert `(N, 4)` rows of `(centre x, centre y, width / height, height)` to float64 xyxy.
 
@@ -106,22 +105,22 @@ def xcycarh_to_xyxy(xcycarh: ArrayLike) -> Floats:
         >>> xcycarh_to_xyxy([[3, 1, 3, 2]]).tolist()
         [[0.0, 0.0, 6.0, 2.0]]
     """
-    boxes = BOXES.check(xcycarh, "xcycarh").astype(FLOAT64)
-    boxes[:, 2] = despite_underflow(np.multiply, boxes[:, 2], boxes[:, 3])
+    boxes = BOXES.check(xcycarh, "xcycarh").astype(np.float64)
+    boxes[:, 2] *= boxes[:, 3]
     return _around_centres(boxes)
 
 
 def _around_centres(boxes: Floats) -> Floats:
     """Turn rows of centre and size into xyxy, in place."""
-    x, y, width, height = columns(boxes)
-    with np.errstate(under="ignore"):
-        for centre, size in ((x, width), (y, height)):
-            half = size * 0.5
-            np.add(centre, half, out=size)
-            centre -= half
+    x, y, width, height = boxes.T
+    for centre, size in ((x, width), (y, height)):
+        half = size * 0.5
+        np.add(centre, half, out=size)
+        centre -= half
     return boxes
 
 
+@ignoring_underflow
 def xyxy_to_xcycarh(xyxy: ArrayLike) -> Floats:
     """Convert `(N, 4)` xyxy rows to float64 `(centre x, centre y, width / height, height)`.
 
@@ -134,14 +133,13 @@ def xyxy_to_xcycarh(xyxy: ArrayLike) -> Floats:
         >>> xyxy_to_xcycarh([[0, 0, 6, 2]]).tolist()
         [[3.0, 1.0, 3.0, 2.0]]
     """
-    x1, y1, x2, y2 = columns(BOXES.check(xyxy, "xyxy").astype(FLOAT64, copy=False))
+    x1, y1, x2, y2 = BOXES.check(xyxy, "xyxy").astype(np.float64, copy=False).T
     result = np.zeros((len(x1), 4))
-    x, y, ratio, height = columns(result)
+    x, y, ratio, height = result.T
     np.subtract(y2, y1, out=height)
-    with np.errstate(under="ignore"):
-        np.multiply(x1 + x2, 0.5, out=x)
-        np.multiply(y1 + y2, 0.5, out=y)
-        np.divide(x2 - x1, height, out=ratio, where=np.abs(height) > _checks.NO_LENGTH)
+    np.multiply(x1 + x2, 0.5, out=x)
+    np.multiply(y1 + y2, 0.5, out=y)
+    np.divide(x2 - x1, height, out=ratio, where=np.abs(height) > _checks.NO_LENGTH)
     return result
 
 
@@ -186,7 +184,7 @@ def clip_boxes(xyxy: ArrayLike, resolution_wh: tuple[float, float]) -> Array:
     boxes = np.maximum(BOXES.check(xyxy, "xyxy"), 0)
     is_float = boxes.dtype.kind == "f"
     largest = float(np.finfo(boxes.dtype).max) if is_float else np.iinfo(boxes.dtype).max
-    x1, y1, x2, y2 = columns(boxes)
+    x1, y1, x2, y2 = boxes.T
     for sides, size in zip(((x1, x2), (y1, y2)), _checks.resolution(resolution_wh), strict=True):
         limit = np.array(min(size, largest), boxes.dtype)
         for side in sides:
@@ -215,6 +213,7 @@ def pad_boxes(xyxy: ArrayLike, px: float, py: float | None = None) -> Array:
     return _checks.narrowed(boxes, given.dtype, "xyxy")
 
 
+@ignoring_underflow
 def scale_boxes(xyxy: ArrayLike, factor: float) -> Array:
     """Scale `(N, 4)` xyxy rows about their own centres.
 
@@ -228,17 +227,17 @@ def scale_boxes(xyxy: ArrayLike, factor: float) -> Array:
         [[5.0, 8.0, 25.0, 16.0]]
     """
     given = BOXES.check(xyxy, "xyxy")
-    boxes = given.astype(FLOAT64)
+    boxes = given.astype(np.float64)
     half_factor = _checks.length(factor, "factor") / 2
-    x1, y1, x2, y2 = columns(boxes)
-    with np.errstate(under="ignore"):
-        for low, high in ((x1, x2), (y1, y2)):
-            centre, half = (low + high) * 0.5, (high - low) * half_factor
-            np.subtract(centre, half, out=low)
-            np.add(centre, half, out=high)
+    x1, y1, x2, y2 = boxes.T
+    for low, high in ((x1, x2), (y1, y2)):
+        centre, half = (low + high) * 0.5, (high - low) * half_factor
+        np.subtract(centre, half, out=low)
+        np.add(centre, half, out=high)
     return _checks.narrowed(boxes, given.dtype, "xyxy")
 
 
+@ignoring_underflow
 def denormalize_boxes(
     xyxy: ArrayLike, resolution_wh: tuple[float, float], normalization_factor: float = 1.0
 ) -> Array:
@@ -257,7 +256,7 @@ def denormalize_boxes(
     factor = _checks.number(normalization_factor, "normalization_factor", 1e-60, 1e60)
     width, height = _checks.resolution(resolution_wh)
     scale = np.array((width / factor, height / factor) * 2)
-    boxes = despite_underflow(np.multiply, np.ascontiguousarray(given, FLOAT64), scale)
+    boxes = np.ascontiguousarray(given, np.float64) * scale
     return _checks.narrowed(boxes, at_least_float32(given.dtype), "xyxy")
 
 

@@ -300,8 +300,6 @@ class CompactMask:
     @overload
     def __getitem__(self, index: slice | list[int] | list[bool] | Array) -> CompactMask: ...
     def __getitem__(self, index: Any) -> Bools | CompactMask:
-        if type(index) is slice and index.step is None:
-            return self._between(*index.indices(len(self))[:2])
         if _is_one_row(index):
             _checks.dense_masks(1, *self.image_shape)
             return _runs.to_mask(self._spans_of(index), *self.image_shape)
@@ -311,16 +309,9 @@ class CompactMask:
         row = _checks.rows(int(index), len(self)).item() % len(self)
         return self._runs.spans[self._runs.offsets[row] : self._runs.offsets[row + 1]]
 
-    def _between(self, start: int, stop: int) -> CompactMask:
-        """Return a copy of neighbouring rows. A view would keep all the others in memory."""
-        spans, offsets, height, width = self._runs
-        own = offsets[start : max(start, stop) + 1]
-        taken = Runs(spans[own[0] : own[-1]].copy(), own - own[0], height, width)
-        return self._of(taken, None if self._windows is None else self._windows[start:stop].copy())
-
     def _take(self, rows: Ints) -> CompactMask:
         taken = Runs(*_runs.take(*self._runs[:2], rows), *self.image_shape)
-        return self._of(taken, None if self._windows is None else self._windows.take(rows, axis=0))
+        return self._of(taken, None if self._windows is None else self._windows[rows])
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if copy is False:
@@ -364,9 +355,9 @@ class CompactMask:
             state.require(version, "version")
             canvas = _checks.image_shape(fields["image_shape"], "image_shape")
             masks = Runs(numbers("spans", 2), numbers("offsets"), *canvas)
-            state.require(_is_tidy(masks), "spans")
+            state.require(_runs.is_tidy(masks), "spans")
             windows = None if fields["windows"] is None else numbers("windows", 4)
-            state.require(windows is None or _are_crops(windows, masks), "windows")
+            state.require(windows is None or _runs.are_crops(windows, masks), "windows")
         self._runs, self._windows = masks, windows
 
     def crop(self, index: int) -> Bools:
@@ -514,25 +505,3 @@ def _windows_of_boxes(xyxy: object, count: int, counted: str, height: int, width
     edges = boxes.astype(np.float64).clip(-1, _checks.MAX_SIDE).astype(np.int64)
     edges[:, 2:] += 1
     return _runs.on_canvas(edges, height, width)
-
-
-def _is_tidy(masks: Runs) -> bool:
-    spans, offsets, height, width = masks
-    if offsets[0] != 0 or offsets[-1] != len(spans) or (offsets[1:] < offsets[:-1]).any():
-        return False
-    edges = spans.ravel()
-    rises = np.ones(len(edges) + 1, dtype=bool)
-    rises[1:-1] = edges[1:] > edges[:-1]
-    rises[2 * offsets] = True
-    return bool(rises.all() and ((edges >= 0) & (edges <= height * width)).all())
-
-
-def _are_crops(windows: Ints, masks: Runs) -> bool:
-    """Return whether each window is on the canvas and around its mask."""
-    tight = _runs.extents(masks)
-    if len(windows) != len(tight):
-        return False
-    low, high = windows[:, :2], windows[:, 2:]
-    on_canvas = (low >= 0) & (low < high) & (high <= np.maximum([masks.width, masks.height], 1))
-    around = (low <= tight[:, :2]) & (high >= tight[:, 2:]) | (tight[:, 2:] == 0)
-    return bool((on_canvas & around).all())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from functools import cached_property
 from itertools import compress, pairwise
 from typing import Any, TypeAlias, TypeVar, overload
@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, TypeVar, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _bridges, _checks, _core, _geojson, _rings, _simplify
+from geomkit import _bridges, _checks, _clipping, _geojson, _rings, _simplify
 from geomkit._arrays import Array, Floats, ignoring_underflow
 from geomkit._checks import state
 from geomkit._core import Shapes
@@ -44,6 +44,12 @@ class Point(state.PickledFields):
     x: float
     y: float
 
+    def __eq__(self, other: Any) -> bool:
+        """Compare with a `Point` of geomkit's or of supervision's."""
+        if isinstance(other, Point) or (type(other).__name__ == "Point" and is_dataclass(other)):
+            return (self.x, self.y) == (other.x, other.y)  # type: ignore[union-attr]
+        return NotImplemented
+
     def as_xy_int_tuple(self) -> tuple[int, int]:
         """Return `(x, y)`, truncated."""
         return int(self.x), int(self.y)
@@ -61,7 +67,9 @@ class Polygons:
     shapely's, works too; lines and points beside the polygons of a GeometryCollection add nothing.
     Rings may be open or closed, in either winding, with repeated points. A ring that crosses itself
     covers whatever it winds around. An empty list is an empty shape.
-    A hole wholly outside its outer ring gives a warning, since it is most likely a separate part.
+
+    A ring after the first is a part, not a hole, if under a tenth of its area lies in the first. So
+    a list of an object's parts, as COCO has, needs no further brackets.
 
     An int index gives that shape as a list of parts. A slice, ints or bools give a `Polygons`.
 
@@ -69,8 +77,8 @@ class Polygons:
         shapes: N shapes in any unit, or an `(N, K, 2)` array of rings.
 
     Raises:
-        ValueError: For other nesting, or a value that is not finite. On first measuring, for a
-            shape that is tangled past the limits.
+        ValueError: For other nesting, or a value that is not finite. For a shape that is tangled
+            past the limits: on first measuring, or at once if some shape has holes.
         TypeError: For something that is not a shape.
 
     Examples:
@@ -104,7 +112,7 @@ class Polygons:
 
     @cached_property
     def _prepared(self) -> Shapes:
-        return _core.prepare_polygons(self._nested)
+        return _clipping.prepare_polygons(self._nested)
 
     @property
     def area(self) -> Floats:
@@ -165,7 +173,8 @@ class Polygons:
 
     def __setstate__(self, stored: object) -> None:
         with state.reading(stored, self, latest=1) as (_, fields):
-            self._nested = _rings.from_state(fields)
+            nested = _rings.from_state(fields)
+        self._nested = _rings.parts_set_apart(nested)  # up to 0.3.0, they were stored as holes
 
 
 PolygonsLike: TypeAlias = Polygons | Iterable[Any]
@@ -208,7 +217,8 @@ def polygon_to_xyxy(polygon: ArrayLike) -> Array:
 def get_polygon_center(polygon: ArrayLike) -> Point:
     """Return the area centroid of `(K, 2)` vertices, rounded to whole units.
 
-    A polygon without area gives the mean of its vertices.
+    A ring that is too small for that, such as a normalised one or one in degrees, gets its exact
+    centroid. A polygon without area gives the mean of its vertices.
 
     Raises:
         ValueError: For another shape, no vertices, or a value that is not finite.
@@ -216,8 +226,11 @@ def get_polygon_center(polygon: ArrayLike) -> Point:
     Examples:
         >>> get_polygon_center([[0, 0], [9, 0], [0, 6]])
         Point(x=3.0, y=2.0)
+        >>> get_polygon_center([[0.25, 0.5], [0.5, 0.5], [0.5, 0.75], [0.25, 0.75]])
+        Point(x=0.375, y=0.625)
     """
-    points = _checks.polygon(polygon, "polygon").astype(np.float64)
+    given = _checks.polygon(polygon, "polygon")
+    points = given.astype(np.float64)
     if not len(points):
         raise ValueError("`polygon` has no vertices, so it has no centre. Skip empty polygons.")
     local = points - points[0]
@@ -229,7 +242,13 @@ def get_polygon_center(polygon: ArrayLike) -> Point:
         offset = (weights * scale) @ (local[:-1] + local[1:]) / (3 * total * scale)
     else:
         offset = local.mean(axis=0)
-    return Point(*np.rint(points[0] + offset).tolist())
+    centre, low, high = points[0] + offset, points.min(axis=0), points.max(axis=0)
+    rounded = np.rint(centre)
+    # Normalised rings may reach a corner of the image, or stick out a little.
+    is_normalised = given.dtype.kind == "f" and low.min() > -0.5 and high.max() < 1.5
+    if is_normalised or (rounded < low).any() or (rounded > high).any():
+        return Point(*centre.tolist())
+    return Point(*rounded.tolist())
 
 
 def filter_polygons_by_area(
@@ -267,7 +286,7 @@ def approximate_polygon(
     percentage: float,
     epsilon_step: float | None = 0.05,
     *,
-    preserve_topology: bool = False,
+    preserve_topology: bool = True,
 ) -> Array:
     """Drop a share of a closed outline's vertices, by the Ramer-Douglas-Peucker method.
 
@@ -281,8 +300,8 @@ def approximate_polygon(
             before it is used, and the budget is missed. A step that is too coarse for a small
             or normalised polygon is refined instead. None keeps exactly the budget, the most
             significant vertices in input order, whatever the scale.
-        preserve_topology: Put vertices back until the outline neither crosses nor touches itself,
-            even past the budget. Where the input does so itself, the result may too.
+        preserve_topology: Keep a ring that neither crosses nor touches itself so. Where the method
+            would not, the budget is met as in `simplify_polygon` instead.
 
     Returns:
         `(M, 2)` of the input's own vertices, in its dtype; the input itself if it fits already.
@@ -304,12 +323,7 @@ def approximate_polygon(
     budget = max(int(len(points) * (1 - share)), 3)
     if len(points) <= budget:
         return polygon if isinstance(polygon, np.ndarray) else points
-    with np.errstate(under="ignore"):
-        if step is None:
-            rows = _simplify.most_significant(points, budget)
-        else:
-            rows = _simplify.by_steps(points, budget, step)
-        return points.take(_simplify.untangled(points, rows) if preserve_topology else rows, axis=0)
+    return points.take(_simplify.to_count(points, budget, step, preserve_topology), axis=0)
 
 
 def simplify_polygon(
@@ -341,16 +355,13 @@ def simplify_polygon(
         >>> len(simplify_polygon(outline, tolerance=30))
         4
     """
-    if min_iou is None and tolerance is None:
-        raise ValueError("`min_iou` and `tolerance` are both None. Pass one, such as min_iou=0.95.")
-    min_iou = None if min_iou is None else _checks.number(min_iou, "min_iou", 0, 1)
-    tolerance = None if tolerance is None else _checks.number(tolerance, "tolerance", 0)
+    bounds = _simplify.check_bounds(min_iou, tolerance)
     points = _checks.polygon(polygon, "polygon")
-    return points.take(_simplify.simplify_ring(points, min_iou, tolerance), axis=0)
+    return points[_simplify.to_loss(points, *bounds)]
 
 
 def merge_multi_segment(
-    segments: Iterable[ArrayLike], *, orient: bool = False, shortest_seams: bool = False
+    segments: Iterable[ArrayLike], *, orient: bool | None = None, shortest_seams: bool = False
 ) -> Array:
     """Join the parts of one object into one ring, along bridges of zero width.
 
@@ -358,8 +369,9 @@ def merge_multi_segment(
 
     Args:
         segments: A list of `(K, 2)` parts. Those with no points are skipped.
-        orient: Wind separate parts like the first, and a part inside another the opposite way,
-            so that the ring's area is parts minus holes. Otherwise opposite windings cancel.
+        orient: By default, separate parts are wound like the first, so that their areas add up. A
+            part inside another stays a hole if it winds against that one. With True it is a hole
+            either way. False reverses nothing, so opposite windings cancel.
         shortest_seams: Join parts along a minimum spanning tree, not each to the next in the list.
 
     Returns:
@@ -369,15 +381,15 @@ def merge_multi_segment(
     Raises:
         ValueError: If `segments` is one array or a part is not `(K, 2)`. With several parts, for
             a value that is not finite, integer neighbours that span over 2**25, or an integer
-            beyond 2**53 next to floats.
+            beyond 2**53 next to floats. Where windings differ, for a part that is tangled past the
+            limits of `Polygons`.
 
     Examples:
         >>> square = np.array([[0, 0], [2, 0], [2, 2], [0, 2]])
-        >>> parts = [square, square[::-1] + [5, 0]]
-        >>> [polygon_area(merge_multi_segment(parts, orient=choice)) for choice in (False, True)]
-        [0.0, 8.0]
+        >>> polygon_area(merge_multi_segment([square, square[::-1] + [5, 0]]))
+        8.0
     """
-    orient = _checks.flag(orient, "orient")
+    orient = None if orient is None else _checks.flag(orient, "orient")
     shortest_seams = _checks.flag(shortest_seams, "shortest_seams")
     if isinstance(segments, np.ndarray):
         raise ValueError(
@@ -392,11 +404,4 @@ def merge_multi_segment(
         return parts[0] if parts else np.empty((0, 2), np.float32)
     for place, part in placed.items():
         _checks.coordinates(part, f"segments[{place}]")
-
-    with np.errstate(under="ignore"):
-        outlines = _bridges.measurable(placed)
-        if orient:
-            for place in _bridges.to_reverse(outlines):
-                parts[place], outlines[place] = parts[place][::-1], outlines[place][::-1]
-        join = _bridges.spanning_tree if shortest_seams else _bridges.in_list_order
-        return _bridges.walk(parts, join(outlines))
+    return _bridges.merge(placed, orient, shortest_seams)

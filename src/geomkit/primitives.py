@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from geomkit._checks.state import PickledFields
 from geomkit.polygons import Point
 
@@ -28,7 +30,7 @@ class Rect(PickledFields):
     @classmethod
     def from_xyxy(cls, xyxy: tuple[float, float, float, float]) -> Rect:
         """Return the rectangle of `(x1, y1, x2, y2)`."""
-        left, top, right, bottom = xyxy
+        left, top, right, bottom = _widened(*xyxy)
         return cls(left, top, right - left, bottom - top)
 
     @property
@@ -39,12 +41,13 @@ class Rect(PickledFields):
     @property
     def bottom_right(self) -> Point:
         """The opposite corner."""
-        return Point(self.x + self.width, self.y + self.height)
+        x, y, width, height = _widened(self.x, self.y, self.width, self.height)
+        return Point(x + width, y + height)
 
     def pad(self, padding: int) -> Rect:
         """Return the rectangle grown by `padding` on each side. A negative one shrinks it."""
-        both = 2 * padding
-        return Rect(self.x - padding, self.y - padding, self.width + both, self.height + both)
+        x, y, width, height, pad = _widened(self.x, self.y, self.width, self.height, padding)
+        return Rect(x - pad, y - pad, width + 2 * pad, height + 2 * pad)
 
     def as_xyxy_int_tuple(self) -> tuple[int, int, int, int]:
         """Return `(x1, y1, x2, y2)`, truncated."""
@@ -67,17 +70,27 @@ class Vector(PickledFields):
     @property
     def magnitude(self) -> float:
         """The length."""
-        return math.hypot(self.end.x - self.start.x, self.end.y - self.start.y)
+        x0, y0, x1, y1 = self._ends()
+        return math.hypot(x1 - x0, y1 - y0)
 
     @property
     def center(self) -> Point:
         """The point halfway."""
-        return Point((self.start.x + self.end.x) / 2, (self.start.y + self.end.y) / 2)
+        x0, y0, x1, y1 = self._ends()
+        return Point((x0 + x1) / 2, (y0 + y1) / 2)
 
     def cross_product(self, point: Point) -> float:
         """Return twice the signed area of the triangle from `start` over `end` to `point`.
 
         It is positive if that turn is clockwise on screen, with y down, and 0 on the line.
         """
-        start, end = self.start, self.end
-        return (end.x - start.x) * (point.y - start.y) - (end.y - start.y) * (point.x - start.x)
+        (x0, y0, x1, y1), (x, y) = self._ends(), _widened(point.x, point.y)
+        return (x1 - x0) * (y - y0) - (y1 - y0) * (x - x0)
+
+    def _ends(self) -> list[float]:
+        return _widened(self.start.x, self.start.y, self.end.x, self.end.y)
+
+
+def _widened(*values: float) -> list[float]:
+    """Return NumPy's integers and half floats as Python's own numbers, which do not overflow."""
+    return [v.item() if isinstance(v, np.integer | np.float16) else v for v in values]

@@ -106,7 +106,8 @@ def mask_to_polygons(mask: ArrayLike) -> list[NDArray[np.int32]]:
         >>> mask_to_polygons([[0, 1, 1], [0, 1, 1]])[0].tolist()
         [[1, 0], [1, 1], [2, 1], [2, 0]]
     """
-    return _pixels.outlines(_checks.mask(mask, "mask"))
+    contours, _ = _pixels.trace(_checks.mask(mask, "mask"), nested=True)
+    return [ring for ring in contours if len(ring) >= 3]
 
 
 def mask_to_polygon_groups(

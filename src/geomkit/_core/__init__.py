@@ -197,3 +197,5 @@ encode = _backend.encode
 fill_as_coco = _backend.fill_as_coco
 pick_anchors = _backend.pick_anchors
 draw_masks = _backend.draw_masks
+are_simple = _backend.are_simple
+simplify = _backend.simplify

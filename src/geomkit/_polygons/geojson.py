@@ -3,4 +3,3 @@
 # mypy: ignore-errors
 
 from geomkit._geojson import *  # SWEEP
-from geomkit._geojson import _with_edges_that_meet, _without_repeats, _wound_parts  # SWEEP

@@ -288,3 +288,8 @@ def draw_masks(
     while not (made := compiled.draw_masks(planes, weights, windows, across, down, capacity)):
         capacity *= 4
     return _cut(made[1], made[0]), made[2]
+
+
+# The arrays of `Rings` are laid out for C already.
+are_simple = compiled.are_simple
+simplify = compiled.simplify

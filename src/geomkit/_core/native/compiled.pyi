@@ -2,7 +2,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from geomkit._arrays import Array, Bools, Floats, Ints
-from geomkit._core.shapes import Divisor, Kind, Measure, Shapes
+from geomkit._core.shapes import Divisor, Kind, Measure, Rings, Shapes
 
 SOURCE_DIGEST: int
 
@@ -97,3 +97,5 @@ def pick_anchors(output: Array, class_count: int, threshold: float, /) -> Floats
 def draw_masks(
     planes: Array, weights: Floats, windows: Ints, across: Floats, down: Floats, capacity: int, /
 ) -> tuple[int, Ints, Ints] | None: ...
+def are_simple(rings: Rings, /) -> Bools: ...
+def simplify(rings: Rings, budgets: Floats, tolerance: float, fewest: int, /) -> Bools: ...

@@ -490,4 +490,16 @@ typedef struct {
 bool draw_mask(Job *job, const Prototypes *prototypes, const double *coefficients, Window window,
                SpanList *list);
 
+/* ---- simplify.c: the rings of one shape, of at most MOST_ROWS points in all ---- */
+
+typedef struct {
+    double budget, tolerance; /* an area and a distance; either may be infinite */
+    size_t fewest;            /* vertices */
+} Limits;
+
+/* Whether no two edges share more than the vertex between them. */
+bool is_simple(Job *job, const Nested *nested, size_t shape);
+/* Marks the points to keep in `keep`, which is blank. */
+void simplify(Job *job, const Nested *nested, size_t row, Limits limits, bool *keep);
+
 #endif

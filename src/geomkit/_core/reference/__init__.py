@@ -25,11 +25,13 @@ from geomkit._core.reference.masks import (
 from geomkit._core.reference.overlap import aligned, matrix, meeting, pairs, prepare
 from geomkit._core.reference.polygons import make_valid
 from geomkit._core.reference.rectangles import corners, enclose_points, enclose_quads
+from geomkit._core.reference.simplify import are_simple, simplify
 from geomkit._core.reference.yolo import draw_masks, pick_anchors
 from geomkit._core.shapes import Divisor, Kind, Measure
 
 __all__ = [
     "aligned",
+    "are_simple",
     "assign",
     "best_first",
     "bounds",
@@ -55,6 +57,7 @@ __all__ = [
     "prepare",
     "ratio",
     "scan",
+    "simplify",
     "suppress",
     "to_spans",
 ]

@@ -103,9 +103,10 @@ bool read_shapes(Call *call, PyObject *object, Shapes *shapes);
 bool read_candidates(Call *call, PyObject *shapes, PyObject *scores, PyObject *keys,
                      Candidates *candidates);
 
-/* ---- operations.c, shortcuts.c, rectangles.c, making.c, yolo.c: the module's functions ---- */
+/* ---- The other files: the module's functions ---- */
 
 extern PyMethodDef operations[], shortcuts[], rectangles[], makers[], yolo_functions[];
+extern PyMethodDef simplify_functions[];
 
 void add_survivors(Call *call, const Candidates *candidates, Cutoff cutoff);
 

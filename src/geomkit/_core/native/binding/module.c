@@ -67,6 +67,7 @@ PyMODINIT_FUNC PyInit_compiled(void)
                    PyModule_AddFunctions(module, rectangles) < 0 ||
                    PyModule_AddFunctions(module, makers) < 0 ||
                    PyModule_AddFunctions(module, yolo_functions) < 0 ||
+                   PyModule_AddFunctions(module, simplify_functions) < 0 ||
                    PyModule_AddIntConstant(module, "SOURCE_DIGEST", SOURCE_DIGEST) < 0)) {
         Py_CLEAR(module);
     }
