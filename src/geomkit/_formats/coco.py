@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import re
 import reprlib
+import struct
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain, compress, pairwise
+from itertools import chain, compress, pairwise, starmap
 from os import PathLike
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
@@ -29,11 +30,9 @@ from geomkit._geometry import QUADS, DetectionsLike
 from geomkit.config import AREA_DATA_FIELD, ISCROWD_DATA_FIELD
 from geomkit.options import MetricTarget, parse_option
 
-# So few objects stay in cache, and never wake the garbage collector. It affects no result.
-_ROWS_AT_ONCE = 512
 _AN_INT = re.compile("0|-?[1-9][0-9]{0,99}")  # but "007" is a name
 _NO_IMAGE = "\0"  # stands in for the id of a refused row
-_NO_BOX = (np.nan,) * 4
+_BOX, _NO_BOX = struct.Struct("4d"), (np.nan,) * 4
 _Int64 = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 _EXPECTED = {
     **dict.fromkeys(["id", "image_id"], "a whole number or text"),
@@ -67,7 +66,7 @@ class _Row(Fields):
 class _TextRow(_Row):
     """Likewise from a file, whose segmentation stays text."""
 
-    segmentation: msgspec.Raw = msgspec.Raw()
+    segmentation: msgspec.Raw = None  # type: ignore[assignment]
 
 
 class _Image(Fields):
@@ -228,8 +227,8 @@ class _Columns:
         self._places: dict[Any, int] = {}
         is_text = count and isinstance(file.records[0], reading.TEXTS)
         blank = (_TextRow if is_text else _Row)(_NO_IMAGE, 0)
-        for first in range(0, count, _ROWS_AT_ONCE):
-            own = slice(first, first + _ROWS_AT_ONCE)
+        for first in range(0, count, reading.ROWS_AT_ONCE):
+            own = slice(first, first + reading.ROWS_AT_ONCE)
             self._add(reading.decoded(file.records[own], blank, partial(self._refuse, own)), own)
         self.names = [each if isinstance(each, tuple) else (each, "") for each in self._places]
 
@@ -255,13 +254,12 @@ class _Columns:
         self.category_id[own] = [row.category_id for row in rows]
         self.score[own] = [row.score for row in rows]
         boxes = [row.bbox or _NO_BOX for row in rows]
-        if set(map(len, boxes)) != {4}:
-            for place in (lengths_of(boxes) != 4).nonzero()[0].tolist():
-                self._refuse(own, place, _not_a_box(list(boxes[place])))
-                boxes[place] = _NO_BOX
-        self.xyxy[own] = np.fromiter(chain.from_iterable(boxes), np.float64).reshape(-1, 4)
+        for place in [k for k, box in enumerate(boxes) if len(box) != 4]:
+            self._refuse(own, place, _not_a_box(list(boxes[place])))
+            boxes[place] = _NO_BOX
+        self.xyxy[own] = np.frombuffer(b"".join(starmap(_BOX.pack, boxes))).reshape(-1, 4)
         if not self.is_segmented:
-            given = [row.segmentation for row in rows]
+            given = [row.segmentation for row in rows if row.segmentation is not None]
             self.is_segmented = any(map(geometries.is_outline, given))
         for place, row in enumerate(rows, own.start):
             if row.area is not None:

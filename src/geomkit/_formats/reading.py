@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import reprlib
 from array import array
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -20,12 +20,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from geomkit import _checks
-from geomkit._arrays import Array, Bools, Floats, Ints, offsets_of, owners_of
+from geomkit._arrays import Array, Bools, Floats, Ints, locate, offsets_of, owners_of
 from geomkit._formats import files
 from geomkit._wording import either
 
 Where: TypeAlias = Callable[[int], str]  # what an error calls a row
+_TakeWord: TypeAlias = Callable[[list[str], str], str | None]
 _T = TypeVar("_T")
+# So few objects stay in cache, and never wake the garbage collector. It affects no result.
+ROWS_AT_ONCE = 512
 # Causes are of one kind if they end alike, since a message ends in its fix.
 _ENDING, _KINDS_SHOWN = 24, 5
 
@@ -199,34 +202,55 @@ class Lines:
         offsets: `(N + 1,)`: where each row's numbers begin.
     """
 
-    def __init__(
-        self, paths: list[str], faults: Faults, take_word: Callable[[list[str], str], str | None]
-    ) -> None:
+    def __init__(self, paths: list[str], faults: Faults, take_word: _TakeWord) -> None:
         """`take_word(fields, line)` leaves just the numbers in `fields`. None skips the line."""
-        words: dict[str, int] = {}
-        numbers, rows, counts = array("d"), array("q"), []
+        self._words: dict[str, int] = {}
+        self._numbers, self._rows = array("d"), array("q")
+        self._unfit: dict[int, str] = {}  # each field that is no number, by its place
+        counts = []
         for file, path in enumerate(paths):
-            own: list[int] = []  # each row's line, word and count of numbers
-            for number, line in enumerate(_lines_of(file, path, faults), start=1):
-                fields = _between_commas(line) if "," in line else line.split()
-                try:
-                    if fields and (word := take_word(fields, line)) is not None:
-                        numbers.fromlist(list(map(float, fields)))
-                        own += number, words.setdefault(word, len(words)), len(fields)
-                except (LineError, ValueError) as error:
-                    cause = error if isinstance(error, LineError) else not_numbers(fields)
+            lines, before = _lines_of(file, path, faults), len(self._rows)
+            for first in range(0, len(lines), ROWS_AT_ONCE):
+                some = lines[first : first + ROWS_AT_ONCE]
+                for number, cause in self._add(enumerate(some, first + 1), take_word):
                     faults.note((file, number), f"{path} line {number}: {cause}")
-            rows.fromlist(own)
-            counts.append(len(own) // 3)
+            counts.append((len(self._rows) - before) // 3)
 
-        lines, self.word_of_rows, lengths = map(np.copy, np.reshape(rows, (-1, 3)).T)
-        self.words, self.offsets = list(words), offsets_of(lengths)
-        self.numbers: Floats = np.asarray(numbers)
-        faults.places = Places(paths, owners_of(np.array(counts, np.int64)), lines)
+        line_of_rows, self.word_of_rows, lengths = map(np.copy, np.reshape(self._rows, (-1, 3)).T)
+        self.words, self.offsets = list(self._words), offsets_of(lengths)
+        self.numbers: Floats = np.asarray(self._numbers)
+        faults.places = Places(paths, owners_of(np.array(counts, np.int64)), line_of_rows)
+        for place, field in self._unfit.items():
+            faults.refuse(locate(place, self.offsets)[0], not_numbers([field]))
         is_wild = ~(np.abs(self.numbers) <= _checks.FARTHEST_PIXEL)
         problem = "a number is not finite, or is beyond 2**40. Fix or remove that line."
         faults.require(~rows_with(is_wild, self.offsets), problem)
         self.numbers[is_wild] = 0
+
+    def _add(self, lines: Iterable[tuple[int, str]], take_word: _TakeWord) -> list[tuple[int, str]]:
+        """Add some numbered lines. Return the number and the cause of each that is refused."""
+        words, refused = self._words, []
+        texts: list[str] = []
+        rows: list[int] = []  # each one's line, word and count of numbers
+        for number, line in lines:
+            fields = _between_commas(line) if "," in line else line.split()
+            try:
+                if fields and (word := take_word(fields, line)) is not None:
+                    texts += fields
+                    rows += number, words.setdefault(word, len(words)), len(fields)
+            except LineError as error:
+                refused.append((number, str(error)))
+        self._rows.fromlist(rows)
+        try:  # this takes a tenth of the time of `float`, but does not know `.5` and `+1`
+            self._numbers.fromlist(msgspec.convert(texts, list[float], strict=False))
+        except msgspec.ValidationError:
+            for text in texts:
+                try:
+                    self._numbers.append(float(text))
+                except ValueError:
+                    self._unfit[len(self._numbers)] = text
+                    self._numbers.append(0)
+        return refused
 
 
 def _lines_of(file: int, path: str, faults: Faults) -> list[str]:
