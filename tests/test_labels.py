@@ -386,7 +386,7 @@ def test_run_lengths_are_outlined_along_their_pixels():
         (LEFT_COLUMNS | {"counts": [0, 30]}, "covers 30 pixels"),
         (LEFT_COLUMNS | {"counts": "0 ~"}, "no RLE character"),
         (LEFT_COLUMNS | {"counts": None}, "counts"),
-        ({"counts": [120]}, 'lacks "size"'),
+        ({"counts": [120]}, '{"size": [height, width]'),
         ([[1, 1, 9, 1, 9]], '"segmentation" is [[1.0, 1.0, 9.0, 1.0, 9.0]]'),
         ([[1, 1], [9, 1], [9, 9]], "a list of rings"),
         ([[[1, 1], [9, 1], [9, 9], [1, 9]]], "a list of rings"),

@@ -156,7 +156,7 @@ def read_coco(
         data=data,
         xyxy=rows.xyxy,
         corners=rows.corners,
-        records=None if rows.are_bare else file.records,
+        records=None if _are_bare(rows, file) else file.records,
         is_segmented=rows.is_segmented,
         assumed=frozenset(assumed),
         header=_header(file, listed, class_list if lent else None),
@@ -169,7 +169,7 @@ class _File(NamedTuple):
     header: dict[str, Any] | None  # all but the annotations; None for a list of results
     records: Array
     folder: str = ""
-    colons: int | None = None  # in a list's text, which has one or more for each field
+    text: bytes = b""  # of a list
 
 
 def _opened(source: Any) -> _File:
@@ -180,7 +180,7 @@ def _opened(source: Any) -> _File:
     try:
         content: Any = msgspec.json.decode(data, type=list[msgspec.Raw] | dict[str, msgspec.Raw])
         if isinstance(content, list):
-            return _split(str(path), content)._replace(colons=data.count(b":"))
+            return _split(str(path), content)._replace(text=data)
         for key, text in content.items():
             kind = list[msgspec.Raw] if key == "annotations" else Any
             content[key] = msgspec.json.decode(text, type=kind)
@@ -214,7 +214,6 @@ class _Columns:
     Attributes:
         names: Each distinct `"image_id"`, with any `"file_name"` beside it.
         name_of_rows: Places in `names`.
-        are_bare: Whether the rows are boxes with scores, and hold nothing else to keep.
     """
 
     def __init__(self, file: _File, crowds: bool | None, faults: Faults) -> None:
@@ -233,7 +232,6 @@ class _Columns:
         self.names = [each if isinstance(each, tuple) else (each, "") for each in self._places]
 
         xywh, is_scored = self.xyxy, ~np.isnan(self.score)
-        self.are_bare = file.colons == 4 * count and is_scored.all() and not np.isnan(xywh).any()
         is_negative = (xywh[:, 2] < 0) | (xywh[:, 3] < 0)
         faults.require(~is_negative, '"bbox" has a negative width or height. Fix it.')
         if file.header is None:  # as in pycocotools, whatever else a result says
@@ -250,14 +248,16 @@ class _Columns:
             ids = list(zip(ids, (n if isinstance(n, str) else "" for n in names), strict=True))
         for each in dict.fromkeys(ids):
             self._places.setdefault(each, len(self._places))
-        self.name_of_rows[own] = list(map(self._places.__getitem__, ids))
-        self.category_id[own] = [row.category_id for row in rows]
-        self.score[own] = [row.score for row in rows]
+        self.name_of_rows[own] = np.fromiter(map(self._places.__getitem__, ids), np.int64)
+        self.category_id[own] = np.fromiter([row.category_id for row in rows], np.int64)
+        self.score[own] = np.fromiter([row.score for row in rows], np.float64)
         boxes = [row.bbox or _NO_BOX for row in rows]
-        for place in [k for k, box in enumerate(boxes) if len(box) != 4]:
-            self._refuse(own, place, _not_a_box(list(boxes[place])))
-            boxes[place] = _NO_BOX
-        self.xyxy[own] = np.frombuffer(b"".join(starmap(_BOX.pack, boxes))).reshape(-1, 4)
+        try:
+            self.xyxy[own] = np.frombuffer(b"".join(starmap(_BOX.pack, boxes))).reshape(-1, 4)
+        except struct.error:
+            self.xyxy[own] = [box if len(box) == 4 else _NO_BOX for box in boxes]
+            for place in (lengths_of(boxes) != 4).nonzero()[0].tolist():
+                self._refuse(own, place, _not_a_box(list(boxes[place])))
         if not self.is_segmented:
             given = [row.segmentation for row in rows if row.segmentation is not None]
             self.is_segmented = any(map(geometries.is_outline, given))
@@ -302,6 +302,14 @@ class _Columns:
         if self.corners is not None:
             has_corners = ~np.isnan(self.corners[:, 0, 0])
             self.xyxy[has_corners] = corner_envelopes(self.corners[has_corners])
+
+
+def _are_bare(rows: _Columns, file: _File) -> bool:
+    """Return whether the rows are just boxes with scores, so that their text can be let go."""
+    has_all_four = not (np.isnan(rows.score).any() or np.isnan(rows.xyxy).any())
+    if rows.is_segmented or rows.corners is not None or not has_all_four:
+        return False
+    return file.text.count(b":") == 4 * len(file.records)  # any other field has a colon too
 
 
 def _rotation(attributes: object) -> Any:
@@ -441,8 +449,7 @@ def _with_rle_sizes(sizes: Ints, image: Ints, records: Array) -> Ints:
             # Damage is refused if this row's mask is ever needed.
             [own] = geometries.segmentations(records[row : row + 1], lambda *_: None)
             if isinstance(own, Rle):
-                with suppress(ValueError, TypeError):
-                    sizes[image[row]] = own.unpacked("")[:0:-1]
+                sizes[image[row]] = own.size.width, own.size.height
     return sizes
 
 

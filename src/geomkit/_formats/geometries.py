@@ -19,7 +19,7 @@ from geomkit import _checks, _clipping, _core, _pixels, _rings, _runs
 from geomkit._arrays import Array, Bools, Floats, Ints, corner_envelopes, lengths_of, offsets_of
 from geomkit._core import Divisor, Kind, Shapes, spans
 from geomkit._formats import reading
-from geomkit._formats.reading import Coordinate, Fields, Where
+from geomkit._formats.reading import Coordinate, Fields, Side, Where
 from geomkit._geometry import BOXES, BY_TARGET, MASKS, POLYGONS, QUADS, DetectionsLike, present
 from geomkit._rings import Nested
 from geomkit._wording import either
@@ -264,22 +264,24 @@ def with_detections(
 # From COCO's segmentations, which stay unread until they are needed
 
 
+class _Size(Fields, array_like=True, forbid_unknown_fields=True):
+    """Unlike a list for each of half a million masks, this never wakes the garbage collector."""
+
+    height: Side
+    width: Side
+
+
 class Rle(Fields):
-    """Run lengths, which `_runs` checks."""
+    """Run lengths. `_runs` checks the counts."""
 
-    size: Any = None
-    counts: Any = None
-
-    def unpacked(self, name: str) -> tuple[Any, int, int]:
-        """Return the counts, the height and the width."""
-        given = {key: own for key in ("size", "counts") if (own := getattr(self, key)) is not None}
-        return _runs.unpack_dict(given, name)
+    size: _Size
+    counts: Any
 
 
 class _Segmented(Fields):
     EXPECTED: ClassVar = {
         "segmentation": "a list of rings [x1, y1, x2, y2, ...] of finite numbers, or "
-        '{"size", "counts"}'
+        '{"size": [height, width], "counts": ...}'
     }
     segmentation: list[list[Coordinate] | Coordinate] | Rle | None = None
 
@@ -303,10 +305,13 @@ def with_segmentations(bare: Batch, records: Array, wanted: Bools) -> Batch:
     places = wanted.nonzero()[0]
     try:
         values = segmentations(records[places], lambda k, cause: bare.refuse(places[k], cause))
-        is_rle = np.array([type(value) is Rle for value in values], bool)
-        drawn = places[~is_rle]
-        rings = _as_rings(bare, drawn, [value or [] for value in values if type(value) is not Rle])
-        masks = _as_masks(bare, places[is_rle], [value for value in values if type(value) is Rle])
+        rles = [value for value in values if type(value) is Rle]
+        is_rle = np.frombuffer(bytes([type(value) is Rle for value in values]), bool)
+        lists = [values[k] or [] for k in (~is_rle).nonzero()[0].tolist()]
+        rings, masks = (
+            _as_rings(bare, places[~is_rle], lists),
+            _as_masks(bare, places[is_rle], rles),
+        )
     except (TypeError, ValueError) as error:  # in a file, a wrong type is damage too
         raise ValueError(f"{error}{reading.how_to_skip()}") from None
     is_encoded = np.zeros(len(bare), bool)
@@ -333,17 +338,19 @@ def _as_rings(bare: Batch, places: Ints, values: list[list[Any]]) -> Nested:
 
 def _as_masks(bare: Batch, places: Ints, rles: list[Rle]) -> tuple[Ints, Ints]:
     """Return the spans and offsets of run lengths, which must be of their image's size."""
-    sizes, rows = bare.sizes[places], bare.rows[places]
-    pixels, expected = np.multiply(*sizes.T), sizes[:, ::-1].tolist()
-    if [rle.size for rle in rles] != expected or (pixels > _checks.MAX_CELLS).any():
-        for place, row, rle, size in zip(places, rows, rles, expected, strict=True):
-            if (own := list(rle.unpacked(f"{bare.where(row)}: segmentation")[1:])) != size:
-                bare.refuse(
-                    place,
-                    f"the RLE's \"size\" is {own}, but its image's [height, width] is {size}. "
-                    "Encode the mask at the size of the image, height first.",
-                )
     if not rles:
         return bare.masks
+    heights = np.fromiter([rle.size.height for rle in rles], np.int64)
+    widths = np.fromiter([rle.size.width for rle in rles], np.int64)
+    sizes, rows = np.column_stack([heights, widths]), bare.rows[places]
+    for k in (heights * widths > _checks.MAX_CELLS).nonzero()[0][:1]:
+        bare.refuse(places[k], f"the RLE has over {_checks.MAX_CELLS:,} pixels. Write polygons.")
+    for k in (sizes != bare.sizes[places, ::-1]).any(axis=1).nonzero()[0][:1]:
+        bare.refuse(
+            places[k],
+            f"the RLE's \"size\" is {sizes[k].tolist()}, but its image's [height, width] is "
+            f"{bare.sizes[places[k], ::-1].tolist()}. Encode the mask at the size of the image, "
+            "height first.",
+        )
     counts = [rle.counts for rle in rles]
-    return _runs.read_counts(counts, pixels, lambda k: f"{bare.where(rows[k])}: counts")
+    return _runs.read_counts(counts, heights * widths, lambda k: f"{bare.where(rows[k])}: counts")

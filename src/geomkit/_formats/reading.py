@@ -339,23 +339,27 @@ def _converted(value: object, kind: type[_F]) -> _F:
     if not isinstance(value, Mapping):
         raise ValueError(f"it is {reprlib.repr(value)}, not an object. Fix or remove it.")
     found = {}
-    for name, field_type, is_required in _declared(kind):
-        own = value.get(name)
+    for name, key, field_type, is_required in _declared(kind):
+        own = value.get(key)
         if is_required or not (own is None or (isinstance(own, str) and not own)):
             try:
                 # NumPy's values become Python's. pycocotools gives the counts of an RLE as bytes.
                 own = msgspec.to_builtins(own, builtin_types=[bytes], enc_hook=to_builtin)
                 found[name] = msgspec.convert(own, field_type, strict=False)
             except (msgspec.ValidationError, TypeError, RecursionError):
-                raise ValueError(unfit(name, own, kind.EXPECTED[name])) from None
+                raise ValueError(
+                    unfit(key, own, kind.EXPECTED.get(key, "a value of JSON"))
+                ) from None
     return kind(**found)
 
 
 @cache
-def _declared(kind: type[Fields]) -> list[tuple[str, Any, bool]]:
-    """Return each field's name and type, and whether it is required. Parsed text is no `Raw`."""
-    declared = msgspec.structs.fields(kind)
-    return [(f.name, Any if f.type is msgspec.Raw else f.type, f.required) for f in declared]
+def _declared(kind: type[Fields]) -> list[tuple[str, str, Any, bool]]:
+    """Return each field's name, key and type, and whether it is required. Parsed text is no `Raw`."""
+    return [
+        (own.name, own.encode_name, Any if own.type is msgspec.Raw else own.type, own.required)
+        for own in msgspec.structs.fields(kind)
+    ]
 
 
 def to_builtin(value: Any) -> Any:

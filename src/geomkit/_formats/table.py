@@ -17,7 +17,6 @@ from geomkit._arrays import (
     Bools,
     Floats,
     Ints,
-    expand,
     locate,
     offsets_of,
     owners_of,
@@ -51,7 +50,6 @@ FLAGS = ("difficult", "ignore", ISCROWD_DATA_FIELD)
 _IN_DATA = {AREA_DATA_FIELD, CLASS_NAME_DATA_FIELD, ORIENTED_BOX_COORDINATES, POLYGON_DATA_FIELD}
 _IN_COCO = {"id", "image_id", "file_name", "category_id", "score", "area", "iscrowd", "difficult"}
 _IN_COCO |= {"bbox", "segmentation", "poly", "rbox"}
-FromDetections = type(None)  # SWEEP
 
 
 class Measured(NamedTuple):
@@ -123,10 +121,6 @@ class LabelSet:
         """Whether the classes were given in full."""
         return self.class_list.declared
 
-    places = property(lambda self: self.images.places)  # SWEEP
-    source = object()  # SWEEP
-    has = lambda self, target: np.ones(len(self.image), bool)  # noqa: E731  # SWEEP
-
     @property
     def lent_classes(self) -> Classes:
         """The classes, for another set to find its own among."""
@@ -171,10 +165,6 @@ class LabelSet:
         place = self.origins(row)
         return place if self.records is None else reading.with_id(place, self.records[row])
 
-    def rows_of(self, images: Ints) -> Ints:
-        """Return the rows of these images, image after image."""
-        return expand(self.offsets[images], self.offsets[images + 1] - self.offsets[images])
-
     def only(self, rows: Ints) -> LabelSet:
         """Return some rows of a set from files."""
         names = "image", "class_id", "confidence", "xyxy", "corners", "records"
@@ -202,12 +192,14 @@ class LabelSet:
     def fields_in_records(self) -> Counter[str]:
         """Likewise for those that only COCO's own rows hold, such as key points."""
         counts: Counter[str] = Counter()
-        for row, record in enumerate(() if self.records is None else self.records):
-            with suppress(ValueError):  # the writer refuses such a row
+        for row, record in enumerate(() if self.records is None else self.records.tolist()):
+            try:
                 given = reading.fields_of(record)
-                for key in given.keys() - _IN_COCO:
-                    is_counted = key == "ignore" and self.ignore[row]
-                    counts[key] += not is_counted and _is_set(reading.parsed(given[key]), key)
+                others = {key: reading.parsed(given[key]) for key in given.keys() - _IN_COCO}
+            except ValueError:  # such as a name that is not UTF-8
+                others = {"unreadable": True}
+            for key, value in others.items():
+                counts[key] += _is_set(value, key) and not (key == "ignore" and self.ignore[row])
         return +counts
 
     # The shapes
