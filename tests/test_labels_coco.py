@@ -143,7 +143,7 @@ def test_ids_that_leave_it_open_are_not_written(tmp_path, pets):
         read_coco(rows, like=pets),
         pickle.loads(pickle.dumps(read_coco(rows, like=pets))),
     ):
-        with refuses("from 0 or", "`classes="):
+        with refuses("from 0 or from 1", "`classes`"):
             write_yolo(found.map(lambda image: image), tmp_path / "out", task="detect")
     found = read_coco(rows, like=pets, classes=dict(enumerate(pets.classes.values(), 1)))
     assert [row["category_id"] for row in copied(found, tmp_path)] == [0, 1]
@@ -162,6 +162,11 @@ def test_roboflows_parent_is_no_class_but_stays_in_a_copy(tmp_path):
     assert (tmp_path / "out/a.txt").read_text().startswith("0 ")
     assert copied(labels, tmp_path)["categories"] == categories
     assert 0 in read_coco(instances({"category_id": 0}, categories=categories)).classes
+
+
+def test_a_parent_shows_by_repeating_a_name():
+    categories = [{"id": 0, "name": "ship"}, {"id": 1, "name": "ship"}]
+    assert read_coco(instances({"category_id": 1}, categories=categories)).classes == {1: "ship"}
 
 
 def test_ids_that_a_reader_made_up_are_not_written(tmp_path):

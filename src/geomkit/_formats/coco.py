@@ -10,7 +10,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain, compress, pairwise, starmap
+from itertools import compress, pairwise, starmap
 from os import PathLike
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
@@ -422,22 +422,22 @@ def _places_in(
 
 def _by_ids(lent: Images, ids: list[Any]) -> list[int]:
     """Ultralytics writes a file's stem as its id, so a number may equal the id of another image."""
-    by_id = lent.by_id
-    if lent.ids is None:  # then a key is a stem, which an image in another folder may have too
-        shared = {key for key in ids if len(lent.by_file(str(key), whole=False)) > 1}
-        by_id = {key: place for key, place in by_id.items() if key not in shared}
     given = set(ids) - {_NO_IMAGE}
-    if not given <= by_id.keys():
-        by_stem = lent.by_stem()
-        if given <= by_stem.keys():
-            by_id = by_stem
-        else:
-            texts = {key: place for key, place in by_stem.items() if isinstance(key, str)}
-            written = {
-                own: k for k, own in enumerate(lent.coco_ids()) if own != _key(str(lent.keys[k]))
-            }
-            by_id = written | texts | by_id
-    return [by_id.get(key, NOT_FOUND) for key in ids]
+    if not given <= lent.by_id.keys() and given <= (stems := lent.by_stem()).keys():
+        return [stems.get(key, NOT_FOUND) for key in ids]
+
+    def place_of(key: Any) -> int:
+        if key in lent.by_id and lent.ids is not None:
+            return lent.by_id[key]
+        # Otherwise a key is a stem, which an image in another folder may have too.
+        if len(found := lent.by_file(str(key), whole=False)) > 1:
+            return NOT_FOUND
+        if key in lent.by_id or not isinstance(key, str):
+            return lent.by_id.get(key, hashed.get(key, NOT_FOUND))
+        return found[0] if found else NOT_FOUND
+
+    hashed = {own: place for place, own in enumerate(lent.coco_ids())}
+    return list(map(place_of, ids))
 
 
 def _with_rle_sizes(sizes: Ints, image: Ints, records: Array) -> Ints:
@@ -469,8 +469,8 @@ def _classes(
         is_list = like.declared and list(like.classes) == list(range(count))
         if is_list and lowest > 0 and (sound == count).any():
             ids = ids - 1
-        elif lowest > 0 and (is_list or not like.declared):
-            assumed.add("first id")
+        elif like.class_list.made_up or (lowest > 0 and (is_list or not like.declared)):
+            assumed.add("open ids")
     lent = like.lent_classes if like else None
     return *linking.find_classes(ids, names, lent, faults, numbered=numbered), assumed
 
@@ -478,8 +478,11 @@ def _classes(
 def _categories(listed: list[_Category], used: Ints) -> dict[int, str]:
     """Return the names by id, but for the parent without rows that Roboflow puts first."""
     parent, *others = listed
-    is_above = others and all(own.supercategory == parent.name for own in others)
-    if is_above and parent.supercategory == "none" and parent.id not in used:
+    is_above = all(own.supercategory == parent.name for own in others)
+    is_parent = (is_above and parent.supercategory == "none") or (
+        parent.id == 0 and any(own.name == parent.name for own in others)
+    )
+    if others and is_parent and parent.id not in used:
         listed = others
     return {own.id: _name_of(own.name) or str(own.id) for own in listed}
 
@@ -579,21 +582,14 @@ class _Writer:
         ]
         self._numbers = _annotation_ids(table)
         self._is_difficult = table.ignore | table.flag("difficult")
-        self._has_boxes = not (self.are_results and self._are_just_masks())
+        self._has_boxes = not (self.are_results and table.holds_for_all(self._are_just_masks))
 
-    def _are_just_masks(self) -> bool:
-        """Return whether a `"bbox"` would add nothing. pycocotools would take the area from it."""
-        rows = np.arange(len(self.table.image), dtype=np.int64)
-        parts = np.split(rows, range(8, len(rows), geometries.ROWS_PER_BATCH))
-
-        def attempt(rows: Ints) -> bool:
-            batch = self._fitted(self.table.batch(rows))
-            is_plain = (batch.boxes == batch.extents[:, :4]).all(axis=1)
-            is_plain &= self._areas(batch) == batch.extents[:, 4]
-            return bool((batch.is_encoded & is_plain)[batch.has_geometry].all())
-
-        found = (reading.bisected(part, attempt, lambda *_: None) for part in parts if len(part))
-        return all(answer for _, answer in chain.from_iterable(found))
+    def _are_just_masks(self, batch: Batch) -> Bools:
+        """Return where a `"bbox"` would add nothing. pycocotools would take the area from it."""
+        batch = self._fitted(batch)
+        is_plain: Bools = (batch.boxes == batch.extents[:, :4]).all(axis=1)
+        is_plain &= self._areas(batch) == batch.extents[:, 4]
+        return (batch.is_encoded & is_plain) | ~batch.has_geometry
 
     def _areas(self, batch: Batch) -> Floats:
         given = self.table.area[batch.rows]
@@ -676,8 +672,13 @@ class _Writer:
             known = {"file_name": name, "width": width, "height": height}
             images.append({**record, "id": image_id} | {k: own for k, own in known.items() if own})
         listed = {_key(own.get("id")): own for own in header.pop("categories", ())}
-        parents = [own.get("supercategory") for own in listed.values()]
-        categories = {k: own for k, own in listed.items() if own.get("name", "") in parents}
+        # Of those that are no class, only a parent stays.
+        names = [*table.classes.values(), *(own.get("supercategory") for own in listed.values())]
+        categories = {
+            k: own
+            for k, own in listed.items()
+            if k in table.classes or own.get("name", "") in names
+        }
         for class_id, name in table.classes.items():
             categories[class_id] = listed.get(class_id, {}) | {"id": class_id, "name": name}
         # Some releases of pycocotools need "info" to load results.
@@ -690,9 +691,9 @@ class _Writer:
 
 
 def _file_name(given: str, key: Hashable) -> str:
-    """Return the name of an image's file. Loaders need one, so a key without a suffix is a JPEG."""
-    name = str(key)
-    return given or (name if files.without_suffix(name) != name else f"{name}.jpg")
+    """Return the name of an image's file. Loaders need one, so a bare stem is taken for a JPEG."""
+    name = given or str(key)
+    return name if files.without_suffix(name) != name else f"{name}.jpg"
 
 
 class _Numbered(Fields):

@@ -359,6 +359,11 @@ def _in_scale(table: LabelSet, place: int, tile: Any) -> list[tuple[Detections, 
             f"The tile {tile[0]!r:.100} has a scale in its name, which must be above 0, and so "
             f"needs a size. Give it by {how}."
         )
+    for row in ((image.xyxy[:, :2] > size) | (image.xyxy[:, 2:] < 0)).any(axis=1).nonzero()[0][:1]:
+        raise ValueError(
+            f"{table.where(table.offsets[place] + row)} lies outside its tile {tile[0]!r:.100}, of "
+            f"{size[0]:g} by {size[1]:g} pixels. Give results in their tile's own coordinates."
+        )
     if held(image) & {"masks", "polygons"}:
         image = image.to_geometry("polygons")
     if scale != 1:

@@ -7,6 +7,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from typing import Any, ClassVar, Literal, NoReturn
@@ -14,10 +15,10 @@ from typing import Any, ClassVar, Literal, NoReturn
 import numpy as np
 
 from geomkit import _checks, _pixels
-from geomkit._arrays import BOX_CORNERS, Floats, Ints, lengths_of, offsets_of
-from geomkit._formats import files, linking, reading
+from geomkit._arrays import BOX_CORNERS, Floats, lengths_of, offsets_of
+from geomkit._formats import files, linking, pictures, reading
 from geomkit._formats.collection import Labels, as_labels, lent_by
-from geomkit._formats.linking import NOT_FOUND, Images
+from geomkit._formats.linking import Images
 from geomkit._formats.reading import Coordinate, Faults, Fields, Finite, Places, Side
 from geomkit._formats.table import LabelSet
 from geomkit._rings import Nested
@@ -105,8 +106,7 @@ def read_labelme(
     """
     faults, lent = Faults.of(on_error), lent_by(like)
     numbering = linking.numbering(classes, lent.lent_classes if lent else None)
-    home = files.path_of(folder, "folder", "the path of a folder")
-    named = files.label_files(home, ".json")
+    named = files.label_files(files.path_of(folder, "folder", "the path of a folder"), ".json")
     paths = list(named.values())
     heads, objects, sources, numbers = [], [], [], []
     for file, path in enumerate(paths):
@@ -119,7 +119,7 @@ def read_labelme(
     source, number_of_rows = np.array([sources, numbers], np.int64).reshape(2, -1)
     faults.places = Places(paths, source, number_of_rows, "{} shapes[{}]")
 
-    images, places = _images(list(named), paths, heads, lent, home)
+    images, places = _images(named, heads, lent)
     image = images.of_rows(list(named), places, source, faults)
     members: list[list[_Shape]] = [shapes for shapes, _ in objects]
     names = [_checks.tidy_name(str(shapes[0].label)) for shapes in members]
@@ -253,19 +253,19 @@ def _any_set(flags: object) -> bool:
 
 
 def _images(
-    names: list[str], paths: list[str], heads: list[_File], like: LabelSet | None, home: Any
+    named: dict[str, str], heads: list[_File], like: LabelSet | None
 ) -> tuple[Images, list[int]]:
-    """Return the images, and that of each file. A file's own name counts, not its `imagePath`."""
-    sizes: Ints = np.array([(h.image_width or 0, h.image_height or 0) for h in heads], np.int64)
-    sizes = sizes.reshape(-1, 2)
-    sizes[~sizes.all(axis=1)] = 0
-    shown = [(head.image_path or "").replace("\\", "/").rpartition("/")[2] for head in heads]
-    if like:
-        known = like.images.with_tiles(names)
-        pairs = zip(map(known.find, names), shown, strict=True)
-        places = [known.find(other) if own == NOT_FOUND else own for own, other in pairs]
-        return known.with_sizes(places, sizes, paths.__getitem__), places
-    suffixes = [name.removeprefix(files.without_suffix(name)) for name in shown]
-    file_names = [suffix and name + suffix for name, suffix in zip(names, suffixes, strict=True)]
-    images = Images(list(files.keys(names)), sizes, file_names, folder=os.path.abspath(home))
-    return images, list(range(len(names)))
+    """Return the images, and that of each file. Of `imagePath`, only the extension counts."""
+    known, places = pictures.of_labels(named, like)
+    paths = list(named.values())
+    if paths and not like:
+        file_names = [""] * len(paths)
+        for place, name, head in zip(
+            places, files.without_common_folder(named), heads, strict=True
+        ):
+            given = head.image_path or ""
+            file_names[place] = name + given.removeprefix(files.without_suffix(given))
+        folder = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in paths])
+        known = replace(known, file_names=file_names, folder=folder)
+    sizes = np.array([(own.image_width or 0, own.image_height or 0) for own in heads], np.int64)
+    return known.with_sizes(places, sizes, paths.__getitem__), places

@@ -30,7 +30,6 @@ _TILE = re.compile(
 # Readers of JSON that hold numbers as float64 keep this many bits.
 _ID_BITS = 53
 NOT_FOUND = -1
-tidy, folded = tidy_name, folded_name  # SWEEP
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +78,7 @@ class Images:
     def _paths(self) -> list[str]:
         """Each one's file name, or else its key, as `_as_path` spells it."""
         names = self.file_names or [""] * len(self.keys)
-        keys = [key if isinstance(key, str) else "" for key in self.keys]
+        keys = [str(key) if self.ids is None or isinstance(key, str) else "" for key in self.keys]
         return [_as_path(name or key) for name, key in zip(names, keys, strict=True)]
 
     @cached_property

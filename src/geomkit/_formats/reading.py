@@ -347,9 +347,7 @@ def _converted(value: object, kind: type[_F]) -> _F:
                 own = msgspec.to_builtins(own, builtin_types=[bytes], enc_hook=to_builtin)
                 found[name] = msgspec.convert(own, field_type, strict=False)
             except (msgspec.ValidationError, TypeError, RecursionError):
-                raise ValueError(
-                    unfit(key, own, kind.EXPECTED.get(key, "a value of JSON"))
-                ) from None
+                raise ValueError(unfit(key, own, kind.EXPECTED.get(key, "JSON"))) from None
     return kind(**found)
 
 

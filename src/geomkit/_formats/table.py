@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -86,8 +86,8 @@ class LabelSet:
     is_segmented: bool = False  # whether any of those has a segmentation
 
     normalised: bool = False  # whether coordinates run from 0 to 1, so that areas are no pixels
-    # What a reader took on trust: "class ids" that had no names, and with "first id" also where
-    # they count from; "keys" that may be stems; and "columns", if a last number is the score.
+    # What a reader took on trust: "class ids" that had no names, and "open ids" if they could well
+    # mean other classes; "keys" that may be stems; and "columns", if a last number is the score.
     assumed: frozenset[str] = frozenset()
     header: Mapping[str, Any] | None = None  # the rest of COCO's instances; "images" are by key
     unkept: Mapping[str, int] = field(default_factory=dict)  # how many rows had other fields
@@ -221,20 +221,21 @@ class LabelSet:
         if self.detections is not None:
             kinds = [own for own in map(held, self.detections) if own]
             return frozenset.intersection(*kinds) if kinds else frozenset()
+        are_quads = self.has_outlines and self.holds_for_all(lambda batch: batch.quads()[0])
         has = {
             "boxes": True,
-            "obb": self.corners is not None or (self.has_outlines and self._are_quads()),
+            "obb": self.corners is not None or are_quads,
             "polygons": self.has_outlines,
             "masks": self.has_outlines and geometries.have_canvases(self.sizes)[self.image].any(),
         }
         return frozenset(kind for kind in has if has[kind] and len(self.image))
 
-    def _are_quads(self) -> bool:
-        """Return whether each row is a ring of four points. The first few mostly settle it."""
+    def holds_for_all(self, test: Callable[[Batch], Bools]) -> bool:
+        """Return whether every row passes a test, which a damaged one does not."""
         rows = np.arange(len(self.image), dtype=np.int64)
-        parts = np.split(rows, range(8, len(rows), ROWS_PER_BATCH))
-        with suppress(ValueError):  # damage is refused only if it is measured
-            return all(self.batch(part).quads()[0].all() for part in parts)
+        parts = np.split(rows, range(8, len(rows), ROWS_PER_BATCH))  # a few mostly settle it
+        with suppress(ValueError):
+            return all(test(self.batch(part)).all() for part in parts)
         return False
 
     def batch(self, rows: Ints, target: MetricTarget | None = None) -> Batch:

@@ -310,12 +310,15 @@ def require_own_ids(table: LabelSet) -> None:
 
 
 def require_settled_ids(table: LabelSet) -> None:
-    """Refuse results whose class ids may count from 0 or from 1. Only scoring could tell."""
-    if "first id" in table.assumed:
-        names = "`classes=dict(enumerate(like.classes.values(), first))`, with 0 or 1 as `first`"
+    """Refuse results whose class ids could mean other classes. Only scoring could tell."""
+    if "open ids" in table.assumed:
+        how = either(
+            "`classes`, such as `dict(enumerate(like.classes.values(), 1))`",
+            "--classes-from 0 or 1, or name them with --classes",
+        )
         raise ValueError(
-            "The results have neither the lowest class id nor the highest, so they may count from "
-            f"0 or, as Ultralytics does, from 1. Pass {either(names, '--classes-from 0 or 1')}."
+            "The results have class ids but no names, and do not show whether they count the "
+            f"classes from 0 or from 1, as Ultralytics' JSON does. Pass {how}."
         )
 
 
