@@ -6,16 +6,16 @@ import base64
 import math
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
-from typing import Any, ClassVar, Literal, NoReturn
+from typing import Any, ClassVar, Literal, NamedTuple, NoReturn
 
 import numpy as np
 
 from geomkit import _checks, _pixels
-from geomkit._arrays import BOX_CORNERS, Floats, lengths_of, offsets_of
+from geomkit._arrays import BOX_CORNERS, Floats, lengths_of, offsets_of, owners_of
 from geomkit._formats import files, linking, pictures, reading
 from geomkit._formats.collection import Labels, as_labels, lent_by
 from geomkit._formats.linking import Images
@@ -69,6 +69,12 @@ class _Shape(Fields):
 _Parts = list[list[Floats]]  # each an outer ring and its holes
 
 
+class _Object(NamedTuple):
+    number: int  # of its first shape in the file
+    shapes: list[_Shape]
+    parts: _Parts
+
+
 def read_labelme(
     folder: str | PathLike[str],
     *,
@@ -108,20 +114,19 @@ def read_labelme(
     numbering = linking.numbering(classes, lent.lent_classes if lent else None)
     named = files.label_files(files.path_of(folder, "folder", "the path of a folder"), ".json")
     paths = list(named.values())
-    heads, objects, sources, numbers = [], [], [], []
+    heads, objects, counts = [], [], []
     for file, path in enumerate(paths):
         heads.append(head := _read_file(file, path, faults))
-        for number, *own in _objects(head.shapes, partial(_refuse_shape, faults, file, path)):
-            objects.append(own)
-            sources.append(file)
-            numbers.append(number)
-        head.shapes = []
-    source, number_of_rows = np.array([sources, numbers], np.int64).reshape(2, -1)
-    faults.places = Places(paths, source, number_of_rows, "{} shapes[{}]")
+        objects += (own := _objects(head.shapes, partial(_refuse_shape, faults, file, path)))
+        counts.append(len(own))
+        head.shapes = []  # so that they can be freed
+    source = owners_of(np.array(counts, np.int64))
+    numbers = np.array([own.number for own in objects], np.int64)
+    faults.places = Places(paths, source, numbers, "{} shapes[{}]")
 
     images, places = _images(named, heads, lent)
     image = images.of_rows(list(named), places, source, faults)
-    members: list[list[_Shape]] = [shapes for shapes, _ in objects]
+    members = [own.shapes for own in objects]
     names = [_checks.tidy_name(str(shapes[0].label)) for shapes in members]
     class_id, found = linking.find_named_classes(names, np.arange(len(names)), numbering, faults)
     scores = [[own.score for own in shapes if own.score is not None] for shapes in members]
@@ -132,7 +137,7 @@ def read_labelme(
         'it has a "score", but most others have none. Score all or none.',
     )
     difficult = np.array([any(own.difficult for own in shapes) for shapes in members], bool)
-    rings = _packed([parts for _, parts in objects])
+    rings = _packed([own.parts for own in objects])
     kinds = {shapes[0].shape_type if len(shapes) == 1 else "group" for shapes in members}
     are_rectangles = kinds <= {_UPRIGHT, *_ROTATED}
     table = LabelSet(
@@ -166,9 +171,9 @@ def _refuse_shape(faults: Faults, file: int, path: str, number: int, cause: str)
     faults.note((file, number), f"{path} shapes[{number}]: {cause}")
 
 
-def _objects(records: list[Any], refuse: Any) -> list[tuple[int, list[_Shape], _Parts]]:
-    """Return each object of a file: the place of its first shape, its shapes, and their parts."""
-    groups: dict[object, tuple[int, list[_Shape], _Parts]] = {}
+def _objects(records: list[Any], refuse: Callable[[int, str], None]) -> list[_Object]:
+    """Return the objects that the shapes of a file make."""
+    groups: dict[object, _Object] = {}
     blank = _Shape("", [])
     for number, shape in enumerate(reading.decoded(records, blank, refuse)):
         if shape is blank:
@@ -179,9 +184,9 @@ def _objects(records: list[Any], refuse: Any) -> list[tuple[int, list[_Shape], _
             refuse(number, str(error))
             continue
         key = number if shape.group_id is None else (shape.label, shape.group_id)
-        _, shapes, all_parts = groups.setdefault(key, (number, [], []))
-        shapes.append(shape)
-        all_parts += parts
+        own = groups.setdefault(key, _Object(number, [], []))
+        own.shapes.append(shape)
+        own.parts.extend(parts)
     return list(groups.values())
 
 

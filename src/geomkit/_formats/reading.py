@@ -353,7 +353,7 @@ def _converted(value: object, kind: type[_F]) -> _F:
 
 @cache
 def _declared(kind: type[Fields]) -> list[tuple[str, str, Any, bool]]:
-    """Return each field's name, key and type, and whether it is required. Parsed text is no `Raw`."""
+    """Return the name, key and type of each field of a parsed object, and if it is required."""
     return [
         (own.name, own.encode_name, Any if own.type is msgspec.Raw else own.type, own.required)
         for own in msgspec.structs.fields(kind)
