@@ -1,7 +1,8 @@
 """Decoding a network's output.
 
 Each group decodes one 1080p frame on one thread. "recipe" is the usual post-processing in NumPy
-and `cv2.dnn`. For masks, "recipe-in-boxes" improves on it, and resizes only what is in each box.
+and `cv2.dnn`. "tuned-recipe" improves on it: it suppresses rotated boxes a class at a time, and
+resizes only the part of a mask that is in its box.
 """
 
 from functools import partial
@@ -79,17 +80,31 @@ def box_recipe(outputs, side, classes):
     return xyxy, scores[kept], class_id[kept], rows[kept, 4 + classes :]
 
 
-def rotated_recipe(outputs, side, classes):
-    rows, scores, class_id = candidates(outputs[0][0], classes)
-    scale, top = letterbox_of(side)
-    boxes = np.column_stack([(rows[:, :4] - [0, top, 0, 0]) / scale, np.degrees(rows[:, -1])])
-    rects = [((x, y), (w, h), angle) for x, y, w, h, angle in boxes.tolist()]
+def nms_at_once(boxes, scores, class_id):
+    """OpenCV's rotated NMS knows no classes, so move each class to a place of its own."""
+    apart = boxes + np.outer(class_id, [2 * WIDTH, 0, 0, 0, 0])
+    return cv2.dnn.NMSBoxesRotated(as_rects(apart), scores, 0.25, 0.5)
+
+
+def nms_by_class(boxes, scores, class_id):
     kept = []
     for label in np.unique(class_id):
         own = np.flatnonzero(class_id == label)
-        kept += list(own[cv2.dnn.NMSBoxesRotated([rects[k] for k in own], scores[own], 0.25, 0.5)])
-    kept.sort(key=lambda k: -scores[k])
-    return np.array([cv2.boxPoints(rects[k]) for k in kept]), scores[kept], class_id[kept]
+        kept += list(own[cv2.dnn.NMSBoxesRotated(as_rects(boxes[own]), scores[own], 0.25, 0.5)])
+    return sorted(kept, key=lambda row: -scores[row])
+
+
+def as_rects(boxes):
+    return [((x, y), (w, h), angle) for x, y, w, h, angle in boxes.tolist()]
+
+
+def rotated_recipe(outputs, side, classes, nms=nms_at_once):
+    rows, scores, class_id = candidates(outputs[0][0], classes)
+    scale, top = letterbox_of(side)
+    boxes = np.column_stack([(rows[:, :4] - [0, top, 0, 0]) / scale, np.degrees(rows[:, -1])])
+    kept = nms(boxes, scores, class_id)
+    corners = np.array([cv2.boxPoints(rect) for rect in as_rects(boxes[kept])])
+    return corners, scores[kept], class_id[kept]
 
 
 def boxes_and_logits(outputs, side, classes):
@@ -161,19 +176,22 @@ def test_boxes(group, tmp_path):
     group.time("Decode boxes, 80 classes, 8,400 anchors, 400 candidates", calls)
 
 
-@against("recipe", "ultralytics")
+@against("recipe", "tuned-recipe", "ultralytics")
 def test_rotated_boxes(group, tmp_path):
     scene, ours, theirs = contenders(group, tmp_path, "obb", 1024, 15, 150, (15, 60))
     in_order = partial(np.sort, axis=1)  # each begins at another corner
     calls = {
         "geomkit": Call(ours, lambda found: in_order(found["xyxyxyxy"])),
         "recipe": Call(partial(rotated_recipe, *scene), lambda found: in_order(found[0]), 0.01),
+        "tuned-recipe": Call(
+            partial(rotated_recipe, *scene, nms_by_class), lambda found: in_order(found[0]), 0.01
+        ),
         "ultralytics": Call(theirs, lambda found: in_order(found.obb.xyxyxyxy.numpy()), 0.01),
     }
     group.time("Decode rotated boxes, 15 classes, 21,504 anchors, 1,500 candidates", calls)
 
 
-@against("recipe", "recipe-in-boxes", "ultralytics")
+@against("recipe", "tuned-recipe", "ultralytics")
 def test_masks(group, tmp_path):
     scene, ours, theirs = contenders(group, tmp_path, "segment", 640, 80, 30, (20, 120))
 
@@ -184,7 +202,7 @@ def test_masks(group, tmp_path):
     calls = {
         "geomkit": Call(ours, lambda found: found.mask.area.tolist()),
         "recipe": Call(partial(mask_recipe, *scene), areas, 2),
-        "recipe-in-boxes": Call(partial(mask_recipe_in_boxes, *scene), areas, 50),
+        "tuned-recipe": Call(partial(mask_recipe_in_boxes, *scene), areas, 50),
         "ultralytics": Call(theirs, lambda found: areas(found.masks.data.numpy()), 2),
     }
     group.time("Decode 30 masks at 1080p", calls)

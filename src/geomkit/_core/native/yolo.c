@@ -24,6 +24,7 @@ INLINE const float *scores_of(const Anchors *anchors, size_t class_id)
     return anchors->values + (4 + (class_id < last ? class_id : last)) * anchors->count;
 }
 
+/* Raises each anchor's best score to that of one group of classes. */
 INLINE void raise_best_body(const Anchors *anchors, uint32_t first_class, float *restrict best,
                             uint32_t *restrict groups)
 {
@@ -49,6 +50,8 @@ INLINE void raise_best_body(const Anchors *anchors, uint32_t first_class, float 
     }
 }
 
+static void raise_best(const Anchors *anchors, uint32_t first_class, float *restrict best,
+                       uint32_t *restrict groups);
 VECTORISED(raise_best, AVX2, raise_best_body,
            (const Anchors *anchors, uint32_t first_class, float *restrict best,
             uint32_t *restrict groups),
