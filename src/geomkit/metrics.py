@@ -22,7 +22,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from math import inf
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -47,6 +47,7 @@ from geomkit._scoring import (
     sides_of_lists,
     sides_of_sets,
 )
+from geomkit._scoring.display import bar_chart
 from geomkit._scoring.results import (
     EvaluationReport,
     F1ScoreResult,
@@ -55,11 +56,9 @@ from geomkit._scoring.results import (
     NotComputedError,
     PrecisionResult,
     RecallResult,
-    with_sizes,
 )
 from geomkit._scoring.scores import (
     COCO_CAPS,
-    COCO_SIZES,
     COCO_THRESHOLDS,
     DISJOINT_SIZES,
     LOOSE_FROM,
@@ -70,7 +69,6 @@ from geomkit._scoring.scores import (
     Rules,
     Scores,
     by_overlap,
-    by_score_alone,
 )
 from geomkit._wording import either
 from geomkit.config import AREA_DATA_FIELD
@@ -169,7 +167,6 @@ def evaluate(
         >>> report.mAP, report.verdicts()["verdict"].tolist()
         (0.5, ['hit', 'missed'])
     """
-    target = parse_target(metric_target)
     _checks.choice("coco" if protocol is None else protocol, "protocol", tuple(PROTOCOLS))
     rules = PROTOCOLS[name := protocol or "coco"]
     if iou_thresholds is not None:
@@ -183,29 +180,28 @@ def evaluate(
 
     predicted, true, keys = sides_of_sets(predictions, targets)
     normalised = predicted.normalised or true.normalised
-    if inclusive := _checks.flag(inclusive, "inclusive"):
-        target = _inclusive_target(target, normalised)
-    settings = Settings(
-        target,
-        min(LOOSE_FROM, *rules.thresholds.tolist()),
-        inf if may_lift else rules.cap,
-        across_classes=True,  # verdicts need those pairs, and the loose ones
-        crowds=name == "coco",
-        count_ignored=_checks.flag(count_ignored, "count_ignored"),
-        inclusive=inclusive,
+    settings = _for_a_report(metric_target, rules, may_lift)._replace(
+        crowds=name == "coco", count_ignored=_checks.flag(count_ignored, "count_ignored")
     )
+    if _checks.flag(inclusive, "inclusive"):
+        settings = _inclusive(settings, normalised)
     stream = Stream.of(predicted, true, settings)
     overlaps, names = stream.overlaps(), stream.class_names()
     if isinstance(true, InLabels):
         overlaps = replace(overlaps, image_ranks=true.table.ranks)
     mismatch.check_sets(predicted, true, stream, overlaps)
-    overlaps, rules = _within_cap(overlaps, rules, may_lift)
-    scores = Scores(overlaps, rules, normalised=normalised)
-    return EvaluationReport._of(scores, name, stream.geometry.target, keys, names)
+    scores = Scores(*_within_cap(overlaps, rules, may_lift), stream.geometry.target, normalised)
+    return EvaluationReport._of(scores, name, keys, names)
 
 
-def _inclusive_target(target: MetricTarget | None, normalised: bool) -> MetricTarget:
-    flag = either("`inclusive`", "--inclusive")
+def _for_a_report(metric_target: object, rules: Rules, may_lift: bool) -> Settings:
+    """Return what is measured for verdicts, which need loose pairs and those across classes."""
+    floor, cap = min(LOOSE_FROM, *rules.thresholds.tolist()), inf if may_lift else rules.cap
+    return Settings(parse_target(metric_target), floor, cap, across_classes=True)
+
+
+def _inclusive(settings: Settings, normalised: bool) -> Settings:
+    flag, target = either("`inclusive`", "--inclusive"), settings.target
     if target not in (None, MetricTarget.BOXES):
         raise ValueError(f"{flag} widens boxes, but {target.value!r} is measured. Leave it out.")
     if normalised:
@@ -213,7 +209,7 @@ def _inclusive_target(target: MetricTarget | None, normalised: bool) -> MetricTa
             f"{flag} adds a pixel, but the coordinates are normalised. Read the sets with "
             f"{either('`resolution_wh`', '--images or --resolution')}."
         )
-    return MetricTarget.BOXES
+    return settings._replace(target=MetricTarget.BOXES, inclusive=True)
 
 
 def _within_cap(overlaps: Overlaps, rules: Rules, may_lift: bool) -> tuple[Overlaps, Rules]:
@@ -264,18 +260,9 @@ class _StreamMetric(Metric[_ResultT]):
     _brought_ids: dict[int, Hashable]  # of the images that came from a shard with their own
     _fault: str | None  # what a metric that 0.3.0 pickled had left for `compute` to raise
 
-    def __init__(
-        self, rules: Rules, metric_target: object, iou_thresholds: ArrayLike | None, **settings: Any
-    ) -> None:
-        if iou_thresholds is not None:
-            rules = rules._replace(thresholds=_rounded(iou_thresholds, rules.thresholds.dtype))
-        # The floor leaves room for overlaps that round up to the lowest threshold.
-        floor = min(rules.thresholds.tolist()) * (1 - 1e-6)
-        self._rules = rules
-        self._settings = Settings(parse_target(metric_target), floor, rules.cap)._replace(
-            **settings
-        )
-        self._clear()
+    def __init__(self, rules: Rules, settings: Settings) -> None:
+        self._rules, self._settings = rules, settings
+        _StreamMetric.reset(self)
 
     @ignoring_underflow
     def update(self: _MetricT, predictions: Images, targets: Images) -> _MetricT:
@@ -326,25 +313,15 @@ class _StreamMetric(Metric[_ResultT]):
 
     def reset(self) -> None:
         """Forget all images. With `image_indices`, the next one gets the first id again."""
-        self._clear()
+        self._stream, self._brought_ids, self._fault = Stream(self._settings), {}, None
 
-    @ignoring_underflow
-    def compute(self) -> _ResultT:
-        """Return the scores of all images so far. It can be called again."""
-        return self._result(*self._overlaps())
-
-    def _clear(self) -> None:
-        self._stream = Stream(self._settings)
-        self._brought_ids, self._fault = {}, None
-
-    @abstractmethod
-    def _result(self, overlaps: Overlaps, rules: Rules) -> _ResultT:
-        """Score the overlaps, and return this metric's view of that."""
-
-    def _overlaps(self, *, may_lift: bool = False) -> tuple[Overlaps, Rules]:
+    def _overlaps(self) -> Overlaps:
         if self._fault is not None:
             raise ValueError(self._fault)
-        return _within_cap(self._stream.overlaps(), self._rules, may_lift)
+        return self._stream.overlaps()
+
+    def _scores(self, overlaps: Overlaps, may_lift: bool = False) -> Scores:
+        return Scores(*_within_cap(overlaps, self._rules, may_lift), self._stream.geometry.target)
 
     def _ids_from(self, shard: Any) -> dict[int, Hashable]:
         """Return the ids that the images of a shard bring along, by their number in it."""
@@ -389,9 +366,12 @@ class _StreamMetric(Metric[_ResultT]):
 
 
 @ignoring_underflow
-def _rounded(iou_thresholds: object, dtype: np.dtype[Any]) -> Array:
-    """Check `iou_thresholds`. Overlaps meet them in the dtype that supervision uses."""
-    return _checks.thresholds(iou_thresholds).astype(dtype)
+def _in_float32(rules: Rules, metric_target: object, thresholds: object) -> tuple[Rules, Settings]:
+    """Return what a metric needs whose overlaps are rounded to float32, as supervision's are."""
+    checked = rules.thresholds if thresholds is None else _checks.thresholds(thresholds)
+    rules = rules._replace(thresholds=checked.astype(np.float32))
+    floor = _geometry.float32_floor(float(checked.min()))
+    return rules, Settings(parse_target(metric_target), floor, rules.cap)
 
 
 def _require_alike(predicted: InMemory, true: InMemory, class_agnostic: bool) -> None:
@@ -439,18 +419,18 @@ class _CountingMetric(_StreamMetric[_ResultT]):
         *,
         iou_thresholds: ArrayLike | None = None,
     ) -> None:
-        rules = Rules(COCO_THRESHOLDS.astype(np.float32), by_overlap, DISJOINT_SIZES)
-        super().__init__(rules, metric_target, iou_thresholds)
+        rules = Rules(COCO_THRESHOLDS, by_overlap, DISJOINT_SIZES)
+        super().__init__(*_in_float32(rules, metric_target, iou_thresholds))
         self.averaging_method = parse_option(AveragingMethod, averaging_method, "averaging_method")
+
+    @ignoring_underflow
+    def compute(self) -> _ResultT:
+        """Return the scores of all images so far. It can be called again."""
+        scores = self._scores(self._overlaps())
+        return cast(_ResultT, self._RESULT._with_sizes(scores, self.averaging_method))
 
     def _arguments(self) -> dict[str, Any]:
         return super()._arguments() | {"averaging_method": self.averaging_method}
-
-    def _result(self, overlaps: Overlaps, rules: Rules) -> Any:
-        scores, target = Scores(overlaps, rules), self._stream.geometry.target
-        return with_sizes(
-            lambda size: self._RESULT._of(scores, size, target, self.averaging_method)
-        )
 
 
 class Precision(_CountingMetric[PrecisionResult]):
@@ -527,9 +507,13 @@ class MeanAverageRecall(_StreamMetric[MeanAverageRecallResult]):
         max_detection_thresholds: Caps = COCO_CAPS,
         iou_thresholds: ArrayLike | None = None,
     ) -> None:
-        caps = _checks.caps(max_detection_thresholds)
-        rules = Rules(COCO_THRESHOLDS.astype(np.float32), by_score_alone, COCO_SIZES, caps)
-        super().__init__(rules, metric_target, iou_thresholds)
+        rules = PROTOCOLS["coco"]._replace(caps=_checks.caps(max_detection_thresholds))
+        super().__init__(*_in_float32(rules, metric_target, iou_thresholds))
+
+    @ignoring_underflow
+    def compute(self) -> MeanAverageRecallResult:
+        """Return the scores of all images so far. It can be called again."""
+        return MeanAverageRecallResult._with_sizes(self._scores(self._overlaps()))
 
     @property
     def max_detections(self) -> Array:
@@ -538,10 +522,6 @@ class MeanAverageRecall(_StreamMetric[MeanAverageRecallResult]):
 
     def _arguments(self) -> dict[str, Any]:
         return super()._arguments() | {"max_detection_thresholds": self._rules.caps}
-
-    def _result(self, overlaps: Overlaps, rules: Rules) -> MeanAverageRecallResult:
-        scores, target = Scores(overlaps, rules), self._stream.geometry.target
-        return with_sizes(lambda size: MeanAverageRecallResult._of(scores, size, target))
 
 
 class MeanAveragePrecision(_StreamMetric[MeanAveragePrecisionResult]):
@@ -586,20 +566,28 @@ class MeanAveragePrecision(_StreamMetric[MeanAveragePrecisionResult]):
         caps = max_detection_thresholds
         self._caps = None if caps is None else _checks.caps(caps)
         self._image_ids = None if image_indices is None else _checked_ids(image_indices)
-        thresholds = (
-            COCO_THRESHOLDS if iou_thresholds is None else _checks.thresholds(iou_thresholds)
-        )
-        super().__init__(
-            PROTOCOLS["coco"]._replace(caps=self._caps or COCO_CAPS),
-            metric_target,
-            thresholds,
-            floor=min(LOOSE_FROM, *thresholds.tolist()),
-            cap=(self._caps and self._caps[2]) or inf,
-            across_classes=True,
+        rules = PROTOCOLS["coco"]._replace(caps=self._caps or COCO_CAPS)
+        if iou_thresholds is not None:
+            rules = rules._replace(thresholds=_checks.thresholds(iou_thresholds))
+        settings = _for_a_report(metric_target, rules, may_lift=caps is None)._replace(
             absent=0,
             class_agnostic=_checks.flag(class_agnostic, "class_agnostic"),
             class_mapping=None if class_mapping is None else _checks.class_mapping(class_mapping),
         )
+        super().__init__(rules, settings)
+
+    @ignoring_underflow
+    def compute(self) -> MeanAveragePrecisionResult:
+        """Return the scores of all images so far. It can be called again.
+
+        Raises:
+            ValueError: If `image_indices` has too few ids, or one twice.
+        """
+        overlaps = self._overlaps()
+        # As in supervision, a prediction's size is that of its shape.
+        predictions = overlaps.predictions._replace(area=overlaps.predictions.shape_area)
+        scores = self._scores(replace(overlaps, predictions=predictions), self._caps is None)
+        return MeanAveragePrecisionResult._with_sizes(scores, self._settings.class_agnostic)
 
     @ignoring_underflow
     def report(self) -> EvaluationReport:
@@ -614,20 +602,14 @@ class MeanAveragePrecision(_StreamMetric[MeanAveragePrecisionResult]):
             >>> MeanAveragePrecision().update(predicted, targets).report().error_costs()["loose"]
             1.0
         """
-        (overlaps, rules), stream = self._overlaps(), self._stream
-        mismatch.check_classes(overlaps, names := stream.class_names())
-        scores, target = Scores(overlaps, rules), stream.geometry.target
-        return EvaluationReport._of(scores, "coco", target, self._keys(), names)
+        scores, names = (
+            self._scores(self._overlaps(), self._caps is None),
+            self._stream.class_names(),
+        )
+        mismatch.check_classes(scores.overlaps, names)
+        return EvaluationReport._of(scores, "coco", self._keys(), names)
 
-    def _result(self, overlaps: Overlaps, rules: Rules) -> MeanAveragePrecisionResult:
-        # As in supervision, a prediction's size is that of its shape.
-        predictions = overlaps.predictions._replace(area=overlaps.predictions.shape_area)
-        scores = Scores(replace(overlaps, predictions=predictions), rules)
-        about = self._stream.geometry.target, self._settings.class_agnostic
-        return with_sizes(lambda size: MeanAveragePrecisionResult._of(scores, size, *about))
-
-    def _overlaps(self, *, may_lift: bool = False) -> tuple[Overlaps, Rules]:
-        overlaps, rules = super()._overlaps(may_lift=self._caps is None)
+    def _overlaps(self) -> Overlaps:
         order = _rising(keys := self._keys())
         for one, other in pairwise(order):
             if not keys[one] < keys[other]:
@@ -636,7 +618,7 @@ class MeanAveragePrecision(_StreamMetric[MeanAveragePrecisionResult]):
                     f"{keys[other]!r}. Give each image an id of its own, or pass None."
                 )
         ranks = None if order == sorted(order) else np.argsort(order)
-        return replace(overlaps, image_ranks=ranks), rules
+        return replace(super()._overlaps(), image_ranks=ranks)
 
     def _keys(self) -> list[Any]:
         """Return the id of each image. Those that brought none take `image_indices` in turn."""
@@ -779,7 +761,8 @@ def aggregate_metric_results(
         old   0.0   0.0
         new   0.0   0.0
     """
-    return results.compare_in_table(metric_results, model_names, include_object_sizes)
+    rows, names, _ = results.compared(metric_results, model_names, include_object_sizes)
+    return _checks.optional("pandas", "A table").DataFrame(rows, index=names)
 
 
 def plot_aggregate_metric_results(
@@ -803,4 +786,8 @@ def plot_aggregate_metric_results(
         >>> len(figure.axes[0].patches)
         6
     """
-    return results.compare_in_chart(metric_results, model_names, include_object_sizes, show)
+    sizes = include_object_sizes
+    rows, names, title = results.compared(metric_results, model_names, sizes, same_title=True)
+    names = names or [f"Model {place + 1}" for place in range(len(rows))]
+    series = [(str(name), [*row.values()]) for name, row in zip(names, rows, strict=True)]
+    return bar_chart(title, "", [name.replace("_objects_", "\n") for name in rows[0]], series, show)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from math import nextafter
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
@@ -40,8 +40,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SIZES = ("all", "small", "medium", "large")
-_MOST_CURVES_NAMED = 20  # ten colours, solid and dashed
 _ResultT = TypeVar("_ResultT", bound="Result")
+_Headlines = dict[str, tuple[float, Array]]  # each figure overall, and for each class
+_MOST_CURVES_NAMED = 20  # ten colours, solid and dashed
 
 
 class NotComputedError(ValueError, AttributeError):
@@ -68,7 +69,7 @@ class Comparable(ABC):
         """Return what was measured, and how. Only equal ones share a chart."""
 
     @abstractmethod
-    def _by_size(self) -> dict[str, dict[str, float]]:
+    def _by_size(self) -> dict[str, _Headlines]:
         """Return the headline figures of "all" objects, and then of each size."""
 
     def __eq__(self, other: object) -> bool:
@@ -78,7 +79,7 @@ class Comparable(ABC):
         return {
             name if size == "all" else f"{size}_objects_{name}": value
             for size, values in self._by_size().items()
-            for name, value in values.items()
+            for name, (value, _) in values.items()
             if sizes or size == "all"
         }
 
@@ -90,17 +91,23 @@ class Result(Comparable):
     iou_thresholds: Array
     matched_classes: Array
 
-    @abstractmethod
-    def _headlines(self) -> dict[str, tuple[float, Array]]:
-        """Return, for each headline figure, its overall value and its value for each class."""
+    _of: ClassVar[Any]  # (scores, size, *settings): the view of one size
 
-    def _by_size(self) -> dict[str, dict[str, float]]:
-        results = {"all": self} | {size: getattr(self, f"{size}_objects") for size in _SIZES[1:]}
-        return {
-            size: {name: overall for name, (overall, _) in result._headlines().items()}
-            for size, result in results.items()
-            if result is not None
-        }
+    @classmethod
+    def _with_sizes(cls: type[_ResultT], scores: Scores, *settings: Any) -> _ResultT:
+        """Return the view of all objects, with those of the three sizes in it."""
+        whole, small, medium, large = (cls._of(scores, size, *settings) for size in range(4))
+        sizes = {"small_objects": small, "medium_objects": medium, "large_objects": large}
+        result: _ResultT = replace(whole, **sizes)
+        return result
+
+    @abstractmethod
+    def _headlines(self) -> _Headlines:
+        """Return the figures that tables and charts show."""
+
+    def _by_size(self) -> dict[str, _Headlines]:
+        each = {"all": self} | {size: getattr(self, f"{size}_objects") for size in _SIZES[1:]}
+        return {size: result._headlines() for size, result in each.items() if result is not None}
 
     def __getstate__(self) -> dict[str, Any]:
         return state.write(1, attributes=vars(self))
@@ -129,7 +136,7 @@ class Result(Comparable):
 
     def __str__(self) -> str:
         headlines = self._headlines()
-        rows = {size: list(values.values()) for size, values in self._by_size().items()}
+        rows = {size: [v for v, _ in own.values()] for size, own in self._by_size().items()}
         for place, label in enumerate(self.matched_classes[:MOST_CLASSES_PRINTED]):
             rows[f"class {label}"] = [per_class[place] for _, per_class in headlines.values()]
         lines = [self._title(), *text_table(list(headlines), rows.items())]
@@ -152,14 +159,8 @@ class Result(Comparable):
             ImportError: Without matplotlib.
         """
         by_size = self._by_size()
-        series = [(name, [row[name] for row in by_size.values()]) for name in by_size["all"]]
+        series = [(name, [row[name][0] for row in by_size.values()]) for name in by_size["all"]]
         return bar_chart(self._title(), "object size", list(by_size), series, show)
-
-
-def with_sizes(view: Callable[[int], _ResultT]) -> _ResultT:
-    """Return the `view` of size 0, with those of the other sizes in it."""
-    by_size = {f"{name}_objects": view(size) for size, name in enumerate(_SIZES) if size}
-    return replace(view(0), **by_size)  # type: ignore[type-var]
 
 
 def _class_ids(scores: Scores, wanted: Array) -> Array:
@@ -175,8 +176,8 @@ def _threshold_places(thresholds: Array, wanted: Array | list[float]) -> list[in
     return close.argmax(axis=1).tolist() if close.any(axis=1).all() else None
 
 
-def _mean_at(scores: Floats, thresholds: Array, wanted: Array | list[float]) -> float:
-    """Return the mean score at the `wanted` thresholds, or raise `NotComputedError`."""
+def _scored_places(thresholds: Array, wanted: Array | list[float]) -> list[int]:
+    """Likewise, but raise `NotComputedError`."""
     places = _threshold_places(thresholds, wanted)
     if places is None:
         missing, computed = ([round(float(t), 6) for t in ts] for ts in (wanted, thresholds))
@@ -184,12 +185,14 @@ def _mean_at(scores: Floats, thresholds: Array, wanted: Array | list[float]) -> 
             f"This needs IoU {missing}, but only {computed} were computed. "
             "Add what is missing to `iou_thresholds`."
         )
-    return float(scores[places].mean())
+    return places
 
 
-def _at_thresholds(
-    prefix: str, scores: Floats, per_class: Floats, thresholds: Array
-) -> dict[str, tuple[float, Array]]:
+def _mean_at(scores: Floats, thresholds: Array, wanted: Array | list[float]) -> float:
+    return float(scores[_scored_places(thresholds, wanted)].mean())
+
+
+def _at_thresholds(prefix: str, scores: Floats, per_class: Floats, thresholds: Array) -> _Headlines:
     """Return a headline for each threshold. A full set of COCO's is shown by 0.5 and 0.75."""
     shown = thresholds.tolist()
     if _threshold_places(thresholds, COCO_THRESHOLDS) is not None:
@@ -215,7 +218,7 @@ def _over_classes(ap: Floats) -> Floats:
     return scored.mean(axis=0) if len(scored) else np.full(ap.shape[1], -1.0)
 
 
-def _map_headlines(scores: Floats, ap: Floats, thresholds: Array) -> dict[str, tuple[float, Array]]:
+def _map_headlines(scores: Floats, ap: Floats, thresholds: Array) -> _Headlines:
     """Return the headlines of mAP, given it for each threshold and AP for each class too."""
     single = _at_thresholds("mAP", scores, ap, thresholds)
     places = _threshold_places(thresholds, COCO_THRESHOLDS)
@@ -237,7 +240,7 @@ class CountedResult(Result):
     _SYMBOL: ClassVar[str]
 
     @classmethod
-    def _of(cls, scores: Scores, size: int, target: MetricTarget, method: AveragingMethod) -> Any:
+    def _of(cls, scores: Scores, size: int, method: AveragingMethod) -> Any:
         false = scores.false_positives(size)
         present = (scores.targets[size] > 0) | false.any(axis=1)
         targets, true = scores.targets[size, present], scores.hits(size)[-1, present]
@@ -251,12 +254,12 @@ class CountedResult(Result):
             overall = share((weights[:, None] * per_class).sum(axis=0), weights.sum())
         axes = scores.rules.thresholds.copy(), _class_ids(scores, present)
         counts = {"true_positives": true, "false_positives": false, "false_negatives": missed}
-        return cls(target, method, overall, per_class, *axes, None, None, None, **counts)  # type: ignore[arg-type, call-arg]
+        return cls(scores.target, method, overall, per_class, *axes, None, None, None, **counts)  # type: ignore[arg-type, call-arg]
 
     def _title(self) -> str:
         return f"{self._NAME} ({self.metric_target.value}, {vars(self)['averaging_method'].value})"
 
-    def _headlines(self) -> dict[str, tuple[float, Array]]:
+    def _headlines(self) -> _Headlines:
         overall, per_class = (
             vars(self)[f"{self._NAME.lower()}_{s}"] for s in ("scores", "per_class")
         )
@@ -403,13 +406,13 @@ class MeanAverageRecallResult(Result):
     large_objects: MeanAverageRecallResult | None
 
     @classmethod
-    def _of(cls, scores: Scores, size: int, target: MetricTarget) -> MeanAverageRecallResult:
+    def _of(cls, scores: Scores, size: int) -> MeanAverageRecallResult:
         present = scores.targets[size] > 0
         per_class = scores.hits(size)[:, present] / scores.targets[size, present, None]
         overall = per_class.mean(axis=(1, 2)) if present.any() else np.full(3, -1.0)
         caps, thresholds = np.array(scores.rules.caps), scores.rules.thresholds.copy()
         ids = _class_ids(scores, present)
-        return cls(target, overall, per_class, caps, thresholds, ids, None, None, None)
+        return cls(scores.target, overall, per_class, caps, thresholds, ids, None, None, None)
 
     @property
     def mAR_at_1(self) -> float:
@@ -438,7 +441,7 @@ class MeanAverageRecallResult(Result):
     def _title(self) -> str:
         return f"Mean average recall ({self.metric_target.value})"
 
-    def _headlines(self) -> dict[str, tuple[float, Array]]:
+    def _headlines(self) -> _Headlines:
         return {
             f"mAR @ {cap or 'all'}": (self.recall_scores[k], self.recall_per_class[k].mean(axis=1))
             for k, cap in enumerate(self.max_detections)
@@ -476,13 +479,11 @@ class MeanAveragePrecisionResult(Result):
     recall_levels: Floats = field(kw_only=True, default_factory=RECALL_LEVELS.copy)
 
     @classmethod
-    def _of(
-        cls, scores: Scores, size: int, target: MetricTarget, is_class_agnostic: bool
-    ) -> MeanAveragePrecisionResult:
+    def _of(cls, scores: Scores, size: int, is_agnostic: bool) -> MeanAveragePrecisionResult:
         (ap, curves), thresholds = scores.precision(size), scores.rules.thresholds.copy()
         return cls(
-            target,
-            is_class_agnostic,
+            scores.target,
+            is_agnostic,
             _over_classes(ap),
             ap,
             thresholds,
@@ -510,7 +511,7 @@ class MeanAveragePrecisionResult(Result):
         cap = _cap_in_words(self.max_detection_thresholds)
         return f"Mean average precision ({self.metric_target.value}, {cap})"
 
-    def _headlines(self) -> dict[str, tuple[float, Array]]:
+    def _headlines(self) -> _Headlines:
         return _map_headlines(self.mAP_scores, self.ap_per_class, self.iou_thresholds)
 
 
@@ -560,12 +561,7 @@ class EvaluationReport(Comparable):
 
     @classmethod
     def _of(
-        cls,
-        scores: Scores,
-        protocol: str,
-        target: MetricTarget,
-        keys: list[Any],
-        names: dict[int, str],
+        cls, scores: Scores, protocol: str, keys: list[Any], names: dict[int, str]
     ) -> EvaluationReport:
         counts = scores.targets[0] > 0
         sizes = range(1 if scores.normalised else len(scores.targets))
@@ -574,7 +570,7 @@ class EvaluationReport(Comparable):
         del columns["prediction shape_area"]
         return cls(
             protocol=protocol,
-            metric_target=target,
+            metric_target=scores.target,
             iou_thresholds=scores.rules.thresholds.copy(),
             max_detection_thresholds=_three_caps(scores) if protocol == "coco" else None,
             classes=_distinct(_class_ids(scores, counts), names),
@@ -633,7 +629,7 @@ class EvaluationReport(Comparable):
             if size:
                 stats[[2 + size, 8 + size]] = self._mean(ap, size), by_cap[-1]
             else:
-                at_50, at_75 = (self._mean(ap[:, self._at(iou)], 0) for iou in (0.5, 0.75))
+                at_50, at_75 = (getattr(self, name, -1.0) for name in ("map50", "map75"))
                 stats[:3], stats[6:9] = (self.mAP, at_50, at_75), (*by_cap[:2], by_cap[-1])
         return stats
 
@@ -756,7 +752,9 @@ class EvaluationReport(Comparable):
             ImportError: Without matplotlib.
         """
         show = _checks.flag(show, "show")
-        step, named = self._step(iou_threshold), self._named(classes)
+        iou = self.iou_thresholds[0] if iou_threshold is None else iou_threshold
+        (step,) = _scored_places(self.iou_thresholds, [_checks.number(iou, "iou_threshold")])
+        named = self._named(classes)
         curves, ap = self.precision_curves[:, step], self._ap[0, :, step]
         measured = f"{self.protocol}, {self.metric_target.value}"
         title = f"Precision and recall at IoU {self.iou_thresholds[step]:g} ({measured})"
@@ -806,7 +804,9 @@ class EvaluationReport(Comparable):
         if classes:
             lines.insert(1 + len(rows), "")
         if (hidden := len(classes) - MOST_CLASSES_PRINTED) > 0:
-            lines.append(f"and {hidden:,} more classes, which `to_pandas()` lists")
+            lines.append(
+                f"and {hidden:,} more classes, which {either('`to_pandas()`', '--json')} lists"
+            )
         if len(self._caps()) > len(COCO_CAPS):
             name_it = either('`protocol="coco"`', "--protocol coco")
             lines.append(
@@ -820,15 +820,9 @@ class EvaluationReport(Comparable):
         cap = _cap_in_words(self.max_detection_thresholds)
         return f"Mean average precision ({self.protocol}, {self.metric_target.value}, {cap})"
 
-    def _by_size(self) -> dict[str, dict[str, float]]:
-        headlines = (
-            _map_headlines(_over_classes(ap), ap, self.iou_thresholds)
-            for size, ap in enumerate(self._ap)
-        )
-        return {
-            size: {name: overall for name, (overall, _) in each.items()}
-            for size, each in zip(_SIZES, headlines, strict=False)
-        }
+    def _by_size(self) -> dict[str, _Headlines]:
+        each = [_map_headlines(_over_classes(ap), ap, self.iou_thresholds) for ap in self._ap]
+        return dict(zip(_SIZES, each, strict=False))
 
     def _caps(self) -> tuple[int | None, ...]:
         """Return the caps of `_hits`. Where COCO's last was lifted unasked, it is counted too."""
@@ -846,7 +840,9 @@ class EvaluationReport(Comparable):
         ap, targets = self._ap[size], self._targets[size]
         columns: dict[str, Array] = {"targets": targets, "AP": ap.mean(axis=1)}
         for iou in (0.5, 0.75):
-            if len(self.iou_thresholds) > 1 and (steps := self._at(iou)):
+            if len(self.iou_thresholds) > 1 and (
+                steps := _threshold_places(self.iou_thresholds, [iou])
+            ):
                 columns[f"AP{100 * iou:g}"] = ap[:, steps[0]]
         heads = [f"AR@{cap or 'all'}" for cap in self._caps()] or ["recall"]
         recall = share(self._hits[size], targets[:, None]).mean(axis=2)
@@ -859,19 +855,6 @@ class EvaluationReport(Comparable):
     def _mean(self, by_class: Floats, size: int) -> float:
         values = by_class[self._targets[size] > 0]
         return float(values.mean()) if values.size else -1.0
-
-    def _at(self, iou: float) -> list[int]:
-        return _threshold_places(self.iou_thresholds, [iou]) or []
-
-    def _step(self, iou_threshold: float | None) -> int:
-        if iou_threshold is None:
-            return 0
-        if not (steps := self._at(_checks.number(iou_threshold, "iou_threshold"))):
-            raise NotComputedError(
-                f"`iou_threshold` is {iou_threshold}. Pass one of those that were scored: "
-                f"{self.iou_thresholds.round(6).tolist()}."
-            )
-        return steps[0]
 
     def _named(self, classes: Sequence[str] | None) -> list[int]:
         if classes is None:
@@ -899,50 +882,29 @@ def _distinct(ids: Ints, names: dict[int, str]) -> dict[int, str]:
     return shown
 
 
-def compare_in_table(results: object, names: object, sizes: object) -> pandas.DataFrame:
-    """Check the arguments of `aggregate_metric_results`, and return its table."""
-    checked, index = _checked(results, names)
-    return _checks.optional("pandas", "A table").DataFrame(_rows(checked, sizes), index=index)
-
-
-def compare_in_chart(results: object, names: object, sizes: object, show: object) -> Figure:
-    """Check the arguments of `plot_aggregate_metric_results`, and return its chart."""
-    checked, labels = _checked(results, names)
-    _all_equal([result._title() for result in checked])
-    rows = _rows(checked, sizes)
-    labels = labels or [f"Model {place + 1}" for place in range(len(rows))]
-    series = [(str(label), [*row.values()]) for label, row in zip(labels, rows, strict=True)]
-    ticks = [name.replace("_objects_", "\n") for name in rows[0]]
-    return bar_chart(checked[0]._title(), "", ticks, series, show)
-
-
-def _checked(results: object, names: object) -> tuple[list[Comparable], list[Any] | None]:
+def compared(
+    results: object, names: object, sizes: object, *, same_title: bool = False
+) -> tuple[list[dict[str, float]], list[Any] | None, str]:
+    """Check what is to be aggregated. Return each result's figures, the names and the title."""
     checked = _checks.sequence(results, "metric_results", "results of `compute`")
     if not checked:
         raise ValueError("`metric_results` is empty. Pass at least one result of `compute`.")
+    rows, labels = [], None if names is None else _checks.sequence(names, "model_names", "names")
     for place, result in enumerate(checked):
         if not isinstance(result, Comparable) or type(result) is not type(checked[0]):
             raise TypeError(
                 f"`metric_results[{place}]` is of type {type(result).__name__}. "
                 "Pass results that one kind of geomkit's metrics computed, or only reports."
             )
-    if names is None:
-        return checked, None
-    labels = _checks.sequence(names, "model_names", "names")
-    _checks.same_length(len(labels), "model_names", len(checked), "metric_results")
-    return checked, labels
-
-
-def _rows(checked: list[Comparable], sizes: object) -> list[dict[str, float]]:
-    rows = [result._row(sizes=_checks.flag(sizes, "include_object_sizes")) for result in checked]
-    _all_equal([list(row) for row in rows])
-    return rows
-
-
-def _all_equal(descriptions: Sequence[object]) -> None:
-    for place, description in enumerate(descriptions):
-        if description != descriptions[0]:
+        rows.append(result._row(sizes=_checks.flag(sizes, "include_object_sizes")))
+        ours, first = result._title(), checked[0]._title()
+        if not same_title or ours == first:
+            ours, first = str(list(rows[-1])), str(list(rows[0]))
+        if ours != first:
             raise ValueError(
-                f"`metric_results[{place}]` has {description!r}, but the first has "
-                f"{descriptions[0]!r}. Compute them all with the same settings."
+                f"`metric_results[{place}]` has {ours}, but the first has {first}. Compute them "
+                "all with the same settings."
             )
+    if labels is not None:
+        _checks.same_length(len(labels), "model_names", len(checked), "metric_results")
+    return rows, labels, checked[0]._title()

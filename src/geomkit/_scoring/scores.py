@@ -12,7 +12,7 @@ TIDE: Bolya et al., "TIDE: A General Toolbox for Identifying Object Detection Er
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from math import inf, nextafter
 from typing import Any, NamedTuple
 
@@ -31,6 +31,7 @@ from geomkit._arrays import (
 )
 from geomkit._core import Pairs
 from geomkit._scoring import Overlaps, take_pairs
+from geomkit.options import MetricTarget
 
 Caps = tuple[int, int, int | None]  # on the predictions for each image and class; None is no cap
 COCO_CAPS = (1, 10, 100)
@@ -97,13 +98,6 @@ def by_score(overlaps: Overlaps, thresholds: Array) -> Offers:
     can_match &= overlaps.same_class()
     order = _in_turn(overlaps, can_match.nonzero()[0], thresholds, later_first=True)
     return Offers(order, order, overlaps.targets.crowd)
-
-
-def by_score_alone(overlaps: Overlaps, thresholds: Array) -> Offers:
-    """As `by_score`, but crowds and ignored targets take no part, as in supervision's mAR."""
-    order, _, reusable = by_score(overlaps, thresholds)
-    order = order[Bucket.of(overlaps).targets[overlaps.pairs[1][order]]]
-    return Offers(order, order, reusable)
 
 
 def by_best_target(overlaps: Overlaps, thresholds: Array) -> Offers:
@@ -253,7 +247,7 @@ class _Ranking:
         return peaks
 
 
-def _sampled(peaks: Floats, targets: Ints, levels: Floats = RECALL_LEVELS) -> Floats:
+def _sampled(peaks: Floats, targets: Ints, levels: Floats) -> Floats:
     """Return the best precision at each recall level or more, `(C, T, levels)`.
 
     `peaks` has a row for each threshold. A class without targets gets -1.
@@ -270,8 +264,9 @@ def _sampled(peaks: Floats, targets: Ints, levels: Floats = RECALL_LEVELS) -> Fl
     return curves
 
 
-def _mean_at(levels: Floats, peaks: Floats, targets: Ints) -> Floats:
-    average: Floats = _sampled(peaks, targets, levels).mean(axis=2)
+def _eleven_points(peaks: Floats, targets: Ints) -> Floats:
+    # The toolkit's own levels. The fourth is 0.30000000000000004, which a recall of 3 in 10 misses.
+    average: Floats = _sampled(peaks, targets, np.arange(0.0, 1.1, 0.1)).mean(axis=2)
     return average
 
 
@@ -286,9 +281,6 @@ def _area_under(peaks: Floats, targets: Ints) -> Floats:
 # The record
 
 
-_COCO_MEAN = partial(_mean_at, RECALL_LEVELS)
-
-
 class Rules(NamedTuple):
     """How predictions are matched, and how a curve becomes one number."""
 
@@ -296,19 +288,22 @@ class Rules(NamedTuple):
     offers: Callable[[Overlaps, Array], Offers]
     sizes: tuple[tuple[float, float], ...] = ()
     caps: tuple[int | None, ...] = (None,)  # rising
-    average: Callable[[Floats, Ints], Floats] = _COCO_MEAN
+    average: Callable[[Floats, Ints], Floats] | None = None  # by default, COCO's 101 levels
 
     @property
     def cap(self) -> float:
         """How many predictions count for each image and class."""
         return self.caps[-1] or inf
 
+    def precision(self, peaks: Floats, targets: Ints) -> tuple[Floats, Floats]:
+        """Return the `(C, T)` AP and the `(C, T, 101)` curves; -1 for a class without targets."""
+        curves = _sampled(peaks, targets, RECALL_LEVELS)
+        return curves.mean(axis=2) if self.average is None else self.average(peaks, targets), curves
 
-# The toolkit's own levels. The fourth is 0.30000000000000004, which a recall of 3 in 10 misses.
-_ELEVEN_LEVELS = np.arange(0, 1.1, 0.1, dtype=np.float64)
+
 PROTOCOLS = {
     "coco": Rules(COCO_THRESHOLDS, by_score, COCO_SIZES, COCO_CAPS),
-    "voc07": Rules(np.array([0.5]), by_best_target, average=partial(_mean_at, _ELEVEN_LEVELS)),
+    "voc07": Rules(np.array([0.5]), by_best_target, average=_eleven_points),
     "voc12": Rules(np.array([0.5]), by_best_target, average=_area_under),
 }
 
@@ -321,6 +316,7 @@ class Scores:
     Args:
         overlaps: With no pair past the last cap.
         rules: How to match and average.
+        target: What they measure.
         normalised: Whether coordinates are known to run from 0 to 1.
 
     Attributes:
@@ -329,8 +325,10 @@ class Scores:
         has_curves: `(C,)`: the D classes that have any target, even one that does not count.
     """
 
-    def __init__(self, overlaps: Overlaps, rules: Rules, *, normalised: bool = False) -> None:
-        self.overlaps, self.rules = overlaps, rules
+    def __init__(
+        self, overlaps: Overlaps, rules: Rules, target: MetricTarget, normalised: bool = False
+    ) -> None:
+        self.overlaps, self.rules, self.target = overlaps, rules, target
         classes, area, (i, j, _) = overlaps.classes, overlaps.targets.area, overlaps.pairs
         # Detections do not say their unit, but no set in pixels has only objects of about a pixel.
         self.normalised = normalised or bool(area.max(initial=0) <= 2 and (area % 1).any())
@@ -369,9 +367,8 @@ class Scores:
     def precision(self, size: int) -> tuple[Floats, Floats]:
         """Return the `(D, T)` AP and the `(D, T, 101)` curves; -1 where no target counts."""
         counted, targets = self._buckets[size].predictions, self.targets[size]
-        peaks = self._ranking.peaks(counted, targets, self._matches[size]), targets[self.has_curves]
-        curves, average = _sampled(*peaks), self.rules.average
-        return curves.mean(axis=2) if average is _COCO_MEAN else average(*peaks), curves
+        peaks = self._ranking.peaks(counted, targets, self._matches[size])
+        return self.rules.precision(peaks, targets[self.has_curves])
 
     @cached_property
     def _ranking(self) -> _Ranking:
@@ -464,14 +461,14 @@ class Verdicts:
 
         Mending changes no other verdict, so nothing is matched again.
         """
-        overlaps, verdict, average = self._overlaps, self._verdict, self._rules.average
-        classes = overlaps.classes
+        overlaps, verdict, classes = self._overlaps, self._verdict, self._overlaps.classes
         is_hit, counted, targets = verdict == _HIT, verdict != _IGNORED, self._counts
 
         def mean_ap(ranking: _Ranking, counted: Bools, is_hit: Bools, targets: Bools) -> float:
             tally, hits = classes.tally(classes.of_targets[targets]), is_hit.nonzero()[0]
             peaks = ranking.peaks(counted, tally, [_Matched(hits, len(hits))])
-            return float(average(peaks, tally[tally > 0]).mean()) if tally.any() else 0.0
+            ap, _ = self._rules.precision(peaks, tally[tally > 0])
+            return float(ap.mean()) if ap.size else 0.0
 
         mended, is_pointed_at = {}, np.zeros_like(targets)
         for kind in (_WRONG_CLASS, _LOOSE):
