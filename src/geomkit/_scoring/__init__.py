@@ -334,9 +334,10 @@ def sides_of_sets(predictions: object, targets: object) -> tuple[Side, Side, lis
     counts = _side(predictions, others, "predictions").counts
     if unknown := [key for key, count in zip(others, counts, strict=True) if count]:
         example = f"Their keys are like {keys[0]!r}. " if keys else ""
-        fix = "Use the same keys, and give an image without objects an empty entry in the targets."
+        fix = "Use the same keys, and list each image without objects among the targets too."
         if tile_of(unknown[0]):
-            fix = f"Join the tiles first, with {either('`predictions.merge_tiles()`', '--merge-tiles')}."
+            join = either("`predictions.merge_tiles()`", "--merge-tiles")
+            fix = f"Join the tiles first, with {join}."
         raise ValueError(
             f"The predictions have rows on the image {unknown[0]!r}, which the targets lack "
             f"({len(unknown):,} such images in all). {example}{fix}"

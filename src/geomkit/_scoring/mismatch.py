@@ -220,8 +220,8 @@ def _renaming(votes: _Votes, names: Mapping[int, str]) -> tuple[Bools, str] | No
     examples = zip(votes.true[largest].tolist(), votes.predicted[largest].tolist(), strict=True)
     listed = ", ".join(f"{named(true)} is predicted as {other}" for true, other in examples)
     fix = (
-        " If the sets number their classes differently, name the predictions' ids as you read them, "
-        "with `read_coco(..., like=targets, classes=...)`, or correct their `class_id`."
+        " If the sets number their classes differently, name the predictions' ids as you read "
+        "them, with `read_coco(..., like=targets, classes=...)`, or correct their `class_id`."
     )
     return cells, (
         f"{votes}, but {votes.tally[cells].sum():,} others would after a renaming: class {listed}."
