@@ -6,6 +6,8 @@ nav:
   - Start: index.md
   - Manual:
       - installing.md
+      - migrating.md
+      - decoding.md
       - detections.md
       - overlap.md
       - suppression.md
@@ -13,13 +15,13 @@ nav:
       - matching.md
       - labels.md
       - writing.md
+      - evaluating.md
       - metrics.md
       - command-line.md
       - polygons-and-masks.md
       - masks.md
       - regions.md
       - angles.md
-      - migrating.md
   - About:
       - accuracy.md
       - performance.md

@@ -1,9 +1,9 @@
 """Exact, fast geometry for object detections: overlap, suppress, merge, match, score, simplify."""
 
 # ruff: noqa: F403
+import typing as _typing
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
-from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from geomkit import config as config
 from geomkit.angles import *
@@ -29,7 +29,7 @@ from geomkit.tiles import *
 
 __version__ = "0.3.0"
 
-if _TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from geomkit import labels as labels
     from geomkit import metrics as metrics
     from geomkit.confusion import *

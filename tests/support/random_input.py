@@ -4,6 +4,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from tests.support import scenes
+from tests.support.covered import without_strays
 
 rngs = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 metrics = st.sampled_from(["IOU", "IOS"])
@@ -97,4 +98,4 @@ def tangle(rng, side=6):
             rng.integers(0, side, (rng.integers(2, 7), 2)) for _ in range(rng.choice([1, 1, 3]))
         ]
 
-    return [rings() for _ in range(rng.choice([0, 1, 1, 1, 2, 6]))]
+    return without_strays([rings() for _ in range(rng.choice([0, 1, 1, 1, 2, 6]))])
