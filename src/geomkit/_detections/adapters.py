@@ -188,7 +188,7 @@ def transformers(results: Any, id2label: Mapping[int, str] | None) -> Fields:
     """Return the fields of what an image processor's `post_process_*` gives for one image."""
     name = "transformers_results"
     try:
-        if _checks.is_tensor(results):
+        if _checks.is_tensor(results) or isinstance(results, np.ndarray):
             labels = _checks.array(results, name)
             if labels.ndim != 2:
                 raise ValueError(f"`{name}` has shape {labels.shape}. Pass one (H, W) class map.")
