@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Iterator
 from copy import deepcopy
 from enum import Enum
+from functools import partial
 
 import numpy as np
 import pytest
@@ -37,6 +38,9 @@ OTHER_METHODS = [
     "fuse",
     "with_fusion",
     "fusion_groups",
+    "from_ultralytics",
+    "from_inference",
+    "from_transformers",
 ]
 SIGNATURES = [
     *FUNCTIONS,
@@ -46,6 +50,8 @@ SIGNATURES = [
     "Rect",
     "Detections",
     "CompactMask",
+    "InferenceSlicer",
+    "InferenceSlicer.__call__",
     *(f"ConfusionMatrix{part}" for part in ("", ".from_detections", ".from_tensors", ".plot")),
     *(
         f"CompactMask.{name}"
@@ -67,6 +73,8 @@ SIGNATURES = [
         )
     ),
 ]
+# Here None, the default, does the right thing for the input; `test_migrating.py` shows what.
+OTHER_DEFAULTS = {"metric_target", "max_detection_thresholds", "overlap_filter"}
 
 
 def find(library, path):
@@ -109,7 +117,8 @@ def test_signature(path):
     assert len(ours) >= len(theirs)
     for mine, (name, kind, default) in zip(ours, theirs, strict=False):
         assert mine[:2] == (name, kind)
-        assert mine[2] == default or "_empty" in default  # a required one may be optional here
+        is_chosen = name in OTHER_DEFAULTS and mine[2] == "None"
+        assert mine[2] == default or is_chosen or "_empty" in default  # required there, not here
     for _, kind, default in ours[len(theirs) :]:
         assert kind is inspect.Parameter.KEYWORD_ONLY and "_empty" not in default
 
@@ -281,12 +290,42 @@ def test_unusual_dtypes_columns_and_indices(use):
     assert_same(use(gk, boxes), use(sv, boxes))
 
 
-@given(random_input.rngs, st.floats(-0.1, 1.1), st.booleans())
-def test_match_detections(rng, threshold, agnostic):
-    (a, their_a), (b, their_b) = both(rng, "obb"), both(rng, "obb")
+@given(random_input.rngs, geometries, st.floats(-0.1, 1.1), st.booleans())
+def test_match_detections(rng, geometry, threshold, agnostic):
+    (a, their_a), (b, their_b) = both(rng, geometry), both(rng, geometry)
+    target = None if geometry in ("boxes", "masks") else "boxes"
+    match = partial(gk.match_detections, metric_target=target)
     expected = outcome(sv.match_detections, [their_a, their_b, threshold, agnostic])
-    assert_same(outcome(gk.match_detections, [a, b, threshold, agnostic]), expected)
-    assert_same(outcome(gk.match_detections, [their_a, their_b, threshold, agnostic]), expected)
+    assert_same(outcome(match, [a, b, threshold, agnostic]), expected)
+    assert_same(outcome(match, [their_a, their_b, threshold, agnostic]), expected)
+
+
+def confusion(library, targets, threshold=0.5):
+    found = sv.Detections(
+        np.array([[0, 0, 4, 2]] * 2), None, np.array([0.9, 0.8]), np.zeros(2, int)
+    )
+    truth = sv.Detections(np.array([[0, 0, 4, 2]]), class_id=np.zeros(1, int), data=targets)
+    return library.ConfusionMatrix.from_detections([found], [truth], ["a"], 0.3, threshold).matrix
+
+
+def far_apart(library, dtype):
+    vector = gk.Vector if library is gk else sv.geometry.core.Vector
+    return vector(*(library.Point(*row) for row in np.array([[300, 400], [0, 0]], dtype))).magnitude
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda lib: confusion(lib, {"iscrowd": np.ones(1, int)}),
+        lambda lib: confusion(lib, {"ignore": np.ones(1, int)}),
+        lambda lib: confusion(lib, {}, threshold=1.0),
+        lambda lib: lib.polygon_to_mask(np.array([[-5, 0], [-0.5, 0], [-0.5, 4], [-5, 4]]), (6, 6)),
+        lambda lib: far_apart(lib, np.int16),
+        lambda lib: far_apart(lib, np.uint16),
+    ],
+)
+def test_crowds_thresholds_edges_and_narrow_integers(use):
+    assert_same(use(gk), use(sv))
 
 
 @pytest.mark.parametrize("name", METRICS)

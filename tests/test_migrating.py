@@ -3,17 +3,21 @@
 import re
 import subprocess
 import sys
+import threading
 import warnings
 
 import cv2
 import numpy as np
 import pytest
+import shapely
 import supervision as sv
 import supervision.metrics
 
 import geomkit as gk
 from tests.support import random_input
+from tests.support.model_results import ultralytics_result
 from tests.support.public_data import ROOT
+from tests.support.sliced_scenes import cars, coordinates, detector
 
 SQUARE = np.array([[0, 0], [2, 0], [2, 2], [0, 2]])
 PIXEL = np.ones((1, 1, 1), np.uint8)
@@ -117,9 +121,10 @@ def warns_of_deprecation(library, function):
     return bool(printed)
 
 
-def test_nms_on_arrays():
-    assert warns_of_deprecation("supervision", "box_non_max_suppression")
-    assert not warns_of_deprecation("geomkit", "box_non_max_suppression")
+@pytest.mark.parametrize("function", ["box_non_max_suppression", "box_weighted_box_fusion"])
+def test_nms_and_fusion_on_arrays(function):
+    assert warns_of_deprecation("supervision", function)
+    assert not warns_of_deprecation("geomkit", function)
 
 
 def test_nan_and_infinity():
@@ -243,11 +248,6 @@ def test_incomplete_native_boxes():
         assert slanted_pair(gk, "f8", **data).with_nmm().confidence == pytest.approx(score, 0.01)
 
 
-def test_fusion_on_arrays():
-    assert warns_of_deprecation("supervision", "box_weighted_box_fusion")
-    assert not warns_of_deprecation("geomkit", "box_weighted_box_fusion")
-
-
 def test_fusing_skewed_quads():
     quads = np.array([[[0, 0], [10, 0], [12, 5], [1, 4]]] * 2, dtype=float)
 
@@ -269,11 +269,97 @@ def test_fusing_only_empty_sources():
     assert theirs.metadata["cameras"] is not ours.metadata["cameras"] is facts["cameras"]
 
 
-def test_rotation_in_matching():
+def test_rotation_in_matching_and_metrics():
     bars = [[0, 1, 1, 0, 10, 9, 9, 10], [9, 0, 10, 1, 1, 10, 0, 9]]
-    a, b = (sv.Detections(**vars(gk.Detections.from_oriented_boxes([bar]))) for bar in bars)
-    assert len(sv.match_detections(a, b, 0.5, True)[0]) == 1
-    assert len(gk.match_detections(a, b, 0.5, True, metric_target="obb")[0]) == 0
+    bars = (
+        gk.Detections.from_oriented_boxes([bar], confidence=[1.0], class_id=[0]) for bar in bars
+    )
+    a, b = (sv.Detections(**vars(bar)) for bar in bars)
+
+    def scores(library, **options):
+        metric = library.metrics.MeanAveragePrecision(**options).update(a, b)
+        matrix = library.ConfusionMatrix.from_detections([a], [b], ["bar"], **options).matrix
+        pairs = library.match_detections(a, b, **options)[0]
+        return pytest.approx([len(pairs), metric.compute().map50, matrix[0, 0]])
+
+    assert scores(sv) == [1, 1, 1] == scores(gk, metric_target="boxes")
+    assert scores(gk) == [0, 0, 0]
+
+
+def test_the_slicer_s_default():
+    truth, image = cars(60, (900, 700)), coordinates(900, 700)
+
+    def rows(library, **options):
+        detect = detector(library, truth, rotated=False)
+        return len(library.InferenceSlicer(detect, 256, 60, **options)(image))
+
+    assert rows(gk) == 60 < rows(sv) == rows(gk, overlap_filter="non_max_suppression")
+
+
+def test_classes_numbered_differently():
+    a, b = perfect(2), perfect(2)
+    a.class_id = b.class_id = np.arange(2)
+    a["class_name"], b["class_name"] = ["car", "bus"], ["bus", "car"]
+    assert len(sv.match_detections(a, b)[0]) == 2
+    with pytest.raises(ValueError, match="remap_classes"):
+        gk.match_detections(a, b)
+
+
+def test_a_whole_list_of_results():
+    results = [ultralytics_result("detect", 3)]
+    assert len(sv.Detections.from_ultralytics(results)) == 0
+    with pytest.raises(TypeError, match="one image"):
+        gk.Detections.from_ultralytics(results)
+
+
+def inferred(library, *extras, **options):
+    box = {"x": 2, "y": 2, "width": 2, "height": 2, "confidence": 1, "class": "a", "class_id": 0}
+    result = {"predictions": [box | extra for extra in extras], "image": {"width": 9, "height": 9}}
+    return library.Detections.from_inference(result, **options)
+
+
+def test_a_prediction_without_its_mask_or_track():
+    points = [{"x": x, "y": y} for x, y in SQUARE.tolist()]
+    extras = {"points": points, "tracker_id": 4}, {"points": points[:2]}
+    theirs, ours = inferred(sv, *extras), inferred(gk, *extras)
+    assert theirs.mask is theirs.tracker_id is None
+    assert (ours.area.tolist(), ours.tracker_id.tolist()) == ([9, 0], [4, -1])
+
+
+def test_compact_masks_from_runs():
+    full = {"rle": {"size": [9, 9], "counts": [0, 81]}}
+    assert [inferred(lib, full, compact_masks=True).area.item() for lib in (sv, gk)] == [9, 81]
+
+
+@pytest.mark.filterwarnings("ignore:InferenceSlicer detected")
+def test_threads_with_rotated_boxes():
+    def threads(library):
+        seen, detect = set(), detector(library, cars(12, (300, 300)), rotated=True)
+
+        def callback(tile):
+            seen.add(threading.get_ident())
+            return detect(tile)
+
+        library.InferenceSlicer(callback, 200, 60, thread_workers=2)(coordinates(300, 300))
+        return len(seen)
+
+    assert threads(sv) == 1 < threads(gk)
+
+
+def test_masks_of_another_size_than_their_tile():
+    found, image = perfect(1), np.zeros((20, 20))
+    found.mask = np.ones((1, 5, 5), bool)
+    assert sv.mask_to_roi(sv.InferenceSlicer(lambda _: found)(image).mask[0]) == (0, 0, 5, 5)
+    with pytest.raises(ValueError, match="resizing"):
+        gk.InferenceSlicer(lambda _: found)(image)
+
+
+def test_corners_outside_their_box():
+    found = perfect(1)
+    found["xyxyxyxy"] = SQUARE[None] + 100.0
+    assert len(found.with_nms()) == 1
+    with pytest.raises(ValueError, match="outside"):
+        gk.Detections(**vars(found)).with_nms()
 
 
 @pytest.mark.parametrize(("radius", "theirs"), [(0.03, 100), (0.4, 8)])
@@ -325,8 +411,18 @@ def test_equally_short_seams():
 
 def test_opposite_windings():
     parts = [SQUARE, SQUARE[::-1] + [5, 0]]
-    assert gk.polygon_area(sv.merge_multi_segment(parts)) == 0
-    assert gk.polygon_area(gk.merge_multi_segment(parts, orient=True)) == 8
+    assert [gk.polygon_area(lib.merge_multi_segment(parts)) for lib in (sv, gk)] == [0, 8]
+
+
+def test_simplifying_a_simple_ring():
+    ring = np.array([[9, 6], [0, 11], [3, 19], [15, 15], [14, 9], [6, 3], [5, 5]])
+    theirs, ours = (shapely.LinearRing(lib.approximate_polygon(ring, 0.2)) for lib in (sv, gk))
+    assert shapely.LinearRing(ring).is_simple and ours.is_simple and not theirs.is_simple
+
+
+def test_the_centre_of_a_small_polygon():
+    centres = [lib.get_polygon_center(SQUARE / 8 + 0.125) for lib in (sv, gk)]
+    assert [centre.as_xy_float_tuple() for centre in centres] == [(0, 0), (0.25, 0.25)]
 
 
 def test_area_bounds():
@@ -343,33 +439,34 @@ def test_crops_off_the_canvas():
         gk.CompactMask(*arguments)
 
 
-def test_holes():
-    ring = np.arange(9).reshape(3, 3) != 4
-    outer, hole = (polygon.tolist() for polygon in sv.mask_to_polygons(ring))
-    assert [[part.tolist() for part in group] for group in gk.mask_to_polygon_groups(ring)] == [
-        [outer, hole]
-    ]
-
-
-@pytest.mark.parametrize(
-    ("name", "read"),
-    [
-        ("MeanAverageRecall", lambda r: r.recall_scores[2]),
-        ("MeanAveragePrecision", lambda r: r.map50_95),
-    ],
-)
-def test_the_cap(name, read):
+@pytest.mark.filterwarnings("error")
+def test_the_cap():
     def score(library, **options):
-        metric = getattr(library.metrics, name)(**options).update(perfect(500), perfect(500))
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            return read(metric.compute()), [str(warning.message) for warning in caught]
+        metric = library.metrics.MeanAveragePrecision(**options)
+        return metric.update(perfect(500), perfect(500)).compute().map50_95
 
-    assert score(sv) == (pytest.approx(0.2, abs=0.01), [])
-    capped, [message] = score(gk)
-    assert capped == pytest.approx(score(sv)[0])
-    assert "400" in message and "max_detection_thresholds=(1, 10, None)" in message
-    assert score(gk, max_detection_thresholds=(1, 10, None)) == (1, [])
+    assert score(sv) == pytest.approx(0.2, abs=0.01) and score(gk) == 1
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        assert score(gk, max_detection_thresholds=(1, 10, 100)) == pytest.approx(score(sv))
+
+
+def test_missing_fields():
+    theirs = sv.metrics.Recall(sv.metrics.MetricTarget.MASKS).update(perfect(1), perfect(1))
+    with pytest.raises(ValueError):
+        theirs.compute()
+    with pytest.raises(ValueError, match="mask"):
+        gk.metrics.Recall("masks").update(perfect(1), perfect(1))
+
+
+def test_classes_on_one_side_only():
+    found, truth = perfect(1), perfect(1)
+    found.class_id, truth.class_id = None, np.zeros(1, int)
+    assert sv.metrics.MeanAveragePrecision().update(found, truth).compute().map50 == pytest.approx(
+        1
+    )
+    with pytest.raises(ValueError, match="class_id"):
+        gk.metrics.MeanAveragePrecision().update(found, truth).compute()
 
 
 def test_agnostic_map_without_classes():
