@@ -11,7 +11,7 @@ from benchmarks.groups import OURS, against
 from tests.support.model_results import ultralytics_result
 from tests.support.sliced_scenes import cars, coordinates, detector
 
-pytestmark = pytest.mark.filterwarnings("ignore:Detections returned by the callback")
+pytestmark = pytest.mark.filterwarnings("ignore:InferenceSlicer detected", "ignore:.*slice bounds")
 
 
 @against("supervision")
@@ -27,7 +27,7 @@ def test_slicer(group, kind):
     group.time(
         f"`InferenceSlicer`, 1,500 {kind} boxes in 6,400 × 4,320 pixels",
         {OURS: slicing(gk), "supervision": slicing(sv)},
-        # Each runs with its defaults. supervision also keeps pieces, so only ask which cars it found.
+        # Each has its defaults. supervision also keeps pieces, so compare which cars were found.
         answer=lambda found: np.any(gk.box_iou_batch(boxes, found.xyxy) > 0.3, axis=1),
     )
 

@@ -166,7 +166,7 @@ class InferenceSlicer:
                 _add_note(error, f"In {which}, at (x1, y1, x2, y2) = {str(own)[1:-1]}.")
                 raise
 
-        starts, results = range(0, len(windows), self.batch_size), []
+        results: list[tuple[Any, bool]] = []
         with ExitStack() as stack:
             if self.progress:
                 tqdm = _checks.optional("tqdm.auto", "`progress`").tqdm
@@ -179,7 +179,7 @@ class InferenceSlicer:
                 pool = ThreadPoolExecutor(self.thread_workers)
                 stack.callback(pool.shutdown, cancel_futures=True)
                 each = pool.map
-            for batch in chain([first], each(run, starts[1:])):
+            for batch in chain([first], each(run, range(0, len(windows), self.batch_size)[1:])):
                 results += batch
                 if self.progress:
                     bar.update(len(batch))
