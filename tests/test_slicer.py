@@ -2,6 +2,7 @@ import pickle
 import threading
 import time
 import traceback
+import weakref
 
 import numpy as np
 import pytest
@@ -178,6 +179,17 @@ def test_metadata_describes_the_scene(overlap_filter):
     assert found.metadata.pop("source_image") is IMAGE
     assert found.metadata == {"image_dimensions": [50, 100], "camera": 3}
     assert len(given[0].metadata) == 4 and given[1].xyxy.tolist() == [[1, 2, 5, 6]]
+
+
+def test_no_tile_is_kept():
+    seen = []
+
+    def callback(tile):
+        assert all(earlier() is None for earlier in seen)
+        seen.append(weakref.ref(tile))
+        return one(metadata={"source_image": tile})
+
+    assert len(gk.InferenceSlicer(callback, 30, 5)(IMAGE)) == len(seen) == 8
 
 
 @pytest.mark.parametrize("overlap_filter", [None, "non_max_merge"])

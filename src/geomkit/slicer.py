@@ -225,7 +225,10 @@ def _taken(result: Any) -> tuple[Any, bool]:
     """Return a tile's fields with compact masks, and whether the masks came so."""
     fields.check_detections(result, "callback(tile)")
     masks = None if result.mask is None else CompactMask._read(result.mask, "mask")
-    return fields.snapshot(result, mask=masks), hasattr(result.mask, "to_dense")
+    tile = fields.snapshot(result, mask=masks)
+    if _SOURCE_IMAGE in tile.metadata:  # the tiles of a data set must not pile up in memory
+        tile.metadata[_SOURCE_IMAGE] = None
+    return tile, hasattr(result.mask, "to_dense")
 
 
 def _count(value: object, name: str, least: int) -> int:
