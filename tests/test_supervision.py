@@ -113,6 +113,7 @@ def test_detections_stay_of_both_classes(kind, rows):
     results["pickle"] = pickle.loads(pickle.dumps(found))
     theirs = supervision.Detections(**vars(found))
     results["slicer"] = sv.InferenceSlicer(lambda _: theirs)(np.zeros((120, 160)))
+    results["undo"] = sv.Letterbox((160, 120), (160, 120)).undo(found)
     for name, arguments in CALLS.items():
         options = {"resolution_wh": (160, 120)} if name.startswith("trans") else {}
         results[name] = getattr(found, name)(*arguments(found), **options)

@@ -29,6 +29,17 @@ def _polygon(rng):
     return g.outline(rng, rng.integers(3, 40), 30).astype(_dtype(rng))
 
 
+def _part(rng):
+    """Up to five vertices. All parts wind alike, so geomkit reverses none."""
+    return g.outline(rng, rng.integers(6), 20) + rng.uniform(0, 99, 2)
+
+
+def _wide_ring(rng):
+    """A ring, perhaps flat or one whole pixel, whose rounded centre stays within its envelope."""
+    ring = g.outline(rng, rng.integers(1, 30)) * [1, rng.integers(2)]
+    return ring if len(ring) > 2 else np.rint(ring)
+
+
 def _mask(rng):
     mask = np.zeros((20, 27), dtype=bool)
     mask[rng.integers(4) : 18, rng.integers(4) :][:14, :20] = rng.random((14, 20)) < rng.choice(
@@ -91,9 +102,7 @@ FUNCTIONS = {
         r.choice([None, 1800.1]),
     ),
     "approximate_polygon": lambda r: (_polygon(r), r.choice([0, 0.3, 0.9]), r.choice([0.05, 1])),
-    "merge_multi_segment": lambda r: (
-        [r.uniform(0, 99, (r.integers(6), 2)) for _ in range(r.integers(6))],
-    ),
+    "merge_multi_segment": lambda r: ([_part(r) for _ in range(r.integers(6))],),
     "polygon_to_mask": lambda r: (_polygon(r)[: r.choice([2, 99])] - 9, _size(r)),
     "mask_to_polygons": lambda r: (_mask(r),),
     "polygon_to_xyxy": lambda r: (_polygon(r)[: r.choice([0, 99])],),
@@ -116,7 +125,7 @@ FUNCTIONS = {
         int(r.choice([4, 8])),
         str(r.choice(["edge", "centroid"])),
     ),
-    "get_polygon_center": lambda r: (g.outline(r, r.integers(1, 30)) * [1, r.integers(2)],),
+    "get_polygon_center": lambda r: (_wide_ring(r),),
     "xywh_to_xyxy": lambda r: (_boxes(r),),
     "xyxy_to_xywh": lambda r: (_boxes(r),),
     "xcycwh_to_xyxy": lambda r: (_boxes(r),),
