@@ -108,6 +108,12 @@ def test_a_group_without_box_area_keeps_its_leaders_score():
     assert pair.with_nmm(class_agnostic=True).confidence.tolist() == [0.75]
 
 
+def test_a_merged_row_of_blank_polygons_keeps_the_box_around_its_members():
+    boxes, data = np.array([[1, 1, 5, 5], [1, 1, 6, 5]]), {"geomkit_polygons": [[], []]}
+    pair = gk.Detections(boxes, confidence=np.array([0.9, 0.8]), data=data)
+    assert pair.with_nmm(0.5, True, overlap_on="box").xyxy.tolist() == [[1, 1, 6, 5]]
+
+
 def test_a_blank_mask_is_anchored_at_its_box():
     blank = gk.Detections(np.array([[0, 0, 3, 5]]), np.zeros((1, 2, 2), bool))
     assert blank.get_anchors_coordinates("center_of_mass").tolist() == [[1.5, 2.5]]

@@ -167,10 +167,11 @@ def merged(
     is_cut = ~_holds(clear[tile], shapes.xyxy)
     rows = _Rows(shapes, lambda i, seen: geometry.clip(values[i], seen), tile, key, is_cut)
     group = _grouped(*_agreeing(rows, frames, threshold), tile)
-    is_cut |= ~_holds(inner[tile], _group_envelopes(shapes.xyxy, group))
+    groups = _ranked(group, scores, is_cut)
+    reach = groups.envelopes(shapes.xyxy).repeat(groups.sizes, axis=0)
+    is_cut[groups.members] |= ~_holds(inner[tile[groups.members]], reach)
 
-    ranked = _core.best_first(scores, 2 * group + is_cut)  # whole rows lead their group
-    groups = Groups(ranked, run_starts(group[ranked]))
+    groups = _ranked(group, scores, is_cut)
     groups = groups.take(groups.leaders.argsort())
     is_joined = (groups.sizes > 1) & is_cut[groups.leaders]
     return reshaping.one_row_a_group(scene, groups, is_joined, lambda of, *own: of.join(*own))
@@ -288,8 +289,8 @@ class _Rows(NamedTuple):
 def _agreeing(rows: _Rows, windows: Floats, threshold: float) -> tuple[Ints, Ints]:
     """Return the pairs that agree within both their windows, by falling IoU there."""
     shapes, clip, tile, key, is_cut = rows
-    i, j, seen = _candidates(shapes, tile, windows, key)
-    pairs, overlaps = np.array([i, j]), np.empty(len(i))
+    i, j = pairs = _candidates(shapes, tile, windows, key)
+    seen, overlaps = shared_boxes(windows[tile[i]], windows[tile[j]]), np.empty(len(i))
     is_plain = _holds(seen, shapes.xyxy[i]) & _holds(seen, shapes.xyxy[j])
     plain = pairs[:, is_plain]
     overlaps[is_plain] = _agreement(shapes, plain, is_cut[plain], threshold)
@@ -300,10 +301,7 @@ def _agreeing(rows: _Rows, windows: Floats, threshold: float) -> tuple[Ints, Int
         clipped = clip(some.ravel(), np.tile(seen[batch], (2, 1)))
         places = np.arange(some.size, dtype=np.int64).reshape(some.shape)
         overlaps[batch] = _agreement(clipped, places, is_cut[some], threshold)
-
-    passed = overlaps.nonzero()[0]
-    by_row = passed[(i[passed] * len(tile) + j[passed]).argsort()]
-    order = by_row[_core.best_first(overlaps[by_row])]
+    order = _core.best_first(overlaps)[: np.count_nonzero(overlaps)]
     return i[order], j[order]
 
 
@@ -322,10 +320,11 @@ def _agreement(shapes: Shapes, pairs: Ints, is_cut: Bools, threshold: float) -> 
     return overlaps * agrees
 
 
-def _candidates(
-    shapes: Shapes, tile: Ints, windows: Floats, key: Ints | None
-) -> tuple[Ints, Ints, Floats]:
-    """Return the pairs `i < j` whose envelopes meet within both windows, and where those do."""
+def _candidates(shapes: Shapes, tile: Ints, windows: Floats, key: Ints | None) -> Ints:
+    """Return the sorted `(2, P)` pairs of different tiles whose envelopes meet in both windows.
+
+    The rows of one tile are never compared, so a crowded tile costs no more than its rows.
+    """
     # A view is a row's envelope, as far as its own tile and one other both saw it.
     visible = shared_boxes(shapes.xyxy, windows[tile])
     parts = [(tile[:0], tile[:0])]
@@ -343,7 +342,7 @@ def _candidates(
     a, b = (BOXES.prepare(views[side]) for side in (first, second))
     i, j, _ = _core.pairs(a, b, Divisor.UNION, 0.0, border[first], border[second])
     i, j = rows[first[i]], rows[second[j]]
-    return i, j, shared_boxes(windows[tile[i]], windows[tile[j]])
+    return np.array([i, j])[:, (i * len(tile) + j).argsort()]
 
 
 def _numbered(values: Ints) -> Ints:
@@ -371,9 +370,7 @@ def _grouped(i: Ints, j: Ints, tile: Ints) -> Ints:
     return np.array(group, np.int64)
 
 
-def _group_envelopes(xyxy: Floats, group: Ints) -> Floats:
-    """Return the box around each row's group."""
-    sides = xyxy.T.copy()
-    for side, own, extreme in zip(sides, xyxy.T, [np.minimum] * 2 + [np.maximum] * 2, strict=True):
-        extreme.at(side, group, own)
-    return sides.T[group]
+def _ranked(group: Ints, scores: Array, is_cut: Bools) -> Groups:
+    """Return the groups, each with its whole rows first and then by falling score."""
+    members = _core.best_first(scores, 2 * group + is_cut)
+    return Groups(members, run_starts(group[members]))

@@ -282,14 +282,16 @@ def one_row_a_group(
     if not is_merged.any():
         return result
     merged = groups.take(is_merged.nonzero()[0])
-    if any(geometry.in_data for geometry in geometries):
+    if QUADS in geometries:  # they give every row its box, as a blank polygon cannot
         geometries.remove(BOXES)
     for geometry in geometries:
         old = geometry.read(detections, "detections")
         new, home = make(geometry, old, merged), geometry.home(result)
         home[geometry.key] = geometry.overwrite(home[geometry.key], is_merged, new)
         if geometry.in_data:
-            result["xyxy"] = overwrite_rows(result["xyxy"], is_merged, geometry.envelope(new))
+            around, rows = geometry.envelope(new), is_merged.copy()
+            rows[is_merged] = is_filled = around.any(axis=1)
+            result["xyxy"] = overwrite_rows(result["xyxy"], rows, around[is_filled])
 
     def grown(areas: Floats) -> Floats:
         """By a ratio, since the areas may be in other units, or those of a finer shape."""

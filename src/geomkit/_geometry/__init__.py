@@ -38,7 +38,6 @@ from geomkit.polygons import Polygons
 Stack: TypeAlias = Bools | CompactMask
 
 _DIVISORS = {"IOU": Divisor.UNION, "IOS": Divisor.SMALLER}  # by the name of an `OverlapMetric`
-IOU, UNION = OverlapMetric.IOU, Divisor.UNION  # SWEEP
 # Pieces whose directions differ by less, in radians, are aligned but for the detector's noise.
 _ALIGNED = np.radians(2)
 

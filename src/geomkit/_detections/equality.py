@@ -1,3 +1,0 @@
-"""Forwards an old name."""
-
-from geomkit._detections.fields import equal as equal  # SWEEP
