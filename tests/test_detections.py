@@ -562,6 +562,7 @@ def test_subclasses_and_extra_attributes_survive_pickling(detections, kind, agai
         lambda d: d.remap_classes(["car"]),
         lambda d: d.to_compact_masks(),
         lambda d: d.to_geometry("obb"),
+        lambda d: d.simplify(tolerance=1),
         lambda d: d.complement((9, 9)),
         lambda d: d.translate((1, 1), resolution_wh=(9, 9)),
         lambda d: d.transform(np.eye(3)),

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from geomkit import _checks, _core, _geojson, _geometry, fusion
+from geomkit import _checks, _core, _geojson, _geometry, _simplify, fusion
 from geomkit._arrays import Array, Floats, ignoring_underflow
 from geomkit._detections import adapters, columns, fields, reshaping
 from geomkit._detections.fields import Column, equal
@@ -26,7 +26,7 @@ from geomkit.options import (
     Position,
     parse_option,
 )
-from geomkit.polygons import PolygonsLike
+from geomkit.polygons import Polygons, PolygonsLike
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -339,7 +339,7 @@ class Detections(metaclass=_DetectionsType):
         `data` that has one value a row. NaN, infinity and masked entries are None.
 
         Raises:
-            ImportError: Without shapely, if a shape has parts that overlap or rings that touch.
+            ImportError: Without shapely, if a polygon has parts that overlap or rings that touch.
 
         Examples:
             >>> car = Detections.from_arrays([[0, 0, 4, 2]], class_id=[3])
@@ -349,7 +349,10 @@ class Detections(metaclass=_DetectionsType):
         """
         geometry = most_precise(self)
         polygons = geometry.as_polygons(geometry.read(self, "detections"))
-        shapes = _geojson.geometries(polygons._nested, polygons.area, "detections")
+        if geometry is MASKS:
+            shapes = _geojson.valid_geometries(polygons._nested)
+        else:
+            shapes = _geojson.geometries(polygons._nested, polygons.area, "detections")
         return _geojson.feature_collection(shapes, columns.properties(self, geometry.key))
 
     def is_empty(self) -> bool:
@@ -466,6 +469,32 @@ class Detections(metaclass=_DetectionsType):
         """
         geometry = _geometry.BY_TARGET[parse_option(MetricTarget, target, "target")]
         return type(self)(**reshaping.converted(self, geometry, resolution_wh))
+
+    def simplify(self, *, min_iou: float | None = None, tolerance: float | None = None) -> Self:
+        """Return `to_geometry("polygons")` with as few vertices as a stated loss allows.
+
+        Each row is simplified as a whole, by the method of `simplify_polygon`. It keeps all its
+        parts and holes, and a valid shape stays valid. The outline of a mask always is.
+
+        Args:
+            min_iou: From 0 to 1: the least exact IoU of each row with its original.
+            tolerance: How far any point of a row's outline may be from the result's, in its unit.
+
+        Raises:
+            ValueError: For a bound out of range, neither bound, or a shape that is not finite.
+                With `min_iou`, for a shape that is tangled past the limits of `Polygons`.
+
+        Examples:
+            >>> stairs = Detections(np.array([[0, 0, 9, 9]]), np.tri(9, dtype=bool)[None])
+            >>> stairs.simplify(tolerance=1).data["geomkit_polygons"][0][0][0].tolist()
+            [[0.0, 0.0], [0.0, 9.0], [9.0, 9.0]]
+        """
+        bounds = _simplify.check_bounds(min_iou, tolerance)
+
+        def simpler(polygons: Polygons) -> Polygons:
+            return Polygons._around(_simplify.simplified(polygons._nested, *bounds))
+
+        return type(self)(**reshaping.converted(self, POLYGONS, None, simpler))
 
     @property
     def area(self) -> Array:

@@ -241,7 +241,12 @@ def _moved_keypoints(points: Array, rows: Ints, mapped: Callable[[Array, Ints], 
 # Converting
 
 
-def converted(detections: DetectionsLike, target: Geometry, resolution_wh: object) -> Fields:
+def converted(
+    detections: DetectionsLike,
+    target: Geometry,
+    resolution_wh: object,
+    change: Callable[[Any], Any] = lambda shapes: shapes,
+) -> Fields:
     """Return a copy of the fields with only the `target` geometry, and `xyxy` around it."""
     source = most_precise(detections)
     if resolution_wh is not None:
@@ -249,7 +254,7 @@ def converted(detections: DetectionsLike, target: Geometry, resolution_wh: objec
     elif detections.mask is not None:
         resolution_wh = detections.mask.shape[:0:-1]
     given = source.read(detections, "detections")
-    shapes = target.convert(source, given, resolution_wh)
+    shapes = change(target.convert(source, given, resolution_wh))
     xyxy = target.envelope(shapes)
     # A row with a blank mask or polygon still has its box or corners, which must not be lost.
     if not xyxy.any(axis=1).all() and (is_blank := ~source.envelope(given).any(axis=1)).any():
