@@ -17,9 +17,6 @@ Ints: TypeAlias = NDArray[np.int64]
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
-# NumPy takes a dtype faster than the type that names it.
-FLOAT64 = np.dtype(np.float64)
-
 # The columns of an xyxy row that make its corners, clockwise on screen from the top left.
 BOX_CORNERS = np.array([[0, 1], [2, 1], [2, 3], [0, 3]])
 
@@ -169,11 +166,6 @@ def at_least_float32(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.float32) if dtype.char == "e" else dtype
 
 
-def columns(boxes: Array) -> tuple[Array, Array, Array, Array]:
-    """Return views of the four columns, in half the time of unpacking `boxes.T`."""
-    return boxes[:, 0], boxes[:, 1], boxes[:, 2], boxes[:, 3]
-
-
 def corner_envelopes(corners: Array) -> Array:
     """Return the `(N, 4)` xyxy rows around `(N, 4, 2)` corners, in their dtype."""
     by_axis = np.ascontiguousarray(corners.T)
@@ -190,15 +182,3 @@ def ignoring_underflow(function: Callable[_P, _T]) -> Callable[_P, _T]:
             return function(*arguments, **options)
 
     return quiet
-
-
-def despite_underflow(operation: Callable[..., Array], *arguments: Any) -> Array:
-    """Return `operation(*arguments)`, even if NumPy is set to raise on underflow.
-
-    For one step of a small call, where entering `errstate` would take longer than the step.
-    """
-    try:
-        return operation(*arguments)
-    except FloatingPointError:
-        with np.errstate(under="ignore"):
-            return operation(*arguments)
