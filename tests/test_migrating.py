@@ -412,12 +412,14 @@ def test_equally_short_seams():
 def test_opposite_windings():
     parts = [SQUARE, SQUARE[::-1] + [5, 0]]
     assert [gk.polygon_area(lib.merge_multi_segment(parts)) for lib in (sv, gk)] == [0, 8]
+    assert (gk.merge_multi_segment(parts, orient=False) == sv.merge_multi_segment(parts)).all()
 
 
 def test_simplifying_a_simple_ring():
     ring = np.array([[9, 6], [0, 11], [3, 19], [15, 15], [14, 9], [6, 3], [5, 5]])
     theirs, ours = (shapely.LinearRing(lib.approximate_polygon(ring, 0.2)) for lib in (sv, gk))
     assert shapely.LinearRing(ring).is_simple and ours.is_simple and not theirs.is_simple
+    assert shapely.LinearRing(gk.approximate_polygon(ring, 0.2, preserve_topology=False)) == theirs
 
 
 def test_the_centre_of_a_small_polygon():
