@@ -89,6 +89,7 @@ CALLS = {
     "remap_classes": lambda d: (["bus"],),
     "to_compact_masks": lambda d: (),
     "to_geometry": lambda d: ("polygons",),
+    "simplify": lambda d: (),
     "complement": lambda d: ((160, 120),),
     "translate": lambda d: ((1, 2),),
     "transform": lambda d: (np.eye(3),),
@@ -97,6 +98,8 @@ CALLS = {
     "with_soft_nms": lambda d: (),
     "with_fusion": lambda d: (),
 }
+CANVAS = {"resolution_wh": (160, 120)}
+KEYWORDS = {"translate": CANVAS, "transform": CANVAS, "simplify": {"tolerance": 1}}
 
 
 def test_every_method_that_returns_detections_is_tried():
@@ -115,8 +118,7 @@ def test_detections_stay_of_both_classes(kind, rows):
     results["slicer"] = sv.InferenceSlicer(lambda _: theirs)(np.zeros((120, 160)))
     results["undo"] = sv.Letterbox((160, 120), (160, 120)).undo(found)
     for name, arguments in CALLS.items():
-        options = {"resolution_wh": (160, 120)} if name.startswith("trans") else {}
-        results[name] = getattr(found, name)(*arguments(found), **options)
+        results[name] = getattr(found, name)(*arguments(found), **KEYWORDS.get(name, {}))
     for name, result in results.items():
         assert type(result) is sv.Detections, name
         assert supervision.Detections(**vars(result)) == result, name
