@@ -147,6 +147,7 @@ def test_map_keeps_coordinates_normalised_until_they_are_scaled(folder):
         instances({"id": 5}, {"id": 5}),
         instances({"id": ...}, {"iscrowd": ...}),
         instances({"iscrowd": False}, {"iscrowd": "0"}),
+        instances({"iscrowd": 0.0}, {"iscrowd": ""}),
         instances({"iscrowd": None}, {"iscrowd": "false"}),
         instances({"bbox": ["5", "5.0", 4, 4]}, {"area": "8"}),
         instances({"bbox": ...}, {"bbox": []}),
@@ -161,7 +162,7 @@ def test_coco_traits_read_as_the_clean_file(dataset):
 
 
 def test_coco_keeps_crowds_and_boxes_without_area():
-    rows = [{"iscrowd": flag, "bbox": [0, 0, 0, 0]} for flag in (1, True, "1", "true")]
+    rows = [{"iscrowd": flag, "bbox": [0, 0, 0, 0]} for flag in (1.0, True, "1", "true")]
     [image] = read_coco(instances(*rows)).values()
     assert image["iscrowd"].tolist() == [1] * 4 and not image.xyxy.any()
 
@@ -200,6 +201,7 @@ def test_coco_files_are_read_in_any_locale(tmp_path, encoding):
         ({"area": float("nan")}, '"area" is nan'),
         ({"area": -1}, "negative"),
         ({"iscrowd": "perhaps"}, '"iscrowd"'),
+        ({"iscrowd": 0.5}, '"iscrowd"'),
     ],
 )
 def test_coco_errors_name_the_file_annotation_and_cause(tmp_path, change, cause):

@@ -23,7 +23,7 @@ from geomkit._formats import files, geometries, linking, reading, saving, writin
 from geomkit._formats.collection import Labels, as_labels, lent_by, table_of
 from geomkit._formats.geometries import Batch, Rle
 from geomkit._formats.linking import NOT_FOUND, Classes, Images
-from geomkit._formats.reading import Coordinate, Faults, Fields, Finite, Places, Side
+from geomkit._formats.reading import Coordinate, Faults, Fields, Finite, Flag, Places, Side
 from geomkit._formats.table import FLAGS, LabelSet
 from geomkit._formats.writing import Converted, Tally, WriteReport
 from geomkit._geometry import QUADS, DetectionsLike
@@ -54,7 +54,7 @@ class _Row(Fields):
     bbox: tuple[Coordinate, ...] | None = None
     score: Finite | None = None
     area: Finite | None = None
-    iscrowd: bool | None = None
+    iscrowd: Flag | None = None
     segmentation: Any = None
     # Not COCO's own, so other tools may put anything there.
     file_name: Any = None
@@ -415,7 +415,9 @@ def _places_in(
         return lent, places, ids
     names = list(ids)
     for row, (name, found) in enumerate(zip(file_names, by_file, strict=True)):
-        if name and places[row] not in found:
+        # Of several images with this name, the id may still tell one.
+        is_told = len(found) > 1 and places[row] != NOT_FOUND
+        if name and not (is_told and lent.stems[places[row]] == lent.stems[found[0]]):
             places[row], names[row] = found[0] if len(found) == 1 else NOT_FOUND, name
     return lent, places, names
 
@@ -427,7 +429,9 @@ def _by_ids(lent: Images, ids: list[Any]) -> list[int]:
         return [stems.get(key, NOT_FOUND) for key in ids]
 
     def place_of(key: Any) -> int:
-        if key in lent.by_id and lent.ids is not None:
+        if key in lent.by_id and (
+            lent.ids is not None or (type(key) is int and key in lent.places)
+        ):
             return lent.by_id[key]
         # Otherwise a key is a stem, which an image in another folder may have too.
         if len(found := lent.by_file(str(key), whole=False)) > 1:
@@ -673,11 +677,11 @@ class _Writer:
             images.append({**record, "id": image_id} | {k: own for k, own in known.items() if own})
         listed = {_key(own.get("id")): own for own in header.pop("categories", ())}
         # Of those that are no class, only a parent stays.
-        names = [*table.classes.values(), *(own.get("supercategory") for own in listed.values())]
+        names = {*table.classes.values(), *(str(c.get("supercategory")) for c in listed.values())}
         categories = {
             k: own
             for k, own in listed.items()
-            if k in table.classes or own.get("name", "") in names
+            if k in table.classes or str(own.get("name", "")) in names
         }
         for class_id, name in table.classes.items():
             categories[class_id] = listed.get(class_id, {}) | {"id": class_id, "name": name}

@@ -19,7 +19,7 @@ from geomkit._arrays import BOX_CORNERS, Floats, lengths_of, offsets_of, owners_
 from geomkit._formats import files, linking, pictures, reading
 from geomkit._formats.collection import Labels, as_labels, lent_by
 from geomkit._formats.linking import Images
-from geomkit._formats.reading import Coordinate, Faults, Fields, Finite, Places, Side
+from geomkit._formats.reading import Coordinate, Faults, Fields, Finite, Flag, Places, Side
 from geomkit._formats.table import LabelSet
 from geomkit._rings import Nested
 
@@ -59,7 +59,7 @@ class _Shape(Fields):
     shape_type: str | None = None  # early releases had only polygons
     group_id: int | str | None = None
     score: Finite | None = None
-    difficult: bool | None = None
+    difficult: Flag | None = None
     mask: str | None = None
     description: Any = None
     attributes: Any = None

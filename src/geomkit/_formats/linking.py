@@ -67,8 +67,7 @@ class Images:
 
     def by_stem(self) -> dict[Hashable, int]:
         """Return the image that has each stem in its file name, as text or as a number."""
-        stems = list(map(stem, self._paths))
-        return _unambiguous(map(respelled, stems)) | _unambiguous(stems)
+        return _unambiguous(map(respelled, self.stems)) | _unambiguous(self.stems)
 
     def coco_ids(self) -> list[int | str]:
         """Return the id of each in a COCO file: its own, or else `number_of` its key."""
@@ -82,30 +81,39 @@ class Images:
         return [_as_path(name or key) for name, key in zip(names, keys, strict=True)]
 
     @cached_property
+    def stems(self) -> list[str]:
+        """Each one's name without folders or extension."""
+        return [path.rpartition("/")[2] for path in self._paths]
+
+    @cached_property
+    def _by_path(self) -> dict[str, list[int]]:
+        return _grouped(enumerate(self._paths))
+
+    @cached_property
     def _by_tail(self) -> dict[str, list[int]]:
-        """The images that `a`, `day/a` and Ultralytics' `day_a` may mean, for `val/day/a.jpg`."""
-        found: dict[str, list[int]] = {}
-        for place, path in enumerate(self._paths):
-            tails = _tails(path)
-            for tail in {*tails, *(tail.replace("/", "_") for tail in tails)} - {""}:
-                found.setdefault(tail, []).append(place)
-        return found
+        """The images that `a` and `day/a` may mean, for `val/day/a.jpg`."""
+        return _grouped((k, tail) for k, path in enumerate(self._paths) for tail in _tails(path))
+
+    @cached_property
+    def _by_flat_tail(self) -> dict[str, list[int]]:
+        """Likewise for `day_a`, as Ultralytics names the predictions on that image."""
+        tails = ((k, tail) for k, path in enumerate(self._paths) for tail in _tails(path)[:-1])
+        return _grouped((place, tail.replace("/", "_")) for place, tail in tails)
 
     @cached_property
     def _by_key(self) -> dict[Hashable, int]:
         """The image that a name means, if it is none's file name with an image's extension."""
-        other_stems = _unambiguous(os.path.splitext(stem(path))[0] for path in self._paths)
-        is_file = [bool(name) for name in self.file_names or ()]
-        found = {name: k for name, k in other_stems.items() if is_file and is_file[k]}
+        found = _unambiguous(os.path.splitext(stem(name))[0] for name in self.file_names or ())
         return found | _unambiguous(_as_path(str(key)) for key in self.keys) | self.by_id
 
     def by_file(self, name: str, *, whole: bool = True) -> list[int]:
         """Return the images that a file name may mean. If not `whole`, it lost its folders."""
         for tail in _tails(path := _as_path(name)):
-            if found := self._by_tail.get(tail):
-                exact = [place for place in found if self._paths[place] == path]
-                is_flattened = any(stem(self._paths[place]) != stem(tail) for place in found)
-                return exact if exact and (whole or "/" in path) and not is_flattened else found
+            found = self._by_tail.get(tail, [])
+            if flattened := self._by_flat_tail.get(tail):
+                return sorted(flattened + found)
+            if found:
+                return self._by_path.get(path, found) if whole or "/" in path else found
         return []
 
     def find(self, name: str) -> int:
@@ -267,11 +275,11 @@ class Classes:
 
     @cached_property
     def _by_name(self) -> dict[str, list[int]]:
-        return _grouped(self.names, tidy_name)
+        return _by_spelling(self.names, tidy_name)
 
     @cached_property
     def _by_folded_name(self) -> dict[str, list[int]]:
-        return _grouped(self.names, folded_name)
+        return _by_spelling(self.names, folded_name)
 
     @cached_property
     def _used(self) -> set[int]:
@@ -340,7 +348,7 @@ def find_classes(
     """
     used = np.unique(ids[faults.are_sound()])
     lent = like or Classes(own or {}, declared=numbered and own is not None)
-    known, namesakes = dict(lent.names), _grouped(own or {}, tidy_name)
+    known, namesakes = dict(lent.names), _by_spelling(own or {}, tidy_name)
     has_names = any(name != str(class_id) for class_id, name in known.items())
     by_name = not numbered or has_names or (like is not None and like.declared)
     next_free = max(known, default=-1) + 1
@@ -393,16 +401,22 @@ def find_named_classes(
     return find_classes(ids, dict(enumerate(id_of)), like, faults, numbered=False)
 
 
-def _grouped(names: dict[int, str], spelling: Callable[[str], str]) -> dict[str, list[int]]:
+def _grouped(names: Iterable[tuple[int, str]]) -> dict[str, list[int]]:
+    """Return the numbers that have each name. An empty name is none."""
     groups: dict[str, list[int]] = {}
-    for class_id, name in sorted(names.items()):
-        groups.setdefault(spelling(name), []).append(class_id)
+    for number, name in names:
+        if name:
+            groups.setdefault(name, []).append(number)
     return groups
+
+
+def _by_spelling(names: dict[int, str], spelling: Callable[[str], str]) -> dict[str, list[int]]:
+    return _grouped((class_id, spelling(names[class_id])) for class_id in sorted(names))
 
 
 def _are_listed_alike(name: str, namesakes: dict[str, list[int]], lent: Classes) -> bool:
     """Return whether each id that has this name in a file has it in `lent` too, with no other."""
-    return namesakes[tidy_name(name)] == lent._by_name.get(tidy_name(name))
+    return namesakes.get(tidy_name(name)) == lent._by_name.get(tidy_name(name))
 
 
 def _counting_advice(used: Ints, known: dict[int, str]) -> str:

@@ -300,6 +300,7 @@ def rows_with(is_marked: Bools, offsets: Ints) -> Bools:
 Coordinate = Annotated[float, msgspec.Meta(ge=-_checks.FARTHEST_PIXEL, le=_checks.FARTHEST_PIXEL)]
 Finite = Annotated[float, msgspec.Meta(ge=-1e308, le=1e308)]
 Side = Annotated[int, msgspec.Meta(ge=0, le=_checks.MAX_CELLS)]
+Flag = bool | Annotated[float, msgspec.Meta(ge=0, le=1, multiple_of=1)]
 TEXTS = (msgspec.Raw, bytes)
 
 
@@ -319,6 +320,9 @@ def decoded(records: Any, blank: _F, refuse: Callable[[int, str], object]) -> li
     decode = _decoder(kind) if is_text else partial(msgspec.convert, type=kind, strict=False)
     with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
         return list(map(decode, records))
+    if not is_text:
+        with suppress(msgspec.ValidationError, TypeError, RecursionError):
+            return list(map(decode, map(_plain, records)))
     rows = []
     for place, record in enumerate(records):
         try:
@@ -343,9 +347,7 @@ def _converted(value: object, kind: type[_F]) -> _F:
         own = value.get(key)
         if is_required or not (own is None or (isinstance(own, str) and not own)):
             try:
-                # NumPy's values become Python's. pycocotools gives the counts of an RLE as bytes.
-                own = msgspec.to_builtins(own, builtin_types=[bytes], enc_hook=to_builtin)
-                found[name] = msgspec.convert(own, field_type, strict=False)
+                found[name] = msgspec.convert(own := _plain(own), field_type, strict=False)
             except (msgspec.ValidationError, TypeError, RecursionError):
                 raise ValueError(unfit(key, own, kind.EXPECTED.get(key, "JSON"))) from None
     return kind(**found)
@@ -358,6 +360,11 @@ def _declared(kind: type[Fields]) -> list[tuple[str, str, Any, bool]]:
         (own.name, own.encode_name, Any if own.type is msgspec.Raw else own.type, own.required)
         for own in msgspec.structs.fields(kind)
     ]
+
+
+def _plain(value: object) -> Any:
+    """Turn NumPy's values into Python's. pycocotools gives the counts of an RLE as bytes."""
+    return msgspec.to_builtins(value, builtin_types=[bytes], enc_hook=to_builtin)
 
 
 def to_builtin(value: Any) -> Any:
