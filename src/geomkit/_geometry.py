@@ -831,12 +831,14 @@ def wide_copy(values: Array, name: str) -> Array:
 
 def _shifted(points: Array, name: str, offset: Array) -> Array:
     """Return rows of x and y in turn plus `(dx, dy)`, as int64 or in a dtype that holds both."""
-    if points.dtype.kind != "f" and offset.dtype.kind != "f":
-        moved, offset = wide_copy(points, name), wide_copy(offset, "offset")
-    else:
-        moved = points.astype(np.float64, order="C")
     if offset.ndim == 2:  # one a row
         offset = offset.repeat(points[:1].size // 2, axis=0)
-    moved.ravel()[0::2] += offset[..., 0]
-    moved.ravel()[1::2] += offset[..., 1]
+    if points.dtype.kind != "f" and offset.dtype.kind != "f":
+        moved, offset = wide_copy(points, name), wide_copy(offset, "offset")
+        moved.ravel()[0::2] += offset[..., 0]
+        moved.ravel()[1::2] += offset[..., 1]
+        return moved
+    moved = points.astype(np.float64, order="C")
+    as_complex = moved.ravel().view(np.complex128)  # one pass over both axes
+    as_complex += offset.astype(np.float64).ravel().view(np.complex128)
     return _checks.narrowed(moved, np.promote_types(points.dtype, offset.dtype), name)

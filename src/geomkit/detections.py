@@ -827,9 +827,10 @@ class Detections(metaclass=_DetectionsType):
             >>> Detections(boxes, confidence=np.array([0.6, 0.9, 0.8])).fusion_groups(0.5, True)
             [[1], [2, 0]]
         """
-        options = threshold, class_agnostic, overlap_metric, overlap_on, num_models, sources
-        weights = box_weights, source_weights
-        return self.with_fusion(*options, *weights, can_seed, return_groups=True)[1]
+        options = threshold, class_agnostic, overlap_metric, overlap_on, box_weights, can_seed
+        request = fusion.check_request(len(self), num_models, sources, source_weights, *options)
+        weighted = self if len(request.rows) == len(self) else self[request.rows]
+        return fusion.members(fusion.cluster(weighted, request), request) if weighted else []
 
     @overload
     @classmethod
@@ -883,9 +884,9 @@ class Detections(metaclass=_DetectionsType):
         return_groups = _checks.flag(return_groups, "return_groups")
         if self.is_empty():
             return (self, []) if return_groups else self
-        arguments, groups = fusion.fused(self, request)
-        result = type(self)(**arguments)
-        return (result, groups.tolist() if len(result) else []) if return_groups else result
+        found = fusion.cluster(self, request)
+        result = type(self)(**fusion.fused_fields(self, found))
+        return (result, fusion.members(found, request)) if return_groups else result
 
 
 def _ids_by_name(classes: object) -> dict[str, int]:

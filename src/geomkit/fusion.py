@@ -16,7 +16,7 @@ from geomkit._arrays import Array, Floats, Ints, ignoring_underflow, owners_of
 from geomkit._core import Divisor, Groups
 from geomkit._detections import fields, reshaping
 from geomkit._detections.fields import Fields
-from geomkit._fusion import FusionRule, Sources
+from geomkit._fusion import Fused, FusionRule, Sources
 from geomkit._geometry import BOXES, BY_TARGET, MASKS, POLYGONS, QUADS, DetectionsLike
 from geomkit.options import FusionBoxWeights, OverlapMetric, OverlapOn, parse_option
 
@@ -112,9 +112,8 @@ def check_request(
     return Request(rows, rule, class_agnostic, _geometry.divisor(overlap_metric), measured)
 
 
-@ignoring_underflow
-def fused(detections: DetectionsLike, request: Request) -> tuple[Fields, Groups]:
-    """Return a row for each cluster, and its members. `detections` has the request's `rows`."""
+def cluster(detections: DetectionsLike, request: Request) -> Fused:
+    """Return the clusters of `detections`, which has the request's `rows`, and one at least."""
     geometry = _geometry.most_precise(detections, request.overlap_on)
     _check_geometries(_geometry.present(detections))
     xyxy, scores = BOXES.read(detections, "detections"), fields.confidence(detections, "detections")
@@ -126,15 +125,25 @@ def fused(detections: DetectionsLike, request: Request) -> tuple[Fields, Groups]
         if classes.dtype.kind in "iuf":  # as in supervision
             dtype = np.result_type(dtype, classes.dtype)
     blend = geometry.blend(geometry.read(detections, "detections"))
-    found = _fusion.fuse(blend, scores, key, request.divisor, request.rule, dtype)
+    return _fusion.fuse(blend, scores, key, request.divisor, request.rule, dtype)
+
+
+def members(found: Fused, request: Request) -> list[list[int]]:
+    """Return the rows of each cluster, as the caller numbered them."""
+    rows, starts = found.groups
+    return Groups(request.rows[rows], starts).tolist() if len(starts) else []
+
+
+def fused_fields(detections: DetectionsLike, found: Fused) -> Fields:
+    """Return a row for each cluster. A cluster of one keeps its shapes."""
     result = reshaping.one_row_a_group(
         detections, found.groups, found.groups.sizes > 1, lambda kind, *own: kind.fused(*own, found)
     )
     if QUADS.stored(detections) is not None:
         result["data"][QUADS.key] = np.asarray(result["data"][QUADS.key], np.float64)
+    dtype = found.scores.dtype
     xyxy = _checks.narrowed(result["xyxy"].astype(np.float64), dtype, "detections.xyxy")
-    members = Groups(request.rows[found.groups.members], found.groups.starts)
-    return result | {"xyxy": xyxy.astype(dtype), "confidence": found.scores}, members
+    return result | {"xyxy": xyxy.astype(dtype), "confidence": found.scores}
 
 
 # Pooling the sources of `Detections.fuse`
