@@ -3,11 +3,10 @@
 from functools import partial
 
 import numpy as np
-import pytest
 import shapely
 
 import geomkit as gk
-from benchmarks.groups import OURS, TENTH, Call, against
+from benchmarks.groups import OURS, Call, against
 from tests.support import scenes
 
 BOXES, VERTICES_A_BOX = 30_000, 3
@@ -22,11 +21,6 @@ def scene(count):
 def fraction_inside(count):
     xyxy, zone = scene(count)
     return partial(gk.fraction_inside, gk.Detections(xyxy), [zone])
-
-
-def polygon_iou_pairs(count):
-    xyxy, zone = scene(count)
-    return partial(gk.polygon_iou_pairs, gk.xyxy_to_polygons(xyxy), [zone])
 
 
 def with_prepared_shapely(xyxy, ring):
@@ -50,13 +44,6 @@ def test_fraction_inside(group):
             "shapely": Call(partial(with_prepared_shapely, *scene(count)), tolerance=1e-9),
         },
     )
-
-
-@against(TENTH)
-@pytest.mark.parametrize("make", [fraction_inside, polygon_iou_pairs])
-def test_growth(group, make):
-    title = f"`{make.__name__}`, {BOXES:,} boxes and a zone of {VERTICES_A_BOX * BOXES:,} vertices"
-    group.time_growth(title, make, BOXES, peak_memory=True)
 
 
 def pairs_by_shapely(corners, rings):

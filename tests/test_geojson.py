@@ -69,6 +69,12 @@ def test_pixels_that_touch_at_corners_are_valid(rng, density):
         assert shapely.equals(shapes_of(source), [of_mask(mask) for mask in masks]).all()
 
 
+def test_no_mask_needs_shapely(monkeypatch):
+    monkeypatch.setitem(sys.modules, "shapely", None)
+    diagonal = gk.Detections(np.zeros((1, 4)), np.eye(3, dtype=bool)[None])
+    assert len(diagonal.__geo_interface__["features"][0]["geometry"]["coordinates"]) == 3
+
+
 def test_a_spiky_star_is_written_without_shapely(monkeypatch):
     monkeypatch.setitem(sys.modules, "shapely", None)
     spiky = quadratic_scenes.star(4000)

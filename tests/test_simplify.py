@@ -5,13 +5,16 @@ import pytest
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 
 import geomkit as gk
 from geomkit import _core, simplify_polygon
+from geomkit.config import POLYGON_DATA_FIELD
 from geomkit.labels import Labels, write_yolo
 from tests.support.backends import on_both
 from tests.support.covered import covered, windings, without_strays
 from tests.support.random_input import rngs
+from tests.support.shapely_shapes import of_mask
 
 SQUARE = np.array([[0, 0], [4, 0], [4, 4], [0, 4]])
 
@@ -102,6 +105,64 @@ def test_a_large_spiky_ring_is_not_measured_pair_by_pair():
 def test_a_bad_bound_is_refused(bounds):
     with pytest.raises(ValueError, match=f"`{next(iter(bounds), 'min_iou')}`"):
         simplify_polygon(SQUARE, **bounds)
+
+
+def regions(detections):
+    shapes = detections.data[POLYGON_DATA_FIELD]
+    return [shapely.MultiPolygon([(outer, holes) for outer, *holes in shape]) for shape in shapes]
+
+
+def check_rows(detections, originals, min_iou, tolerance):
+    """Return how many vertices are left."""
+    with np.errstate(all="raise"):
+        simpler = detections.simplify(min_iou=min_iou, tolerance=tolerance)
+    assert simpler.mask is None
+    for before, after, xyxy in zip(originals, regions(simpler), simpler.xyxy, strict=True):
+        assert after.is_valid and after.bounds == tuple(xyxy)
+        holes = (shapely.get_num_interior_rings(shapely.get_parts(s)) for s in (before, after))
+        assert np.array_equal(*map(np.sort, holes))
+        assert iou(before, after) >= (min_iou or 0)
+        if tolerance is not None:
+            along = shapely.points(shapely.get_coordinates(before))
+            assert shapely.distance(along, after.boundary).max() <= tolerance + 1e-9
+    return shapely.get_num_coordinates(regions(simpler)).sum()
+
+
+@given(rngs, st.sampled_from([(0.9, None), (0, None), (None, 1), (None, 9), (0.8, 2)]))
+def test_the_parts_and_holes_of_masks_stay_valid(rng, bounds):
+    noise = ndimage.gaussian_filter(rng.normal(size=(2, 24, 24)), [0, *[rng.choice([0, 1])] * 2])
+    masks = noise > rng.choice([-0.2, 0])
+    check_rows(gk.Detections(np.zeros((2, 4)), masks), list(map(of_mask, masks)), *bounds)
+
+
+@pytest.mark.parametrize("bounds", [(0.95, None), (None, 1)])
+def test_real_masks_lose_most_of_their_vertices(coco_masks, bounds):
+    before = after = 0
+    for mask in coco_masks[::25] + coco_masks[-2:]:
+        row = gk.Detections(np.zeros((1, 4)), mask[None])
+        outlines = regions(row.to_geometry("polygons"))
+        before += shapely.get_num_coordinates(outlines[0])
+        after += check_rows(row, outlines, *bounds)
+    assert after < 0.3 * before
+
+
+@given(rngs, st.sampled_from([0.7, 0.95, 1]))
+def test_the_iou_holds_for_rows_whose_parts_cross_and_overlap(rng, min_iou):
+    shapes = [shape for _ in range(5) if covered(shape := tangle(rng)).area > 0]
+    simpler = gk.Detections.from_polygons(shapes).simplify(min_iou=min_iou)
+    for before, after in zip(shapes, simpler.data[POLYGON_DATA_FIELD], strict=True):
+        assert iou(covered(before), covered(after)) >= min_iou - 1e-12
+
+
+def test_rows_keep_their_other_fields_and_blank_ones_their_box():
+    masks = np.array([np.tri(9), np.zeros((9, 9))], bool)
+    rows = gk.Detections.from_arrays([[0, 0, 9, 9], [1, 2, 3, 4]], mask=masks, class_id=[4, 5])
+    simpler = rows.simplify(tolerance=1)
+    assert simpler.area.tolist() == [40.5, 0] and rows.area.tolist() == [45, 0]
+    assert simpler.xyxy.tolist() == rows.xyxy.tolist() and simpler.class_id.tolist() == [4, 5]
+    assert len(gk.Detections.empty().simplify(min_iou=0.9)) == 0
+    with pytest.raises(ValueError, match="both None"):
+        rows.simplify()
 
 
 def arrays_of(shapes):

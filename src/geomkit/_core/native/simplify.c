@@ -7,11 +7,12 @@
 static const double ROUNDING = 0x1p-49;
 static const double UNSURE_SIGN = 1e-14;
 static const double COST_UNIT = 3.141592653589793;
-enum { COST_STEPS = 256, FREE_SKEW = 16, ERROR_SHARE = 64, WORTH_A_PASS = 32 };
+enum { FREE_SKEW = 16, ERROR_SHARE = 64, WORTH_A_PASS = 32 };
 
 typedef struct {
     double x, y;
     double error;      /* of the edge that leaves it */
+    double offered;    /* ... and of the edge that would skip it */
     Row point, next;   /* its row in the input, and the next vertex there */
     Row before, after; /* its neighbours among those that are kept */
     Row span;          /* how many edges its own replaces, or 0 once it is removed */
@@ -31,10 +32,9 @@ typedef struct {
 
 INLINE bool precedes(const Entry *a, const Entry *b)
 {
-    if (a->first != b->first) {
-        return a->first < b->first;
-    }
-    return a->second != b->second ? a->second < b->second : a->row < b->row;
+    /* Branches would be mispredicted half the time. */
+    bool wins_tie = (a->second < b->second) | ((a->second == b->second) & (a->row < b->row));
+    return (a->first < b->first) | ((a->first == b->first) & wins_tie);
 }
 
 static void lift(Heap *heap, size_t place, Entry entry)
@@ -80,7 +80,7 @@ static Vertex *link_rings(Job *job, const Nested *nested, size_t shape, Row *cou
         Row first = end;
         for (Row k = (Row)own.start; k < own.stop && end < room; k++) {
             const double *xy = nested->xy + 2 * (size_t)k;
-            all[end] = (Vertex){xy[0], xy[1], 0, k, end + 1, end - 1, end + 1, 1};
+            all[end] = (Vertex){xy[0], xy[1], 0, 0, k, end + 1, end - 1, end + 1, 1};
             end += end == first || !coincide(&all[end], &all[end - 1]);
         }
         end -= end > first + 1 && coincide(&all[end - 1], &all[first]);
@@ -183,15 +183,16 @@ typedef struct {
     /* A tree of envelopes: node k holds 2 k and 2 k + 1, and node `leaves + k` is `order[k]`. */
     Extent *nodes;
     Item *order;
-    size_t leaves;
+    size_t leaves, top; /* a search begins with the `top` nodes of one level, at most 8 */
     Heap heap;
     double size, noise, budget, tolerance;
 } Shape;
 
 static bool build_tree(Shape *shape)
 {
-    for (shape->leaves = 1; shape->leaves < shape->count;) {
+    for (shape->leaves = shape->top = 1; shape->leaves < shape->count;) {
         shape->leaves *= 2;
+        shape->top = shape->top < 8 ? 2 * shape->top : 2;
     }
     Extent *nodes = shape->nodes = allocate(shape->job, shape->leaves, 2 * sizeof(Extent));
     Item *order = shape->order = allocate(shape->job, shape->count, 2 * sizeof(Item));
@@ -217,12 +218,17 @@ static bool build_tree(Shape *shape)
     return shape->job->state == RUNNING;
 }
 
+typedef struct {
+    const Vertex *corner[3];
+    Extent envelope;
+} Triangle;
+
 /* Whether a box may hold a point of the triangle, which may wind either way or be flat. */
-static bool may_touch(const Extent *box, const Vertex *const corner[3], double noise)
+static bool may_touch(const Extent *box, const Triangle *triangle, double noise)
 {
     bool is_left = false, is_right = false;
     for (int k = 0; k < 3; k++) {
-        const Vertex *from = corner[k], *to = corner[(k + 1) % 3];
+        const Vertex *from = triangle->corner[k], *to = triangle->corner[(k + 1) % 3];
         double dx = to->x - from->x, dy = to->y - from->y;
         double top = dx * (box->top - from->y), bottom = dx * (box->bottom - from->y);
         double left = dy * (box->left - from->x), right = dy * (box->right - from->x);
@@ -234,52 +240,62 @@ static bool may_touch(const Extent *box, const Vertex *const corner[3], double n
 }
 
 /* Whether a vertex in the triangle a, b, c forbids the edge from a to c. */
-static bool forbids(const Vertex *all, const Vertex *other, const Vertex *const corner[3])
+static bool forbids(const Vertex *all, Row row, const Triangle *triangle)
 {
-    if (!other->span || other == corner[1]) {
+    const Vertex *other = &all[row], *a = triangle->corner[0], *c = triangle->corner[2];
+    if (!other->span || other == triangle->corner[1]) {
         return false;
     }
-    const Vertex *a = corner[0], *c = corner[2];
     const Vertex *far = coincide(other, a) ? c : coincide(other, c) ? a : NULL;
     return !far || coincide(&all[other->before], far) || coincide(&all[other->after], far);
 }
 
-static bool is_blocked(const Shape *shape, const Vertex *b)
+/* Searches `count` nodes of one level, and then three levels further down at a time. */
+// NOLINTNEXTLINE(misc-no-recursion)
+static bool is_blocked(const Shape *shape, const Triangle *triangle, size_t first, size_t count)
 {
-    const Vertex *a = &shape->all[b->before], *c = &shape->all[b->after];
-    const Vertex *const corner[3] = {a, b, c};
-    double left = smaller(smaller(a->x, b->x), c->x), right = larger(larger(a->x, b->x), c->x);
-    double top = smaller(smaller(a->y, b->y), c->y), bottom = larger(larger(a->y, b->y), c->y);
-    for (size_t node = 1; node && keep_going(shape->job, 1);) {
+    const Extent *around = &triangle->envelope;
+    unsigned near = 0;
+    for (size_t k = 0; k < count; k++) {
+        const Extent *box = &shape->nodes[first + k];
+        double across = smaller(around->right - box->left, box->right - around->left);
+        double down = smaller(around->bottom - box->top, box->bottom - around->top);
+        near |= (unsigned)(smaller(across, down) >= 0) << k;
+    }
+    for (; near && keep_going(shape->job, 1); near &= near - 1) {
+        size_t node = first + lowest_bit(near), leaf = node - shape->leaves;
         const Extent *box = &shape->nodes[node];
-        bool is_near = box->left <= right && box->right >= left && box->top <= bottom &&
-                       box->bottom >= top && may_touch(box, corner, shape->noise);
-        if (is_near && node < shape->leaves) {
-            node *= 2;
-            continue;
-        }
-        size_t leaf = node - shape->leaves;
-        if (is_near && leaf < shape->count &&
-            forbids(shape->all, &shape->all[shape->order[leaf].row], corner)) {
+        if (node >= shape->leaves) {
+            if (leaf < shape->count && forbids(shape->all, shape->order[leaf].row, triangle) &&
+                may_touch(box, triangle, shape->noise)) {
+                return true;
+            }
+        } else if ((width_of(box) > width_of(around) || may_touch(box, triangle, shape->noise)) &&
+                   is_blocked(shape, triangle, 8 * node, 8)) {
             return true;
         }
-        node >>= lowest_bit(~(unsigned)node); /* up to the nearest left child, or past the root */
-        node += node > 0;
     }
     return false;
+}
+
+static bool can_remove(const Shape *shape, const Vertex *a, const Vertex *b, const Vertex *c)
+{
+    Extent envelope = {smaller(smaller(a->x, b->x), c->x), smaller(smaller(a->y, b->y), c->y),
+                       larger(larger(a->x, b->x), c->x), larger(larger(a->y, b->y), c->y), 0};
+    return !is_blocked(shape, &(Triangle){{a, b, c}, envelope}, shape->top, shape->top);
 }
 
 /* Returns the area between a chord and the edges that it replaces, and their `distance` from it. */
 static double chord_error(const Shape *shape, const Vertex *a, const Vertex *c, double *distance)
 {
     double dx = c->x - a->x, dy = c->y - a->y, length = sqrt(dx * dx + dy * dy);
-    double scale = length > 0 ? length : 1;
+    double scale = length > 0 ? 1 / length : 1;
     dx = length > 0 ? dx : 1;
     double error = 0, farthest = 0, last_along = 0, last_across = 0;
     for (const Vertex *vertex = a; vertex != c;) {
         vertex = &shape->all[vertex->next];
         double x = vertex->x - a->x, y = vertex->y - a->y;
-        double along = (x * dx + y * dy) / scale, across = (y * dx - x * dy) / scale;
+        double along = (x * dx + y * dy) * scale, across = (y * dx - x * dy) * scale;
         double height = fabs(across) + fabs(last_across);
         if (across * last_across < 0) {
             height = (across * across + last_across * last_across) / height;
@@ -297,18 +313,19 @@ static double chord_error(const Shape *shape, const Vertex *a, const Vertex *c, 
 /* Puts a vertex on the heap, if the tolerance allows its removal. */
 static void offer(Shape *shape, Row row)
 {
-    const Vertex *b = &shape->all[row], *a = &shape->all[b->before], *c = &shape->all[b->after];
+    Vertex *b = &shape->all[row], *a = &shape->all[b->before], *c = &shape->all[b->after];
     if (!b->span || a == c || !keep_going(shape->job, 10 + a->span + b->span)) {
         return;
     }
-    double distance, error = chord_error(shape, a, c, &distance);
+    double distance, error = b->offered = chord_error(shape, a, c, &distance);
     if (distance <= shape->tolerance + (shape->tolerance > 0 ? shape->noise : 0)) {
         double growth = larger(error - a->error - b->error, error / ERROR_SHARE);
         double cost = shape->budget < INFINITY ? growth / shape->size : distance;
         double skew = larger(a->span, b->span) / smaller(a->span, b->span) / FREE_SKEW;
-        int exponent = 0;
-        double fraction = frexp(cost * larger(skew, 1) / (shape->size * COST_UNIT), &exponent);
-        double key = (double)exponent * COST_STEPS + floor(fraction * COST_STEPS);
+        double relative = cost * larger(skew, 1) / (shape->size * COST_UNIT);
+        uint64_t bits; /* they rise with the value, and the first 7 of the fraction are its step */
+        memcpy(&bits, &relative, sizeof bits);
+        double key = (int32_t)(bits >> 45);
         Entry entry = {cost > shape->noise ? key : -INFINITY, a->span + b->span, row};
         lift(&shape->heap, shape->heap.count++, entry);
     }
@@ -340,17 +357,16 @@ void simplify(Job *job, const Nested *nested, size_t row, Limits limits, bool *k
             if (!b->span || entry.second != a->span + b->span || c->after == b->before) {
                 continue; /* the entry is out of date, or the ring is a triangle */
             }
-            double distance, error = chord_error(&shape, a, c, &distance);
-            double growth = error - a->error - b->error;
+            double growth = b->offered - a->error - b->error;
             if (growth > shape.budget) {
                 continue;
             }
-            if (is_blocked(&shape, b)) {
+            if (!can_remove(&shape, a, b, c)) {
                 was_blocked = true;
                 continue;
             }
             shape.budget -= growth;
-            a->error = error;
+            a->error = b->offered;
             a->span += b->span;
             a->after = b->after;
             c->before = b->before;

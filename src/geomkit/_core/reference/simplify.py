@@ -37,6 +37,7 @@ class _Vertex:
     before: _Vertex = field(init=False)  # its neighbours among those that are kept
     after: _Vertex = field(init=False)
     error: float = 0.0  # of the edge that leaves it
+    offered: float = 0.0  # ... and of the edge that would skip it
     span: int = 1  # how many edges its own replaces, or 0 once it is removed
 
 
@@ -159,14 +160,13 @@ class _Shape:
                 a, c = b.before, b.after
                 if not b.span or span != a.span + b.span or c.after is a:
                     continue  # the entry is out of date, or the ring is a triangle
-                error, _ = _chord_error(a, c)
-                if (growth := error - a.error - b.error) > self.budget:
+                if (growth := b.offered - a.error - b.error) > self.budget:
                     continue
                 if self.is_blocked(a, b, c):
                     was_blocked = True
                     continue
                 self.budget -= growth
-                a.error, a.span, a.after, c.before, b.span = error, span, c, a, 0
+                a.error, a.span, a.after, c.before, b.span = b.offered, span, c, a, 0
                 left -= 1
                 self.offer(a)
                 self.offer(c)
@@ -177,9 +177,9 @@ class _Shape:
         a, c = b.before, b.after
         if not b.span or a is c:
             return
-        error, distance = _chord_error(a, c)
+        b.offered, distance = _chord_error(a, c)
         if distance <= self.tolerance + (self.noise if self.tolerance > 0 else 0):
-            growth = max(error - a.error - b.error, error / _ERROR_SHARE)
+            growth = max(b.offered - a.error - b.error, b.offered / _ERROR_SHARE)
             cost = growth / self.size if self.budget < math.inf else distance
             skew = max(a.span, b.span) / min(a.span, b.span) / _FREE_SKEW
             fraction, exponent = math.frexp(cost * max(skew, 1) / (self.size * _COST_UNIT))
@@ -230,13 +230,13 @@ def _chord_error(a: _Vertex, c: _Vertex) -> tuple[float, float]:
     """
     dx, dy = c.x - a.x, c.y - a.y
     length = math.sqrt(dx * dx + dy * dy)
-    dx, scale = (dx, length) if length > 0 else (1.0, 1.0)
+    dx, scale = (dx, 1 / length) if length > 0 else (1.0, 1.0)
     error = farthest = last_along = last_across = 0.0
     vertex = a
     while vertex is not c:
         vertex = vertex.next
         x, y = vertex.x - a.x, vertex.y - a.y
-        along, across = (x * dx + y * dy) / scale, (y * dx - x * dy) / scale
+        along, across = (x * dx + y * dy) * scale, (y * dx - x * dy) * scale
         height = abs(across) + abs(last_across)
         if across * last_across < 0:  # the edge crosses the chord, which makes two triangles
             height = (across * across + last_across * last_across) / height
