@@ -77,7 +77,7 @@ def xyxyxyxy_to_cxcywhr(
         clockwise: Whether a positive angle turns clockwise on screen, with y down.
         convention: Another range for the returned angle. With `"le90"`, [-90, 90), and
             `"le135"`, [-45, 135), the width is the longer side, and a square keeps its default
-            angle. With `"oc"`, (0, 90], the width may be either side.
+            angle. With `"oc"`, (0, 90] as in mmrotate 0.x, the width may be either side.
 
     Returns:
         `(N, 5)` float64 rows of `(centre x, centre y, width, height, angle)`.

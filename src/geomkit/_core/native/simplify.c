@@ -7,7 +7,8 @@
 static const double ROUNDING = 0x1p-49;
 static const double UNSURE_SIGN = 1e-14;
 static const double COST_UNIT = 3.141592653589793;
-enum { FREE_SKEW = 16, ERROR_SHARE = 64, WORTH_A_PASS = 32 };
+static const double FREE_SKEW = 16, ERROR_SHARE = 64;
+enum { WORTH_A_PASS = 32 };
 
 typedef struct {
     double x, y;
