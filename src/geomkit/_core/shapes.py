@@ -152,7 +152,7 @@ class Groups(NamedTuple):
 
     def envelopes(self, xyxy: Array) -> Array:
         """Return the box around each group, given that of each row."""
-        boxes = xyxy[self.members]
+        boxes = xyxy.take(self.members, axis=0)
         low = np.minimum.reduceat(boxes[:, :2], self.starts)
         return np.hstack([low, np.maximum.reduceat(boxes[:, 2:], self.starts)])
 

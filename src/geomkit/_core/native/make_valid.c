@@ -290,10 +290,38 @@ static void merge_runs(Edge *edges, size_t middle, size_t end, Edge *spare)
     }
 }
 
-/* A stable sort by left x. An outline goes left and right in a few long runs, so it merges those.
- */
+/* Up to here, counting the edges that begin before each is quicker: it has no branch to miss. */
+enum { FEW_EDGES = 192, LANES = 8 };
+
+INLINE void rank_edges_body(Edge *edges, size_t count, Edge *spare)
+{
+    double lefts[FEW_EDGES];
+    uint8_t equals_placed[FEW_EDGES] = {0};
+    size_t padded = (count + LANES - 1) / LANES * LANES;
+    for (size_t k = 0; k < padded; k++) {
+        lefts[k] = k < count ? edges[k].left : INFINITY;
+    }
+    memcpy(spare, edges, count * sizeof(Edge));
+    for (size_t k = 0; k < count; k++) {
+        size_t before = 0;
+        for (size_t other = 0; other < padded; other++) {
+            before += lefts[other] < lefts[k];
+        }
+        edges[before + equals_placed[before]++] = spare[k];
+    }
+}
+
+static void rank_edges(Edge *edges, size_t count, Edge *spare);
+VECTORISED(rank_edges, AVX2, rank_edges_body, (Edge * edges, size_t count, Edge *spare),
+           (edges, count, spare))
+
+/* A stable sort by left x. A long outline goes left and right in long runs, so it merges those. */
 static void sort_edges(Job *job, Edge *edges, size_t count, Edge *spare)
 {
+    if (count <= FEW_EDGES) {
+        rank_edges(edges, count, spare);
+        return;
+    }
     reverse_falling_runs(edges, count);
     for (size_t merges = 2; merges > 1 && keep_going(job, count);) {
         merges = 0;
@@ -358,11 +386,10 @@ static bool add_ring(Builder *builder, size_t ring)
         double from_x = fabs(from[0]) < LEAST_X ? 0 : from[0];
         double to_x = fabs(to[0]) < LEAST_X ? 0 : to[0];
         double slope = ((to[1] - top) - (from[1] - top)) / (to_x - from_x);
-        if (from_x < to_x) {
-            *out++ = (Edge){from_x, to_x, from[1] - top, slope, 1};
-        } else if (to_x < from_x) {
-            *out++ = (Edge){to_x, from_x, to[1] - top, slope, -1};
-        }
+        const double *leftmost = from_x < to_x ? from : to;
+        *out = (Edge){smaller(from_x, to_x), larger(from_x, to_x), leftmost[1] - top, slope,
+                      copysign(1, to_x - from_x)};
+        out += out->left < out->right; /* a vertical edge has no part in any sum */
     }
     list->count = (size_t)(out - list->edges);
     double area = tail_area(builder, first);

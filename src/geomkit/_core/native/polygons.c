@@ -30,7 +30,7 @@ INLINE void add_term(Sum *sum, const Edge *e, const Edge *f, double drop)
     double steps = width * sum->x_scale;
     double term = smaller(fabs(doubled_gap * sum->y_scale * steps + 0.5), 0x1p62);
     sum->total -= (uint64_t)(int64_t)copysign(term, e->sign * f->sign);
-    sum->widths += whole_steps(steps);
+    sum->widths += (uint64_t)(int64_t)smaller(fabs(steps), 0x1p62);
 }
 
 /* Whichever edge begins first meets the other shape's edges that begin before it ends. */
