@@ -10,22 +10,13 @@ import pytest
 
 import geomkit as gk
 from benchmarks.groups import TENTH, against
-from tests.support import mask_scenes, scenes
-from tests.support.quadratic_scenes import CLIFFS
+from tests.support import scenes
 
 
 def rotated_nms(scene, count):
     boxes = scene(count)
     rows = np.column_stack([scenes.envelopes(boxes), scenes.scores(count)])
     return partial(gk.oriented_box_non_max_suppression, rows, scenes.corners(boxes))
-
-
-def rotated_method(name, scene, count):
-    return getattr(scenes.detections(gk, scene(count)), name)
-
-
-def sparse_pairs(count):
-    return partial(gk.oriented_box_iou_pairs, scenes.corners(scenes.clusters(count)))
 
 
 def match(count):
@@ -56,26 +47,13 @@ def merge_tiles(count, tile=1024, overlap=200, rows_a_tile=100):
     return partial(gk.merge_tiles, found, windows)
 
 
-def merge_compact_masks(count):
-    side = int(300 * count**0.5)
-    found = gk.Detections(**mask_scenes.fields(count, (side, side)))
-    return partial(found.with_nmm, 0.3, overlap_metric="IOS")
-
-
 # Each has its title, the function from a size to the call, and the size.
 JOBS = {
     "nms": ("Rotated NMS, Clusters {:,}", partial(rotated_nms, scenes.clusters), 1_000_000),
     "nms_pile": ("Rotated NMS, Pile {:,}", partial(rotated_nms, scenes.pile), 50_000),
-    "nmm": (
-        "`with_nmm`, Clusters of {:,} rotated boxes",
-        partial(rotated_method, "with_nmm", scenes.clusters),
-        1_000_000,
-    ),
-    "pairs": ("Sparse pairs, Clusters {:,}", sparse_pairs, 1_000_000),
     "match": ("`match_detections`, {:,} rotated boxes a side", match, 200_000),
     "optimal": ("Optimal assignment by DIoU, {:,} rotated boxes a side", match_optimally, 100_000),
     "tiles": ("`merge_tiles`, {:,} rotated boxes", merge_tiles, 250_000),
-    "masks": ("`with_nmm` by IoS, {:,} compact masks", merge_compact_masks, 10_000),
 }
 
 
@@ -84,14 +62,3 @@ JOBS = {
 def test_scene(group, job):
     title, make, count = JOBS[job]
     group.time_growth(title.format(count), make, count, peak_memory=True)
-
-
-@against(TENTH)
-@pytest.mark.parametrize(
-    ("title", "unit"),
-    [("Trace a noisy mask", "pixels"), ("Simplify and keep the topology", "points")],
-    ids=["trace", "simplify"],
-)
-def test_outline(group, title, unit):
-    make, count = CLIFFS[title]
-    group.time_growth(f"{title}, {count:,} {unit}", partial(make, gk), count, peak_memory=True)

@@ -1,6 +1,5 @@
 """Overlap."""
 
-import time
 from functools import partial
 
 import cython_bbox
@@ -35,7 +34,7 @@ def test_rotated_iou(group, scene, count):
 
 
 @against("cython_bbox", "powerboxes", "supervision")
-@pytest.mark.parametrize(("scene", "count"), [("Crowd", 10), ("Crowd", 100), ("Scatter", 1000)])
+@pytest.mark.parametrize(("scene", "count"), [("Scatter", 100), ("Scatter", 1000)])
 def test_box_iou(group, scene, count):
     sides = [scenes.envelopes(samples.SCENES[scene](group.size(count), seed)) for seed in (0, 1)]
     calls = {
@@ -47,53 +46,6 @@ def test_box_iou(group, scene, count):
     group.time(f"Box IoU, {scene} {count:,} a side", calls)
 
 
-@against("powerboxes")
-@pytest.mark.parametrize("name", ["GIoU", "DIoU"])
-@pytest.mark.parametrize("count", [20, 200])
-def test_box_similarity(group, name, count):
-    sides = [scenes.envelopes(scenes.scatter(group.size(count), seed)) for seed in (0, 1)]
-    ours = partial(getattr(gk, f"box_{name.lower()}_batch"), *sides)
-    theirs = partial(getattr(powerboxes, f"{name.lower()}_distance"), *sides)
-    calls = {"geomkit": ours, "powerboxes": Call(theirs, from_distance)}
-    if name == "DIoU":  # powerboxes uses another diagonal, and no penalty for boxes that are apart
-        calls = {"geomkit": Call(ours, np.shape), "powerboxes": Call(theirs, np.shape)}
-    group.time(f"Box {name}, Scatter {count} a side", calls)
-
-
-@against("powerboxes")
-@pytest.mark.parametrize("count", [20, 200])
-def test_rotated_diou(group, count):
-    """No peer has it. The nearest is a GIoU from envelopes, so only the shapes are compared."""
-    sides = [scenes.scatter(group.size(count), seed) for seed in (0, 1)]
-    calls = {
-        "geomkit": partial(gk.oriented_box_diou_batch, *map(scenes.corners, sides)),
-        "powerboxes": partial(powerboxes.rotated_giou_distance, *map(scenes.in_degrees, sides)),
-    }
-    title = f"Rotated DIoU against a GIoU from envelopes, Scatter {count} a side"
-    group.time(title, calls, answer=np.shape)
-
-
-def giou_by_shapely(a, b):
-    """Only the pairs that meet are intersected, and hulls are of bare points, which is quickest."""
-    iou = iou_baselines.shapely_tree(a, b)
-    areas = shapely.area(shapely.polygons(a))[:, None] + shapely.area(shapely.polygons(b))
-    points = np.concatenate(np.broadcast_arrays(a[:, None], b), axis=2)
-    return (
-        iou - 1 + areas / (1 + iou) / shapely.area(shapely.convex_hull(shapely.linestrings(points)))
-    )
-
-
-@against("shapely")
-@pytest.mark.parametrize("count", [20, 200])
-def test_rotated_giou(group, count):
-    quads = [scenes.corners(scenes.scatter(group.size(count), seed)) for seed in (0, 1)]
-    calls = {
-        "geomkit": partial(gk.oriented_box_giou_batch, *quads),
-        "shapely": partial(giou_by_shapely, *quads),
-    }
-    group.time(f"Rotated GIoU, Scatter {count} a side", calls)
-
-
 @against("supervision")
 def test_dense_mask_iou(group):
     boxes = scenes.scatter(group.size(200), side=640) * [1, 1, 2, 2, 1]
@@ -103,7 +55,7 @@ def test_dense_mask_iou(group):
 
 
 def polygon_iou(first, second):
-    """Each side lists each object's rings. geomkit packs them in the call, and shapely before."""
+    """Each side lists each object's rings. Both libraries make their geometries beforehand."""
     nested = [[[[ring] for ring in rings] for rings in side] for side in (first, second)]
 
     def geometry(rings):
@@ -116,10 +68,14 @@ def polygon_iou(first, second):
         shared = shapely.area(shapely.intersection(a, b))
         return shared / (shapely.area(a) + shapely.area(b) - shared)
 
-    return {"geomkit": partial(gk.polygon_iou_aligned, *nested), "shapely": by_shapely}
+    return {
+        "geomkit": partial(gk.polygon_iou_aligned, *map(gk.Polygons, nested)),
+        "geomkit-from-arrays": partial(gk.polygon_iou_aligned, *nested),
+        "shapely": by_shapely,
+    }
 
 
-@against("shapely")
+@against("geomkit-from-arrays", "shapely")
 def test_polygon_iou_of_coco_outlines(group):
     """Each copy is moved as a whole, and each of its vertices a little more."""
     objects, rng = samples.coco_objects(group.size(830)), np.random.default_rng(0)
@@ -136,26 +92,3 @@ def test_polygon_iou_of_smooth_blobs(group):
     blobs = [[scenes.blob(group.size(10_000), seed)] for seed in range(20)]
     calls = polygon_iou(blobs[:10], blobs[10:])
     group.time("Polygon IoU, 10 pairs of smooth 10,000-vertex blobs", calls)
-
-
-@against("shapely")
-def test_polygon_iou_of_jittered_blobs(group):
-    """Each vertex of a copy moves half a pixel in or out, so the outlines cross all the way."""
-    vertices, rng = group.size(10_000), np.random.default_rng(0)
-    blobs = [[scenes.blob(vertices, seed)] for seed in range(10)]
-    copies = [[1000 + (ring - 1000) * rng.normal(1, 0.5 / 700, (vertices, 1))] for [ring] in blobs]
-    group.time("Polygon IoU, 10 such blobs with jittered copies", polygon_iou(blobs, copies))
-
-
-@against("geomkit-two-threads")
-@pytest.mark.benchmark(timer=time.perf_counter)
-def test_threads(group):
-    quads = scenes.corners(scenes.crowd(group.size(1000)))
-
-    def on(threads):
-        gk.set_num_threads(threads)
-        gk.oriented_box_iou_batch(quads, quads)
-        gk.set_num_threads(1)
-
-    calls = {"geomkit": partial(on, 1), "geomkit-two-threads": partial(on, 2)}
-    group.time("Self IoU, Crowd 1,000", calls)

@@ -41,9 +41,8 @@ def rotated_nms(group, count):
 
 
 @against("powerboxes", "powerboxes-rtree", "cv2.dnn", "supervision")
-@pytest.mark.parametrize("count", [30, 300])
-def test_rotated_nms_of_a_frame(group, count):
-    rotated_nms(group, count)
+def test_rotated_nms_of_a_frame(group):
+    rotated_nms(group, 300)
 
 
 # The other peers compare every pair, and cannot be the fastest on a scene.
@@ -70,9 +69,8 @@ def box_nms(group, count):
 
 
 @against("powerboxes", "powerboxes-rtree", "lsnms", "cv2.dnn", "supervision")
-@pytest.mark.parametrize("count", [30, 300])
-def test_box_nms_of_a_frame(group, count):
-    box_nms(group, count)
+def test_box_nms_of_a_frame(group):
+    box_nms(group, 300)
 
 
 @against("powerboxes-rtree", "lsnms")
@@ -96,11 +94,10 @@ def test_with_nms(group):
 
 
 @against("supervision")
-@pytest.mark.parametrize("method", ["with_nmm", "with_soft_nms"])
-def test_rotated_method(group, method):
+def test_rotated_with_nmm(group):
     boxes = scenes.clusters(group.size(2000))
-    calls = samples.in_both(lambda library: getattr(scenes.detections(library, boxes), method))
-    title = f"`{method}`, Clusters of 2,000 rotated boxes"
+    calls = samples.in_both(lambda library: scenes.detections(library, boxes).with_nmm)
+    title = "`with_nmm`, Clusters of 2,000 rotated boxes"
     group.time(title, calls, answer=lambda kept: np.sort(kept.confidence))
 
 
@@ -114,17 +111,6 @@ def test_fuse_rotated_boxes(group):
 
     title = "Fusing two sources, Clusters of 2,000 rotated boxes"
     group.time(title, samples.in_both(fuse), answer=lambda fused: np.sort(fused.confidence))
-
-
-@against("supervision")
-def test_fuse_masks(group):
-    boxes = scenes.pile(group.size(300))
-    boxes[:, :2] += 64 - boxes[:, :2].mean(axis=0)
-    fields = scenes.envelopes(boxes), scenes.masks(boxes, 128), scenes.scores(len(boxes))
-    calls = samples.in_both(
-        lambda library: partial(library.Detections(*fields).with_fusion, class_agnostic=True)
-    )
-    group.time("Fusing 300 masks of one object", calls, answer=lambda fused: fused.mask)
 
 
 def match_by_lapx(a, b):
@@ -151,9 +137,3 @@ def test_match_a_frame(group):
     peer = partial(match_by_lapx, *(samples.inclusive(scenes.envelopes(view)) for view in views))
     calls = matching(views) | {"cython_bbox+lapx": Call(peer, np.asarray)}
     group.time("`match_detections`, 20 boxes a side", calls, answer=sorted_pairs)
-
-
-@against("supervision")
-def test_match_a_scene(group):
-    calls = matching(scenes.two_views(group.size(5000)))
-    group.time("`match_detections`, 5,000 boxes a side", calls, answer=sorted_pairs)

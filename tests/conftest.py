@@ -1,6 +1,4 @@
 import os
-from contextlib import suppress
-from importlib import import_module
 
 import numpy as np
 import pytest
@@ -38,25 +36,3 @@ def coco_objects(coco):
 @pytest.fixture(scope="session")
 def coco_masks(coco):
     return [coco.annToMask(annotation).astype(bool) for annotation in coco.anns.values()]
-
-
-LOWERED = {
-    "_assignment._FEW_CELLS": 0,
-    "_assignment._CELLS_A_PAIR": 1.5,
-    "_assignment._MOST_ROUNDS": 2,
-    "_assignment._LARGE_SHARE": 1,
-    "_reach._FEW_CELLS": 0,
-    "_scoring.match._PAIRS_AT_ONCE": 16,
-    "_scoring.stream._ROWS_PER_BATCH": 20,
-    "_scoring.ingest._ROWS_PER_BATCH": 20,
-}
-
-
-@pytest.fixture(params=["as shipped", "lowered"])
-def every_path(request, monkeypatch):
-    """Run a test again with the size cutoffs lowered, so small inputs take the large paths."""
-    if request.param == "lowered":
-        for path, value in LOWERED.items():
-            module, _, name = path.rpartition(".")
-            with suppress(ImportError, AttributeError):  # SWEEP
-                monkeypatch.setattr(import_module(f"geomkit.{module}"), name, value)

@@ -73,12 +73,6 @@ class Fused(NamedTuple):
     blend: Blend
     weights: Floats  # of the input rows
 
-    @property
-    def states(self) -> Any:  # SWEEP
-        return type(
-            "States", (), {"__getitem__": lambda _, k: (self.groups.take(k), self.weights)}
-        )()
-
 
 @ignoring_underflow
 def fuse(
@@ -162,9 +156,6 @@ class MeanRectangle(Blend):
         frames, corners = self.frames[groups.leaders], self.shapes.values[groups.members]
         sides = sides_in_frames(corners, frames.repeat(groups.sizes, axis=0))
         return corners_of_sides(_mean_sides(sides, groups, weights), frames)
-
-    def take(self, states: Any) -> Any:  # SWEEP
-        return _core.prepare(Kind.QUADS, self.of(*states))
 
 
 class Vote(Blend):

@@ -13,7 +13,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -31,6 +31,7 @@ from geomkit._core.shapes import (
     Similarity,
     completed,
 )
+from geomkit._core.spans import to_spans
 from geomkit._core.threads import TooManyPairsError
 
 __all__ = [
@@ -42,6 +43,7 @@ __all__ = [
     "Shapes",
     "Similarity",
     "TooManyPairsError",
+    "to_spans",
 ]
 
 
@@ -113,10 +115,6 @@ def pairs(
         TooManyPairsError: For more than `most`, or by default `threads.MAX_PAIRS`. It advises
             raising `setting`, if the caller has such an argument for `floor`.
     """
-    if divisor > 2:  # SWEEP
-        from geomkit._reach import similar_pairs  # SWEEP
-
-        return similar_pairs(a, b, divisor, floor, key_a, key_b, setting=setting)  # type: ignore  # SWEEP
     i, j, values = _backend.pairs(a, b, divisor, floor, key_a, key_b, most, setting)
     if a.kind is not Kind.POLYGONS:
         return i, j, values
@@ -156,16 +154,6 @@ def in_order(edges: Floats, owner: Ints) -> tuple[Floats, Ints]:
     return edges[order], owner[order]
 
 
-def __getattr__(name: str) -> Any:  # SWEEP, and the import of Any
-    homes = {"prepare_polygons": "_clipping", "fill_rings": "_filling", "fill_edges": "_filling"}
-    if name in homes:
-        return getattr(import_module(f"geomkit.{homes[name]}"), name)
-    same = {"laid_out": lambda x: x, "similarity_matrix": matrix, "similarity_aligned": aligned}
-    if name in same:
-        return same[name]
-    raise AttributeError(name)
-
-
 # Shortcuts through C, for a caller's own arguments. They decline all but ordinary input, with False
 # or None. The caller then checks it and goes on as usual, which gives the same result or an error.
 try_coordinates = _backend.try_coordinates
@@ -175,8 +163,6 @@ try_suppress = _backend.try_suppress
 # These are NumPy's on either backend.
 numpy_matrix = reference.matrix
 ratio = reference.ratio
-decompress = reference.decompress
-to_spans = reference.to_spans
 
 prepare = _backend.prepare
 make_valid = _backend.make_valid

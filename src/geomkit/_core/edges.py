@@ -142,12 +142,6 @@ def _without_beyond(
     return new_u, new_v, places.take(starts)
 
 
-def in_order(edges: Floats, owner: Ints) -> tuple[Floats, Ints]:  # SWEEP
-    from geomkit import _core
-
-    return _core.in_order(edges, owner)
-
-
 def need_windows(a: Shapes, i: Ints, b: Shapes, j: Ints) -> tuple[Bools, Bools]:
     """Return which pairs of polygons must be clipped to windows round `a[i]`, and round `b[j]`.
 

@@ -6,9 +6,11 @@ N masks come in one array, with `(N + 1,)` offsets that say which are each mask'
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
-from geomkit._arrays import Floats, Ints, owners_of
+from geomkit._arrays import Floats, Ints, locate, offsets_of, owners_of
 
 _NO_SPANS, _NO_OFFSETS = np.empty((0, 2), np.int64), np.zeros(1, np.int64)
 # Votes are added in digits of this size, which int64 holds exactly.
@@ -106,6 +108,45 @@ def counts_of(spans: Ints, size: int) -> Ints:
     """Return COCO's counts for the tidy spans of one mask of `size` pixels."""
     counts = lengths_between(spans, 0, size)
     return counts if counts[-1] or not len(spans) else counts[:-1]
+
+
+def to_spans(
+    counts: Ints, offsets: Ints, sizes: Ints, name_of: Callable[[int], str]
+) -> tuple[Ints, Ints]:
+    """Return the spans and offsets of masks, from all their COCO counts and the offsets into those.
+
+    Raises:
+        ValueError: For counts that do not cover a mask's `sizes` pixels. It calls mask k `name_of(k)`.
+    """
+    lengths = offsets[1:] - offsets[:-1]
+    # Unsigned, a negative count is huge, so one comparison finds both faults. No sum can overflow.
+    is_bad = counts.view(np.uint64) > sizes.astype(np.uint64).repeat(lengths)
+    if is_bad.any():
+        mask, row = locate(int(is_bad.argmax()), offsets)
+        raise ValueError(
+            f"`{name_of(mask)}` row {row} ({counts[is_bad][0]}) is not a run length from 0 to "
+            f"{sizes[mask]:,}. Check it against the size of the image."
+        )
+    edges = offsets_of(counts)
+    origins = edges[offsets]
+    totals = origins[1:] - origins[:-1]
+    if (totals != sizes).any():
+        mask = int((totals != sizes).argmax())
+        raise ValueError(
+            f"`{name_of(mask)}` covers {totals[mask]:,} pixels, but the image has "
+            f"{sizes[mask]:,}. Pass the size of the image that it was made from."
+        )
+    pairs = lengths >> 1
+    span_offsets = offsets_of(pairs)
+    # Each mask's spans run from its edge 1 to 2, 3 to 4, and so on.
+    rows = (offsets[:-1] + 1 - 2 * span_offsets[:-1]).repeat(2 * pairs)
+    rows += np.arange(len(rows))
+    spans = (edges[rows] - origins[:-1].repeat(2 * pairs)).reshape(-1, 2)
+    leading = counts[offsets[:-1][lengths > 0]]
+    if len(counts) - np.count_nonzero(counts) > len(leading) - np.count_nonzero(leading):
+        # A later run of length 0 leaves a span empty, or two touching.
+        return union(spans, owners_of(pairs), len(sizes))
+    return spans, span_offsets
 
 
 def concatenate(batches: list[tuple[Ints, Ints]]) -> tuple[Ints, Ints]:

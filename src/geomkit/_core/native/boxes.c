@@ -31,53 +31,6 @@ void intersect_boxes(Job *job, Batch *batch)
     keep_going(job, batch->count);
 }
 
-typedef struct {
-    double left[STRIP], top[STRIP], right[STRIP], bottom[STRIP], area[STRIP];
-} Strip;
-
-INLINE void fill_strip(const Extent *p, const Strip *strip, float *cells)
-{
-    double values[STRIP]; /* a loop that also stored floats would get vectors of half the width */
-    NOT_UNROLLED
-    for (size_t k = 0; k < STRIP; k++) {
-        Extent q = {strip->left[k], strip->top[k], strip->right[k], strip->bottom[k],
-                    strip->area[k]};
-        values[k] = overlap_from(shared_envelope_area(p, &q), p->area, q.area, BY_UNION,
-                                 noise_between(p, &q));
-    }
-    for (size_t k = 0; k < STRIP; k++) {
-        cells[k] = (float)values[k];
-    }
-}
-
-INLINE void fill_box_matrix_body(Job *job, const Shapes *a, const Shapes *b, float *cells)
-{
-    size_t columns = b->count;
-    /* The last strip ends with the row, and so may measure some cells again. */
-    for (size_t done = 0; done < columns && keep_going(job, a->count); done += STRIP) {
-        size_t first = columns - done < STRIP ? columns - STRIP : done;
-        Strip strip;
-        for (size_t k = 0; k < STRIP; k++) {
-            const Extent *extent = &b->extents[first + k];
-            strip.left[k] = extent->left;
-            strip.top[k] = extent->top;
-            strip.right[k] = extent->right;
-            strip.bottom[k] = extent->bottom;
-            strip.area[k] = extent->area;
-        }
-        for (size_t i = 0; i < a->count; i++) {
-            const Extent own = a->extents[i];
-            fill_strip(&own, &strip, cells + i * columns + first);
-        }
-    }
-    for (size_t i = 0; a == b && i < columns; i++) {
-        cells[i * columns + i] = a->extents[i].area > 0 ? 1 : 0;
-    }
-}
-
-VECTORISED(fill_box_matrix, AVX512, fill_box_matrix_body,
-           (Job * job, const Shapes *a, const Shapes *b, float *cells), (job, a, b, cells))
-
 /* ---- Quads ---- */
 
 /* A batch is padded to a multiple of this. AVX-512 takes two such groups at once, where it can. */

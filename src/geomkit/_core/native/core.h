@@ -166,9 +166,6 @@ bool bitmask_extents(Job *job, const Shapes *shapes, Extent *extents);
 bool run_extents(Job *job, const Shapes *shapes, Extent *extents);
 /* A quick upper bound on the area that lies in just one of two quads. */
 double most_unshared_by_quads(const Shapes *shapes, Row i, Row j);
-enum { STRIP = 8 };
-/* Writes every IoU, with no gate and STRIP columns at a time. `b` must have that many boxes. */
-void fill_box_matrix(Job *job, const Shapes *a, const Shapes *b, float *cells);
 /* Each fills `shared` and `noise`. */
 void intersect_boxes(Job *job, Batch *batch);
 void intersect_quads(Job *job, Batch *batch);

@@ -7,9 +7,6 @@
 
 #include "envelope.h"
 
-/* Up to here, a look at every later shape takes less time than building and asking a gate. */
-enum { MOST_UNGATED = 32 };
-
 /* From here on, a bound seldom proves that a pair counts, and a pile would pay for trying. */
 #define HIGH_FLOOR 0.8
 
@@ -31,9 +28,7 @@ typedef struct {
     const Shapes *shapes;
     Cutoff cutoff;
     UnsharedBound most_unshared;
-    bool has_keys, has_gate;
     Gate gate; /* of the shapes that can still be claimed */
-    Row nearby[MOST_UNGATED];
     Found found;
     Batch batch;
     Item *order;
@@ -44,9 +39,7 @@ typedef struct {
 INLINE void claim(Contest *contest, Row leader, Row candidate)
 {
     contest->fate[candidate] = CLAIMED;
-    if (contest->has_gate) {
-        retire(&contest->gate, candidate);
-    }
+    retire(&contest->gate, candidate);
     if (contest->leader) {
         contest->leader[candidate] = leader;
     }
@@ -94,31 +87,6 @@ INLINE bool surely_counts(const Contest *contest, Row leader, const Extent *p, R
     return p->area + q->area - unshared >= least * (p->area + q->area + unshared);
 }
 
-/* Finds the shapes that the one whose turn it is might claim. */
-INLINE Found find_candidates(Contest *contest, size_t turn, const Extent *own)
-{
-    const Item *leader = &contest->order[turn];
-    if (contest->has_gate) {
-        retire(&contest->gate, leader->row);
-        Extent probe = probe_for(own, contest->cutoff);
-        Range places = places_of_key(&contest->gate, contest->has_keys ? leader->key : 0);
-        find(&contest->gate, &probe, places, &contest->found);
-        return contest->found;
-    }
-    size_t count = 0;
-    const Item *end = contest->order + contest->shapes->count;
-    for (const Item *later = leader + 1; later < end; later++) {
-        if (contest->has_keys && later->key != leader->key) {
-            break;
-        }
-        if (contest->fate[later->row] != CLAIMED &&
-            can_overlap(own, &contest->shapes->extents[later->row])) {
-            contest->nearby[count++] = later->row;
-        }
-    }
-    return (Found){.rows = contest->nearby, .count = count};
-}
-
 static void lead(Contest *contest, size_t turn)
 {
     const Row leader = contest->order[turn].row;
@@ -128,7 +96,11 @@ static void lead(Contest *contest, size_t turn)
     if (!(own.area > 0)) {
         return;
     }
-    const Found found = find_candidates(contest, turn, &own);
+    retire(&contest->gate, leader);
+    Extent probe = probe_for(&own, cutoff);
+    Key key = contest->candidates->keys ? contest->order[turn].key : 0;
+    find(&contest->gate, &probe, places_of_key(&contest->gate, key), &contest->found);
+    const Found found = contest->found;
     /* The rounding of IoS grows with the ratio of the sizes, so no margin would do for it. */
     const bool bounds_hold = cutoff.divisor == BY_UNION && is_well_conditioned(&own);
     for (size_t k = 0; k < found.count && k < LOOKAHEAD; k++) {
@@ -183,13 +155,9 @@ static bool run_contest(Job *job, const Candidates *candidates, Cutoff cutoff, R
     contest->leader = leader;
     contest->order = best_first(job, candidates->scores, candidates->keys, count);
     contest->fate = allocate(job, count, 1);
-    contest->has_keys = candidates->keys != NULL;
-    contest->has_gate = count > MOST_UNGATED;
-    if (contest->has_gate &&
-        build_gate(job, contest->shapes, candidates->keys, count, &contest->gate)) {
-        make_room(job, &contest->gate, &contest->found);
-    }
-    if (!contest->order || !contest->fate || job->state != RUNNING) {
+    if (!contest->order || !contest->fate ||
+        !build_gate(job, contest->shapes, candidates->keys, count, &contest->gate) ||
+        !make_room(job, &contest->gate, &contest->found)) {
         return false;
     }
     memset(contest->fate, FREE, count);

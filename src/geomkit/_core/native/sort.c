@@ -7,9 +7,6 @@
 enum { FEW_ITEMS = 48 };
 /* A short list of scores is first sorted on this many bits, which takes fewer digits. */
 enum { SHORT_KEY_BITS = 24 };
-/* Up to this many scores are sorted by rank: such a key and a place fit in one int32_t. Below
- * a quarter as many, most of the lanes would be idle. */
-enum { RANKED = 32 };
 /* Wider digits need fewer passes, but a table that outweighs a short list. */
 enum { NARROW_DIGIT = 8, WIDE_DIGIT = 11 };
 
@@ -24,29 +21,6 @@ static void insertion_sort(Item *items, size_t count)
         items[place] = item;
     }
 }
-
-/* Counts, for each item, those that go before it. That vectorises, and has no branch to miss. */
-INLINE void sort_by_rank_body(Item *items, Item *spare, size_t count)
-{
-    int32_t order[RANKED] = {0};
-    for (size_t k = 0; k < count; k++) {
-        order[k] = (int32_t)items[k].key * RANKED + (int32_t)k;
-        spare[k] = items[k];
-    }
-    int32_t rank[RANKED] = {0};
-    for (size_t other = 0; other < count; other++) {
-        for (size_t k = 0; k < RANKED; k++) {
-            rank[k] += order[other] < order[k];
-        }
-    }
-    for (size_t k = 0; k < count; k++) {
-        items[rank[k]] = spare[k];
-    }
-}
-
-static void sort_by_rank(Item *items, Item *spare, size_t count);
-VECTORISED(sort_by_rank, AVX2, sort_by_rank_body, (Item * items, Item *spare, size_t count),
-           (items, spare, count))
 
 static void sort_by_digit(const Item *from, Item *to, size_t count, unsigned shift, unsigned bits)
 {
@@ -120,11 +94,7 @@ static void sort_by_score(Job *job, const double *scores, Item *items, Item *spa
     for (size_t k = 0; k < count; k++) {
         items[k].key = (Key)(falling(scores[items[k].row]) << known_bits >> (64 - bits));
     }
-    if (count > RANKED / 4 && count <= RANKED) {
-        sort_by_rank(items, spare, count);
-    } else {
-        sort_items(job, items, spare, count);
-    }
+    sort_items(job, items, spare, count);
     for (size_t start = 0; start + 1 < count && known_bits + bits < 64; start++) {
         if (items[start].key == items[start + 1].key) {
             size_t end = run_end(items, start, count);

@@ -1,5 +1,9 @@
 """The NumPy backend: the plain statement of each operation. Speed belongs to `../native/`."""
 
+# What is imported here is the list of operations.
+# mypy: implicit-reexport
+# ruff: noqa: F401
+
 from geomkit._arrays import Array, Bools
 from geomkit._core.reference.boxes import ratio
 from geomkit._core.reference.greedy import (
@@ -15,12 +19,10 @@ from geomkit._core.reference.masks import (
     bounds,
     compress,
     decode,
-    decompress,
     encode,
     fill_as_coco,
     paint,
     scan,
-    to_spans,
 )
 from geomkit._core.reference.overlap import aligned, matrix, meeting, pairs, prepare
 from geomkit._core.reference.polygons import make_valid
@@ -28,39 +30,6 @@ from geomkit._core.reference.rectangles import corners, enclose_points, enclose_
 from geomkit._core.reference.simplify import are_simple, simplify
 from geomkit._core.reference.yolo import draw_masks, pick_anchors
 from geomkit._core.shapes import Divisor, Kind, Measure
-
-__all__ = [
-    "aligned",
-    "are_simple",
-    "assign",
-    "best_first",
-    "bounds",
-    "cluster",
-    "compress",
-    "corners",
-    "decay",
-    "decode",
-    "decompress",
-    "draw_masks",
-    "enclose_points",
-    "enclose_quads",
-    "encode",
-    "fill_as_coco",
-    "group",
-    "make_valid",
-    "match",
-    "matrix",
-    "meeting",
-    "paint",
-    "pairs",
-    "pick_anchors",
-    "prepare",
-    "ratio",
-    "scan",
-    "simplify",
-    "suppress",
-    "to_spans",
-]
 
 
 def try_coordinates(value: object, row_shape: tuple[int, ...]) -> bool:

@@ -27,14 +27,13 @@ from geomkit._arrays import (
     expand,
     ignoring_underflow,
     lengths_of,
-    locate,
     offsets_of,
     owners_of,
 )
 from geomkit._core.edges import FINE, crossings, following, next_columns, on_fine_grid
 from geomkit._core.reference import boxes
 from geomkit._core.shapes import Shapes
-from geomkit._core.spans import concatenate, counts_of, lengths_between, merge, moved, union
+from geomkit._core.spans import concatenate, counts_of, lengths_between, merge, moved, to_spans
 
 _WORD = 64
 _FIRST_CHARACTER, _MORE, _SIGN, _BITS = 48, 32, 16, 5
@@ -134,10 +133,10 @@ def decode(
     Raises:
         ValueError: For a string that is damaged, or does not cover its `sizes` pixels.
     """
-    return to_spans(*decompress(text, bounds, name_of), sizes, name_of)
+    return to_spans(*_decompress(text, bounds, name_of), sizes, name_of)
 
 
-def decompress(text: bytes, bounds: Ints, name_of: Callable[[int], str]) -> tuple[Ints, Ints]:
+def _decompress(text: bytes, bounds: Ints, name_of: Callable[[int], str]) -> tuple[Ints, Ints]:
     """Return the counts in compressed strings, and their offsets. `to_spans` checks the values."""
     masks = []
     for mask, (start, stop) in enumerate(pairwise(bounds.tolist())):
@@ -159,41 +158,6 @@ def decompress(text: bytes, bounds: Ints, name_of: Callable[[int], str]) -> tupl
         counts[1::2], counts[2::2] = counts[1::2].cumsum(), counts[2::2].cumsum()
         masks.append(counts)
     return np.concatenate([bounds[:0], *masks]), offsets_of(lengths_of(masks))
-
-
-def to_spans(
-    counts: Ints, offsets: Ints, sizes: Ints, name_of: Callable[[int], str]
-) -> tuple[Ints, Ints]:
-    """Return the spans and offsets of masks, from all their counts and the offsets into those."""
-    lengths = offsets[1:] - offsets[:-1]
-    # Unsigned, a negative count is huge, so one comparison finds both faults. No sum can overflow.
-    is_bad = counts.view(np.uint64) > sizes.astype(np.uint64).repeat(lengths)
-    if is_bad.any():
-        mask, row = locate(int(is_bad.argmax()), offsets)
-        raise ValueError(
-            f"`{name_of(mask)}` row {row} ({counts[is_bad][0]}) is not a run length from 0 to "
-            f"{sizes[mask]:,}. Check it against the size of the image."
-        )
-    edges = offsets_of(counts)
-    origins = edges[offsets]
-    totals = origins[1:] - origins[:-1]
-    if (totals != sizes).any():
-        mask = int((totals != sizes).argmax())
-        raise ValueError(
-            f"`{name_of(mask)}` covers {totals[mask]:,} pixels, but the image has "
-            f"{sizes[mask]:,}. Pass the size of the image that it was made from."
-        )
-    pairs = lengths >> 1
-    span_offsets = offsets_of(pairs)
-    # Each mask's spans run from its edge 1 to 2, 3 to 4, and so on.
-    rows = (offsets[:-1] + 1 - 2 * span_offsets[:-1]).repeat(2 * pairs)
-    rows += np.arange(len(rows))
-    spans = (edges[rows] - origins[:-1].repeat(2 * pairs)).reshape(-1, 2)
-    leading = counts[offsets[:-1][lengths > 0]]
-    if len(counts) - np.count_nonzero(counts) > len(leading) - np.count_nonzero(leading):
-        # A later run of length 0 leaves a span empty, or two touching.
-        return union(spans, owners_of(pairs), len(sizes))
-    return spans, span_offsets
 
 
 def encode(spans: Ints, offsets: Ints, sizes: Ints) -> list[str]:

@@ -5,9 +5,6 @@
 
 /* A larger matrix takes the way through Python, which can share it among threads. */
 enum { MOST_SHORTCUT_CELLS = 1 << 18 };
-/* Up to here, measuring every pair of boxes is as quick as a search. If many meet, it is quicker.
- */
-enum { MOST_DENSE_CELLS = 1 << 14 };
 /* About what suppression allocates. It affects speed, never a result. */
 enum { CONTEST_BYTES_A_ROW = 212 };
 
@@ -59,18 +56,14 @@ static PyObject *call_try_coordinates(PyObject *Py_UNUSED(module), PyObject *con
 static void add_matrix(Call *call, const Shapes *a, const Shapes *b, int choice, bool is_wide)
 {
     bool is_overlap = choice < DIVISOR_COUNT;
-    bool is_dense_iou = choice == BY_UNION && !is_wide && b->count >= STRIP &&
-                        a->count * b->count <= MOST_DENSE_CELLS;
     /* A search writes only the cells of pairs that meet. */
-    bool searches = a->kind == QUADS || (is_overlap && !is_dense_iou);
+    bool searches = a->kind == QUADS || is_overlap;
     Matrix out = {new_matrix(call, searches ? numpy.zeros : numpy.empty, a->count, b->count,
                              is_wide ? numpy.float64 : numpy.float32),
                   is_wide ? FLOAT64 : FLOAT32};
     if (searches) {
         fill_matrix(&call->job, a, b, (Range){0, a->count}, is_overlap ? (Divisor)choice : BY_UNION,
                     out);
-    } else if (is_dense_iou && out.cells) {
-        fill_box_matrix(&call->job, a, b, out.cells);
     }
     if (!is_overlap && require(call, a->kind == BOXES || is_wide)) {
         fill_similarities(&call->job, a, b, (Range){0, a->count}, (Similarity)choice, out);

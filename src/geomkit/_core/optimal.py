@@ -1,3 +1,0 @@
-"""Moved to `geomkit._assignment`."""  # SWEEP
-
-from geomkit._assignment import assign as assign
