@@ -14,7 +14,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from geomkit import _core
-from geomkit._arrays import Floats, Ints, batches, ignoring_underflow, owners_of
+from geomkit._arrays import Array, Floats, Ints, batches, ignoring_underflow, owners_of
 from geomkit._core import spans
 from geomkit._core.edges import crossed_columns, crossings, following, next_columns, side
 from geomkit._core.shapes import Rings
@@ -90,7 +90,7 @@ def _fill_centres(ends: Floats, canvases: Ints, origins: Ints) -> Iterator[tuple
         yield events[wound] >> 1, events[wound + 1] >> 1
 
 
-def _rows_below(x0: Floats, y0: Floats, x1: Floats, y1: Floats, x: Floats) -> Ints:
+def _rows_below(x0: Floats, y0: Floats, x1: Floats, y1: Floats, x: Array) -> Ints:
     """Return the first row whose centre lies below each edge at `x`."""
     y = y0 + (x - x0) / (x1 - x0) * (y1 - y0)
     rows = np.rint(y)  # unless the edge is close to a centre

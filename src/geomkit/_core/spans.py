@@ -116,7 +116,7 @@ def to_spans(
     """Return the spans and offsets of masks, from all their COCO counts and the offsets into those.
 
     Raises:
-        ValueError: For counts that do not cover a mask's `sizes` pixels. It calls mask k `name_of(k)`.
+        ValueError: For counts that do not cover the `sizes` pixels of mask k, called `name_of(k)`.
     """
     lengths = offsets[1:] - offsets[:-1]
     # Unsigned, a negative count is huge, so one comparison finds both faults. No sum can overflow.

@@ -231,9 +231,12 @@ def fill_as_coco(
     points: Floats, ring_starts: Ints, shape_starts: Ints, canvases: Ints
 ) -> tuple[Ints, Ints]:
     """Return the tidy spans and offsets of unions of rings, each on its own canvas."""
-    arrays = [_packed(values, np.int64) for values in (ring_starts, shape_starts, canvases)]
+    points = _packed(points, np.float64)
+    rings, shapes, sizes = (
+        _packed(each, np.int64) for each in (ring_starts, shape_starts, canvases)
+    )
     capacity = 16 * len(points) + BATCH_SIZE  # pages that stay unused cost nothing
-    while not (made := compiled.fill(_packed(points, np.float64), *arrays, capacity)):
+    while not (made := compiled.fill(points, rings, shapes, sizes, capacity)):
         capacity *= 4
     return _cut(made[1], made[0]), made[2]
 

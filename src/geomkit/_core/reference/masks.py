@@ -101,9 +101,9 @@ def intersect_runs(a: Shapes, i: Ints, b: Shapes, j: Ints) -> tuple[Floats, floa
 
 def bounds(mask: Bools) -> tuple[int, int, int, int]:
     """Return the exclusive `(left, top, right, bottom)` of a dense mask's foreground, or zeros."""
-    if not len(rows := mask.any(axis=1).nonzero()[0]):
+    if not len(rows := np.flatnonzero(mask.any(axis=1))):
         return 0, 0, 0, 0
-    columns = mask[rows].any(axis=0).nonzero()[0]
+    columns = np.flatnonzero(mask[rows].any(axis=0))
     return int(columns[0]), int(rows[0]), int(columns[-1]) + 1, int(rows[-1]) + 1
 
 

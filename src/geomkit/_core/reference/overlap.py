@@ -86,7 +86,7 @@ class Gate:
         def descend(level: int, probe: Ints, node: Ints) -> Iterator[tuple[Ints, Ints]]:
             for part in _in_turn(len(probe)):
                 entries = self._levels[level].take(node[part], axis=1)
-                pair, entry = (entries < probes[:, probe[part], None]).all(axis=0).nonzero()
+                pair, entry = np.nonzero((entries < probes[:, probe[part], None]).all(axis=0))
                 found, child = probe[part][pair], node[part][pair] * _FANOUT + entry
                 if level:
                     yield from descend(level - 1, found, child)
