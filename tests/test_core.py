@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import geomkit as gk
 from geomkit import _core, _geometry
-from geomkit._masks.runs import from_mask
+from geomkit._runs import from_mask
 from tests.support import oracles, random_input, scenes
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from geomkit import _core
 from geomkit._arrays import Floats, Ints, ignoring_underflow
-from geomkit._checks.values import MAX_COORDINATE
+from geomkit._checks import MAX_COORDINATE
 from geomkit._core.shapes import Kind, Pairs, Shapes, Similarity
 from geomkit._core.threads import collect
 

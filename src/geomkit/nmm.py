@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from numpy.typing import ArrayLike
 
-from geomkit import _core, _geometry
+from geomkit import _core, _geometry, _unions
 from geomkit._geometry import MASKS, POLYGONS, QUADS
-from geomkit._masks import unions
 from geomkit.options import OverlapMetric
 from geomkit.polygons import PolygonsLike
 
@@ -112,7 +111,7 @@ def mask_non_max_merge(
         [[0, 1, 2]]
     """
     candidates = _geometry.candidates(MASKS, predictions, masks, "masks", overlap_metric)
-    return unions.group(candidates, _geometry.threshold(iou_threshold)).tolist()
+    return _unions.group(candidates, _geometry.threshold(iou_threshold)).tolist()
 
 
 def polygon_non_max_merge(

@@ -1,1 +1,0 @@
-"""Masks: `dense` pixels, `runs` of them, COCO's `counts` of those, and NMM's `unions`."""

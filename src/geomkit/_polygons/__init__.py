@@ -1,1 +1,0 @@
-"""Polygons: pack, measure, fill, trace, simplify and join them."""

@@ -1,6 +1,0 @@
-"""SWEEP: forwards to the flat modules."""
-# ruff: noqa
-# mypy: ignore-errors
-
-from geomkit._pixels import *  # SWEEP
-runs = fill  # SWEEP
