@@ -203,7 +203,7 @@ def _format_of(path: Path, *, are_predictions: bool) -> str:
         if form := by_suffix.get(path.suffix.lower()):
             return form
         raise ValueError(f"{path} is no .json file, data.yaml or folder. Pass one of those.")
-    if yolo_sets.is_marked(path):
+    if any((path / name).is_file() for name in yolo_sets.SETTINGS_FILES):
         return "yolo"
     forms = set()
     for name in files.under(path, (".txt", ".xml", ".json")):
@@ -215,6 +215,8 @@ def _format_of(path: Path, *, are_predictions: bool) -> str:
         elif dota.RESULTS_STEM.fullmatch(stem):
             return "dota"
         elif are_predictions or stem == "classes" or "labels" in name.split("/"):
+            return "yolo"
+        elif any((path / name).parent.joinpath(own).is_file() for own in yolo_sets.DARKNET_NAMES):
             return "yolo"
         elif not stem.startswith("readme."):
             forms |= {"dota", "yolo"}

@@ -8,6 +8,7 @@ import reprlib
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import chain
+from operator import itemgetter
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -24,9 +25,9 @@ from geomkit._wording import either
 MAX_YAML_BYTES = 2**20
 MAX_ALIASES = 100
 NAMES_FILE = "classes.txt"
+SETTINGS_FILES = ("data.yaml", "data.yml", "dataset.yaml", "obj.data")
+DARKNET_NAMES = ("_darknet.labels", "obj.names", "../obj.names")
 
-_SETTINGS_FILES = ("data.yaml", "data.yml", "dataset.yaml", "obj.data")
-_DARKNET_NAMES = ("_darknet.labels", "obj.names", "../obj.names")
 # What an export's root holds besides: notes, and lists of images.
 _NOT_LABELS = re.compile(rf"(classes|notes|readme.*|licen[sc]e|{files.SPLIT.pattern})\.txt", re.I)
 _OTHER_SETTINGS = ("path", "names", "nc", "download", "kpt_shape", "flip_idx", "channels")
@@ -49,7 +50,7 @@ class Layout:
     Attributes:
         root: The folder.
         file: That which describes the set, or else the folder.
-        settings: What that file says.
+        settings: What that file says, but for empty values.
     """
 
     def __init__(self, path: Path) -> None:
@@ -59,11 +60,12 @@ class Layout:
             self.root = path.parent
         else:
             names = [name for name in os.listdir(path) if not name.startswith(".")]
-            self.file = next((path / name for name in _SETTINGS_FILES if name in names), path)
+            self.file = next((path / name for name in SETTINGS_FILES if name in names), path)
             texts = [name for name in names if name.lower().endswith(".txt")]
             if self.file == path or not any((path / name).is_dir() for name in names):
                 self._is_plain = not all(map(_NOT_LABELS.fullmatch, texts))
-        self.settings = {} if self.file == self.root else _settings(self.file)
+        given = {} if self.file == self.root else _settings(self.file)
+        self.settings = {name: value for name, value in given.items() if value not in _NULLS}
 
     def splits(self, wanted: str | None = None) -> dict[str, list[str] | Path]:
         """Return each split's entries in the settings, or else its folder of labels.
@@ -81,8 +83,8 @@ class Layout:
             for name, value in self.settings.items()
             if is_split(name) or value == f"{name}.txt"
         }
-        if any(listed.values()):
-            return {name: entries for name, entries in listed.items() if entries}
+        if listed := {name: entries for name, entries in listed.items() if entries}:
+            return dict(listed)
         for pattern, part in (("labels/*", -1), ("*/labels", -2), ("*", -1)):
             found = {own.parts[part]: own for own in sorted(self.root.glob(pattern))}
             found = {name: own for name, own in found.items() if name[0] != "." and own.is_dir()}
@@ -100,20 +102,19 @@ class Layout:
         if wanted is None and not splits:
             labels = self.root / "labels"
             return self._in_folder(labels if labels.is_dir() and not self._is_plain else self.root)
-        spellings = [wanted] if wanted not in (None, "val") else ["val", "valid", "validation"]
-        chosen = [
-            own for name, own in splits.items() if name == wanted or name.lower() in spellings
-        ]
-        if wanted is None and len(self.distinct_splits()) == 1:
-            chosen = list(splits.values())
+        spellings = ["val", "valid", "validation"] if wanted in (None, "val") else []
+        chosen = [name for name in splits if name.lower() in spellings]
+        if wanted is None and len(distinct := self.distinct_splits()) == 1:
+            chosen = distinct
+        chosen = [wanted] if wanted in splits else chosen
         if not chosen:
             flag = either("`split`", "--split")
             fix = f"Pass as {flag} one of {', '.join(splits)}" if splits else f"Leave out {flag}"
             raise ValueError(f"{self.file} has no split {wanted or 'val'!r}. {fix}.")
-        own = splits.get(wanted or "", chosen[0])
+        own = splits[chosen[0]]
         return self._in_folder(own) if isinstance(own, Path) else self._listed(own, faults)
 
-    def places(self, written: str, beside: Path) -> Iterator[Path]:
+    def places(self, written: str, *beside: Path) -> Iterator[Path]:
         """Yield where a path in a file may lead, the likeliest first.
 
         The path may be that of another machine or another layout. So ever shorter tails of it are
@@ -122,12 +123,8 @@ class Layout:
         base = self.settings.get("path", "")
         if not isinstance(base, str):
             raise ValueError(f"{self.file}: `path` is {reprlib.repr(base):.100}. Write one folder.")
-        base, written = (
-            ("" if base in _NULLS else base.replace("\\", "/")),
-            written.replace("\\", "/"),
-        )
-        homes = [self.root / base, *[Path(base)] * bool(base), self.root]
-        homes = [beside, *homes] if beside != self.root else homes
+        base, written = base.replace("\\", "/"), written.replace("\\", "/")
+        homes = [*beside, *([self.root / base, Path(base)] if base else []), self.root]
         yield from (home / written for home in homes)
         parts = PurePosixPath(base, written).parts
         splits = [place for place, part in enumerate(parts) if files.SPLIT.fullmatch(part)]
@@ -143,11 +140,11 @@ class Layout:
                 f"{self.file}: `{split}` is {reprlib.repr(entries):.100}. Write a folder, a list "
                 "of folders, or a .txt file that lists images."
             )
-        return [entry for entry in entries if entry not in _NULLS]
+        return entries
 
     def located(self, written: str) -> Path:
         """Return what the settings name. A folder of images may be absent, if it has labels."""
-        places = list(self.places(written, self.root))
+        places = list(self.places(written))
         for place in places:
             if place.exists() or _swapped(place).is_dir():
                 return place
@@ -160,7 +157,7 @@ class Layout:
         """Return the split in a folder of labels. In a root and in Darknet's, the images count."""
         parts = labels.relative_to(self.root).parts
         folder = self.root.joinpath(*("images" if part == "labels" else part for part in parts))
-        is_known = parts or any((labels / name).is_file() for name in _DARKNET_NAMES)
+        is_known = parts or any((labels / name).is_file() for name in DARKNET_NAMES)
         images = files.image_files(folder) if is_known and folder.is_dir() else []
         return Split(_without_lists(files.label_files(labels, ".txt")), folder, images)
 
@@ -203,26 +200,25 @@ class Layout:
             found = ((os.path.abspath(own), _label_folders(own)) for own in dict.fromkeys(places))
             return [(place, labels) for place, labels in found if labels]
 
-        for number, line in enumerate(map(str.strip, files.text(listing).split("\n")), 1):
+        lines = enumerate(map(str.strip, files.text(listing).split("\n")), 1)
+        for number, line in filter(itemgetter(1), lines):
             name = re.split(r"[/\\]", line)[-1]
-            for place, folders in homes(line.removesuffix(name)) if line else ():
+            for place, folders in homes(line.removesuffix(name)):
                 tried = (os.path.join(own, f"{files.without_suffix(name)}.txt") for own in folders)
                 image, label = os.path.join(place, name), next(filter(os.path.isfile, tried), "")
                 if label or os.path.isfile(image):
                     yield image, label
                     break
             else:
-                if line:
-                    faults.note(
-                        (-1, number),
-                        f"{listing} line {number}: there is neither the image {line!r:.200} nor a "
-                        "label file for it. Add one, or remove that line.",
-                    )
+                faults.note(
+                    (-1, number),
+                    f"{listing} line {number}: there is neither the image {line!r:.200} nor a "
+                    "label file for it. Add one, or remove that line.",
+                )
 
     def names(self, labels: Iterable[str]) -> dict[int, str] | None:
         """Return the class names in the settings, or else in the file nearest to the `labels`."""
-        given = self.settings.get("names", "")
-        if given in _NULLS:
+        if (given := self.settings.get("names")) is None:
             folders = sorted(map(Path, set(map(os.path.dirname, labels))))
             lists = [own for own in map(self._nearest_list, folders or [self.root]) if own]
             by_names = {tuple(listed_names(own)): own for own in dict.fromkeys(lists)}
@@ -245,15 +241,14 @@ class Layout:
 
     def _nearest_list(self, folder: Path) -> Path | None:
         homes = [own for own in folder.parents if own.is_relative_to(self.root)]
-        tried = (own / name for own in (folder, *homes) for name in (NAMES_FILE, *_DARKNET_NAMES))
+        tried = (own / name for own in (folder, *homes) for name in (NAMES_FILE, *DARKNET_NAMES))
         return next(filter(Path.is_file, tried), None)
 
     def keypoints(self) -> int:
         """Return how many numbers of key points follow each box."""
         shape = self.settings.get("kpt_shape", ["0", "0"])
-        if not (
-            isinstance(shape, list) and len(shape) == 2 and all(str(n).isdecimal() for n in shape)
-        ):
+        is_pair = isinstance(shape, list) and len(shape) == 2
+        if not (is_pair and all(isinstance(own, str) and own.isdecimal() for own in shape)):
             raise ValueError(
                 f"{self.file}: `kpt_shape` is {reprlib.repr(shape):.100}. Write two numbers, such "
                 "as `[17, 3]`."
@@ -280,14 +275,6 @@ def find(path: Path, split: object, images: object, classes: object, faults: Fau
     else:
         names = linking.checked_classes(classes)
     return found._replace(names=names, keypoints=layout.keypoints())
-
-
-def is_marked(folder: Path) -> bool:
-    """Return whether a folder, or a split's within it, has a file that only YOLO sets have."""
-    names = *_SETTINGS_FILES, *_DARKNET_NAMES
-    return any((folder / name).is_file() for name in names) or any(
-        folder.glob(f"*/{_DARKNET_NAMES[0]}")
-    )
 
 
 def checked_split(split: object) -> str | None:
@@ -373,10 +360,11 @@ class DataSet:
         self._root, self._split = (root := Path(os.path.realpath(root))), split
         self.images, self._file = root / "images" / split, root / "data.yaml"
         self._text = self._read()
-        self._settings = _settings(self._file) if self._text else {}
-        layout = Layout(self._file if self._text else root) if self._text or root.is_dir() else None
-        self.names = (layout and layout.names([])) or {}
-        if layout and not self.names and set(layout.splits()) - {split}:
+        self._settings = _parsed(self._text, self._file) if self._text else {}
+        layout = Layout(self._file if self._text else root) if root.is_dir() else None
+        others = set(layout.splits() if layout else ()) - {split}
+        self.names = (layout.names([]) if layout and (self._text or others) else None) or {}
+        if others and not self.names:
             raise ValueError(
                 f"{root} has other splits, but does not name their classes. Add `names` to "
                 f"{self._file}, so that all splits number them alike."
@@ -395,16 +383,12 @@ class DataSet:
                 f"numbers. Name both alike: in that file, or by {either('`classes`', '--classes')}."
             )
         added: dict[str, int] = {}
-        ids = [
-            (
-                known.named(name, names)
-                or [added.setdefault(name, max(self.names) + 1 + len(added))]
-            )[0]
-            for name in names
-        ]
-        return self.names | {number: name for name, number in added.items()}, np.array(
-            ids, np.int64
-        )
+        ids, free = [], max(self.names) + 1
+        for name in names:
+            found = known.named(name, names)
+            ids.append(found[0] if found else added.setdefault(name, free + len(added)))
+        classes = self.names | {number: name for name, number in added.items()}
+        return classes, np.array(ids, np.int64)
 
     def add(
         self,
@@ -425,15 +409,12 @@ class DataSet:
         # Ultralytics starts at `path`, or else beside the file.
         is_beside = self._settings.get("path", "") in _NULLS
         entry = f"images/{split}" if is_beside else self.images.as_posix()
+        is_elsewhere = self._settings.get(split, "") not in (*_NULLS, entry, f"images/{split}")
 
         def check() -> None:
             if self._read() != self._text:
                 raise FileExistsError(f"Another writer has changed {self._file}. Write again.")
-            if not overwrite and self._settings.get(split, "") not in (
-                *_NULLS,
-                entry,
-                f"images/{split}",
-            ):
+            if is_elsewhere and not overwrite:
                 raise saving.taken(f"{self._file} has a split {split!r} elsewhere")
             saving.check_folder(root / "labels" / split, texts, overwrite)
             if links:
