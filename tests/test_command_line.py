@@ -285,6 +285,12 @@ def test_darknet_needs_no_flag(run, tmp_path, path):
     assert (tmp_path / "out/a.txt").read_text() == "2.0 1.0 6.0 1.0 6.0 3.0 2.0 3.0 ship 0\n"
 
 
+def test_bare_numbers_are_not_converted_like_labels_with_other_ids(run):
+    command = "convert yolo out --to dota --like roboflow/valid/_annotations.coco.json"
+    assert "--classes-from" in run(command)[2][0]
+    assert run(f"{command} --classes-from 0")[0] == 0 and os.listdir("out") == ["Task1_ship.txt"]
+
+
 def test_labelme_needs_no_flag(run, tmp_path):
     ring = np.reshape(IN_PIXELS, (4, 2)).tolist()
     shapes = [{"label": "ship", "shape_type": "polygon", "points": ring}]

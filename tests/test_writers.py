@@ -338,7 +338,7 @@ def test_the_bytes_are_the_same_on_every_platform(tmp_path):
     digest = hashlib.sha256()
     for name in sorted(found):
         digest.update(name.encode() + found[name].read_bytes())
-    assert digest.hexdigest()[:16] == "b531fb89d3af4443"
+    assert digest.hexdigest()[:16] == "344d2466568617d5"
 
 
 def test_batches_change_no_byte(tmp_path, monkeypatch):

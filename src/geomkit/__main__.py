@@ -214,9 +214,7 @@ def _format_of(path: Path, *, are_predictions: bool) -> str:
             forms.add("voc" if suffix == "xml" else "labelme")
         elif dota.RESULTS_STEM.fullmatch(stem):
             return "dota"
-        elif are_predictions or stem == "classes" or "labels" in name.split("/"):
-            return "yolo"
-        elif any((path / name).parent.joinpath(own).is_file() for own in yolo_sets.DARKNET_NAMES):
+        elif are_predictions or _is_yolo(path, name):
             return "yolo"
         elif not stem.startswith("readme."):
             forms |= {"dota", "yolo"}
@@ -226,6 +224,14 @@ def _format_of(path: Path, *, are_predictions: bool) -> str:
     if not forms and not are_predictions:
         raise ValueError(f"{path} has no .txt, .xml or .json files. Pass the folder that has.")
     return forms.pop() if forms else "yolo"
+
+
+def _is_yolo(root: Path, name: str) -> bool:
+    """Return whether a text file lies in `labels`, or beside a list of classes."""
+    from geomkit._formats.yolo_sets import DARKNET_NAMES, NAMES_FILE
+
+    lists = ((root / name).parent / own for own in (NAMES_FILE, *DARKNET_NAMES))
+    return "labels" in name.split("/") or any(map(Path.is_file, lists))
 
 
 def _class_names(options: argparse.Namespace, like: Labels | None) -> dict[int, str] | None:

@@ -130,6 +130,7 @@ def _read(
     if task is None and like and "keypoints" in like.unkept:  # they would pass for a ring
         faults.require(np.diff(lines.offsets) <= 5, _not_a_ring())
     task, ids, confidence, points, counts = _columns(lines, task, faults)
+    has_numbers = any(not word.startswith("+") for word in lines.words)
     del lines
     if split.images and not like:
         known, places = pictures.of_labels_among(split.labels, split.folder, split.images)
@@ -153,7 +154,11 @@ def _read(
         faults.drop_refused()
     xyxy, corners, rings = _shapes(points, counts, scale, task)
     _warn_of_other_columns(xyxy, scale, faults)
-    assumed = {"class ids": not split.names, "columns": not np.isnan(confidence).all()}
+    assumed = {
+        "class ids": not split.names,
+        "open ids": has_numbers and not split.names and lent is not None and _may_differ(lent),
+        "columns": not np.isnan(confidence).all(),
+    }
     return LabelSet(
         images=known,
         class_list=classes,
@@ -169,8 +174,13 @@ def _read(
     )
 
 
+def _may_differ(lent: Classes) -> bool:
+    """Return whether a model that counts from 0 may number these classes in another way."""
+    return lent.made_up or (lent.declared and list(lent.names) != list(range(len(lent.names))))
+
+
 def _take_class(classes: Classes, fields: list[str], line: str) -> str:
-    """Return the id of a line's class as text."""
+    """Return the id of a line's class as text, after a `+` if the line has the class's name."""
     if fields[0].isdecimal() or is_number(fields[0]):
         return fields.pop(0)
     if not is_number(fields[-1]):
@@ -185,7 +195,7 @@ def _take_class(classes: Classes, fields: list[str], line: str) -> str:
             f"{either('`classes`', '--classes')}; write decimals with a point."
         )
     del fields[: len(words)]
-    return str(ids[0])
+    return f"+{ids[0]}"
 
 
 def _take_pose(take_class: Any, keypoints: int, fields: list[str], line: str) -> str:
@@ -558,7 +568,7 @@ def _trainable(corners: Floats) -> Floats:
 def _one_ring(batch: Batch, windows: Floats, min_iou: float) -> _Points:
     originals = batch.outlines._prepared
     clipped = _rings.clip(batch.outlines._nested, windows)
-    simpler, _ = _simplify.simplify_shapes(clipped, min(min_iou + _MARGIN, 1), originals)
+    simpler = _simplify.simplified(clipped, min(min_iou + _MARGIN, 1), whole_areas=originals.area)
     return *_bridges.join(simpler), originals.area > 0
 
 
