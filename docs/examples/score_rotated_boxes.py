@@ -74,7 +74,7 @@ def main():
     try:
         truth = read(arguments.labels)
         found = read(arguments.predictions, like=truth)
-        report = gk.metrics.evaluate(found, truth, metric_target="obb", protocol="voc07")
+        report = gk.metrics.evaluate(found, truth, protocol="voc07")
     except (OSError, ValueError) as error:
         sys.exit(str(error))
     print(report)

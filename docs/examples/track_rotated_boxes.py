@@ -20,7 +20,8 @@ def sail(rng):
     grid = np.mgrid[:4, :4].reshape(2, -1).T * [88, 105] + [40, 55]
     boats = np.column_stack([grid, rng.uniform([34, 9, 0], [44, 13, 2 * np.pi], (BOATS, 3))])
     for _ in range(FRAMES):
-        yield gk.cxcywhr_to_xyxyxyxy(boats + rng.normal(0, [1, 1, 1, 0.5, 0.03], boats.shape))
+        seen = boats + rng.normal(0, [1, 1, 1, 0.5, 0.03], boats.shape)
+        yield gk.cxcywhr_to_xyxyxyxy(seen, degrees=False)
         boats[:, :2] += 4 * np.column_stack([np.cos(boats[:, 4]), np.sin(boats[:, 4])]) + [11, 5]
 
 
@@ -35,7 +36,6 @@ def track(frames, similarity, threshold):
             tracks,
             found,
             threshold,
-            metric_target="obb",
             similarity=similarity,
             assignment="optimal",
         )
