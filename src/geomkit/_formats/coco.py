@@ -258,12 +258,11 @@ class _Columns:
             self.xyxy[own] = [box if len(box) == 4 else _NO_BOX for box in boxes]
             for place in (lengths_of(boxes) != 4).nonzero()[0].tolist():
                 self._refuse(own, place, _not_a_box(list(boxes[place])))
-        if not self.is_segmented:
-            given = [row.segmentation for row in rows if row.segmentation is not None]
-            self.is_segmented = any(map(geometries.is_outline, given))
         for place, row in enumerate(rows, own.start):
             if row.area is not None:
                 self.area[place] = row.area
+            if row.segmentation is not None and not self.is_segmented:
+                self.is_segmented = geometries.is_outline(row.segmentation)
             if row.iscrowd or row.difficult or row.attributes or row.poly:
                 self._add_rare_fields(row, place)
 

@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import json
 import reprlib
+import struct
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import starmap
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar
 
@@ -240,17 +242,20 @@ class Lines:
                     rows += number, words.setdefault(word, len(words)), len(fields)
             except LineError as error:
                 refused.append((number, str(error)))
-        self._rows.fromlist(rows)
         try:  # this takes a tenth of the time of `float`, but does not know `.5` and `+1`
-            self._numbers.fromlist(msgspec.convert(texts, list[float], strict=False))
+            numbers = msgspec.convert(texts, list[float], strict=False)
         except msgspec.ValidationError:
-            for text in texts:
-                try:
-                    self._numbers.append(float(text))
-                except ValueError:
-                    self._unfit[len(self._numbers)] = text
-                    self._numbers.append(0)
+            numbers = list(starmap(self._as_number, enumerate(texts, len(self._numbers))))
+        self._numbers.frombytes(struct.pack(f"{len(numbers)}d", *numbers))
+        self._rows.frombytes(struct.pack(f"{len(rows)}q", *rows))
         return refused
+
+    def _as_number(self, place: int, field: str) -> float:
+        try:
+            return float(field)
+        except ValueError:
+            self._unfit[place] = field
+            return 0
 
 
 def _lines_of(file: int, path: str, faults: Faults) -> list[str]:
