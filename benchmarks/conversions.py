@@ -7,37 +7,11 @@ import json
 from tempfile import mkdtemp
 
 
-def to_yolo(instances, out, task, min_iou=1.0):
+def to_yolo(instances, out):
     import geomkit as gk
 
     folder = mkdtemp(dir=out)
-    gk.labels.write_yolo(
-        gk.labels.read_coco(instances), f"{folder}/labels", task=task, min_iou=min_iou
-    )
-    return folder
-
-
-def to_dota(instances, out):
-    import geomkit as gk
-
-    folder = mkdtemp(dir=out)
-    gk.labels.write_dota(gk.labels.read_coco(instances), f"{folder}/labels")
-    return folder
-
-
-def to_coco(instances, out):
-    import geomkit as gk
-
-    folder = mkdtemp(dir=out)
-    gk.labels.write_coco(gk.labels.read_coco(instances), f"{folder}/instances.json")
-    return folder
-
-
-def to_yolo_by_hotcoco(instances, out):
-    import hotcoco
-
-    folder = mkdtemp(dir=out)
-    hotcoco.COCO(str(instances)).to_yolo(f"{folder}/labels")
+    gk.labels.write_yolo(gk.labels.read_coco(instances), f"{folder}/labels", task="segment")
     return folder
 
 
@@ -62,12 +36,3 @@ def blank_images(instances, folder):
         blank = np.zeros((image["height"], image["width"], 3), np.uint8)
         cv2.imwrite(str(folder / image["file_name"]), blank)
     return folder
-
-
-def without_outlines(instances, path):
-    """Write a copy of a set that has only its boxes."""
-    content = json.loads(instances.read_bytes())
-    for annotation in content["annotations"]:
-        del annotation["segmentation"]
-    path.write_text(json.dumps(content))
-    return path

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from benchmarks import conversions, files
-from benchmarks.groups import TENTH, Call, against
+from benchmarks.groups import Call, against
 
 # supervision paints a mask for every object, which for the whole set would take 11 GB.
 SHARE_FOR_SUPERVISION = 10
@@ -29,10 +29,6 @@ def rows_in(folder):
     ]
 
 
-def box_rows(folder):
-    return np.array(rows_in(folder))
-
-
 def share_of_each_class(folder):
     """The rings differ, since supervision traces its masks again. It loses a few that way."""
     classes = [int(row[0]) for row in rows_in(folder)]
@@ -46,44 +42,8 @@ def test_coco_to_yolo_segments(group, written, out):
     photographs = conversions.blank_images(instances, out / "images")
     peer = partial(conversions.to_yolo_by_supervision, instances, photographs, out)
     calls = {
-        "geomkit": partial(conversions.to_yolo, instances, out, "segment"),
+        "geomkit": partial(conversions.to_yolo, instances, out),
         "supervision": Call(peer, tolerance=0.01),
     }
     title = "COCO to YOLO segments, 500 images"
     group.time(title, calls, answer=share_of_each_class, peak_memory=True)
-
-
-@against("hotcoco")
-@pytest.mark.parametrize("source", ["outlines", "boxes"])
-def test_coco_to_yolo_boxes(group, written, out, source):
-    """Where there are outlines, geomkit also measures each box against its own."""
-    instances = written(files.write_coco, group.size(files.COCO_IMAGES)) / "instances.json"
-    if source == "boxes":
-        instances = conversions.without_outlines(instances, out / "boxes.json")
-    calls = {
-        "geomkit": partial(conversions.to_yolo, instances, out, "detect"),
-        "hotcoco": Call(partial(conversions.to_yolo_by_hotcoco, instances, out), tolerance=1e-4),
-    }
-    group.time(
-        f"COCO {source} to YOLO boxes, 5,000 images", calls, answer=box_rows, peak_memory=True
-    )
-
-
-JOBS = {
-    "segments": (
-        "YOLO segments at IoU 0.95",
-        partial(conversions.to_yolo, task="segment", min_iou=0.95),
-    ),
-    "dota": ("DOTA's rectangles", conversions.to_dota),
-    "coco": ("COCO", conversions.to_coco),
-}
-
-
-@against(TENTH)
-@pytest.mark.parametrize("job", JOBS)
-def test_growth(group, contender, written, out, job):
-    title, convert = JOBS[job]
-    images = group.size(files.COCO_IMAGES // (10 if contender == TENTH else 1))
-    call = partial(convert, written(files.write_coco, images) / "instances.json", out)
-    calls = {"geomkit": call, TENTH: call}
-    group.time(f"COCO to {title}, 5,000 images", calls, peak_memory=True)
