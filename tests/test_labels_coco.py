@@ -270,10 +270,13 @@ def test_coco_to_coco_keeps_everything(tmp_path, score):
     assert write_coco(labels, tmp_path / "b.json").dropped == {}
 
 
-@pytest.mark.parametrize("extra", [{}, {"keypoints": [1, 2, 2]}, {"file_name": "a.jpg"}])
+@pytest.mark.parametrize(
+    "extra", [{}, {"keypoints": [1, 2, 2]}, {"file_name": "a.jpg", "iscrowd": 1}]
+)
 def test_results_keep_their_fields(tmp_path, extra):
     rows = [result(), result(**extra)]
-    assert copied(read_coco(saved(rows, tmp_path)), tmp_path) == rows
+    labels = read_coco(saved(rows, tmp_path))
+    assert copied(labels, tmp_path) == rows and not write_coco(labels, tmp_path / "b.json").dropped
 
 
 def test_a_new_geometry_is_not_turned_again(tmp_path):

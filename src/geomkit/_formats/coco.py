@@ -557,7 +557,8 @@ def write_coco(
     rows = msgspec.Raw(b"[%b]" % b",".join(filter(None, tally.by_row())))
     content = rows if writer.are_results else writer.instances(rows)
     saving.save_file(place, msgspec.json.encode(content), overwrite)
-    return tally.report([place.name], {}, () if writer.are_results else FLAGS, copies=True)
+    has_flags = not writer.are_results or table.records is not None
+    return tally.report([place.name], {}, FLAGS if has_flags else (), copies=True)
 
 
 class _Writer:
