@@ -128,7 +128,7 @@ def _labels(
     """Read a set on its own, with the sizes that flags give it."""
     form = options.format or _format_of(path, are_predictions=False)
     if split and form != "yolo":
-        raise ValueError(f"--split is for YOLO sets. Pass as {path} only one split's labels.")
+        raise ValueError("--split is for YOLO sets. Leave it out, and pass one split's labels.")
     if options.crowds and form != "coco":
         raise ValueError(f"--crowds is for COCO files, and {path} is none. Leave it out.")
     crowds = options.crowds and options.crowds == "yes"
@@ -252,7 +252,7 @@ def _class_names(options: argparse.Namespace, like: Labels | None) -> dict[int, 
 
 def _print(text: str) -> int:
     """Write the result, and return the exit status."""
-    encoding = sys.stdout.encoding
+    encoding = sys.stdout.encoding or "utf-8"  # a `StringIO` has none
     try:
         print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
     except OSError as error:

@@ -127,13 +127,14 @@ def check_size(path: str | Path, limit: int) -> int:
 def contents(path: str | Path, limit: int) -> bytes:
     """Return the bytes of a file."""
     check_size(path, limit)
-    return Path(path).read_bytes()
+    with open(path, "rb", buffering=0) as file:  # a `Path` and a buffer would take as long again
+        return file.readall()
 
 
 def as_text(data: bytes, path: str | Path) -> str:
     r"""Return the contents of a file as text, with `\n` for every kind of line end."""
     try:
-        return data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+        return data.decode().removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ValueError(f"{path} line {line}: this is not UTF-8. Save it as UTF-8.") from None

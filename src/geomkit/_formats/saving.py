@@ -175,7 +175,8 @@ def save(
         _make_folders(draft, names)
         for name, content in zip(names, contents, strict=True):
             if isinstance(content, bytes):
-                (draft / name).write_bytes(content)
+                with open(os.path.join(draft, name), "xb") as file:
+                    file.write(content)
                 continue
             try:
                 (draft / name).symlink_to(content)

@@ -450,8 +450,9 @@ def _add_split(
             raise ValueError(summary)
         warnings.warn(summary, stacklevel=3)
     elif not paths:
-        flag = either("`images`", "--images")
-        warnings.warn(f"There are no images in {folder}. To train, pass {flag}.", stacklevel=3)
+        how = either("`images` and `overwrite=True`", "--images and --overwrite")
+        hint = f"There are no images in {folder}. Put them there, or write again with {how}."
+        warnings.warn(hint, stacklevel=3)
     if not table.normalised:  # an image that is left out needs no size
         table = replace(
             table, images=replace(table.images, sizes=np.where(is_kept[:, None], known.sizes, 1))
