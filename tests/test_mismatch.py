@@ -129,6 +129,15 @@ def test_the_only_class_under_another_id_is_refused():
     assert "shifted by +1" in messages(found, Labels(targets, ["car", "van"]))
 
 
+def test_one_object_is_enough_where_the_ids_may_count_from_0_or_1():
+    car = gk.Detections.from_arrays([[0, 0, 9, 9]], confidence=[1], class_id=[0])
+    targets, found = Labels({0: car}, ["car", "van", "bus"]), renumbered([car], [1])
+    assert "shifted by +1" in refusal(as_results(found, like=targets), targets)
+    for first, expected in ((0, 0), (1, 1)):
+        classes = dict(enumerate(targets.classes.values(), first))
+        assert evaluate(as_results(found, like=targets, classes=classes), targets).mAP == expected
+
+
 def test_what_a_model_could_get_by_guessing_is_not_refused():
     """Of two classes, one guesser in 2**objects takes each object for the other."""
 

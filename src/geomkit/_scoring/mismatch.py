@@ -61,7 +61,7 @@ def hint(message: str) -> None:
 def check_sets(predicted: Side, true: Side, stream: Stream, overlaps: Overlaps) -> None:
     """Raise a `ValueError`, or give a hint, if two whole sets missed each other."""
     listed = [*true.table.classes] if isinstance(true, InLabels) and true.table.declared else None
-    check_classes(overlaps, stream.class_names(), "class ids" in predicted.assumed, listed)
+    check_classes(overlaps, stream.class_names(), predicted.assumed, listed)
     if _hardly_overlap(overlaps):
         _check_coordinates(predicted, true, stream)
     if not len(overlaps.pairs[0]):
@@ -79,22 +79,24 @@ def check_sets(predicted: Side, true: Side, stream: Stream, overlaps: Overlaps) 
 def check_classes(
     overlaps: Overlaps,
     names: Mapping[int, str],
-    are_assumed: bool = False,
+    assumed: frozenset[str] = frozenset(),
     listed: list[int] | None = None,
 ) -> None:
     """Raise a `ValueError`, or give a hint, if the sides number their classes differently.
 
     A model can learn one class as another. So it is an error only if a reader took the predictions'
-    ids on trust (they `are_assumed`), and naming them settles it. `listed` has every true class.
+    ids on trust (see `assumed`), and naming them settles it. `listed` has every true class.
     """
     votes = _Votes.of(overlaps)
-    if found := _shift(votes) or _renaming(votes, names):
+    # The files leave open whether these ids count from 1, and not one object says that they do not.
+    count_from_1 = "open ids" in assumed and set((votes.predicted - votes.true).tolist()) == {1}
+    if found := _shift(votes, count_from_1) or _renaming(votes, names):
         cells, message = found
         message += either("", _flag_for(votes, cells, listed))
         are_foreign = listed is not None and not np.isin(votes.predicted[cells], listed).any()
         swapped = votes.is_swapped, np.isin(votes.true, votes.true[votes.is_swapped])
         is_proven = votes.prove(cells) or votes.prove(*swapped) or (are_foreign and not votes.right)
-        if are_assumed and is_proven:
+        if count_from_1 or ("class ids" in assumed and is_proven):
             raise ValueError(message)
         hint(message)
     if listed is not None and len(unlisted := np.setdiff1d(overlaps.classes.ids, listed)):
@@ -183,14 +185,14 @@ def _good_pairs(overlaps: Overlaps) -> Pairs:
     return take_pairs(overlaps.pairs, good.nonzero()[0])
 
 
-def _shift(votes: _Votes) -> tuple[Bools, str] | None:
+def _shift(votes: _Votes, is_evident: bool) -> tuple[Bools, str] | None:
     """Return the cells that one shift of the ids would make right, and the words for that."""
     if not votes.is_renaming.any():
         return None
     shifts = votes.predicted - votes.true
     shift = int(shifts[(votes.tally * votes.is_renaming).argmax()])
     shifted, cells = int(votes.tally[shifts == shift].sum()), votes.is_renaming & (shifts == shift)
-    if shifted < 0.9 * votes.renamed or not votes.convince(shifted, cells):
+    if shifted < 0.9 * votes.renamed or not (is_evident or votes.convince(shifted, cells)):
         return None
     step = f"{'+' if shift > 0 else '-'} {abs(shift)}"
     fix = (

@@ -115,7 +115,7 @@ def _at_once(overlaps: Overlaps) -> int:
 
     A pile of shapes then takes little more memory than its list of pairs.
     """
-    return 2**16 + len(overlaps.rank) + len(overlaps.pairs[0]) // 16
+    return 2**15 + len(overlaps.rank) + len(overlaps.pairs[0]) // 32
 
 
 def _in_turn(overlaps: Overlaps, places: Ints, thresholds: Array, *, later_first: bool) -> Ints:
