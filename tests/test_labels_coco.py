@@ -279,6 +279,11 @@ def test_results_keep_their_fields(tmp_path, extra):
     assert copied(labels, tmp_path) == rows and not write_coco(labels, tmp_path / "b.json").dropped
 
 
+def test_labels_that_are_mapped_to_predictions_are_written_as_results(tmp_path):
+    found = gk.Detections.from_arrays([[5, 5, 9, 9]], class_id=[3], confidence=[0.5])
+    assert copied(read_coco(instances({})).map(lambda _: found), tmp_path) == [result()]
+
+
 def test_a_new_geometry_is_not_turned_again(tmp_path):
     labels = read_coco(rich())
     back = read_coco(copied(labels, tmp_path, target="obb"))

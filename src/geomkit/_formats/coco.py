@@ -574,16 +574,10 @@ class _Writer:
         self.file_names = table.file_names or [""] * len(self.ids)
         if table.images.ids is None:
             self.file_names = list(map(_file_name, self.file_names, table.keys))
-        # A result names its file where the id alone would not lead back to it.
-        self._images = [
-            {"image_id": _in_ascii(own)}
-            | (
-                {"file_name": _in_ascii(name)}
-                if self.are_results and _key(str(key)) != _key(own)
-                else {}
-            )
-            for own, key, name in zip(self.ids, table.keys, self.file_names, strict=True)
-        ]
+        self._images = [{"image_id": _in_ascii(own)} for own in self.ids]
+        for place, key in enumerate(table.keys if self.are_results else ()):
+            if _key(str(key)) != _key(self.ids[place]):  # the id does not lead back to the key
+                self._images[place]["file_name"] = _in_ascii(self.file_names[place])
         self._numbers = _annotation_ids(table)
         self._is_difficult = table.ignore | table.flag("difficult")
         self._has_boxes = not (self.are_results and table.holds_for_all(self._are_just_masks))
@@ -655,11 +649,10 @@ class _Writer:
 
     def _with_record(self, own: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
         """Add the other fields that a row came with, unless they would undo a new geometry."""
-        others = {key: reading.parsed(given[key]) for key in given if key not in own}
-        for key in ("bbox", "segmentation"):
-            others.pop(key, None)
+        stale = {"bbox", "segmentation"}
         if self.target not in (None, MetricTarget.ORIENTED_BOUNDING_BOXES):
-            others = {key: value for key, value in others.items() if key not in ("poly", "rbox")}
+            stale |= {"poly", "rbox"}
+        others = {k: reading.parsed(given[k]) for k in given if k not in own and k not in stale}
         if _rotation(others.get("attributes")):
             if self.target is None:  # that turns the box as it was written
                 others |= {k: reading.parsed(given.get(k, [])) for k in ("bbox", "segmentation")}

@@ -139,7 +139,9 @@ class Labels(Mapping[Any, Detections]):
         stays = old.normalised and all((np.abs(own.xyxy) <= reach).all() for own in each.values())
         classes = replace(old.class_list, names=dict(sorted((old.classes | added).items())))
         remade = _inheriting(new, old, old.images)
-        return self._of(replace(remade, class_list=classes, normalised=stays, header=old.header))
+        # Labels that gain scores are results, which are no instances file any more.
+        header = old.header if new.is_scored <= old.is_scored else None
+        return self._of(replace(remade, class_list=classes, normalised=stays, header=header))
 
     def merge_tiles(
         self, *, threshold: float = 0.5, class_agnostic: bool = False, margin: float = 3
@@ -390,7 +392,7 @@ def _to_state(table: LabelSet) -> dict[str, Any]:
     records = None if table.records is None else table.records.tolist()
     return saved | {
         **vars(table.origins),
-        "confidence": None if np.isnan(table.confidence).all() else table.confidence,
+        "confidence": table.confidence if table.is_scored else None,
         "rings": table.rings and Polygons._around(table.rings),
         "records": records and [bytes(r) if isinstance(r, reading.TEXTS) else r for r in records],
     }
@@ -399,7 +401,8 @@ def _to_state(table: LabelSet) -> dict[str, Any]:
 def _from_version_1(saved: dict[str, Any]) -> dict[str, Any]:
     """Return version 2. Version 1 had only the segmentation and the id of each of COCO's rows."""
     where, keys = saved.get("where", {}), saved["keys"]
-    ids = keys if "ids" in where else None
+    are_ids = "ids" in where and _are(keys, int | str) and not _are(keys, str)
+    ids = keys if are_ids else None
     saved = saved | {"ids": ids if saved["ranks"] is None else list(map(str, keys))}
     saved |= {"made_up": False, "assumed": (), "header": None, "unkept": {}, "is_segmented": False}
     if "detections" in saved:

@@ -138,6 +138,11 @@ class LabelSet:
         return np.full(len(self.image), np.nan) if given is None else given
 
     @cached_property
+    def is_scored(self) -> bool:
+        """Whether any row has a score. In a set from files, all have one then."""
+        return not np.isnan(self.confidence).all()
+
+    @cached_property
     def iscrowd(self) -> Bools:
         """Which rows are crowds."""
         return self.flag(ISCROWD_DATA_FIELD)
@@ -306,8 +311,7 @@ class LabelSet:
                 data[POLYGON_DATA_FIELD] = list(batch.outlines)
         if AREA_DATA_FIELD in data and (is_absent := np.isnan(data[AREA_DATA_FIELD])).any():
             data[AREA_DATA_FIELD][is_absent] = batch.extents[is_absent, 4]
-        is_scored = len(self.confidence) and not np.isnan(self.confidence[0])  # all are, or none
-        confidence = self.confidence[rows] if is_scored else None
+        confidence = self.confidence[rows] if self.is_scored else None
         return Detections(batch.boxes, mask, confidence, class_id, data=data)
 
 

@@ -249,13 +249,12 @@ def by_image(table: LabelSet, texts: Iterator[bytes]) -> Iterator[bytes]:
 
 def is_scored(table: LabelSet) -> bool:
     """Return whether the rows have scores, which makes them results."""
-    lacks_score = np.isnan(table.confidence)
-    if lacks_score.any() and not lacks_score.all():
+    if table.is_scored and (lacks_score := np.isnan(table.confidence)).any():
         raise ValueError(
             f"{table.where(int(lacks_score.argmax()))} has no score, but "
             f"{table.where(int(lacks_score.argmin()))} has one. Score all rows or none."
         )
-    return not lacks_score.all()
+    return table.is_scored
 
 
 def scores_of(table: LabelSet, batch: Batch, form: str) -> Floats:
