@@ -48,7 +48,7 @@ _EXPECTED = {
 class _Row(Fields):
     """An annotation or a result, from a parsed source."""
 
-    EXPECTED: ClassVar = _EXPECTED
+    EXPECTED: ClassVar[dict[str, str]] = _EXPECTED
     image_id: int | str
     category_id: _Int64
     bbox: tuple[Coordinate, ...] | None = None
@@ -70,7 +70,7 @@ class _TextRow(_Row):
 
 
 class _Image(Fields):
-    EXPECTED: ClassVar = _EXPECTED
+    EXPECTED: ClassVar[dict[str, str]] = _EXPECTED
     id: int | str
     width: Side | None = None
     height: Side | None = None
@@ -78,7 +78,7 @@ class _Image(Fields):
 
 
 class _Category(Fields):
-    EXPECTED: ClassVar = {"id": "a whole number"}
+    EXPECTED: ClassVar[dict[str, str]] = {"id": "a whole number"}
     id: _Int64
     name: Any = None
     supercategory: Any = None
@@ -694,7 +694,7 @@ def _file_name(given: str, key: Hashable) -> str:
 
 
 class _Numbered(Fields):
-    EXPECTED: ClassVar = _EXPECTED
+    EXPECTED: ClassVar[dict[str, str]] = _EXPECTED
     id: int | str | None = None
 
 

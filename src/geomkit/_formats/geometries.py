@@ -279,7 +279,7 @@ class Rle(Fields):
 
 
 class _Segmented(Fields):
-    EXPECTED: ClassVar = {
+    EXPECTED: ClassVar[dict[str, str]] = {
         "segmentation": "a list of rings [x1, y1, x2, y2, ...] of finite numbers, or "
         '{"size": [height, width], "counts": ...}'
     }

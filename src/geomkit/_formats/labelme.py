@@ -35,7 +35,7 @@ _NOT_KEPT = ("description", "attributes", "flags")
 
 
 class _File(Fields, rename="camel"):
-    EXPECTED: ClassVar = {
+    EXPECTED: ClassVar[dict[str, str]] = {
         "shapes": "a list, as in LabelMe's files",
         **dict.fromkeys(["imageWidth", "imageHeight"], "whole pixels"),
         "imagePath": "text",
@@ -47,7 +47,7 @@ class _File(Fields, rename="camel"):
 
 
 class _Shape(Fields):
-    EXPECTED: ClassVar = {
+    EXPECTED: ClassVar[dict[str, str]] = {
         **dict.fromkeys(["label", "shape_type", "mask"], "text"),
         "points": "a list of [x, y], all finite",
         "group_id": "a whole number or null",
