@@ -312,6 +312,9 @@ def read_counts(
         ([[0, 2], [1, 3], [4, 5]], [0, 1, 3])
     """
     sizes = np.asarray(sizes, dtype=np.int64)
+    if set(map(type, rles)) == {str}:  # as in a file of results, where this saves a tenth
+        text = _as_bytes("".join(rles))
+        return _core.decode(text, offsets_of(lengths_of(rles)), sizes, name_of)
     is_text = np.array([isinstance(rle, str | bytes) for rle in rles], dtype=bool)
     texts, lists = is_text.nonzero()[0], (~is_text).nonzero()[0]
 

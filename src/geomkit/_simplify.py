@@ -66,13 +66,6 @@ def simplified(
     return _rings.keep_points(nested, _core.simplify(nested, budgets, tolerance, 0))
 
 
-def simplify_shapes(
-    nested: Nested, min_iou: float, originals: _core.Shapes
-) -> tuple[Nested, None]:  # SWEEP
-    """Forward to `simplified`."""
-    return simplified(nested, min_iou, whole_areas=originals.area), None
-
-
 def _budget(area: Any, min_iou: float, whole_area: Any) -> Any:
     """Return how much area may change sides. At worst all of it is lost, and none gained."""
     return (area - min_iou * whole_area) * (1 - _SPARE)
