@@ -363,7 +363,7 @@ def test_skipping_leaves_an_absent_image_out_of_a_split(run, tmp_path):
         ("score data.yaml task1 --target obb --classes-from 1", ["task1", "--classes-from"]),
         ("score roboflow yolo --target obb", ["_annotations.coco.json"]),
         ("score data.yaml", ["predictions", "--help"]),
-        ("score voc yolo --split val", ["--split", "voc"]),
+        ("score voc yolo --split val", ["--split", "Leave it out"]),
         ("score voc yolo --crowds no", ["--crowds", "voc"]),
         ("score voc yolo --merge-tiles", ["--merge-tiles", "dock"]),
         ("convert voc out --to dota --as-split val", ["--as-split"]),

@@ -421,6 +421,8 @@ def test_a_split_must_exist_and_is_not_guessed(tmp_path):
     with refuses("has no split 'val'", "one of car, train"):
         read_yolo(tmp_path / "b")
     assert list(read_yolo(tmp_path / "b", split="car")) == ["b"]
+    (tmp_path / "b/labels/val").mkdir()
+    assert not read_yolo(tmp_path / "b")
 
 
 def test_a_short_tail_of_a_path_does_not_lead_to_another_split(tmp_path):

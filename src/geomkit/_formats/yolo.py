@@ -10,7 +10,7 @@ from functools import partial
 from itertools import chain, compress, takewhile
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
@@ -48,18 +48,10 @@ _PIXEL_DECIMALS, _MOST_DECIMALS = 8, 15
 _MARGIN = 1e-6
 # Class ids below this can be YOLO's numbers as they are. ImageNet has 21,000 classes.
 _MOST_CLASSES = 100_000
-
-
-class _Task(NamedTuple):
-    layout: str
-    fewest: int  # pairs of numbers
-    most: float
-
-
 _TASKS = {
-    "detect": _Task("`cx cy w h`, or a ring", 2, np.inf),
-    "obb": _Task("the 8 of four corners", 4, 4),
-    "segment": _Task("three or more points, or `cx cy w h`", 2, np.inf),
+    "detect": "`cx cy w h`, or a ring",
+    "obb": "the 8 of four corners",
+    "segment": "three or more points, or `cx cy w h`",
 }
 
 
@@ -227,8 +219,6 @@ def _columns(
 
     found = set(np.unique(counts).tolist()) - {0, 1}  # fewer pairs fit no task
     task = named or ("detect" if found <= {2} else "obb" if found == {4} else "segment")
-    layout, fewest, most = _TASKS[task]
-    fits = (counts >= fewest) & (counts <= most)
     if task == "segment":
         faults.require(
             counts > 0,
@@ -238,9 +228,9 @@ def _columns(
             ),
         )
     faults.require(
-        fits,
+        counts == 4 if task == "obb" else counts >= 2,
         lambda row: (
-            f"{following[row]} numbers follow the class, but this task takes {layout}, and "
+            f"{following[row]} numbers follow the class, but this task takes {_TASKS[task]}, and "
             f"perhaps a score. Check {either('`task`', '--task')}, and remove any track id."
         ),
     )
@@ -563,7 +553,7 @@ def _trainable(corners: Floats) -> Floats:
     near, far = np.hsplit(corner_envelopes(corners), 2)
     as_box = np.hstack([(near + far) / 2, far - near])
     is_refused = ((as_box < -_TOLERATED) | (as_box > 1 + _TOLERATED)).any(axis=1)
-    return np.where(is_refused[:, None, None], corners.clip(0, 1), corners)
+    return np.where(np.reshape(is_refused, (-1, 1, 1)), corners.clip(0, 1), corners)
 
 
 def _one_ring(batch: Batch, windows: Floats, min_iou: float) -> _Points:
