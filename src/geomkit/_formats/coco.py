@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import re
 import reprlib
 import struct
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -223,7 +225,7 @@ class _Columns:
         self.xyxy, self.difficult = np.empty((count, 4)), np.zeros(count, bool)
         self.corners: Floats | None = None
         self.is_segmented = False
-        self._places: dict[Any, int] = {}
+        self._places: dict[Any, int] = defaultdict(itertools.count().__next__)  # as they come
         is_text = count and isinstance(file.records[0], reading.TEXTS)
         blank = (_TextRow if is_text else _Row)(_NO_IMAGE, 0)
         for first in range(0, count, reading.ROWS_AT_ONCE):
@@ -246,8 +248,6 @@ class _Columns:
         ids: list[Any] = [row.image_id for row in rows]
         if any(names := [row.file_name for row in rows]):
             ids = list(zip(ids, (n if isinstance(n, str) else "" for n in names), strict=True))
-        for each in dict.fromkeys(ids):
-            self._places.setdefault(each, len(self._places))
         self.name_of_rows[own] = np.fromiter(map(self._places.__getitem__, ids), np.int64)
         self.category_id[own] = np.fromiter([row.category_id for row in rows], np.int64)
         self.score[own] = np.fromiter([row.score for row in rows], np.float64)

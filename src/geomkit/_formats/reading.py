@@ -9,11 +9,12 @@ import json
 import reprlib
 import struct
 from array import array
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import starmap
+from itertools import count, starmap
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar
 
@@ -206,7 +207,7 @@ class Lines:
 
     def __init__(self, paths: list[str], faults: Faults, take_word: _TakeWord) -> None:
         """`take_word(fields, line)` leaves just the numbers in `fields`. None skips the line."""
-        self._words: dict[str, int] = {}
+        self._words: dict[str, int] = defaultdict(count().__next__)  # numbered as they come
         self._numbers, self._rows = array("d"), array("q")
         self._unfit: dict[int, str] = {}  # each field that is no number, by its place
         counts = []
@@ -239,7 +240,7 @@ class Lines:
             try:
                 if fields and (word := take_word(fields, line)) is not None:
                     texts += fields
-                    rows += number, words.setdefault(word, len(words)), len(fields)
+                    rows += number, words[word], len(fields)
             except LineError as error:
                 refused.append((number, str(error)))
         try:  # this takes a tenth of the time of `float`, but does not know `.5` and `+1`
