@@ -88,7 +88,7 @@ class Layout:
         for pattern, part in (("labels/*", -1), ("*/labels", -2), ("*", -1)):
             found = {own.parts[part]: own for own in sorted(self.root.glob(pattern))}
             found = {name: own for name, own in found.items() if name[0] != "." and own.is_dir()}
-            if pattern == "*":  # only their files say that these folders hold labels
+            if pattern == "*" and any(map(is_split, found)):  # they may hold only images
                 found = {name: own for name, own in found.items() if files.under(own, ".txt")}
             if any(map(is_split, found)):
                 return dict(found)
