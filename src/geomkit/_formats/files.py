@@ -134,10 +134,11 @@ def contents(path: str | Path, limit: int) -> bytes:
 def as_text(data: bytes, path: str | Path) -> str:
     r"""Return the contents of a file as text, with `\n` for every kind of line end."""
     try:
-        return data.decode().removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        text = data.decode().removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ValueError(f"{path} line {line}: this is not UTF-8. Save it as UTF-8.") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def text(path: str | Path, limit: int = MAX_TEXT_BYTES) -> str:
