@@ -303,9 +303,10 @@ INLINE void rank_edges_body(Edge *edges, size_t count, Edge *spare)
     }
     memcpy(spare, edges, count * sizeof(Edge));
     for (size_t k = 0; k < count; k++) {
+        double left = spare[k].left;
         size_t before = 0;
         for (size_t other = 0; other < padded; other++) {
-            before += lefts[other] < lefts[k];
+            before += lefts[other] < left;
         }
         edges[before + equals_placed[before]++] = spare[k];
     }

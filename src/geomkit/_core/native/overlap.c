@@ -59,6 +59,8 @@ VECTORISED(measure, AVX512, measure_body, (Job * job, Batch *batch), (job, batch
 
 /* A list of pairs ends with the row that takes it past this many. */
 enum { LONG_LIST = 1 << 16 };
+/* So few shapes of each key, such as those of one image, are as near in any order. */
+enum { FEW_OF_A_KEY = 256 };
 /* A batch is measured after this many aligned pairs, full or not, so that the job checks in. */
 enum { LONG_SEARCH = 4096 };
 
@@ -71,7 +73,7 @@ bool prepare_search(Job *job, const Shapes *a, const Key *keys_a, const Shapes *
     }
     /* In a large scene, neighbours ask one after another, and find the same shapes in cache. */
     if (a->count > ROWS_IN_CACHE && b->count > ROWS_IN_CACHE &&
-        b->count / search->gate.key_count > FANOUT * FANOUT) {
+        b->count / search->gate.key_count > FEW_OF_A_KEY) {
         search->order = order_by_position(job, a, keys_a, true);
     }
     return job->state == RUNNING;
