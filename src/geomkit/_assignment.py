@@ -11,7 +11,7 @@ from itertools import pairwise, starmap
 
 import numpy as np
 
-from geomkit import _core
+from geomkit import _checks, _core
 from geomkit._arrays import Bools, Floats, Ints, run_lengths, run_starts
 
 # A matrix with up to this many cells, or this many for each pair, is solved as a dense one.
@@ -30,13 +30,10 @@ def assign(i: Ints, j: Ints, weights: Floats) -> Bools:
         >>> assign(np.array([0, 0, 1]), np.array([0, 1, 0]), np.array([0.9, 0.6, 0.6])).tolist()
         [False, True, True]
     """
-    try:
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
-    except ImportError as error:
-        raise ImportError(
-            "`assignment='optimal'` needs SciPy. Run `pip install scipy`, or pass 'greedy'."
-        ) from error
+    _checks.optional("scipy.sparse", "`assignment='optimal'`")
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
     if not len(i):
         return np.zeros(0, bool)
     rows, columns = int(i[-1]) + 1, int(j.max()) + 1
