@@ -10,7 +10,9 @@ from enum import Enum
 from graphlib import TopologicalSorter
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import geomkit as gk
@@ -139,8 +141,24 @@ def test_type_checkers_see_every_module():
 
 def test_the_readme_examples_print_what_they_say(capsys):
     code = "".join(re.findall(r"```python\n(.*?)```", PAGES[0].read_text("utf-8"), re.S))
-    exec(code, {})
+    exec(code, names := {})
     assert capsys.readouterr().out.splitlines() == re.findall(r"^print.*  # (.*)", code, re.M)
+
+    def run(_, inputs):
+        assert inputs["images"].shape == (1, 3, 640, 640)
+        anchors = np.zeros((1, 4 + 1 + 32, 8400), np.float32)
+        anchors[0, :6, 0] = 150, 190, 100, 60, 0.9, 1
+        return [anchors, np.ones((1, 32, 160, 160), np.float32)]
+
+    found = names["detect"](SimpleNamespace(run=run), np.zeros((1080, 1920, 3), np.uint8))
+    assert found.xyxy.tolist() == [[300, 60, 600, 240]] and found.area.tolist() == [300 * 180]
+
+
+def test_the_readme_command_prints_what_it_says():
+    session = r"```console\n\$ cd (.*?)\n\$ (.*?)\n(.*?)```"
+    folder, command, shown = re.search(session, PAGES[0].read_text("utf-8"), re.S).groups()
+    command = [sys.executable, "-m", *command.split()]
+    assert subprocess.check_output(command, cwd=ROOT / folder, text=True) == shown
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,4 +1,4 @@
-"""Rewrite the figures in README.md and docs/performance.md, and the chart, from a benchmark run."""
+"""Rewrite the figures in README.md and docs/performance.md from a benchmark run, and print all."""
 
 import argparse
 import json
@@ -6,29 +6,31 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from matplotlib.figure import Figure
-
 ROOT = Path(__file__).parents[1]
 OURS = "geomkit"
 LABELS = {
     "geomkit-tenth": "a tenth of the input",
-    "geomkit-scoring": "`evaluate` itself",
-    "geomkit-two-threads": "two threads",
     "opencv-engine": '`engine="opencv"`',
+    "numpy-engine": '`engine="numpy"`',
     "powerboxes-rtree": "powerboxes' R-tree",
-    "cv2-loop": "a loop over OpenCV",
     "cython_bbox+lapx": "cython_bbox with lapx",
+    "recipe": "the usual recipe",
+    "tuned-recipe": "the tuned recipe",
+    "ultralytics": "Ultralytics",
 }
-# The README's rows: a group, its title there, and the peers that come before the fastest one.
-HEADLINE = [
-    ("Self IoU, Scatter 500", "IoU of 500 rotated boxes", ["rasterized", "supervision"]),
-    ("mAR, 8 images of 50 rotated boxes", "mAR, 8 images of 50 rotated boxes", ["rasterized"]),
-    ("Rotated NMS, Clusters 300", "Rotated NMS, 300 boxes", []),
-    ("Box NMS, Clusters 100,000", "Box NMS, 100,000 boxes", []),
-    ("Mask IoU, 300 compact masks a side in 4K", "IoU of 300 × 300 masks in 4K", []),
-    ("COCO boxes, 500,000 predictions", "COCO box AP from files, 500,000 predictions", []),
-    ("COCO masks, 500,000 predictions", "COCO mask AP from files, 500,000 predictions", []),
-]
+# Each group, with the peers that are shown beside the fastest one.
+README = {
+    "Self IoU, Scatter 1,000": ["rasterized", "supervision"],
+    "Rotated NMS, Clusters 300": [],
+    "`InferenceSlicer`, 1,500 rotated boxes in 6,400 × 4,320 pixels": [],
+    "Decode boxes, 80 classes, 8,400 anchors, 400 candidates": ["ultralytics"],
+    "Decode rotated boxes, 15 classes, 21,504 anchors, 1,500 candidates": ["ultralytics"],
+    "Decode 30 masks at 1080p": ["ultralytics"],
+    "COCO boxes, 500,000 predictions": [],
+}
+HEADLINE = README | {
+    "Self IoU, Scatter 1,000": ["rasterized", "supervision", "opencv-engine", "numpy-engine"],
+}
 # Their versions are given, along with those of the contenders that are packages.
 LIBRARIES = {"numpy", "opencv-python-headless", "lapx"}
 
@@ -96,52 +98,46 @@ def table(rows):
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def rows_of(title, ours, others, on_numpy=None, *, with_error=False):
+def rows_of(title, ours, others):
     """Yield a row for each of the others. Only the first names the work."""
-    work = {"Work": title, "Time": ours.cost, "On NumPy": on_numpy.cost if on_numpy else ""}
+    work = {"Work": title, "Time": ours.cost}
     for other in others or [None]:
         yield work | {
             "Against": other.name if other else "",
             "Its time": other.cost if other else "",
-            "Its error": f"{other.error:.2g}" if other and with_error else "",
             "geomkit": verdict(ours, other) if other else "",
         }
         work = dict.fromkeys(work, "")
 
 
-def headline_peers(group, named):
-    """Return the named peers, and then the fastest."""
-    return [group[name] for name in dict.fromkeys([*named, peers(group)[0].contender])]
-
-
-def headline(groups):
-    """Write the README's table."""
+def chosen(groups, choice):
+    """Write these groups, each with its named peers and its fastest, the slowest first."""
     rows = []
-    for title, label, named in HEADLINE:
-        rows += rows_of(label, groups[title][OURS], headline_peers(groups[title], named))
+    for title, named in choice.items():
+        others = peers(groups[title])
+        shown = [peer for peer in others if peer.contender in named or peer is others[0]]
+        rows += rows_of(title, groups[title][OURS], shown[::-1])
     return table(rows)
 
 
-def all_figures(groups, on_numpy):
+def all_figures(groups):
     """Write a section for each file of benchmarks."""
     sections = {}
     for title, group in groups.items():
         ours, *others = group.values()
-        twin = on_numpy.get(title, {}).get(OURS)
-        rows = rows_of(title, ours, others, twin, with_error="rasterized" in group)
-        sections.setdefault(ours.subject, []).extend(rows)
+        sections.setdefault(ours.subject, []).extend(rows_of(title, ours, others))
     return "\n\n".join(f"### {subject}\n\n{table(rows)}" for subject, rows in sections.items())
 
 
 def losses(groups):
-    """Write a row for each group in which a peer takes less time, or less memory."""
+    """Write a row for each group in which a peer takes less time, or else less memory."""
     rows = []
     for title, group in groups.items():
-        ours = group[OURS]
-        faster = [peer for peer in peers(group) if peer.seconds < ours.seconds]
-        rows += rows_of(title, ours, faster[:1]) if faster else []
-        if ours.peak_megabytes and peers(group):
-            leanest = min(peers(group), key=lambda peer: peer.peak_megabytes)
+        ours, others = group[OURS], peers(group)
+        if others and others[0].seconds < ours.seconds:
+            rows += rows_of(title, ours, others[:1])
+        elif others and ours.peak_megabytes:
+            leanest = min(others, key=lambda peer: peer.peak_megabytes)
             if (ratio := ours.peak_megabytes / leanest.peak_megabytes) > 1:
                 [row] = rows_of(title, ours, [leanest])
                 rows.append(row | {"geomkit": f"takes {ratio:.2f}× the memory"})
@@ -164,53 +160,28 @@ def machine(run, groups):
     )
 
 
-def draw(groups, path):
-    """Draw the README's ratios."""
-    ratios = {
-        f"{label}\nagainst {peer.name}": peer.seconds / groups[title][OURS].seconds
-        for title, label, named in HEADLINE
-        for peer in headline_peers(groups[title], named)
-    }
-    figure = Figure(figsize=(9, 5.2), layout="constrained")
-    axes = figure.subplots()
-    colours = ["tab:blue" if ratio >= 1 else "tab:red" for ratio in ratios.values()]
-    bars = axes.barh(list(ratios), [ratio - 1 for ratio in ratios.values()], left=1, color=colours)
-    axes.bar_label(bars, [f"{rounded(ratio, 2)}×" for ratio in ratios.values()], padding=3)
-    axes.set(xscale="log", xlabel="geomkit is this many times as fast")
-    axes.set_xlim(min(1, *ratios.values()) / 6, max(ratios.values()) * 15)
-    axes.axvline(1, color="black", linewidth=0.8)
-    axes.invert_yaxis()
-    figure.savefig(path, dpi=100)
-
-
 def main():
     """Replace what lies between each `<!-- figures: NAME -->` and its `<!-- end -->`."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path, help="the JSON of a whole run on the compiled core")
-    parser.add_argument("--numpy", type=Path, help="the JSON of a run on the NumPy backend")
     parser.add_argument("--into", type=Path, default=ROOT, help="write copies to this folder")
     options = parser.parse_args()
 
-    def load(path, backend):
-        run = json.loads(path.read_bytes())
-        if run["geomkit"]["backend"] != backend:
-            parser.error(f"{path} is not a run with GEOMKIT_BACKEND={backend}")
-        if run["geomkit"]["small"] and options.into == ROOT:
-            parser.error(f"{path} is a run with --small, whose figures mean nothing; add --into")
-        return run
-
-    run = load(options.run, "native")
+    run = json.loads(options.run.read_bytes())
+    if run["geomkit"]["backend"] != "native":
+        parser.error(f"{options.run} is not a run with GEOMKIT_BACKEND=native")
+    if run["geomkit"]["small"] and options.into == ROOT:
+        parser.error(f"{options.run} is a run with --small, whose figures mean nothing; add --into")
     groups = groups_of(run)
-    if missing := [title for title, _, _ in HEADLINE if not peers(groups.get(title, {}))]:
+    if missing := [title for title in HEADLINE if not peers(groups.get(title, {}))]:
         parser.error(f"{options.run} is not a whole run: it has no peers for {missing}")
-    on_numpy = groups_of(load(options.numpy, "numpy")) if options.numpy else {}
     blocks = {
-        "headline": headline(groups),
-        "all": all_figures(groups, on_numpy),
-        "losses": losses(groups),
+        "readme": chosen(groups, README),
+        "headline": chosen(groups, HEADLINE),
+        "losses": losses({title: groups[title] for title in groups if title not in HEADLINE}),
         "machine": machine(run, groups),
     }
-    (options.into / "docs/images").mkdir(parents=True, exist_ok=True)
+    (options.into / "docs").mkdir(parents=True, exist_ok=True)
     for page in ("README.md", "docs/performance.md"):
         text = re.sub(
             r"(?s)(<!-- figures: (\w+) -->).*?(<!-- end -->)",
@@ -218,7 +189,7 @@ def main():
             (ROOT / page).read_text("utf-8"),
         )
         (options.into / page).write_text(text, "utf-8")
-    draw(groups, options.into / "docs/images/speed.png")
+    print(all_figures(groups))
 
 
 if __name__ == "__main__":
