@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from itertools import compress
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,8 @@ class Columns:
 
     def areas(self) -> Floats:
         """Return `data["area"]`, and NaN for the images without it."""
-        areas = self._data(AREA_DATA_FIELD, np.nan)
+        if (areas := self._data(AREA_DATA_FIELD, np.nan)) is None:
+            return np.full(sum(self.counts), np.nan)
         if (areas < 0).any():
             for own, name in zip(np.split(areas, np.cumsum(self.counts)), self.names, strict=False):
                 problem = "is negative. Fix or remove it."
@@ -53,7 +55,8 @@ class Columns:
 
     def flags(self, key: str) -> Bools:
         """Return which rows are set in `data[key]`, for the images that have it."""
-        return self._data(key, 0).astype(bool)
+        values = self._data(key, 0)
+        return np.zeros(sum(self.counts), bool) if values is None else values.astype(bool)
 
     def class_names(self) -> dict[int, str]:
         """Return the name in `data["class_name"]` of each id that has one. The last counts."""
@@ -78,21 +81,24 @@ class Columns:
         parts = map(kind.read, self.images, self.names)
         return kind.prepare_many([(part, np.arange(len(part))) for part in parts])
 
-    def _data(self, key: str, absent: float) -> Floats:
+    def _data(self, key: str, absent: float) -> Floats | None:
+        """Return `data[key]`, or None if no image has it."""
+
         def read(image: DetectionsLike, name: str) -> Array:
             column = fields.per_row(image.data[key], len(image.xyxy))
             return _geometry.vector(column, f"{name}.data[{key!r}]", len(image.xyxy))
 
-        if not any(key in image.data for image in self.images):
-            return np.full(sum(self.counts), absent, np.float64)
-        return self._column([one.data.get(key) for one in self.images], np.float64, read, absent)
+        stored = [image.data.get(key) for image in self.images]
+        is_absent = set(map(type, stored)) <= {NoneType}
+        return None if is_absent else self._column(stored, np.float64, read, absent)
 
     def _column(
         self, stored: list[Any], dtype: type, read: Callable[[Any, str], Array], absent: Any
     ) -> Array:
         """Return what each image has `stored`."""
         with suppress(ValueError):
-            return _checks.finite(self._joined(stored, dtype, ()), "")
+            joined = self._joined(stored, dtype, ())
+            return joined if dtype is np.int64 else _checks.finite(joined, "")
         parts: list[Array] = [np.empty(0, dtype)]
         for part, image, name in zip(stored, self.images, self.names, strict=True):
             if count := len(image.xyxy):
@@ -103,14 +109,14 @@ class Columns:
     def _joined(self, stored: list[Any], dtype: type, row_shape: tuple[int, ...]) -> Array:
         """Raise a `ValueError` unless each image with rows has a plain array that `dtype` holds."""
         parts = list(compress(stored, self.counts))
-        if set(map(type, parts)) == {np.ndarray} and all(
-            np.can_cast(given, dtype) and (given.kind != "b" or not row_shape)
-            for given in {part.dtype for part in parts}
-        ):
-            joined: Array = np.concatenate(parts, dtype=dtype)
-            if joined.shape[1:] == row_shape and [*map(len, parts)] == [*filter(None, self.counts)]:
-                return joined
-        raise ValueError
+        for part, count in zip(parts, filter(None, self.counts), strict=True):
+            is_plain = type(part) is np.ndarray and part.shape == (count, *row_shape)
+            if not is_plain or part.dtype.kind not in ("iuf" if row_shape else "biuf"):
+                raise ValueError
+        try:
+            return np.concatenate(parts, dtype=dtype, casting="safe")
+        except TypeError:
+            raise ValueError from None
 
 
 def _class_ids(image: DetectionsLike, name: str) -> Ints:
