@@ -20,6 +20,7 @@ from tests.cases import (
     make_stored_0_2_0,
     make_stored_0_2_0_files,
     make_stored_0_3_0,
+    make_stored_0_4_0,
 )
 from tests.support.dtypes import widened
 from tests.support.public_data import ROOT
@@ -166,7 +167,7 @@ CLASSES = [item for item in PUBLIC if isinstance(item, type)]
 
 @cache
 def instances():
-    made = [*make_stored_0_3_0.objects().values(), *make_stored_0_2_0_files.objects().values()]
+    made = [*make_stored_0_4_0.objects().values(), *make_stored_0_2_0_files.objects().values()]
     return [item for value in made for item in (value if type(value) is list else [value])]
 
 
