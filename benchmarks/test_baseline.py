@@ -18,8 +18,8 @@ def off_the_diagonal(distances):
     return np.where(np.eye(len(distances)), 1, 1 - distances)
 
 
-@against("rasterized", "opencv-engine", "supervision", "powerboxes")
-@pytest.mark.parametrize("count", [200, 500, 1000])
+@against("rasterized", "opencv-engine", "numpy-engine", "supervision", "powerboxes")
+@pytest.mark.parametrize("count", [200, 1000])
 def test_self_iou(group, count):
     boxes = scenes.scatter(group.size(count))
     quads, degrees = scenes.corners(boxes), scenes.in_degrees(boxes)
@@ -28,6 +28,7 @@ def test_self_iou(group, count):
         "geomkit": ours,
         "rasterized": Call(partial(iou_baselines.rasterized, quads, quads), tolerance=0.15),
         "opencv-engine": Call(partial(ours, engine="opencv"), tolerance=1e-4),
+        "numpy-engine": partial(ours, engine="numpy"),
         "supervision": Call(partial(sv.oriented_box_iou_batch, quads, quads), tolerance=1e-4),
         "powerboxes": Call(
             partial(powerboxes.rotated_iou_distance, degrees, degrees), off_the_diagonal

@@ -34,7 +34,7 @@ def test_rotated_iou(group, scene, count):
 
 
 @against("cython_bbox", "powerboxes", "supervision")
-@pytest.mark.parametrize(("scene", "count"), [("Scatter", 100), ("Scatter", 1000)])
+@pytest.mark.parametrize(("scene", "count"), [("Crowd", 100), ("Scatter", 1000)])
 def test_box_iou(group, scene, count):
     sides = [scenes.envelopes(samples.SCENES[scene](group.size(count), seed)) for seed in (0, 1)]
     calls = {

@@ -10,6 +10,7 @@ ROOT = Path(__file__).parents[1]
 OURS = "geomkit"
 LABELS = {
     "geomkit-tenth": "a tenth of the input",
+    "geomkit-from-arrays": "geomkit from arrays",
     "opencv-engine": '`engine="opencv"`',
     "numpy-engine": '`engine="numpy"`',
     "powerboxes-rtree": "powerboxes' R-tree",
@@ -23,13 +24,23 @@ README = {
     "Self IoU, Scatter 1,000": ["rasterized", "supervision"],
     "Rotated NMS, Clusters 300": [],
     "`InferenceSlicer`, 1,500 rotated boxes in 6,400 × 4,320 pixels": [],
-    "Decode boxes, 80 classes, 8,400 anchors, 400 candidates": ["ultralytics"],
-    "Decode rotated boxes, 15 classes, 21,504 anchors, 1,500 candidates": ["ultralytics"],
-    "Decode 30 masks at 1080p": ["ultralytics"],
+    "Decode boxes, 80 classes, 8,400 anchors, 400 candidates": ["ultralytics", "recipe"],
+    "Decode rotated boxes, 15 classes, 21,504 anchors, 1,500 candidates": ["ultralytics", "recipe"],
+    "Decode 30 masks at 1080p": ["ultralytics", "recipe"],
     "COCO boxes, 500,000 predictions": [],
 }
 HEADLINE = README | {
     "Self IoU, Scatter 1,000": ["rasterized", "supervision", "opencv-engine", "numpy-engine"],
+    "Rotated IoU, Scatter 1,000 a side": [],
+    "mAR, 8 images of 50 rotated boxes": ["rasterized"],
+    "Box NMS, Clusters 100,000": [],
+    "`match_detections`, 20 boxes a side": [],
+    "Mask IoU, 300 compact masks a side in 4K": [],
+    "Polygon IoU, 830 pairs of COCO outlines": [],
+    "`simplify_polygon(tolerance=1)`, a call for each of 830 COCO outlines": [],
+    "mAP, 200 images of 100 rotated boxes": [],
+    "COCO masks, 500,000 predictions": [],
+    "COCO to YOLO segments, 500 images": [],
 }
 # Their versions are given, along with those of the contenders that are packages.
 LIBRARIES = {"numpy", "opencv-python-headless", "lapx"}
