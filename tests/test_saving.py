@@ -164,6 +164,9 @@ def test_of_two_writers_one_is_refused_and_nothing_is_mixed(tmp_path, write, sta
             return bool(write(labels, out, overwrite=start == "full"))
         except FileExistsError:
             return False
+        except PermissionError:  # Windows replaces no file that the other writer has open
+            assert sys.platform == "win32" and start == "full"
+            return False
 
     for number, labels in enumerate(sets):
         write(labels, tmp_path / f"alone{number}")

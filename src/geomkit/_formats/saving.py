@@ -144,9 +144,10 @@ def save_file(path: Path, content: bytes, overwrite: bool) -> None:
         with suppress(FileNotFoundError):
             shutil.copymode(place, draft)
         try:
-            if not overwrite:
-                place.touch(exist_ok=False)  # only one writer can claim the name
-            draft.replace(place)
+            # Only one writer can claim the name. On Windows, `rename` itself sees to that.
+            if not overwrite and os.name != "nt":
+                place.touch(exist_ok=False)
+            (draft.replace if overwrite else draft.rename)(place)
         except FileExistsError:
             raise taken(f"{path} exists") from None
         except BaseException:
@@ -178,9 +179,9 @@ def save(
                 with open(os.path.join(draft, name), "xb") as file:
                     file.write(content)
                 continue
-            try:
+            with suppress(OSError):
                 (draft / name).symlink_to(content)
-            except OSError:  # as on FAT, and for most users of Windows
+            if not (draft / name).exists():  # as on FAT, and for most users of Windows
                 shutil.copyfile(content, draft / name)
         try:
             draft.rename(place)  # the system refuses if that has files
