@@ -303,8 +303,33 @@ def test_a_flag_says_what_iscrowd_means_and_writing_no_row_fails(run, tmp_path):
     tree(tmp_path, {"a.json": json.dumps(instances({"iscrowd": 1}))})
     status, printed, [complaint] = run("convert a.json out --to yolo --target boxes")
     assert (status, printed) == (1, "") and "crowd" in complaint and "--crowds no" in complaint
-    status, printed, _ = run("convert a.json out --to yolo --target boxes --crowds no --overwrite")
+    status, printed, _ = run("convert a.json out --to yolo --target boxes --crowds no")
     assert status == 0 and "Wrote 1 of 1" in printed
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--to yolo --target boxes",
+        "--to yolo --target boxes --as-split val",
+        "--to dota",
+        "--to coco",
+    ],
+)
+def test_writing_no_row_leaves_the_old_files_and_makes_no_new_ones(run, tmp_path, flags):
+    def everything():
+        return {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
+
+    blank = {"bbox": ..., "segmentation": []}
+    sources = {"good.json": instances({}), "bad.json": instances(blank, blank)}
+    tree(tmp_path, {name: json.dumps(content) for name, content in sources.items()})
+    assert run(f"convert good.json out {flags}")[0] == 0
+    before = everything()
+    for destination in ("out --overwrite", "new"):
+        status, printed, [complaint] = run(f"convert bad.json {destination} {flags}")
+        assert (status, printed) == (1, "")
+        assert "no geometry: 2, the first at bad.json annotations[0]" in complaint
+        assert everything() == before
 
 
 def test_dropped_fields_are_printed(run):

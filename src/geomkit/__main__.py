@@ -104,14 +104,7 @@ def _convert(options: argparse.Namespace, announce: _Announce) -> str:
         )
         settings |= _named(images=options.as_split and options.images)
     write = getattr(gk.labels, f"write_{options.to}")
-    report = write(labels, options.destination, overwrite=options.overwrite, **settings)
-    if report.left_out and not report.written:
-        summary = " ".join(str(report).splitlines())
-        has_crowds = any(reason == "crowd" for *_, reason in report.left_out)
-        raise ValueError(
-            summary + " If those are objects, add --crowds no --overwrite." * has_crowds
-        )
-    return str(report)
+    return str(write(labels, options.destination, overwrite=options.overwrite, **settings))
 
 
 def _named(**settings: object) -> dict[str, Any]:

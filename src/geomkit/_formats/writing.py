@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
+from collections import Counter
 from collections.abc import Callable, Container, Iterator
 from itertools import compress, islice, pairwise
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from geomkit import _checks
+from geomkit import _checks, _wording
 from geomkit._arrays import Bools, Floats, Ints, owners_of
 from geomkit._checks import state
 from geomkit._formats import geometries, reading, saving
@@ -190,6 +191,8 @@ class Tally:
                 is_written = self._note(own, converted)
                 kept = list(compress(converted.texts, is_written.tolist()))
                 texts[own[is_written] - start] = reading.as_array(kept)
+            if start + size >= len(table.image):  # no file is in its place yet
+                self._require_a_row()
             yield from texts.tolist()
 
     def report(
@@ -224,8 +227,19 @@ class Tally:
             raise ValueError(message + (reading.how_to_skip() if table.origins else ""))
         self._reasons[row] = ERROR
         self._errors.append(message)
-        if len(self._errors) == len(table.image):
-            raise ValueError("No row could be written." + reading.summary(self._errors))
+
+    def _require_a_row(self) -> None:
+        """Refuse a set of only errors. A command returns no report, so there any reason counts."""
+        reasons = self._reasons.tolist()
+        if "" in reasons or not (_wording.on_command_line or set(reasons) == {ERROR}):
+            return
+        sentences = ["No row could be written, so no file was."]
+        for reason, count in Counter(filter(ERROR.__ne__, reasons)).items():
+            first = self._table.where(reasons.index(reason))
+            sentences.append(f"Left out, {reason}: {count:,}, the first at {first}.")
+        if CROWD in reasons:
+            sentences.append("If the crowds are objects, pass --crowds no.")
+        raise ValueError(" ".join(sentences) + reading.summary(self._errors))
 
     def _note(self, rows: Ints, converted: Converted) -> Bools:
         """Return which of some rows are to be written."""
