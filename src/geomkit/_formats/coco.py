@@ -35,6 +35,8 @@ from geomkit.options import MetricTarget, parse_option
 _AN_INT = re.compile("0|-?[1-9][0-9]{0,99}")  # but "007" is a name
 _NO_IMAGE = "\0"  # stands in for the id of a refused row
 _BOX, _NO_BOX = struct.Struct("4d"), (np.nan,) * 4
+_BYTES_AT_ONCE = 2**18  # so many stay in cache. It affects no result.
+_Pieces = list[msgspec.Raw] | dict[str, msgspec.Raw]
 _Int64 = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 _EXPECTED = {
     **dict.fromkeys(["id", "image_id"], "a whole number or text"),
@@ -171,23 +173,26 @@ class _File(NamedTuple):
     header: dict[str, Any] | None  # all but the annotations; None for a list of results
     records: Array
     folder: str = ""
-    text: bytes = b""  # of a list
+    colons: int = 0  # in the text of a list
 
 
 def _opened(source: Any) -> _File:
     if isinstance(source, Mapping | list | tuple):
         return _split("`source`", source)
     path = files.path_of(source, "source", "a path, or the dict or list in a COCO file")
-    data = files.contents(path, files.MAX_JSON_BYTES)
+    files.check_size(path, files.MAX_JSON_BYTES)
+    data = np.fromfile(path, np.uint8)  # NumPy asks for large pages, which fill sooner
     try:
-        content: Any = msgspec.json.decode(data, type=list[msgspec.Raw] | dict[str, msgspec.Raw])
+        content: Any = msgspec.json.decode(data.data, type=_Pieces)
         if isinstance(content, list):
-            return _split(str(path), content)._replace(text=data)
+            blocks = np.array_split(data, len(data) // _BYTES_AT_ONCE + 1)
+            colons = sum(int(np.count_nonzero(block == ord(":"))) for block in blocks)
+            return _split(str(path), content)._replace(colons=colons)
         for key, text in content.items():
             kind = list[msgspec.Raw] if key == "annotations" else Any
             content[key] = msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError):  # such as for Python's `NaN`
-        content = reading.loaded(data, path)
+        content = reading.loaded(data.tobytes(), path)
     return _split(str(path), content)._replace(folder=str(path.absolute().parent))
 
 
@@ -258,13 +263,14 @@ class _Columns:
             self.xyxy[own] = [box if len(box) == 4 else _NO_BOX for box in boxes]
             for place in (lengths_of(boxes) != 4).nonzero()[0].tolist():
                 self._refuse(own, place, _not_a_box(list(boxes[place])))
-        for place, row in enumerate(rows, own.start):
-            if row.area is not None:
-                self.area[place] = row.area
-            if row.segmentation is not None and not self.is_segmented:
-                self.is_segmented = geometries.is_outline(row.segmentation)
+        if (areas := [row.area for row in rows]).count(None) < len(rows):
+            self.area[own] = areas
+        if not self.is_segmented:
+            given = [row.segmentation for row in rows if row.segmentation is not None]
+            self.is_segmented = any(map(geometries.is_outline, given))
+        for place, row in enumerate(rows):
             if row.iscrowd or row.difficult or row.attributes or row.poly:
-                self._add_rare_fields(row, place)
+                self._add_rare_fields(row, own.start + place)
 
     def _add_rare_fields(self, row: _Row, place: int) -> None:
         attributes = row.attributes if isinstance(row.attributes, dict) else {}
@@ -308,7 +314,7 @@ def _are_bare(rows: _Columns, file: _File) -> bool:
     has_all_four = not (np.isnan(rows.score).any() or np.isnan(rows.xyxy).any())
     if rows.is_segmented or rows.corners is not None or not has_all_four:
         return False
-    return file.text.count(b":") == 4 * len(file.records)  # any other field has a colon too
+    return file.colons == 4 * len(file.records)  # any other field has a colon too
 
 
 def _rotation(attributes: object) -> Any:

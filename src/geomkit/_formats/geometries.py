@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
@@ -305,8 +305,8 @@ def with_segmentations(bare: Batch, records: Array, wanted: Bools) -> Batch:
     places = wanted.nonzero()[0]
     try:
         values = segmentations(records[places], lambda k, cause: bare.refuse(places[k], cause))
-        rles = [value for value in values if type(value) is Rle]
-        is_rle = np.frombuffer(bytes([type(value) is Rle for value in values]), bool)
+        are_rles = [type(value) is Rle for value in values]
+        rles, is_rle = list(compress(values, are_rles)), np.frombuffer(bytes(are_rles), bool)
         lists = [values[k] or [] for k in (~is_rle).nonzero()[0].tolist()]
         rings, masks = (
             _as_rings(bare, places[~is_rle], lists),
@@ -342,14 +342,14 @@ def _as_masks(bare: Batch, places: Ints, rles: list[Rle]) -> tuple[Ints, Ints]:
         return bare.masks
     heights = np.fromiter([rle.size.height for rle in rles], np.int64)
     widths = np.fromiter([rle.size.width for rle in rles], np.int64)
-    sizes, rows = np.column_stack([heights, widths]), bare.rows[places]
+    rows, (image_widths, image_heights) = bare.rows[places], bare.sizes.take(places, axis=0).T
     for k in (heights * widths > _checks.MAX_CELLS).nonzero()[0][:1]:
         bare.refuse(places[k], f"the RLE has over {_checks.MAX_CELLS:,} pixels. Write polygons.")
-    for k in (sizes != bare.sizes[places, ::-1]).any(axis=1).nonzero()[0][:1]:
+    for k in ((heights != image_heights) | (widths != image_widths)).nonzero()[0][:1]:
         bare.refuse(
             places[k],
-            f"the RLE's \"size\" is {sizes[k].tolist()}, but its image's [height, width] is "
-            f"{bare.sizes[places[k], ::-1].tolist()}. Encode the mask at the size of the image, "
+            f"the RLE's \"size\" is [{heights[k]}, {widths[k]}], but its image's [height, width] is "
+            f"[{image_heights[k]}, {image_widths[k]}]. Encode the mask at the size of the image, "
             "height first.",
         )
     counts = [rle.counts for rle in rles]

@@ -308,6 +308,8 @@ Finite = Annotated[float, msgspec.Meta(ge=-1e308, le=1e308)]
 Side = Annotated[int, msgspec.Meta(ge=0, le=_checks.MAX_CELLS)]
 Flag = bool | Annotated[float, msgspec.Meta(ge=0, le=1, multiple_of=1)]
 TEXTS = (msgspec.Raw, bytes)
+# msgspec 0.18 raises the last for an integer that no float can hold.
+_UNFIT = (msgspec.DecodeError, UnicodeError, TypeError, RecursionError, SystemError)
 
 
 class Fields(msgspec.Struct, gc=False):
@@ -324,10 +326,10 @@ def decoded(records: Any, blank: _F, refuse: Callable[[int, str], object]) -> li
     kind = type(blank)
     is_text = len(records) and isinstance(records[0], TEXTS)
     decode = _decoder(kind) if is_text else partial(msgspec.convert, type=kind, strict=False)
-    with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+    with suppress(*_UNFIT):
         return list(map(decode, records))
     if not is_text:
-        with suppress(msgspec.ValidationError, TypeError, RecursionError):
+        with suppress(*_UNFIT):
             return list(map(decode, map(_plain, records)))
     rows = []
     for place, record in enumerate(records):
@@ -354,7 +356,7 @@ def _converted(value: object, kind: type[_F]) -> _F:
         if is_required or not (own is None or (isinstance(own, str) and not own)):
             try:
                 found[name] = msgspec.convert(own := _plain(own), field_type, strict=False)
-            except (msgspec.ValidationError, TypeError, RecursionError):
+            except _UNFIT:
                 raise ValueError(unfit(key, own, kind.EXPECTED.get(key, "JSON"))) from None
     return kind(**found)
 

@@ -116,8 +116,12 @@ def _read(
 ) -> LabelSet:
     lent = like.lent_classes if like else None
     by_name = Classes(split.names, True) if split.names else lent or Classes({}, False)
-    take = partial(_take_class, by_name)
-    take = partial(_take_pose, take, split.keypoints) if split.keypoints else take
+
+    def take_class(fields: list[str], line: str) -> str:
+        is_id = fields[0].isdecimal() or is_number(fields[0])
+        return fields.pop(0) if is_id else _take_name(by_name, fields)
+
+    take = partial(_take_pose, take_class, split.keypoints) if split.keypoints else take_class
     lines = Lines(list(split.labels.values()), faults, take)
     if task is None and like and "keypoints" in like.unkept:  # they would pass for a ring
         faults.require(np.diff(lines.offsets) <= 5, _not_a_ring())
@@ -171,10 +175,8 @@ def _may_differ(lent: Classes) -> bool:
     return lent.made_up or (lent.declared and list(lent.names) != list(range(len(lent.names))))
 
 
-def _take_class(classes: Classes, fields: list[str], line: str) -> str:
-    """Return the id of a line's class as text, after a `+` if the line has the class's name."""
-    if fields[0].isdecimal() or is_number(fields[0]):
-        return fields.pop(0)
+def _take_name(classes: Classes, fields: list[str]) -> str:
+    """Remove the name of a line's class, and return its id as text, after a `+`."""
     if not is_number(fields[-1]):
         raise LineError(not_numbers(fields))
     words = list(takewhile(lambda field: not is_number(field), fields))
@@ -191,7 +193,7 @@ def _take_class(classes: Classes, fields: list[str], line: str) -> str:
 
 
 def _take_pose(take_class: Any, keypoints: int, fields: list[str], line: str) -> str:
-    """Likewise, and remove the numbers of the key points, which follow the box."""
+    """Take the class, and remove the numbers of the key points, which follow the box."""
     word: str = take_class(fields, line)
     if len(fields) > 5:
         if len(fields) - keypoints not in (4, 5):
