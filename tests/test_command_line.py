@@ -14,7 +14,7 @@ import yaml
 
 import geomkit as gk
 from geomkit.__main__ import main
-from tests.support.label_files import instances, picture, tags, tree, voc
+from tests.support.label_files import instances, is_link_to, picture, tags, tree, voc
 from tests.support.public_data import ROOT, data_file
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and a pseudo-terminal")
@@ -214,7 +214,7 @@ def test_the_manuals_recipe_makes_a_set_with_one_list_of_classes(run, tmp_path, 
         lines = np.loadtxt(f"pets/labels/{split}/{split}1.txt")
         assert [names[each] for each in lines[:, 0]] == expected and len(names) == 3
         assert lines[:, 1:].tolist() == [[0.25, 0.25, 0.5, 0.5]] * 2
-        assert os.path.samefile(f"pets/images/{split}/{split}1.jpg", f"photos/{split}1.jpg")
+        assert is_link_to(f"pets/images/{split}/{split}1.jpg", f"photos/{split}1.jpg")
 
 
 TILES = {

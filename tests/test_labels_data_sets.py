@@ -10,7 +10,7 @@ import yaml
 
 import geomkit as gk
 from geomkit.labels import Labels, read_voc, read_yolo, write_yolo
-from tests.support.label_files import picture, refuses, tags, tree, voc, warns
+from tests.support.label_files import is_link_to, picture, refuses, tags, tree, voc, warns
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -104,7 +104,7 @@ def test_images_beside_the_labels_need_not_be_named(tmp_path, add, folder):
     tree(tmp_path, {f"{folder}/a.jpg": picture(64, 48)})
     add("train", read_voc(tmp_path / "Annotations"), images=None)
     write_yolo(read_yolo(tmp_path / "set"), tmp_path / "copy", task="detect", split="val")
-    assert (tmp_path / "copy/images/val/a.jpg").samefile(tmp_path / folder / "a.jpg")
+    assert is_link_to(tmp_path / "copy/images/val/a.jpg", tmp_path / folder / "a.jpg")
 
 
 def test_without_images_the_labels_are_written_with_a_hint(tmp_path, add):

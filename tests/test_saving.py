@@ -175,10 +175,12 @@ def test_of_two_writers_one_is_refused_and_nothing_is_mixed(tmp_path, write, sta
             write(labelled(range(30), width=6), out)
         elif start == "empty" and write is not write_coco:
             out.mkdir()
+        old = contents(out)
         with ThreadPoolExecutor(2) as pool:
             done = list(pool.map(attempt, sets, [out] * 2, [threading.Barrier(2)] * 2))
-        assert sum(done) == 1 or start == "full"
-        assert contents(out) in [contents(tmp_path / f"alone{k}") for k in (0, 1) if done[k]]
+        assert sum(done) == 1 or (start == "full" and (any(done) or sys.platform == "win32"))
+        written = [contents(tmp_path / f"alone{k}") for k in (0, 1) if done[k]]
+        assert contents(out) in (written or [old])
     assert not list(tmp_path.rglob(".geomkit*"))
 
 

@@ -1,7 +1,10 @@
 """Write small label files, and compare what is read from them."""
 
+import filecmp
 import io
+import os
 import re
+import sys
 
 import pytest
 from PIL import Image
@@ -11,6 +14,13 @@ TRIANGLE = [5, 5, 9, 5, 9, 9]
 
 def same(first, second):
     return list(first) == list(second) and first == second and first.classes == second.classes
+
+
+def is_link_to(link, original):
+    """Windows gives most users no links, so there a copy will do."""
+    if sys.platform == "win32":
+        return filecmp.cmp(link, original, shallow=False)
+    return os.path.samefile(link, original)
 
 
 def refuses(*phrases, kind=ValueError):
