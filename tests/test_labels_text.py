@@ -373,3 +373,13 @@ def test_damaged_text_is_refused_by_line_or_keeps_every_row(folder, edits):
         else:
             filled = [line for line in text.split("\n") if line.replace(",", "").strip()]
             assert sum(map(len, labels.values())) == len(filled)
+
+
+def test_long_files_keep_the_line_and_the_numbers_of_every_row(tmp_path):
+    lines = [f"{row % 3} 0.5 0.5 0.5 0.5 {row / 4096}" for row in range(3000)]
+    lines[1500], lines[2500] = "0 .5 .5 .5 .5 .25", "0 0.5 half 0.5 0.5 0.5"
+    tree(tmp_path, {"a.txt": "\n".join(lines[:700]), "b.txt": "\n".join(lines[700:])})
+    with pytest.warns(UserWarning, match="b.txt line 1801: 'half' is not a number"):
+        found = read_yolo(tmp_path, on_error="skip")
+    scores = [float(line.split()[-1]) for line in lines if "half" not in line]
+    assert [found[key].confidence.tolist() for key in "ab"] == [scores[:700], scores[700:]]

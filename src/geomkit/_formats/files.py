@@ -7,6 +7,7 @@ import re
 import stat
 from collections import Counter, deque
 from collections.abc import Collection, Iterable
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
@@ -126,9 +127,12 @@ def check_size(path: str | Path, limit: int) -> int:
 
 def contents(path: str | Path, limit: int) -> bytes:
     """Return the bytes of a file."""
-    check_size(path, limit)
-    with open(path, "rb", buffering=0) as file:  # a `Path` and a buffer would take as long again
-        return file.readall()
+    size = check_size(path, limit)
+    file = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:  # for the many small files of a set, `open` takes half as long again
+        return b"".join(iter(partial(os.read, file, size + 1), b""))
+    finally:
+        os.close(file)
 
 
 def as_text(data: bytes, path: str | Path) -> str:

@@ -348,9 +348,9 @@ def _as_masks(bare: Batch, places: Ints, rles: list[Rle]) -> tuple[Ints, Ints]:
     for k in ((heights != image_heights) | (widths != image_widths)).nonzero()[0][:1]:
         bare.refuse(
             places[k],
-            f"the RLE's \"size\" is [{heights[k]}, {widths[k]}], but its image's [height, width] is "
-            f"[{image_heights[k]}, {image_widths[k]}]. Encode the mask at the size of the image, "
-            "height first.",
+            f"the RLE's \"size\" is [{heights[k]}, {widths[k]}], but its image's [height, width] "
+            f"is [{image_heights[k]}, {image_widths[k]}]. Encode the mask at the size of the "
+            "image, height first.",
         )
     counts = [rle.counts for rle in rles]
     return _runs.read_counts(counts, heights * widths, lambda k: f"{bare.where(rows[k])}: counts")

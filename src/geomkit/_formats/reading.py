@@ -10,7 +10,7 @@ import reprlib
 import struct
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -31,7 +31,7 @@ Where: TypeAlias = Callable[[int], str]  # what an error calls a row
 _TakeWord: TypeAlias = Callable[[list[str], str], str | None]
 _T = TypeVar("_T")
 # So few objects stay in cache, and never wake the garbage collector. It affects no result.
-ROWS_AT_ONCE = 512
+ROWS_AT_ONCE, _FIELDS_AT_ONCE = 512, 2048
 # Causes are of one kind if they end alike, since a message ends in its fix.
 _ENDING, _KINDS_SHOWN = 24, 5
 
@@ -207,22 +207,30 @@ class Lines:
 
     def __init__(self, paths: list[str], faults: Faults, take_word: _TakeWord) -> None:
         """`take_word(fields, line)` leaves just the numbers in `fields`. None skips the line."""
-        self._words: dict[str, int] = defaultdict(count().__next__)  # numbered as they come
+        words: dict[str, int] = defaultdict(count().__next__)  # numbered as they come
         self._numbers, self._rows = array("d"), array("q")
         self._unfit: dict[int, str] = {}  # each field that is no number, by its place
-        counts = []
+        texts: list[str] = []
+        rows: list[int] = []  # each one's line, word and count of numbers
+        ends = [0]
         for file, path in enumerate(paths):
-            lines, before = _lines_of(file, path, faults), len(self._rows)
-            for first in range(0, len(lines), ROWS_AT_ONCE):
-                some = lines[first : first + ROWS_AT_ONCE]
-                for number, cause in self._add(enumerate(some, first + 1), take_word):
-                    faults.note((file, number), f"{path} line {number}: {cause}")
-            counts.append((len(self._rows) - before) // 3)
+            for number, line in enumerate(_lines_of(file, path, faults), 1):
+                fields = _between_commas(line) if "," in line else line.split()
+                try:
+                    if fields and (word := take_word(fields, line)) is not None:
+                        texts += fields
+                        rows += number, words[word], len(fields)
+                except LineError as error:
+                    faults.note((file, number), f"{path} line {number}: {error}")
+                if len(texts) > _FIELDS_AT_ONCE:
+                    self._move(texts, rows)
+            ends.append((len(self._rows) + len(rows)) // 3)
+        self._move(texts, rows)
 
         line_of_rows, self.word_of_rows, lengths = map(np.copy, np.reshape(self._rows, (-1, 3)).T)
-        self.words, self.offsets = list(self._words), offsets_of(lengths)
+        self.words, self.offsets = list(words), offsets_of(lengths)
         self.numbers: Floats = np.asarray(self._numbers)
-        faults.places = Places(paths, owners_of(np.array(counts, np.int64)), line_of_rows)
+        faults.places = Places(paths, owners_of(np.diff(np.array(ends, np.int64))), line_of_rows)
         for place, field in self._unfit.items():
             faults.refuse(locate(place, self.offsets)[0], not_numbers([field]))
         is_wild = ~(np.abs(self.numbers) <= _checks.FARTHEST_PIXEL)
@@ -230,26 +238,15 @@ class Lines:
         faults.require(~rows_with(is_wild, self.offsets), problem)
         self.numbers[is_wild] = 0
 
-    def _add(self, lines: Iterable[tuple[int, str]], take_word: _TakeWord) -> list[tuple[int, str]]:
-        """Add some numbered lines. Return the number and the cause of each that is refused."""
-        words, refused = self._words, []
-        texts: list[str] = []
-        rows: list[int] = []  # each one's line, word and count of numbers
-        for number, line in lines:
-            fields = _between_commas(line) if "," in line else line.split()
-            try:
-                if fields and (word := take_word(fields, line)) is not None:
-                    texts += fields
-                    rows += number, words[word], len(fields)
-            except LineError as error:
-                refused.append((number, str(error)))
+    def _move(self, texts: list[str], rows: list[int]) -> None:
+        """Empty both lists into the arrays, where a number takes a tenth of the memory."""
         try:  # this takes a tenth of the time of `float`, but does not know `.5` and `+1`
             numbers = msgspec.convert(texts, list[float], strict=False)
         except msgspec.ValidationError:
             numbers = list(starmap(self._as_number, enumerate(texts, len(self._numbers))))
-        self._numbers.frombytes(struct.pack(f"{len(numbers)}d", *numbers))
-        self._rows.frombytes(struct.pack(f"{len(rows)}q", *rows))
-        return refused
+        self._numbers.frombytes(struct.Struct(f"{len(numbers)}d").pack(*numbers))
+        self._rows.frombytes(struct.Struct(f"{len(rows)}q").pack(*rows))
+        del texts[:], rows[:]
 
     def _as_number(self, place: int, field: str) -> float:
         try:

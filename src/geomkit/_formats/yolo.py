@@ -118,8 +118,9 @@ def _read(
     by_name = Classes(split.names, True) if split.names else lent or Classes({}, False)
 
     def take_class(fields: list[str], line: str) -> str:
-        is_id = fields[0].isdecimal() or is_number(fields[0])
-        return fields.pop(0) if is_id else _take_name(by_name, fields)
+        if fields[0].isdecimal() or is_number(fields[0]):
+            return fields.pop(0)
+        return _take_name(by_name, fields)
 
     take = partial(_take_pose, take_class, split.keypoints) if split.keypoints else take_class
     lines = Lines(list(split.labels.values()), faults, take)
@@ -136,11 +137,11 @@ def _read(
     image = known.of_rows(list(split.labels), places, faults.places.source, faults)
     known, normalised = _sized(known, split, resolution_wh, like, faults)
     scale = np.ones_like(known.sizes) if normalised else known.sizes
-    scale = np.vstack([scale, [1, 1]])[image]  # the last is for NOT_FOUND, which is refused
+    scale = np.vstack([scale, [1, 1]]).take(image, axis=0)  # the last is for NOT_FOUND
     has_tiles = like is not None and len(known.keys) > len(like.keys)
     flags = "--merge-tiles with " * has_tiles + "--images or --resolution"
     how = either("Add it to `resolution_wh`", f"Pass {flags}")
-    faults.require(scale.all(axis=1), f"this image has no size. {how}.")
+    faults.require(scale[:, 0] > 0, f"this image has no size. {how}.")
     class_id, classes = linking.find_classes(ids, split.names, lent, faults)
 
     if not (is_sound := faults.are_sound()).all():  # a refused row may have any number of points
@@ -216,10 +217,7 @@ def _columns(
     scores[is_scored] = numbers[~is_coordinate]
     points, starts = numbers[is_coordinate].reshape(-1, 2), offsets_of(counts)
 
-    def reach(low: float, high: float) -> Bools:
-        return rows_with(((points < low) | (points > high)).ravel(), 2 * starts)
-
-    found = set(np.unique(counts).tolist()) - {0, 1}  # fewer pairs fit no task
+    found = set(np.bincount(counts).nonzero()[0].tolist()) - {0, 1}  # fewer pairs fit no task
     task = named or ("detect" if found <= {2} else "obb" if found == {4} else "segment")
     if task == "segment":
         faults.require(
@@ -242,14 +240,14 @@ def _columns(
     whole = np.where(is_id, given, 0).astype(np.int64)[lines.word_of_rows]
     _check_scores(scores, is_scored, faults)
     faults.require(
-        ~reach(-FARTHEST_NORMALISED, FARTHEST_NORMALISED),
+        ~rows_with((np.abs(points) > FARTHEST_NORMALISED).ravel(), 2 * starts),
         "the coordinates are far outside 0 to 1. Divide pixels by the image's width and height, "
         "and remove any track id.",
     )
     if named != "obb" and found - {2}:
         is_whole = (points >= 2) & (points % 1 == 0)  # such as a key point's visibility
         faults.require((counts <= 2) | ~rows_with(is_whole.ravel(), 2 * starts), _not_a_ring())
-    is_negative = (counts == 2) & reach(0, np.inf)
+    is_negative = (counts == 2) & rows_with((points < 0).ravel(), 2 * starts)
     is_negative[is_negative] = (points[starts[:-1][is_negative] + 1] < 0).any(axis=1)
     faults.require(~is_negative, "the box has a negative size. Write `class cx cy w h`.")
     return task, whole, scores, points, counts
