@@ -140,11 +140,7 @@ def read_coco(
     images, image, listed = _images(rows, file, lent)
     if rows.is_segmented:
         images = replace(images, sizes=_with_rle_sizes(images.sizes, image, file.records))
-    is_scored = faults.all_or_none(
-        ~np.isnan(rows.score),
-        '"score" is missing, but others have one. Score all or none.',
-        'it has a "score", but most others have none. Score all or none.',
-    )
+    is_scored = faults.all_or_none(~np.isnan(rows.score))
     class_id, class_list, assumed = _classes(rows.category_id, names, file, lent, faults)
     if listed is None and not any(name for _, name in rows.names):
         assumed |= {"keys"}
@@ -649,12 +645,14 @@ class _Writer:
         elif outline:
             own["segmentation"] = outline
         if table.records is not None:
-            own = self._with_record(own, reading.fields_of(table.records[row]))
+            own |= self._others(own, reading.fields_of(table.records[row]))
         text = msgspec.json.encode(own)
         return text if text.isascii() else bytes(_in_ascii(json.loads(text)))
 
-    def _with_record(self, own: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-        """Add the other fields that a row came with, unless they would undo a new geometry."""
+    def _others(self, own: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the other fields that a row came with, unless they would undo a new geometry."""
+        if given.keys() <= own.keys():
+            return {}
         stale = {"bbox", "segmentation"}
         if self.target not in (None, MetricTarget.ORIENTED_BOUNDING_BOXES):
             stale |= {"poly", "rbox"}
@@ -664,7 +662,7 @@ class _Writer:
                 others |= {k: reading.parsed(given.get(k, [])) for k in ("bbox", "segmentation")}
             else:
                 others["attributes"] = others["attributes"] | {"rotation": 0.0}
-        return own | {key: _in_ascii(value) for key, value in others.items()}
+        return {key: _in_ascii(value) for key, value in others.items()}
 
     def instances(self, rows: msgspec.Raw) -> dict[str, Any]:
         """Return the whole of an instances file."""

@@ -179,8 +179,9 @@ def _read_results(
     )
     xyxy, corners = _shapes(numbers[:, 1:], faults)
 
-    known = like.images if like else Images.unsized(sorted(lines.words))
-    known, image = known.of_names(lines.words, lines.word_of_rows, faults)
+    names = lines.words
+    known = (like.images if like else Images.unsized(sorted(names))).with_tiles(names)
+    image = known.of_rows(names, list(map(known.find, names)), lines.word_of_rows, faults)
     class_id, classes = linking.find_named_classes(
         [_checks.tidy_name(stem.partition("_")[2]) for stem in stems],
         faults.places.source,

@@ -99,6 +99,11 @@ def without_suffix(name: str) -> str:
     return (is_suffix and name.rpartition(".")[0]) or name
 
 
+def suffix(name: str) -> str:
+    """Return what `without_suffix` leaves out."""
+    return name.removeprefix(without_suffix(name))
+
+
 def without_common_folder(names: Collection[str]) -> list[str]:
     """Return paths with `/` without the folders that they all begin with."""
     levels = zip(*(name.split("/")[:-1] for name in names), strict=False)

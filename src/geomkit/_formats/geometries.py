@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import chain, compress
+from operator import iadd
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
@@ -331,7 +332,8 @@ def _as_rings(bare: Batch, places: Ints, values: list[list[Any]]) -> Nested:
             bare.refuse(place, reading.unfit("segmentation", own, expected))
     rings, parts = list(chain.from_iterable(shapes)), np.zeros(len(bare), np.int64)
     parts[places] = lengths_of(shapes)
-    points = np.fromiter(chain.from_iterable(rings), np.float64).reshape(-1, 2)
+    flat: list[float] = reduce(iadd, rings, [])
+    points = np.frombuffer(bytearray(reading.packed(flat, "d"))).reshape(-1, 2)
     each = np.arange(len(rings) + 1, dtype=np.int64)
     return Nested(points, offsets_of(lengths_of(rings) // 2), each, offsets_of(parts))
 

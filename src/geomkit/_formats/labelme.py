@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import base64
 import math
-import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from os import PathLike
 from typing import Any, ClassVar, Literal, NamedTuple, NoReturn
@@ -18,7 +16,6 @@ from geomkit import _checks, _pixels
 from geomkit._arrays import BOX_CORNERS, Floats, lengths_of, offsets_of, owners_of
 from geomkit._formats import files, linking, pictures, reading
 from geomkit._formats.collection import Labels, as_labels, lent_by
-from geomkit._formats.linking import Images
 from geomkit._formats.reading import Coordinate, Faults, Fields, Finite, Flag, Places, Side
 from geomkit._formats.table import LabelSet
 from geomkit._rings import Nested
@@ -124,18 +121,20 @@ def read_labelme(
     numbers = np.array([own.number for own in objects], np.int64)
     faults.places = Places(paths, source, numbers, "{} shapes[{}]")
 
-    images, places = _images(named, heads, lent)
+    images, places = pictures.of_labels(named, lent)
+    if not lent:  # of `imagePath`, only the extension counts
+        pairs = zip(files.without_common_folder(named), heads, strict=True)
+        file_names = [name + files.suffix(head.image_path or "") for name, head in pairs]
+        images = pictures.beside(paths, images, places, file_names)
+    sizes = np.array([(own.image_width or 0, own.image_height or 0) for own in heads], np.int64)
+    images = images.with_sizes(places, sizes, paths.__getitem__)
     image = images.of_rows(list(named), places, source, faults)
     members = [own.shapes for own in objects]
     names = [_checks.tidy_name(str(shapes[0].label)) for shapes in members]
     class_id, found = linking.find_named_classes(names, np.arange(len(names)), numbering, faults)
     scores = [[own.score for own in shapes if own.score is not None] for shapes in members]
     confidence = np.array([max(own, default=np.nan) for own in scores], np.float64)
-    faults.all_or_none(
-        ~np.isnan(confidence),
-        '"score" is missing, but others have one. Score all or none.',
-        'it has a "score", but most others have none. Score all or none.',
-    )
+    faults.all_or_none(~np.isnan(confidence))
     difficult = np.array([any(own.difficult for own in shapes) for shapes in members], bool)
     rings = _packed([own.parts for own in objects])
     kinds = {shapes[0].shape_type if len(shapes) == 1 else "group" for shapes in members}
@@ -255,22 +254,3 @@ def _other_fields(shapes: list[_Shape]) -> set[str]:
 
 def _any_set(flags: object) -> bool:
     return not isinstance(flags, dict) or any(flags.values())
-
-
-def _images(
-    named: dict[str, str], heads: list[_File], like: LabelSet | None
-) -> tuple[Images, list[int]]:
-    """Return the images, and that of each file. Of `imagePath`, only the extension counts."""
-    known, places = pictures.of_labels(named, like)
-    paths = list(named.values())
-    if paths and not like:
-        file_names = [""] * len(paths)
-        for place, name, head in zip(
-            places, files.without_common_folder(named), heads, strict=True
-        ):
-            given = head.image_path or ""
-            file_names[place] = name + given.removeprefix(files.without_suffix(given))
-        folder = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in paths])
-        known = replace(known, file_names=file_names, folder=folder)
-    sizes = np.array([(own.image_width or 0, own.image_height or 0) for own in heads], np.int64)
-    return known.with_sizes(places, sizes, paths.__getitem__), places

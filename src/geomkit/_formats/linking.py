@@ -144,11 +144,6 @@ class Images:
         faults.require(image != NOT_FOUND, lambda row: self.unknown(names[own[row]]))
         return image
 
-    def of_names(self, names: list[str], own: Ints, faults: Faults) -> tuple[Images, Ints]:
-        """Likewise for the names of label files. Return first the images, `with_tiles` those."""
-        known = self.with_tiles(names)
-        return known, known.of_rows(names, list(map(known.find, names)), own, faults)
-
     def with_tiles(self, names: Iterable[object]) -> Images:
         """Return these images, and after them each of `names` that is a new tile of one."""
         tiles = [

@@ -55,6 +55,15 @@ def of_labels_among(
     return known, one_each(labels, [places[name] for name in labels], known)
 
 
+def beside(paths: list[str], known: Images, places: list[int], names: Iterable[str]) -> Images:
+    """Return images with the file names that their label files give, in those files' folder."""
+    if not paths:
+        return known
+    folder = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in paths])
+    in_order = [name for _, name in sorted(zip(places, names, strict=True))]
+    return replace(known, file_names=in_order, folder=folder)
+
+
 def one_each(labels: Mapping[str, str], places: list[int], known: Images) -> list[int]:
     """Return the `places` of label files, but refuse two files for one image."""
     first: dict[int, str] = {}

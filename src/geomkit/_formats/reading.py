@@ -126,7 +126,12 @@ class Faults:
             if row not in self._refused:
                 self.refuse(row, problem if isinstance(problem, str) else problem(row))
 
-    def all_or_none(self, has_one: Bools, if_lacking: str, if_stray: str) -> bool:
+    def all_or_none(
+        self,
+        has_one: Bools,
+        if_lacking: str = '"score" is missing, but others have one. Score all or none.',
+        if_stray: str = 'it has a "score", but most others have none. Score all or none.',
+    ) -> bool:
         """Return whether the rows have a score. Of the two kinds, skipping keeps the commoner."""
         sound = has_one[self.are_sound()]
         if self.skips and 2 * np.count_nonzero(sound) < len(sound):
@@ -244,8 +249,8 @@ class Lines:
             numbers = msgspec.convert(texts, list[float], strict=False)
         except msgspec.ValidationError:
             numbers = list(starmap(self._as_number, enumerate(texts, len(self._numbers))))
-        self._numbers.frombytes(struct.Struct(f"{len(numbers)}d").pack(*numbers))
-        self._rows.frombytes(struct.Struct(f"{len(rows)}q").pack(*rows))
+        self._numbers.frombytes(packed(numbers, "d"))
+        self._rows.frombytes(packed(rows, "q"))
         del texts[:], rows[:]
 
     def _as_number(self, place: int, field: str) -> float:
@@ -254,6 +259,11 @@ class Lines:
         except ValueError:
             self._unfit[place] = field
             return 0
+
+
+def packed(numbers: list[Any], code: str) -> bytes:
+    """Return numbers as C's type of this `code`, in a third of the time that NumPy takes."""
+    return struct.Struct(f"{len(numbers)}{code}").pack(*numbers)
 
 
 def _lines_of(file: int, path: str, faults: Faults) -> list[str]:

@@ -124,13 +124,9 @@ def _images(
         pictures.one_each(labels, places, known)
     elif paths:
         names = map(_file_name, files.without_common_folder(labels), images)
-        folder = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in paths])
-        beside = os.path.join(os.path.dirname(folder), "JPEGImages")  # as VOC's own sets have it
-        known = replace(
-            known,
-            file_names=[name for _, name in sorted(zip(places, names, strict=True))],
-            folder=beside if os.path.isdir(beside) else folder,
-        )
+        known = pictures.beside(paths, known, places, names)
+        if os.path.isdir(usual := os.path.join(os.path.dirname(known.folder), "JPEGImages")):
+            known = replace(known, folder=usual)
     return known.with_sizes(places, sizes, paths.__getitem__), places
 
 
@@ -139,7 +135,7 @@ def _file_name(name: str, image: _Image) -> str:
     given = image.file_name
     if linking.stem(given) == name:
         return given
-    suffix = given.removeprefix(files.without_suffix(given))
+    suffix = files.suffix(given)
     return name + suffix if suffix or "/" in name else ""
 
 
