@@ -338,7 +338,8 @@ def _dissolved(shape: Nested, label: str) -> Nested:
     rows = np.arange(len(faces), dtype=np.int64)
     is_inside = _core.aligned(small, rows, whole, np.zeros_like(rows), Divisor.FIRST) > 0.5
 
-    parts = shapely.get_parts(shapely.coverage_union_all(faces[is_inside]))
+    # Before GEOS 3.14, `coverage_union_all` gives rings that touch themselves.
+    parts = shapely.get_parts(shapely.union_all(faces[is_inside]))
     rings, part_of = shapely.get_rings(parts, return_index=True)
     ring_starts = offsets_of(shapely.get_num_coordinates(rings))
     part_starts, shape_starts = (
