@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geomkit import _clipping, _rings
+from geomkit import _clipping, _core, _rings
 from geomkit._arrays import (
     Array,
     Bools,
@@ -27,7 +27,7 @@ from geomkit._arrays import (
     run_starts,
 )
 from geomkit._core import Shapes
-from geomkit._core.edges import following
+from geomkit._core.edges import envelopes, following
 from geomkit._core.shapes import LEFT, RIGHT, SIGN, SLOPE, Y
 from geomkit._rings import Nested
 
@@ -38,6 +38,8 @@ _LARGEST_EXACT_INTEGER = 2**53
 _LEAF_SIZE, _MET_AT_ONCE = 128, 1024
 # Lengths and areas that differ by less than this share differ only by rounding.
 _ROUNDING = 1e-11
+# A ring may lie within another if this share of its envelope does. The rest may be a spike.
+_MAY_HOLD = 0.5
 
 
 class Bridge(NamedTuple):
@@ -83,21 +85,31 @@ def _measurable(parts: dict[int, Array]) -> list[Floats]:
     return [(part - wrapped[0][0]).astype(np.float64) for part in wrapped]
 
 
-def _to_reverse(rings: list[Floats], make_holes: bool) -> Ints:
+def _to_reverse(rings: list[Floats], make_holes: bool) -> list[int]:
     """Return which rings to reverse, so that those within no other wind as the first of them does.
 
     A ring within another turns with the outermost or, with `make_holes`, against the one around it.
     """
-    points, lengths = np.concatenate(rings), lengths_of(rings)
-    winding = np.sign(_rings.signed_areas(points, lengths))
-    if not make_holes and winding.min() * winding.max() >= 0:
-        return lengths[:0]
-    shapes = _clipping.prepare_polygons(_rings.of_rings(points, offsets_of(lengths)))
-    outermost, depth = _rings.nesting(shapes)
-    first = winding[np.argmax((winding != 0) & (depth == 0))]
-    return np.flatnonzero(
-        first * (winding * (-1) ** depth if make_holes else winding[outermost]) < 0
-    )
+    winding = [_winding(ring) for ring in rings]
+    if not make_holes and not {1, -1} <= set(winding):
+        return []
+    first = next(filter(None, winding), 0)
+    points, starts = np.concatenate(rings), offsets_of(lengths_of(rings))
+    boxes = _core.prepare(_core.Kind.BOXES, envelopes(points, starts))
+    if len(_core.pairs(boxes, None, _core.Divisor.SMALLER, _MAY_HOLD)[0]):  # seldom, and slow
+        shapes = _clipping.prepare_polygons(_rings.of_rings(points, starts))
+        outermost, depth = _rings.nesting(shapes)
+        own = np.array(winding)
+        first = own[np.argmax((own != 0) & (depth == 0))]
+        winding = (own * (-1) ** depth if make_holes else own[outermost]).tolist()
+    return [place for place, sign in enumerate(winding) if sign * first < 0]
+
+
+def _winding(ring: Floats) -> int:
+    """Return the sign of the shoelace area. For a few rings, this is quicker than all at once."""
+    local = ring - ring[0]
+    (_, plus), (minus, _) = local[:-1].T.dot(local[1:]).tolist()
+    return int(plus > minus) - int(plus < minus)
 
 
 def _walk(parts: list[Array], bridges: list[Bridge]) -> Array:
