@@ -117,12 +117,30 @@ def test_detections_stay_of_both_classes(kind, rows):
     theirs = supervision.Detections(**vars(found))
     results["slicer"] = sv.InferenceSlicer(lambda _: theirs)(np.zeros((120, 160)))
     results["undo"] = sv.Letterbox((160, 120), (160, 120)).undo(found)
+    anchors = np.array([[50], [50], [20], [20], [0.9]])
+    results["decode"] = sv.decode_yolo(anchors, sv.Letterbox((160, 120), (160, 160)), task="detect")
     for name, arguments in CALLS.items():
         results[name] = getattr(found, name)(*arguments(found), **KEYWORDS.get(name, {}))
     for name, result in results.items():
         assert type(result) is sv.Detections, name
         assert supervision.Detections(**vars(result)) == result, name
     assert isinstance(found, gk.Detections) and isinstance(found, supervision.Detections)
+
+
+@pytest.mark.parametrize("side", [3, 30, 300])
+def test_compact_masks_keep_their_pixels_and_crops_both_ways(side):
+    rng = np.random.default_rng(0)
+    crops = [rng.random((side, side - 1)) < share for share in (0, 0.1, 0.5, 0.9, 1)]
+    places = np.array([[0, 0], [1, 0], [2, 0], [3, 0], [4, 0]])
+    for canvas, offsets in (((side, side + 3), places), ((side + 4, side + 3), places[:, [0, 0]])):
+        ours, theirs = (lib.CompactMask.from_crops(crops, offsets, canvas) for lib in (gk, sv))
+        held = sv.Detections(np.zeros((5, 4)), ours).mask
+        read = gk.Detections(np.zeros((5, 4)), theirs).to_compact_masks().mask
+        assert type(held) is supervision.CompactMask and type(read) is gk.CompactMask
+        for masks in (held, read):
+            assert (masks.to_dense() == theirs.to_dense()).all()
+            assert (masks.bbox_xyxy == theirs.bbox_xyxy).all()
+            assert masks.to_coco_rle() == theirs.to_coco_rle()
 
 
 def test_supervisions_own_detections_count_as_instances():

@@ -9,14 +9,14 @@ files, so all that reads them checks them. `name_of(k)` is what an error calls m
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from geomkit import _checks, _core
-from geomkit._arrays import Bools, Ints, batches, expand, lengths_of, offsets_of, owners_of
+from geomkit._arrays import Array, Bools, Ints, batches, expand, lengths_of, offsets_of, owners_of
 from geomkit._core import Groups
 from geomkit._core.spans import concatenate, counts_of, moved, union
 
@@ -89,7 +89,7 @@ def from_masks(masks: Sequence[Bools] | Bools) -> tuple[Ints, Ints]:
     return _stacked([from_mask(mask) for mask in masks])
 
 
-def from_crops(crops: Sequence[Bools], windows: Ints, height: int, width: int) -> Runs:
+def from_crops(crops: Iterable[Bools], windows: Ints, height: int, width: int) -> Runs:
     """Return the masks of checked crops, which fill these windows of the canvas."""
     rows = zip(crops, windows[:, :2].tolist(), strict=True)
     own = [_core.scan(crop, left, top, height) for crop, (left, top) in rows]
@@ -173,6 +173,16 @@ def placed(spans: Ints, offsets: Ints, windows: Ints, height: int, width: int) -
     dx, dy = pieces.each(left), pieces.each(top)
     pieces = Pieces(pieces.x + dx, pieces.top + dy, pieces.bottom + dy, pieces.offsets)
     return joined(pieces, height, width)
+
+
+def crop_counts(runs: Runs, windows: Ints) -> list[Array]:
+    """Return each mask's int32 counts within its window, which must hold it. `placed` undoes it."""
+    left, top, right, bottom = windows.T
+    pieces = cut(runs.spans, runs.offsets, runs.height)
+    origin = (pieces.x - pieces.each(left)) * pieces.each(bottom - top) - pieces.each(top)
+    own = each(joined(pieces._replace(x=origin), 1, 0))
+    sizes = ((right - left) * (bottom - top)).tolist()
+    return [counts_of(spans, size).astype(np.int32) for spans, size in zip(own, sizes, strict=True)]
 
 
 def move(runs: Runs, crops: Ints, dx: int, dy: int, height: int, width: int) -> tuple[Runs, Ints]:

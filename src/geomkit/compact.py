@@ -17,6 +17,9 @@ from geomkit.polygons import Polygons, PolygonsLike
 
 __all__ = ["CompactMask"]
 
+# Up to this many pixels, supervision's masks give a crop sooner than its counts on the canvas.
+_SMALL_CROP = 2**15
+
 
 class CompactMask:
     """N masks on one canvas, as run lengths. It stands in for `(N, H, W)` bools, and never changes.
@@ -79,10 +82,15 @@ class CompactMask:
         if isinstance(value, CompactMask):
             return value
         if is_compact(value):
-            rles = value.to_coco_rle(compressed=False)
-            masks = _runs.read_dicts(rles, value.image_shape, resize=False)
-            windows = _windows_of_boxes(value.bbox_xyxy, len(rles), name, masks.height, masks.width)
-            return cls._of(masks, _runs.at_least_a_pixel(windows, masks.height, masks.width))
+            canvas = _checks.image_shape(value.image_shape, "image_shape")
+            windows = _windows_of_boxes(value.bbox_xyxy, len(value), name, *canvas)
+            pixels = (windows[:, 2:] - windows[:, :2]).prod(axis=1).sum()
+            is_inside = (windows - [0, 0, 1, 1] == value.bbox_xyxy).all()
+            if is_inside and pixels <= _SMALL_CROP * len(value):
+                masks = _runs.from_crops(map(value.crop, range(len(value))), windows, *canvas)
+            else:
+                masks = _runs.read_dicts(value.to_coco_rle(compressed=False), canvas, resize=False)
+            return cls._of(masks, _runs.at_least_a_pixel(windows, *canvas))
         stack = _checks.masks(value, name)
         canvas = _checks.image_shape(stack.shape[1:], f"{name}.shape[1:]")
         return cls._from_spans(*_runs.from_masks(stack), canvas)

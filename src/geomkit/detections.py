@@ -16,6 +16,7 @@ from geomkit._arrays import Array, Floats, ignoring_underflow
 from geomkit._detections import adapters, columns, fields, reshaping
 from geomkit._detections.fields import Column, equal
 from geomkit._geometry import BOXES, MASKS, POLYGONS, QUADS, DetectionsLike, most_precise, present
+from geomkit._runs import is_compact
 from geomkit.compact import CompactMask
 from geomkit.config import CLASS_NAME_DATA_FIELD
 from geomkit.options import (
@@ -506,7 +507,9 @@ class Detections(metaclass=_DetectionsType):
             >>> Detections.from_oriented_boxes([[1, 0, 2, 1, 1, 2, 0, 1]]).area
             array([2.])
         """
-        geometry = most_precise(self)
+        geometry, masks = most_precise(self), MASKS.stored(self)
+        if geometry is MASKS and is_compact(masks) and len(masks) == len(self):
+            return np.asarray(masks.area)  # so supervision's are not converted
         return geometry.area(geometry.read(self, "detections"))
 
     @property
@@ -739,10 +742,10 @@ class Detections(metaclass=_DetectionsType):
         class_agnostic = _checks.flag(class_agnostic, "class_agnostic")
         if not len(self.xyxy):
             return self
-        geometry = most_precise(self, overlap_on)
-        candidates = fields.candidates(self, geometry, class_agnostic, overlap_metric)
+        geometry, own = most_precise(self, overlap_on), fields.with_own_masks(self)
+        candidates = fields.candidates(own, geometry, class_agnostic, overlap_metric)
         groups = geometry.group(candidates, _geometry.threshold(threshold, "threshold"))
-        return type(self)(**reshaping.merged(self, groups))
+        return type(self)(**reshaping.merged(own, groups))
 
     @overload
     def with_fusion(
@@ -884,8 +887,9 @@ class Detections(metaclass=_DetectionsType):
         return_groups = _checks.flag(return_groups, "return_groups")
         if self.is_empty():
             return (self, []) if return_groups else self
-        found = fusion.cluster(self, request)
-        result = type(self)(**fusion.fused_fields(self, found))
+        own = fields.with_own_masks(self)
+        found = fusion.cluster(own, request)
+        result = type(self)(**fusion.fused_fields(own, found))
         return (result, fusion.members(found, request)) if return_groups else result
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from itertools import chain
 from types import MemberDescriptorType, SimpleNamespace
 from typing import Any, TypeAlias, TypeVar
@@ -25,6 +26,7 @@ from geomkit.compact import CompactMask
 from geomkit.config import CLASS_NAME_DATA_FIELD
 
 _T = TypeVar("_T")
+_D = TypeVar("_D", bound=DetectionsLike)
 Fields: TypeAlias = dict[str, Any]  # the constructor's keyword arguments
 Column: TypeAlias = Array | list[Any]
 
@@ -200,6 +202,14 @@ def _wrong_array(name: str, value: Any, shape: str) -> ValueError:
 # Reading
 
 
+def with_own_masks(detections: _D) -> _D:
+    """Return the rows with supervision's compact masks as ours, so that a job converts once."""
+    if is_compact(detections.mask) and not isinstance(detections.mask, CompactMask):
+        detections = copy(detections)
+        detections.mask = CompactMask._read(detections.mask, "detections.mask")
+    return detections
+
+
 def candidates(
     detections: DetectionsLike, geometry: Geometry, class_agnostic: bool, overlap_metric: object
 ) -> Candidates:
@@ -326,6 +336,8 @@ def _join(columns: Sequence[Any]) -> Column:
 
 def _join_field(columns: Sequence[Any], name: str, argument: str) -> Any:
     if name == "mask" and any(map(is_compact, columns)):
+        if len(set(map(type, columns))) == 1:  # so supervision's are not converted
+            return columns[0].merge(list(columns))
         return CompactMask.merge([CompactMask._read(column, name) for column in columns])
     joined = _join(columns)
     if isinstance(joined, np.ndarray) and joined.dtype == object:

@@ -17,10 +17,11 @@ Examples:
 # program that passed with supervision's types still does.
 # ruff: noqa: E402, F403, I001
 # mypy: disable-error-code="assignment, misc, no-redef"
+from functools import wraps as _wraps
 from typing import TYPE_CHECKING, Any
 
 import geomkit as _geomkit
-from geomkit import _checks
+from geomkit import _checks, _runs
 
 _checks.optional("supervision", "`geomkit.supervision` (geomkit's extra `supervision`)")
 
@@ -61,9 +62,15 @@ class Detections(_geomkit.Detections, _supervision.Detections, metaclass=_Either
 
     def __post_init__(self) -> None:
         if isinstance(masks := self.mask, _geomkit.CompactMask):
-            crops = [masks.crop(row) for row in range(len(masks))]
-            self.mask = CompactMask.from_crops(crops, masks.offsets, masks.image_shape)
+            sizes = masks.bbox_xyxy[:, [3, 2]] - masks.offsets[:, ::-1] + 1
+            counts = _runs.crop_counts(masks._runs, masks._crops())
+            self.mask = CompactMask(counts, sizes, masks.offsets, masks.image_shape)
         super().__post_init__()
+
+
+@_wraps(_geomkit.decode_yolo)
+def decode_yolo(*arguments: Any, **options: Any) -> Detections:
+    return Detections(**vars(_geomkit.decode_yolo(*arguments, **options)))
 
 
 class ConfusionMatrix(_geomkit.ConfusionMatrix, _supervision.ConfusionMatrix):
