@@ -511,3 +511,18 @@ def test_a_point_pickles_whole_or_is_refused():
     for stored in (None, {"x": 1}, {"y": 1}, {"version": 1, "attributes": 3}):
         with pytest.raises(ValueError, match="pickled `Point` is damaged"):
             point.__setstate__(stored)
+
+
+@pytest.mark.parametrize("way", [1, -1])
+def test_holes_and_parts_of_a_long_jagged_outline(way):
+    rng = np.random.default_rng(0)
+    turns = np.exp(2j * np.pi * np.arange(9000) / 9000) * rng.uniform(80, 100, 9000)
+    outline = np.column_stack([turns.real, turns.imag])[::way]
+    corners = [(x, y) for x in range(-99, 99, 9) for y in range(-99, 99, 9)]
+    small = [np.add([[0, 0], [2, 0], [0, 1]], at)[:: rng.choice([1, -1])] for at in corners]
+    whole = shapely.Polygon(outline)
+    shapely.prepare(whole)
+    is_hole = shapely.covers(whole, shapely.polygons(small))
+    ring = gk.merge_multi_segment([outline, *small], orient=True)
+    assert 0 < is_hole.sum() < len(small)
+    assert shapely.Polygon(ring).area == pytest.approx(whole.area + np.where(is_hole, -1, 1).sum())

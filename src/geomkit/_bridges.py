@@ -97,8 +97,7 @@ def _to_reverse(rings: list[Floats], make_holes: bool) -> list[int]:
     points, starts = np.concatenate(rings), offsets_of(lengths_of(rings))
     boxes = _core.prepare(_core.Kind.BOXES, envelopes(points, starts))
     if len(_core.pairs(boxes, None, _core.Divisor.SMALLER, _MAY_HOLD)[0]):  # seldom, and slow
-        shapes = _clipping.prepare_polygons(_rings.of_rings(points, starts))
-        outermost, depth = _rings.nesting(shapes)
+        outermost, depth = _rings.nesting(_rings.of_outlines(points, starts))
         own = np.array(winding)
         first = own[np.argmax((own != 0) & (depth == 0))]
         winding = (own * (-1) ** depth if make_holes else own[outermost]).tolist()

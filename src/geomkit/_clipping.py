@@ -75,14 +75,14 @@ def prepare_polygons(rings: Rings) -> Shapes:
     points, _, part_starts, shape_starts = rings
     scenes = _scenes(rings) if len(points) > _LARGE else {}
     shapes = _made_valid_in_bands(rings, scenes) if scenes else _core.make_valid(rings)
-    shapes.rings, shapes.in_windows = rings, _measure
+    shapes.rings, shapes.in_windows = rings, measure
     if len(rows := (np.diff(part_starts[shape_starts]) > 1).nonzero()[0]):
         rows = rows[envelope_areas(shapes.xyxy[rows]) > _SPARSE * shapes.area[rows]]
     return _rebuilt_in_windows(shapes, rows) if len(rows) else shapes
 
 
 @ignoring_underflow
-def _measure(a: Shapes, i: Ints, b: Shapes, j: Ints, divisor: Divisor) -> Floats:
+def measure(a: Shapes, i: Ints, b: Shapes, j: Ints, divisor: Divisor) -> Floats:
     """Return the overlaps of the pairs that the core hands back."""
     values, (in_a, in_b) = np.empty(len(i)), need_windows(a, i, b, j)
     for chosen, host, rows, other, partners in ((in_a, a, i, b, j), (in_b, b, j, a, i)):
@@ -152,7 +152,7 @@ def _rebuilt_from(shapes: Shapes, owner: Ints, windows: Floats) -> Shapes:
     counts += np.bincount(added_owner, minlength=len(shapes))
     extents = shapes.extents.copy()
     extents[owner, 4] = np.bincount(owner, pieces.area)[owner]
-    return Shapes(Kind.POLYGONS, edges, extents, offsets_of(counts), shapes.rings, _measure)
+    return Shapes(Kind.POLYGONS, edges, extents, offsets_of(counts), shapes.rings, measure)
 
 
 def _scenes(rings: Rings) -> dict[int, tuple[Floats, int]]:

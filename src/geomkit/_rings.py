@@ -24,7 +24,7 @@ from geomkit._arrays import (
 )
 from geomkit._checks import state
 from geomkit._core import Divisor, Shapes
-from geomkit._core.edges import as_shapes, clipped, envelope_areas, envelopes
+from geomkit._core.edges import as_shapes, clipped, envelope_areas, envelopes, following
 from geomkit._core.edges import signed_areas as edge_areas
 from geomkit._core.shapes import LEFT, RIGHT, SIGN, SLOPE, TIE, Y
 
@@ -34,6 +34,10 @@ _WHOLLY = 1 - 1e-9
 _SLIVER = 0.1
 # With less than this share of its envelope's area, what is left is only edges that cancel.
 _NOTHING = 1e-12
+# From this many points on, it pays to find out whether rings are simple.
+_LONG = 2**13
+# An edge whose width is under this share of its height has no area below it to speak of.
+_UPRIGHT = 1e-100
 
 
 class Nested(NamedTuple):
@@ -286,6 +290,29 @@ def _of_edges(signed: Floats, owner: Ints, xyxy: Floats) -> Shapes:
     area = edge_areas(signed, owner, xyxy)
     area[area <= np.abs(envelope_areas(xyxy)) * _NOTHING] = 0
     return as_shapes(signed, owner, xyxy, area)
+
+
+@ignoring_underflow
+def of_outlines(points: Floats, ring_starts: Ints) -> Shapes:
+    """Return each ring as a shape that is ready to be measured.
+
+    Making a long jagged ring valid takes nearly quadratic time, and a simple one needs none.
+    """
+    rings = of_rings(points, ring_starts)
+    if len(points) < _LONG or not _core.are_simple(keep_points(rings, is_distinct(rings))).all():
+        return _clipping.prepare_polygons(rings)
+    lengths, xyxy, after = np.diff(ring_starts), rings.xyxy, points[following(ring_starts)]
+    dx, dy = (after - points).T
+    kept = np.abs(dx) > _UPRIGHT * np.abs(dy)
+    owner, dx, dy = owners_of(lengths)[kept], dx[kept], dy[kept]
+    left, right = np.where(
+        dx[:, None] > 0, [points[kept], after[kept]], [after[kept], points[kept]]
+    )
+    sign = np.sign(dx) * inside_signs(rings)[owner]
+    edges = np.column_stack([left[:, 0], right[:, 0], left[:, 1] - xyxy[owner, 1], dy / dx, sign])
+    shapes = _of_edges(edges, owner, xyxy)
+    shapes.rings, shapes.in_windows = rings, _clipping.measure
+    return shapes
 
 
 def of_masks(masks: _runs.Runs) -> Shapes:
