@@ -134,7 +134,9 @@ def test_compact_masks_keep_their_pixels_and_crops_both_ways(side):
     places = np.array([[0, 0], [1, 0], [2, 0], [3, 0], [4, 0]])
     for canvas, offsets in (((side, side + 3), places), ((side + 4, side + 3), places[:, [0, 0]])):
         ours, theirs = (lib.CompactMask.from_crops(crops, offsets, canvas) for lib in (gk, sv))
-        held = sv.Detections(np.zeros((5, 4)), ours).mask
+        found = sv.Detections(np.zeros((5, 4)), ours)
+        assert found.to_compact_masks() is found
+        held = found.mask
         read = gk.Detections(np.zeros((5, 4)), theirs).to_compact_masks().mask
         assert type(held) is supervision.CompactMask and type(read) is gk.CompactMask
         for masks in (held, read):

@@ -84,20 +84,12 @@ def sums(values: Ints, offsets: Ints) -> Ints:
     return totals[1:] - totals[:-1]
 
 
-def from_masks(masks: Sequence[Bools] | Bools) -> tuple[Ints, Ints]:
-    """Return the spans and offsets of checked masks, each on its own canvas."""
-    return _stacked([from_mask(mask) for mask in masks])
-
-
 def from_crops(crops: Iterable[Bools], windows: Ints, height: int, width: int) -> Runs:
     """Return the masks of checked crops, which fill these windows of the canvas."""
     rows = zip(crops, windows[:, :2].tolist(), strict=True)
     own = [_core.scan(crop, left, top, height) for crop, (left, top) in rows]
-    return Runs(*_stacked(own), height, width)
-
-
-def _stacked(own: list[Ints]) -> tuple[Ints, Ints]:
-    return np.concatenate([np.empty((0, 2), np.int64), *own]), offsets_of(lengths_of(own))
+    spans = np.concatenate([np.empty((0, 2), np.int64), *own])
+    return Runs(spans, offsets_of(lengths_of(own)), height, width)
 
 
 def take(spans: Ints, offsets: Ints, rows: Ints) -> tuple[Ints, Ints]:

@@ -93,7 +93,7 @@ class CompactMask:
             return cls._of(masks, _runs.at_least_a_pixel(windows, *canvas))
         stack = _checks.masks(value, name)
         canvas = _checks.image_shape(stack.shape[1:], f"{name}.shape[1:]")
-        return cls._from_spans(*_runs.from_masks(stack), canvas)
+        return cls._of(_runs.from_crops(stack, np.zeros((len(stack), 4), np.int64), *canvas))
 
     @classmethod
     def from_dense(

@@ -67,6 +67,10 @@ class Detections(_geomkit.Detections, _supervision.Detections, metaclass=_Either
             self.mask = CompactMask(counts, sizes, masks.offsets, masks.image_shape)
         super().__post_init__()
 
+    @_wraps(_geomkit.Detections.to_compact_masks)
+    def to_compact_masks(self) -> Any:
+        return self if isinstance(self.mask, CompactMask) else super().to_compact_masks()
+
 
 @_wraps(_geomkit.decode_yolo)
 def decode_yolo(*arguments: Any, **options: Any) -> Detections:
