@@ -7,7 +7,6 @@ import re
 import stat
 from collections import Counter, deque
 from collections.abc import Collection, Iterable
-from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
@@ -120,24 +119,20 @@ def keys(names: Collection[str]) -> list[str]:
     return [stem if uses[stem] == 1 else next(longer) for stem in stems]
 
 
-def check_size(path: str | Path, limit: int) -> int:
-    """Return the size of a file. Refuse what is not one, or has over `limit` bytes."""
+def check_size(path: str | Path, limit: int) -> None:
+    """Refuse what is not a file, or has over `limit` bytes."""
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):  # a device or a pipe may never end
         raise ValueError(f"{path} is not a regular file. Pass the label file itself.")
     if status.st_size > limit:
         raise ValueError(f"{path} has {status.st_size:,} bytes; the limit is {limit:,}. Split it.")
-    return status.st_size
 
 
 def contents(path: str | Path, limit: int) -> bytes:
     """Return the bytes of a file."""
-    size = check_size(path, limit)
-    file = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
-    try:  # for the many small files of a set, `open` takes half as long again
-        return b"".join(iter(partial(os.read, file, size + 1), b""))
-    finally:
-        os.close(file)
+    check_size(path, limit)
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
 
 
 def as_text(data: bytes, path: str | Path) -> str:
