@@ -83,6 +83,24 @@ def test_a_half_plane_among_many_shapes_that_compete():
     assert decayed == pytest.approx(oracles.soft_nms(overlaps, scores, classes, 1), rel=1e-9)
 
 
+@pytest.mark.parametrize("zone_score", [0.01, 0.505])
+def test_half_planes_that_come_back_in_every_turn(zone_score):
+    """Each shape has a duplicate next in rank, so no two leaders can share a batch."""
+    rng, zone = np.random.default_rng(0), np.array([[-1e16, -1e16], [1e16, 1e16], [1e16, -1e16]])
+    firsts = [random_input.outline(rng, 9, 20) + [70 * k, 70 * k + 10] for k in range(20)]
+    shapes = [shape + shift for shape in firsts for shift in (0, 1)]
+    scores, classes = np.linspace(1, 0.1, 42), np.arange(42) // 2 % 2
+    for row in (21, 30):  # one of each class, with partners before and after it
+        shapes.insert(row, zone)
+        scores[row] = zone_score
+    overlaps = gk.polygon_iou_batch(shapes, shapes, "IOS")
+    rows = np.column_stack([np.zeros((42, 4)), scores, classes])
+    keep = gk.polygon_non_max_suppression(rows, shapes, 0.7, "IOS")
+    assert keep.tolist() == oracles.nms(overlaps, scores, classes, 0.7).tolist()
+    decayed = same_on_both(lambda: gk.polygon_soft_non_max_suppression(rows, shapes, 1, "IOS"))
+    assert decayed == pytest.approx(oracles.soft_nms(overlaps, scores, classes, 1), rel=1e-9)
+
+
 def test_windows_that_hold_a_million_points_in_all():
     ring, cuts = scenes.blob(9000), np.linspace(300, 1700, 130)
     planes = [[[x, -1e12], [1e12, -1e12], [1e12, 1e12], [x, 1e12]] for x in cuts]

@@ -17,6 +17,7 @@ import geomkit._core.native.compiled as compiled
 import geomkit._core.reference as reference
 from geomkit._arrays import BATCH_SIZE, Array, Bools, Floats, Ints, expand, run_lengths, run_starts
 from geomkit._core.edges import TooTangledError
+from geomkit._core.reference.boxes import can_overlap
 from geomkit._core.shapes import (
     Candidates,
     Divisor,
@@ -38,6 +39,8 @@ try_suppress = compiled.try_suppress
 
 # C finds all the pairs among so few cells in one batch, and they are below any limit.
 _FEW_CELLS = 2**15
+# A row that C hands back this many times has all its pairs measured. It affects only speed.
+_OFTEN = 4
 _DTYPES = {
     Kind.BOXES: np.float64,
     Kind.QUADS: np.float64,
@@ -158,15 +161,57 @@ def meeting(
     return ((i, j) for i, j, _ in batches if len(i))
 
 
+class _OpenPairs:
+    """Measures the pairs that a greedy pass hands back, because they need windows.
+
+    Clipping has a high fixed cost, and one zone can come back in every turn. So once a row has come
+    back often, all its pairs are measured together, and kept for the later turns.
+    """
+
+    def __init__(self, candidates: Candidates) -> None:
+        self._candidates = candidates
+        # Both go by the side of the pair, 0 or 1, and the row on that side.
+        self._returns: dict[tuple[int, int], int] = {}
+        self._known: dict[tuple[int, int], tuple[Ints, Floats]] = {}
+
+    def __call__(self, rows_a: bytes, rows_b: bytes, overlaps: bytes) -> bytes:
+        """Return the overlaps of a batch, with each NaN filled in."""
+        i, j = (np.frombuffer(rows, np.uint32).astype(np.int64) for rows in (rows_a, rows_b))
+        values, unknown = np.frombuffer(overlaps).copy(), set()
+        for pair in np.isnan(values).nonzero()[0]:
+            rows = int(i[pair]), int(j[pair])
+            for side, row in enumerate(rows):
+                if (side, row) in self._known:
+                    partners, known = self._known[side, row]
+                    values[pair] = known[partners.searchsorted(rows[1 - side])]
+                    break
+            else:
+                unknown.update(enumerate(rows))
+        if unknown:
+            self._returns.update({end: self._returns.get(end, 0) + 1 for end in unknown})
+            commonest = max(unknown, key=self._returns.__getitem__)
+            if self._returns[commonest] >= _OFTEN:
+                self._known[commonest] = self._measure_all(*commonest)
+        shapes, _, _, divisor = self._candidates
+        return completed(values, shapes, i, shapes, j, divisor).tobytes()
+
+    def _measure_all(self, side: int, row: int) -> tuple[Ints, Floats]:
+        """Return the rising rows that compete with this one, and their overlaps with it."""
+        shapes, _, key, divisor = self._candidates
+        competes = can_overlap(shapes.extents[row, :, None], shapes.extents.T)
+        if key is not None:
+            competes &= key == key[row]
+        competes[row] = False
+        partners = competes.nonzero()[0]
+        own = np.full_like(partners, row)
+        i, j = (partners, own) if side else (own, partners)
+        pairs = shapes, i, shapes, j, divisor
+        return partners, completed(aligned(*pairs), *pairs)
+
+
 def _contest(candidates: Candidates, number: float) -> compiled.Contest:
     shapes, scores, key, divisor = candidates
-
-    def complete(rows_a: bytes, rows_b: bytes, overlaps: bytes) -> bytes:
-        """C calls this for a batch of pairs in which some need windows."""
-        i, j = (np.frombuffer(rows, np.uint32).astype(np.int64) for rows in (rows_a, rows_b))
-        return completed(np.frombuffer(overlaps).copy(), shapes, i, shapes, j, divisor).tobytes()
-
-    return shapes, _packed(scores, np.float64), _keys(key), divisor, number, complete
+    return shapes, _packed(scores, np.float64), _keys(key), divisor, number, _OpenPairs(candidates)
 
 
 def suppress(candidates: Candidates, floor: float) -> Bools:
