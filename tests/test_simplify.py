@@ -199,6 +199,23 @@ def test_both_backends_find_the_shapes_whose_edges_meet(side):
         assert found.tolist() == expected
 
 
+@pytest.mark.parametrize("count", [15, 16, 64, 255, 700])
+def test_one_crossing_is_found_among_many_spikes(count):
+    """The sweep line crosses many edges at once, and they come and go all along it."""
+    rng, rings = np.random.default_rng(count), []
+    for has_swap in [False, True] * 10:
+        turns = np.linspace(0, 2 * np.pi, count, endpoint=False)
+        ring = np.column_stack([np.cos(turns), np.sin(turns)]) * rng.uniform(1, 99, (count, 1))
+        row = rng.integers(count)
+        if has_swap:
+            ring[[row - 2, row]] = ring[[row, row - 2]]
+        rings.append(ring)
+    expected = [shapely.LinearRing(ring).is_simple for ring in rings]
+    assert 10 <= sum(expected) < 20
+    for found in on_both(lambda: _core.are_simple(arrays_of([[ring] for ring in rings]))):
+        assert found.tolist() == expected
+
+
 def as_segments(shapes, folder, size, min_iou):
     """Return the one ring that a YOLO label has for each shape."""
     rows = gk.Detections.from_polygons(shapes, class_id=np.zeros(len(shapes), int))

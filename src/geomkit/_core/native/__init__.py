@@ -177,7 +177,8 @@ class _OpenPairs:
     def __call__(self, rows_a: bytes, rows_b: bytes, overlaps: bytes) -> bytes:
         """Return the overlaps of a batch, with each NaN filled in."""
         i, j = (np.frombuffer(rows, np.uint32).astype(np.int64) for rows in (rows_a, rows_b))
-        values, unknown = np.frombuffer(overlaps).copy(), set()
+        values = np.frombuffer(overlaps).copy()
+        unknown: set[tuple[int, int]] = set()
         for pair in np.isnan(values).nonzero()[0]:
             rows = int(i[pair]), int(j[pair])
             for side, row in enumerate(rows):

@@ -114,8 +114,48 @@ static bool segments_meet(Segment a, Segment b)
            side(b, a.left) * side(b, a.right) <= 0;
 }
 
+/* The segments that the sweep line crosses, in order. Spikes make them many, so they lie in a
+ * tiered vector (Goodrich and Kloss, 1999): blocks of 2^bits, each a ring that can turn. */
+typedef struct {
+    Segment *slots;
+    size_t *turns; /* of each block */
+    size_t count, bits;
+} Active;
+
+INLINE Segment *at(const Active *active, size_t place)
+{
+    size_t mask = ((size_t)1 << active->bits) - 1;
+    return &active
+                ->slots[(place & ~mask) + ((active->turns[place >> active->bits] + place) & mask)];
+}
+
+static void open_slot(Active *active, size_t place)
+{
+    size_t bits = active->bits, hole = active->count++;
+    for (size_t block = hole >> bits; block > place >> bits; block--) {
+        active->turns[block]--;
+        hole = (block << bits) - 1;
+        *at(active, hole + 1) = *at(active, hole);
+    }
+    for (; hole > place; hole--) {
+        *at(active, hole) = *at(active, hole - 1);
+    }
+}
+
+static void close_slot(Active *active, size_t place)
+{
+    size_t bits = active->bits, last = --active->count;
+    for (; place < last && (place + 1) >> bits == place >> bits; place++) {
+        *at(active, place) = *at(active, place + 1);
+    }
+    for (; place < last; place += (size_t)1 << bits) {
+        *at(active, place) = *at(active, place + 1);
+        active->turns[(place + 1) >> bits]++;
+    }
+}
+
 /* Moves the sweep past one vertex. Returns false if that shows edges that meet. */
-static bool sweep_past(const Vertex *all, const Vertex *vertex, Segment *active, size_t *count)
+static bool sweep_past(const Vertex *all, const Vertex *vertex, Active *active)
 {
     Segment beginning[2];
     size_t added = 0;
@@ -126,29 +166,31 @@ static bool sweep_past(const Vertex *all, const Vertex *vertex, Segment *active,
         }
     }
     size_t start = 0;
-    for (size_t high = *count; start < high;) {
+    for (size_t high = active->count; start < high;) {
         size_t middle = (start + high) / 2;
-        if (side(active[middle], vertex) > 0) {
+        if (side(*at(active, middle), vertex) > 0) {
             start = middle + 1;
         } else {
             high = middle;
         }
     }
     size_t stop = start;
-    while (stop < *count && side(active[stop], vertex) == 0) {
+    while (stop < active->count && side(*at(active, stop), vertex) == 0) {
         stop++;
     }
     int turn = added == 2 ? side(beginning[0], beginning[1].right) : 1;
     if (stop - start != 2 - added || turn == 0) {
         return false;
     }
-    memmove(active + start + added, active + stop, (*count - stop) * sizeof(Segment));
-    *count = *count - (stop - start) + added;
-    for (size_t k = 0; k < added; k++) {
-        active[start + k] = beginning[turn > 0 ? k : 1 - k];
+    /* Two segments begin here, or two end, or one takes the place of another. */
+    for (int k = 0; k < 2 && added != 1; k++) {
+        (added ? open_slot : close_slot)(active, start);
     }
-    for (size_t k = start ? start : 1; k <= start + added && k < *count; k++) {
-        if (segments_meet(active[k - 1], active[k])) {
+    for (size_t k = 0; k < added; k++) {
+        *at(active, start + k) = beginning[turn > 0 ? k : 1 - k];
+    }
+    for (size_t k = start ? start : 1; k <= start + added && k < active->count; k++) {
+        if (segments_meet(*at(active, k - 1), *at(active, k))) {
             return false;
         }
     }
@@ -160,14 +202,24 @@ bool is_simple(Job *job, const Nested *nested, size_t shape)
     Row count;
     const Vertex *all = link_rings(job, nested, shape, &count);
     Heap events = {allocate(job, count, sizeof(Entry)), 0};
-    Segment *active = allocate(job, count, 2 * sizeof(Segment));
-    for (Row k = 0; active && k < count; k++) {
+    Active active = {0};
+    while (count >> active.bits >> active.bits) {
+        active.bits++;
+    }
+    size_t blocks = (count >> active.bits) + 1;
+    active.slots = allocate(job, blocks, sizeof(Segment) << active.bits);
+    active.turns = allocate(job, blocks, sizeof(size_t));
+    if (!active.turns) {
+        return false;
+    }
+    memset(active.turns, 0, blocks * sizeof(size_t));
+    for (Row k = 0; k < count && keep_going(job, 2); k++) {
         lift(&events, events.count++, (Entry){all[k].x, all[k].y, k});
     }
-    size_t active_count = 0;
-    for (const Vertex *last = NULL; events.count && keep_going(job, 10 + active_count / 64);) {
+    for (const Vertex *last = NULL;
+         events.count && keep_going(job, 10 + (active.count >> active.bits));) {
         const Vertex *vertex = &all[pop(&events).row];
-        if ((last && coincide(last, vertex)) || !sweep_past(all, vertex, active, &active_count)) {
+        if ((last && coincide(last, vertex)) || !sweep_past(all, vertex, &active)) {
             return false;
         }
         last = vertex;
