@@ -101,27 +101,35 @@ def test_sets_from_files_keep_their_rows_and_the_words_of_their_errors(name):
         assert hasattr(labels, "note") == name.startswith("coco,")
 
 
-STORED_BY_0_3_0 = pickle.loads((ROOT / "tests/cases/stored_0_3_0.pickle").read_bytes())
-WRITTEN_BY_0_3_0 = ROOT / "tests/cases/written_0_3_0"
+MAKERS = {"0_3_0": make_stored_0_3_0, "0_4_0": make_stored_0_4_0}
+STORED = {
+    version: pickle.loads((ROOT / f"tests/cases/stored_{version}.pickle").read_bytes())
+    for version in MAKERS
+}
 
 
-@pytest.mark.parametrize("name", STORED_BY_0_3_0["objects"])
-def test_what_0_3_0_stored_shows_all_that_it_showed_then(name):
-    stored, description = STORED_BY_0_3_0["objects"][name]
-    assert make_stored_0_3_0.describe(pickle.loads(stored)) == description
+def each(part):
+    cases = [(version, name) for version in STORED for name in STORED[version][part]]
+    return pytest.mark.parametrize(("version", "name"), cases)
 
 
-@pytest.mark.parametrize("name", STORED_BY_0_3_0["files"])
-def test_the_files_that_0_3_0_wrote_read_as_they_did_then(name):
-    labels = make_stored_0_3_0.read_back(WRITTEN_BY_0_3_0, name)
-    assert make_stored_0_3_0.describe(labels) == STORED_BY_0_3_0["files"][name]
+@each("objects")
+def test_what_a_release_stored_shows_all_that_it_showed_then(version, name):
+    stored, description = STORED[version]["objects"][name]
+    assert MAKERS[version].describe(pickle.loads(stored)) == description
 
 
-def test_the_writers_give_those_bytes_on_every_platform(tmp_path):
-    make_stored_0_3_0.write(tmp_path)
+@each("files")
+def test_the_files_that_a_release_wrote_read_as_they_did_then(version, name):
+    labels = MAKERS[version].read_back(ROOT / f"tests/cases/written_{version}", name)
+    assert MAKERS[version].describe(labels) == STORED[version]["files"][name]
+
+
+def test_the_writers_give_the_latest_releases_bytes_on_every_platform(tmp_path):
+    make_stored_0_4_0.write(tmp_path)
     ours, stored = (
-        {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.txt")}
-        for folder in (tmp_path, WRITTEN_BY_0_3_0)
+        {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.*")}
+        for folder in (tmp_path, ROOT / "tests/cases/written_0_4_0")
     )
     assert ours == stored
 
@@ -201,6 +209,6 @@ def test_a_damaged_state_of_labels_is_refused(name):
     state = pickle.loads(stored_by_0_2_0()[f"Labels {name}"][0]).__getstate__()
     wrong = [state | {key: bad} for key, value in state.items() for bad in damaged(value)]
     wrong += [{k: v for k, v in state.items() if k != key} for key in state]
-    for each in [*wrong, None, state | {"version": 3}]:
+    for case in [*wrong, None, state | {"version": 3}]:
         with pytest.raises(ValueError, match="The pickled `Labels` is damaged"):
-            gk.labels.Labels({}).__setstate__(each)
+            gk.labels.Labels({}).__setstate__(case)

@@ -27,7 +27,7 @@ from geomkit.runtime import *
 from geomkit.slicer import *
 from geomkit.tiles import *
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 if _typing.TYPE_CHECKING:
     from geomkit import labels as labels
