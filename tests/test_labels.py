@@ -18,10 +18,16 @@ from pycocotools.cocoeval import COCOeval
 from pycocotools.mask import toBbox
 
 import geomkit as gk
-from geomkit._formats import files
-from geomkit._geometry import BY_TARGET
 from geomkit.labels import Labels, read_coco, read_yolo
-from tests.support.label_files import TRIANGLE, instances, refuses, same
+from tests.support.label_files import (
+    TRIANGLE,
+    instances,
+    ious_with_lookups,
+    refuses,
+    same,
+    scored,
+    sparse_file,
+)
 from tests.support.public_data import data_file
 
 
@@ -232,14 +238,13 @@ def test_coco_refuses_other_files(tmp_path, text, cause):
         read_coco(str(tmp_path / "a.json"))
 
 
-def test_coco_refuses_what_is_no_file_or_too_large(tmp_path, monkeypatch):
+def test_coco_refuses_what_is_no_file_or_too_large(tmp_path):
     with refuses("not a regular file"):
         read_coco(tmp_path)
     with refuses("`source`", kind=TypeError):
         read_coco(7)
-    monkeypatch.setattr(files, "MAX_JSON_BYTES", 2)
-    (tmp_path / "a.json").write_text("[ ]")
-    with refuses("a.json has 3 bytes"):
+    sparse_file(tmp_path / "a.json", 2**32 + 1)
+    with refuses("a.json has 4,294,967,297 bytes"):
         read_coco(tmp_path / "a.json")
 
 
@@ -301,12 +306,6 @@ def test_any_json_value_is_read_or_refused_by_annotation(field, value):
 LEFT_COLUMNS = {"size": [10, 12], "counts": [0, 30, 90]}
 
 
-def shapes_of(labels, target):
-    """Return what scoring gets for all rows."""
-    table = labels._table
-    return table.measured(gk.MetricTarget(target), np.arange(len(table.class_id)))
-
-
 @pytest.mark.parametrize("name", ["instances", "segm_results"])
 def test_coco_masks_equal_pycocotools(coco, name):
     path = data_file(f"coco_val2014_100/{name}.json")
@@ -322,38 +321,33 @@ def as_text(counts):
 
 
 @pytest.mark.parametrize("target", ["boxes", "masks", "polygons"])
-def test_a_table_holds_the_shapes_of_its_images(target):
+def test_a_set_is_scored_by_the_shapes_of_its_images(target):
     labels = read_coco(data_file("coco_val2014_100/instances.json"))
     images = dict(labels)
-    geometry = BY_TARGET[gk.MetricTarget(target)]
-    each = [geometry.prepare(geometry.read(image, "")) for image in images.values()]
+    expected = scored(images, target, images)
     for whole in (labels, Labels(images, labels.classes)):
-        shapes, area = shapes_of(whole, target)
-        assert (shapes.extents == np.concatenate([one.extents for one in each])).all()
-        assert (shapes.values == np.concatenate([one.values for one in each if len(one)])).all()
-        assert (area == np.concatenate([image["area"] for image in images.values()])).all()
+        report = scored(whole, target, images)
+        np.testing.assert_equal(report.stats, expected.stats)
+        np.testing.assert_equal(report.verdicts(), expected.verdicts())
+    assert expected.mAP == 1
 
 
-def test_dense_masks_of_any_height_give_the_same_table():
+def test_dense_masks_of_any_height_are_scored_whole():
     rng = np.random.default_rng(0)
     dense = {height: boxes(0, 0, mask=rng.random((2, height, 6)) < 0.2) for height in (7, 3, 5)}
-    shapes, area = shapes_of(Labels(dense), "masks")
-    masks = [mask for image in dense.values() for mask in image.mask]
-    assert area.tolist() == [mask.sum() for mask in masks]
-    bounds = [gk.mask_to_xyxy(mask[None], coordinate_convention="exclusive")[0] for mask in masks]
-    assert (shapes.xyxy == bounds).all()
+    assert ious_with_lookups(Labels(dense), "masks") == [1] * 6
 
 
 @pytest.mark.parametrize("empty", [[], [[]], None, ...])
 def test_a_box_among_outlines_is_its_own_outline(empty):
     labels = read_coco(instances({}, {"segmentation": empty, "area": ...}))
-    assert shapes_of(labels, "boxes")[1].tolist() == labels[7]["area"].tolist() == [8, 16]
+    assert labels[7]["area"].tolist() == [8, 16]
     assert labels[7].area.tolist() == [8, 16] and labels[7].mask[1][5:9, 5:9].all()
     assert read_coco(instances({"segmentation": empty}))[7].mask is None
     for target in ("masks", "polygons"):
-        assert shapes_of(labels, target)[0].extents[1].tolist() == [5, 5, 9, 9, 16]
+        assert ious_with_lookups(labels, target) == [1, 1]
         with refuses("annotations[0] (id 5): the segmentation is empty", "measure boxes"):
-            shapes_of(read_coco(instances({"segmentation": empty})), target)
+            scored(read_coco(instances({"segmentation": empty})), target)
     twice = read_coco(instances({"score": 1}, *[{"score": 1, "segmentation": empty}] * 2))
     assert len(twice[7][1:].with_nms(0.5)) == 1
 
@@ -367,7 +361,8 @@ def test_an_absent_area_or_box_is_the_segmentations():
     absent = {"area": ..., "bbox": ...}
     labels = read_coco(instances(absent, absent | {"segmentation": LEFT_COLUMNS}, {"area": ...}))
     assert labels[7].xyxy.tolist() == [[5, 5, 9, 9], [0, 0, 3, 10], [5, 5, 9, 9]]
-    assert labels[7]["area"].tolist() == shapes_of(labels, "polygons")[1].tolist() == [8, 30, 8]
+    assert labels[7]["area"].tolist() == [8, 30, 8]
+    assert ious_with_lookups(labels, "masks") == [1, 1, 1]
 
 
 def test_run_lengths_are_outlined_along_their_pixels():
@@ -378,7 +373,10 @@ def test_run_lengths_are_outlined_along_their_pixels():
     assert (labels[7].mask[:5].to_dense() == masks).all()
     for outline, mask in zip(labels[7][gk.config.POLYGON_DATA_FIELD], masks, strict=False):
         assert (gk.polygon_to_mask(outline, (12, 10), rule="center") == mask).all()
-    assert shapes_of(labels, "polygons")[0].area.tolist() == [*masks.sum(axis=(1, 2)), 8]
+    outlines = labels[7].to_geometry("polygons")
+    verdicts = scored(labels, "polygons", {7: outlines[1:]}).verdicts()
+    assert verdicts["iou"][verdicts["prediction"] >= 0].tolist() == [1] * 5
+    assert outlines.area.tolist() == [*masks.sum(axis=(1, 2)), 8]
 
 
 @pytest.mark.parametrize(
@@ -399,8 +397,8 @@ def test_run_lengths_are_outlined_along_their_pixels():
 def test_a_damaged_segmentation_is_refused_only_when_it_is_needed(segmentation, cause):
     rows = [{"segmentation": each} for each in ([TRIANGLE], LEFT_COLUMNS, segmentation)]
     labels = read_coco(instances(*rows))
-    assert len(shapes_of(labels, "boxes")[0]) == 3
-    for use in (lambda: labels[7], *(partial(shapes_of, labels, t) for t in ("masks", "polygons"))):
+    assert scored(labels, "boxes").verdicts()["verdict"].tolist() == ["missed"] * 3
+    for use in (lambda: labels[7], *(partial(scored, labels, t) for t in ("masks", "polygons"))):
         with refuses("annotations[2] (id 7): ", cause):
             use()
 
@@ -410,7 +408,10 @@ def test_outlines_and_fills_cost_what_their_runs_do():
     corners = {"size": [side, side], "counts": [0, 1, side * side - 2, 1]}
     square = [{"id": 7, "width": side, "height": side}]
     labels = read_coco(instances({"segmentation": corners}, images=square))
-    assert shapes_of(labels, "polygons")[0].area.tolist() == [2]
+    speck = gk.Detections.from_polygons(
+        [[[0, 0], [1, 0], [1, 1], [0, 1]]], class_id=list(labels.classes)[:1]
+    )
+    assert scored(labels, "polygons", {7: speck}).verdicts()["iou"][0] == 0.5
     strip = {"segmentation": [[0, 1, 10**6, 1, 10**6, 3, 0, 3]]}
     with refuses("runs", "the limit is"):
         read_coco(instances(*[strip] * 300, images=[{"id": 7, "width": 10**6, "height": 9}]))[7]

@@ -8,9 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import geomkit as gk
-from geomkit._formats import files
 from geomkit.labels import Labels, read_coco, read_dota, read_yolo
-from tests.support.label_files import refuses, same, tree
+from tests.support.label_files import refuses, same, scored, sparse_file, tree
 from tests.support.public_data import oriented_labels
 
 
@@ -29,12 +28,6 @@ def folder(tmp_path_factory):
 
 def boxes(*class_id, **fields):
     return gk.Detections.from_arrays([[0, 0, 4, 2]] * len(class_id), class_id=class_id, **fields)
-
-
-def shapes_of(labels, target):
-    """Return what scoring gets for all rows."""
-    table = labels._table
-    return table.measured(gk.MetricTarget(target), np.arange(len(table.class_id)))
 
 
 # YOLO
@@ -206,15 +199,15 @@ def test_yolo_segments_are_polygons_and_with_a_size_masks(folder):
     normalised = read_yolo(path, task="segment")
     assert normalised["a"].mask is None and (normalised["a"].area * 128).tolist() == [16, 12]
     with refuses("a.txt line 1: masks need the size of the image"):
-        shapes_of(normalised, "masks")
+        scored(normalised, "masks")
 
 
 @pytest.mark.parametrize("target", ["obb", "masks", "polygons"])
 def test_geometry_that_a_file_lacks_is_refused(folder, target):
     with refuses("b.txt line 1: ", "measure boxes instead"):
-        shapes_of(read_yolo(folder(a="", b=CLEAN_YOLO), task="detect"), target)
+        scored(read_yolo(folder(a="", b=CLEAN_YOLO), task="detect"), target)
     for empty in (read_yolo(folder(a=""), task="detect"), read_coco([]), Labels({})):
-        assert len(shapes_of(empty, target)[0]) == 0
+        assert scored(empty, target).mAP == -1
 
 
 # DOTA
@@ -308,7 +301,7 @@ READERS = [read_dota, lambda path: read_yolo(path, task="segment", resolution_wh
 
 
 @pytest.mark.parametrize("read", READERS)
-def test_files_that_cannot_be_read_are_named(folder, read, monkeypatch):
+def test_files_that_cannot_be_read_are_named(folder, read):
     for encoding, line in [("utf-16", 1), ("cp1252", 2)]:
         with refuses(f"a.txt line {line}", "UTF-8"):
             read(folder(a="\ngrúa".encode(encoding)))
@@ -318,9 +311,9 @@ def test_files_that_cannot_be_read_are_named(folder, read, monkeypatch):
         read(folder() / "absent")
     with refuses("`folder`", kind=TypeError):
         read(None)
-    monkeypatch.setattr(files, "MAX_TEXT_BYTES", 9)
-    with refuses("a.txt has 10 bytes"):
-        read(folder(a="\n" * 10))
+    sparse_file((large := folder()) / "a.txt", 2**30 + 1)
+    with refuses("a.txt has 1,073,741,825 bytes"):
+        read(large)
 
 
 @st.composite

@@ -60,7 +60,8 @@ def test_rectangles_of_masks_hold_whole_pixels(rng):
     masks = random_input.masks(rng, 4, side=40)
     masks[1] = False
     rectangles = min_area_rect(masks)
-    for same in (gk.CompactMask._read(masks, ""), list(masks), masks.astype(np.uint8)):
+    compact = gk.Detections(np.zeros((4, 4)), masks).to_compact_masks().mask
+    for same in (compact, list(masks), masks.astype(np.uint8)):
         np.testing.assert_array_equal(min_area_rect(same), rectangles)
     for corners, mask in zip(rectangles, masks, strict=True):
         if mask.any():

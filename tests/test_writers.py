@@ -341,19 +341,28 @@ def test_the_bytes_are_the_same_on_every_platform(tmp_path):
     assert digest.hexdigest()[:16] == "344d2466568617d5"
 
 
-def test_batches_change_no_byte(tmp_path, monkeypatch):
-    labels, written = read_coco(sample()), []
-    for rows in (4096, 50):
-        monkeypatch.setattr("geomkit._formats.geometries.ROWS_PER_BATCH", rows)
-        folder = tmp_path / str(rows)
-        reports = [
-            write_coco(labels, folder / "a.json", target="polygons"),
-            write_dota(labels, folder / "dota"),
-            write_yolo(labels, folder / "yolo", task="segment", min_iou=0.9),
-        ]
-        contents = [path.read_bytes() for path in sorted(folder.rglob("*.*"))]
-        written.append((contents, [(own.left_out, own.iou.tolist()) for own in reports]))
-    assert written[0] == written[1]
+def test_an_image_is_written_alike_wherever_it_falls_in_a_large_set(tmp_path):
+    """Six copies of the sample are more than the writers take at once."""
+    instances, copies = json.loads(sample().read_bytes()), range(6)
+    for name, key in (("images", "id"), ("annotations", "image_id")):
+        rows = instances[name]
+        instances[name] = [row | {key: row[key] + k * 10**6} for k in copies for row in rows]
+    for image in instances["images"]:
+        image["file_name"] = f"{image['id']:07}.jpg"
+    labels = read_coco(instances)
+    reports = [
+        write_coco(labels, tmp_path / "a.json", target="polygons"),
+        write_dota(labels, tmp_path / "dota"),
+        write_yolo(labels, tmp_path / "yolo", task="segment", min_iou=0.9),
+    ]
+    rows = json.loads((tmp_path / "a.json").read_bytes())["annotations"]
+    texts = [sorted((tmp_path / name).glob("[0-9]*.txt")) for name in ("dota", "yolo")]
+    for written in (
+        [row["segmentation"] for row in rows],
+        *([path.read_bytes() for path in paths] for paths in texts),
+        *(report.iou.tolist() for report in reports),
+    ):
+        assert written and written == written[: len(written) // 6] * 6
 
 
 def test_map_coordinates_keep_their_digits(tmp_path):

@@ -6,14 +6,38 @@ import os
 import re
 import sys
 
+import numpy as np
 import pytest
 from PIL import Image
+
+import geomkit as gk
 
 TRIANGLE = [5, 5, 9, 5, 9, 9]
 
 
 def same(first, second):
     return list(first) == list(second) and first == second and first.classes == second.classes
+
+
+def scored(labels, target, images=None):
+    """Score some `images` against a set, so that it has to give its shapes."""
+    found = {
+        key: gk.Detections(**vars(image) | {"confidence": np.linspace(1, 0.5, len(image))})
+        for key, image in (images or {}).items()
+    }
+    return gk.metrics.evaluate(found, labels, metric_target=target)
+
+
+def ious_with_lookups(labels, target):
+    """Return the IoU of each row as it is looked up with the shape that scoring gets."""
+    return scored(labels, target, dict(labels)).verdicts()["iou"].tolist()
+
+
+def sparse_file(path, size):
+    if sys.platform == "win32":
+        pytest.skip("this disk would write every byte")
+    with path.open("wb") as file:
+        file.truncate(size)
 
 
 def is_link_to(link, original):
