@@ -36,3 +36,16 @@ def coco_objects(coco):
 @pytest.fixture(scope="session")
 def coco_masks(coco):
     return [coco.annToMask(annotation).astype(bool) for annotation in coco.anns.values()]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Return a function that writes texts by stem into a new folder."""
+
+    def write(**texts):
+        path = tmp_path_factory.mktemp("labels")
+        for stem, text in texts.items():
+            (path / f"{stem}.txt").write_bytes(text.encode() if isinstance(text, str) else text)
+        return path
+
+    return write

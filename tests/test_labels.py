@@ -21,6 +21,7 @@ import geomkit as gk
 from geomkit.labels import Labels, read_coco, read_yolo
 from tests.support.label_files import (
     TRIANGLE,
+    boxes,
     instances,
     ious_with_lookups,
     refuses,
@@ -29,24 +30,6 @@ from tests.support.label_files import (
     sparse_file,
 )
 from tests.support.public_data import data_file
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    """Return a function that writes texts by stem into a new folder."""
-
-    def write(**texts):
-        path = tmp_path_factory.mktemp("labels")
-        for stem, text in texts.items():
-            (path / f"{stem}.txt").write_bytes(text.encode() if isinstance(text, str) else text)
-        return path
-
-    return write
-
-
-def boxes(*class_id, **fields):
-    return gk.Detections.from_arrays([[0, 0, 4, 2]] * len(class_id), class_id=class_id, **fields)
-
 
 # By hand
 

@@ -9,26 +9,8 @@ from hypothesis import strategies as st
 
 import geomkit as gk
 from geomkit.labels import Labels, read_coco, read_dota, read_yolo
-from tests.support.label_files import refuses, same, scored, sparse_file, tree
+from tests.support.label_files import boxes, refuses, same, scored, sparse_file, tree
 from tests.support.public_data import oriented_labels
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    """Return a function that writes texts by stem into a new folder."""
-
-    def write(**texts):
-        path = tmp_path_factory.mktemp("labels")
-        for stem, text in texts.items():
-            (path / f"{stem}.txt").write_bytes(text.encode() if isinstance(text, str) else text)
-        return path
-
-    return write
-
-
-def boxes(*class_id, **fields):
-    return gk.Detections.from_arrays([[0, 0, 4, 2]] * len(class_id), class_id=class_id, **fields)
-
 
 # YOLO
 

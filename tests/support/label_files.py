@@ -15,6 +15,10 @@ import geomkit as gk
 TRIANGLE = [5, 5, 9, 5, 9, 9]
 
 
+def boxes(*class_id, **fields):
+    return gk.Detections.from_arrays([[0, 0, 4, 2]] * len(class_id), class_id=class_id, **fields)
+
+
 def same(first, second):
     return list(first) == list(second) and first == second and first.classes == second.classes
 
